@@ -1,0 +1,23 @@
+set(TILEWRIGHT_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+
+# tilewright_component(NAME [LIBRARY...]): the static library tilewright_NAME, made of every
+# source file in and below the current folder.
+function(tilewright_component name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(tilewright_${name} STATIC ${sources})
+  target_include_directories(tilewright_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_compile_options(tilewright_${name} PRIVATE ${TILEWRIGHT_WARNINGS})
+  target_link_libraries(tilewright_${name} PUBLIC ${ARGN})
+endfunction()
+
+# tilewright_test(NAME FOLDER [LIBRARY...]): the GoogleTest program NAME_test, made of
+# FOLDER/*_test.cpp.
+function(tilewright_test name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(sources)
+    add_executable(${name}_test ${sources})
+    target_compile_options(${name}_test PRIVATE ${TILEWRIGHT_WARNINGS})
+    target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${name} COMMAND ${name}_test)
+  endif()
+endfunction()

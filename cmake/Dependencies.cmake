@@ -1,0 +1,7 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+if(TILEWRIGHT_TESTS)
+  find_package(GTest REQUIRED)
+  enable_testing()
+endif()

@@ -1,0 +1,1 @@
+tilewright_component(dsl fmt::fmt nlohmann_json::nlohmann_json)

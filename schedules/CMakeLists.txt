@@ -1,0 +1,1 @@
+tilewright_component(schedules tilewright_dsl)

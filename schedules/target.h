@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tw::sched {
+
+/// What the compiler may assume of a GPU. Rates are those of the architecture's usual card.
+struct Gpu {
+  int capability = 0;  ///< 86 for sm_86.
+  int shared_bytes_per_block = 0;
+  int shared_bytes_per_multiprocessor = 0;
+  int threads_per_multiprocessor = 0;
+  int multiprocessors = 0;
+  bool has_async_copy = false;   ///< cp.async.
+  bool has_tensor_copy = false;  ///< TMA, with mbarriers.
+  bool has_warpgroups = false;   ///< wgmma and setmaxnreg.
+  int max_cluster = 1;
+  double bytes_per_second = 0;
+  double tensor_flops = 0;  ///< Per second, on 16-bit floats with f32 sums.
+  double scalar_flops = 0;  ///< Per second, on f32.
+  std::int64_t l2_bytes = 0;
+};
+
+/// Spelled "cpu", "sm_86", "emulate:sm_86", "compute_80" (PTX for any newer GPU), or "sm_86@sm_90"
+/// (the instructions and limits of sm_86, compiled to run on sm_90).
+struct Target {
+  std::string name;          ///< As spelled.
+  std::string architecture;  ///< "cpu" or "sm_86": the section of a schedule that applies.
+  std::string compiled_for;  ///< What NVRTC is told: "sm_86", "sm_90a" or "compute_80".
+  bool emulated = false;
+  Gpu gpu;
+
+  [[nodiscard]] bool is_gpu() const { return gpu.capability != 0; }
+};
+
+/// Throws BuildError, listing the targets, on an unknown name.
+[[nodiscard]] Target parse_target(std::string_view name);
+
+}  // namespace tw::sched

@@ -1,0 +1,13 @@
+if(NOT TILEWRIGHT_TESTS)
+  return()
+endif()
+
+tilewright_test(dsl dsl tilewright_dsl)
+tilewright_test(schedules schedules tilewright_schedules)
+tilewright_test(autoscheduler autoscheduler tilewright_autoscheduler)
+tilewright_test(runtime runtime tilewright_runtime)
+tilewright_test(cuda generators/cuda tilewright_cuda)
+tilewright_test(cpu generators/cpu tilewright_cpu)
+tilewright_test(emulator generators/emulator tilewright_emulator)
+tilewright_test(library generators/library tilewright_library)
+tilewright_test(driver generators/driver tilewright_driver)
