@@ -1,0 +1,17 @@
+// Compiles generated CUDA for the emulator.
+#pragma once
+
+#include <string>
+
+#include "generators/cuda/kernel.h"
+#include "schedules/target.h"
+
+namespace tw::emulator {
+
+/// The bytes of a shared object that holds `kernel`: what a cubin is to a GPU. Only the kernel's
+/// name and source matter. The host compiler is TILEWRIGHT_EMULATOR_CXX, else the one that built
+/// Tilewright, and results are cached by content. Thread-safe. Throws BuildError if there is no
+/// host compiler, and InternalError, with its messages, if it rejects the source.
+[[nodiscard]] std::string compile(const cuda::Kernel& kernel, const sched::Target& target);
+
+}  // namespace tw::emulator
