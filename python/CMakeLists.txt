@@ -1,0 +1,38 @@
+if(NOT TILEWRIGHT_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+# The build tree holds an importable package: links to the sources, beside the built modules.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     tilewright/*.py tilewright/*.pyi tilewright/*.typed)
+foreach(file IN LISTS package_files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
+endforeach()
+
+add_custom_target(tilewright_python)
+
+# python_module(NAME FOLDER [COMPONENT...]): the module tilewright.NAME, made of FOLDER/*.cpp.
+function(python_module name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  pybind11_add_module(${name} NO_EXTRAS ${sources})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE ${TILEWRIGHT_WARNINGS})
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  foreach(component IN LISTS ARGN)
+    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:tilewright_${component}>)
+  endforeach()
+  add_dependencies(tilewright_python ${name})
+endfunction()
+
+python_module(_compiler bindings driver library emulator cpu cuda autoscheduler schedules dsl)
+python_module(_runtime runtime_bindings runtime)

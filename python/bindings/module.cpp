@@ -1,0 +1,37 @@
+#include <exception>
+
+#include "dsl/error.h"
+#include "python/bindings/bindings.h"
+
+namespace tw::python {
+namespace {
+
+void raise(const char* type, const std::exception& error) {
+  py::set_error(py::module_::import("tilewright.errors").attr(type), error.what());
+}
+
+// The exception types are defined in Python, so that _runtime can raise them without this module.
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const AlgorithmError& error) {
+    raise("AlgorithmError", error);
+  } catch (const ScheduleError& error) {
+    raise("ScheduleError", error);
+  } catch (const BuildError& error) {
+    raise("BuildError", error);
+  } catch (const Error& error) {
+    raise("Error", error);
+  } catch (const ir::InternalError& error) {
+    raise("InternalError", error);
+  }
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_compiler, module) {
+  module.doc() = "Tilewright's compiler. Its public names are those of the package tilewright.";
+  py::register_local_exception_translator(translate);
+}
+
+}  // namespace tw::python

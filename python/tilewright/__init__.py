@@ -1,0 +1,40 @@
+"""Write a neural-network op as mathematics, schedule it, and get a kernel library."""
+
+import importlib
+from typing import Any
+
+from tilewright.errors import (
+    AlgorithmError as AlgorithmError,
+    ArgumentError as ArgumentError,
+    BuildError as BuildError,
+    DeviceError as DeviceError,
+    Error as Error,
+    InternalError as InternalError,
+    LoadError as LoadError,
+    ScheduleError as ScheduleError,
+)
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that loading a built library never loads the compiler.
+# A public name that is not listed here belongs to _compiler.
+_HOMES = {
+    "Library": "_library",
+    "load": "_library",
+    "build": "_driver",
+    "explain": "_driver",
+    "tune": "_driver",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("_"):
+        home = importlib.import_module(f"{__name__}.{_HOMES.get(name, '_compiler')}")
+        if hasattr(home, name):
+            return globals().setdefault(name, getattr(home, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    compiler = importlib.import_module(f"{__name__}._compiler")
+    return sorted({*globals(), *_HOMES, *(n for n in dir(compiler) if not n.startswith("_"))})

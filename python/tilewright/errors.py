@@ -1,0 +1,33 @@
+"""What Tilewright raises. Whatever a user can get wrong is an `Error`."""
+
+
+class Error(Exception):
+    """A mistake of the user's. The text says where, gives the values, and offers a way out."""
+
+
+class AlgorithmError(Error):
+    """A definition that has no meaning: a wrong rank or type, or a read out of bounds."""
+
+
+class ScheduleError(Error):
+    """A schedule that cannot be read, or that cannot run on its target."""
+
+
+class BuildError(Error):
+    """A build that cannot go on: a bad option, an unreadable file or a missing tool."""
+
+
+class LoadError(Error):
+    """A library that is missing or damaged, or that has no code for this machine."""
+
+
+class ArgumentError(Error):
+    """A call with a wrong shape, type, layout or device, or with an index out of range."""
+
+
+class DeviceError(Error):
+    """A failure of the GPU or its driver."""
+
+
+class InternalError(RuntimeError):
+    """A bug in Tilewright, never the user's mistake."""

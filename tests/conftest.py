@@ -1,0 +1,24 @@
+"""Fixtures that run one test on every target that this machine can run."""
+
+import pytest
+from targets import GPU_CAPABILITY, gpu_targets
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("gpu") and not GPU_CAPABILITY:
+        pytest.skip("this machine has no NVIDIA GPU")
+
+
+@pytest.fixture(params=gpu_targets("sm_90a"))
+def hopper_target(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(params=gpu_targets())
+def gpu_target(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(params=["cpu", *gpu_targets("sm_86", "sm_90a")])
+def target(request: pytest.FixtureRequest) -> str:
+    return request.param
