@@ -1,0 +1,61 @@
+// From scheduled programs to a library in memory. save.h writes it to a folder.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/cuda/kernel.h"
+#include "runtime/plan.h"
+#include "schedules/scheduled.h"
+
+namespace tw::library {
+
+/// One way to run a pipeline on the target `scheduled.target`.
+struct VariantSource {
+  ir::Conditions guards;  ///< Over the pipeline's dims.
+  sched::Scheduled scheduled;
+  std::string schedule;  ///< Its part of the pipeline's schedule file, section header included.
+  /// Kernels that are generated already, or written by hand. They use the buffers of `scheduled`.
+  std::optional<std::vector<cuda::Kernel>> kernels;
+};
+
+struct PipelineSource {
+  ir::Program program;  ///< As the user wrote it: this gives the signature.
+  /// For every target of the library. A call takes the first of its target whose guards hold.
+  std::vector<VariantSource> variants;
+};
+
+struct BuildOptions {
+  int jobs = 0;  ///< Kernels compiled at once. 0 is one for each core that the process may use.
+};
+
+/// A GPU kernel, and what ptxas said of it. Emulated and PTX targets have no such figures.
+struct KernelReport {
+  std::string pipeline;
+  std::string target;
+  int variant = 0;  ///< In PipelineSource::variants.
+  std::string name;
+  std::vector<std::string> funcs;
+  int threads = 0;
+  int shared_bytes = 0;
+  int registers = 0;
+  int spill_bytes = 0;
+  std::vector<std::string> warnings;  ///< The C75xx messages: wgmma was serialised, for one.
+};
+
+struct Built {
+  runtime::Plan plan;  ///< For runtime::Library, or for runtime::write_plan.
+  /// By path in the library's folder: NAME.h, manifest.json, PIPELINE.schedule and source/*.
+  std::map<std::string, std::string> files;
+  std::vector<KernelReport> kernels;
+  std::vector<std::string> cpu_objects;  ///< Object files, which libNAME.so and .a link directly.
+};
+
+/// Generates and compiles every variant. GPU targets need NVRTC alone; CPU and emulated targets
+/// need the host's compiler too. Throws ScheduleError or BuildError.
+[[nodiscard]] Built build(const std::string& name, const std::vector<PipelineSource>& pipelines,
+                          const BuildOptions& options = {});
+
+}  // namespace tw::library

@@ -1,0 +1,102 @@
+// The seam behind which stand the CUDA driver (cuda_device.h) and the emulator (a HostDevice).
+// Every method may be called from any thread, and reports failure by throwing runtime::Error.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/plan.h"
+
+namespace tw::runtime {
+
+/// A CUstream. Null is the default stream.
+using Stream = void*;
+
+struct DeviceInfo {
+  std::string name;
+  int capability = 0;  ///< 86 for sm_86.
+  int multiprocessors = 0;
+  int driver_version = 0;  ///< 13000 for CUDA 13.0.
+  std::int64_t l2_bytes = 0;
+};
+
+/// The 128 bytes that a kernel takes by value. Their meaning is the device's own.
+struct alignas(64) TensorMap {
+  std::array<std::byte, 128> bytes;
+};
+
+/// A TensorMapArgument at one call. No extent is 0.
+struct TensorMapRequest {
+  static constexpr std::size_t kMaxRank = 5;
+  const TensorMapArgument& layout;  ///< The type, box, element strides, swizzle and corners.
+  void* address = nullptr;
+  std::size_t rank = 0;
+  std::array<std::uint64_t, kMaxRank> extents{};
+  std::array<std::uint64_t, kMaxRank> byte_strides{};  ///< [0] is that of the second dimension.
+};
+
+/// A kernel that is loaded on a device.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// `arguments` point to the parameters' values, as for cuLaunchKernel. `blocks` is not 0.
+  virtual void launch(std::uint32_t blocks, std::span<void*> arguments, Stream stream) const = 0;
+};
+
+/// Measures the device's time between two points of a stream.
+class Timer {
+ public:
+  virtual ~Timer() = default;
+  virtual void start(Stream stream) = 0;
+  virtual void stop(Stream stream) = 0;
+  /// Waits for `stop` to be reached.
+  [[nodiscard]] virtual double seconds() = 0;
+};
+
+class Device {
+ public:
+  enum class Memory : std::uint8_t {
+    device,
+    mapped,  ///< Host memory that kernels reach at the same address.
+  };
+  struct Release {
+    Device* device = nullptr;
+    Memory memory = Memory::device;
+    void operator()(void* address) const { device->release(address, memory); }
+  };
+  using Allocation = std::unique_ptr<void, Release>;
+
+  virtual ~Device() = default;
+  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+
+  /// `launch` gives the symbol, threads, shared memory and cluster. It and `image` outlive the
+  /// result.
+  [[nodiscard]] virtual std::unique_ptr<Kernel> load(const std::string& image,
+                                                     const KernelLaunch& launch) = 0;
+  virtual void encode(const TensorMapRequest& request, TensorMap& map) = 0;
+
+  /// Aligned to 256 bytes, and never null.
+  [[nodiscard]] virtual Allocation allocate(std::size_t bytes, Memory memory = Memory::device) = 0;
+  /// Memory for the work that is put on `stream` between these two calls.
+  [[nodiscard]] virtual void* borrow(std::size_t bytes, Stream stream) = 0;
+  virtual void give_back(void* address, Stream stream) noexcept = 0;
+  /// In stream order, and in any direction between host and device.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  virtual void fill(void* to, std::uint8_t byte, std::size_t bytes, Stream stream) = 0;
+
+  [[nodiscard]] virtual Stream create_stream() = 0;
+  virtual void destroy_stream(Stream stream) noexcept = 0;
+  virtual void synchronize(Stream stream) = 0;
+  /// Whether work on `stream` is being recorded into a CUDA graph.
+  [[nodiscard]] virtual bool is_capturing(Stream stream) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Timer> create_timer() = 0;
+
+ protected:
+  virtual void release(void* address, Memory memory) noexcept = 0;
+};
+
+}  // namespace tw::runtime

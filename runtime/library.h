@@ -1,0 +1,96 @@
+// A loaded library. The C API, Python and the tuner all call pipelines through this one class.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/error.h"
+#include "runtime/host_device.h"
+#include "runtime/plan.h"
+
+namespace tw::runtime {
+
+/// CPU code that was linked into the program, and so has no image in the plan.
+struct LinkedSymbol {
+  const char* name;
+  void* address;
+};
+
+struct LoadOptions {
+  MakeEmulator make_emulator = nullptr;  ///< Needed to run emulated targets.
+  std::span<const LinkedSymbol> linked;  ///< Outlives the library.
+  std::string target;                    ///< If not empty, the only target that may be chosen.
+};
+
+/// `real` is read for a scalar of a float type, `integer` for the others.
+struct ScalarValue {
+  double real = 0;
+  std::int64_t integer = 0;
+};
+
+struct Call {
+  std::size_t pipeline = 0;
+  /// One for each of Signature::tensors. Those of weights are not read.
+  std::span<const DLTensor* const> tensors;
+  std::span<const ScalarValue> scalars;
+  DLDevice device = {kDLCPU, 0};  ///< Where to run if no tensor says.
+  Stream stream = nullptr;
+  void* workspace = nullptr;  ///< If null, the call allocates what it needs.
+  std::size_t workspace_bytes = 0;
+  /// A pipeline that can meet a bad index waits for its stream in order to report it. With this,
+  /// or while the stream is captured, it does not: `check` or a later call reports the index.
+  bool defer_index_errors = false;
+};
+
+/// What a call would do.
+struct Forecast {
+  struct Layout {
+    std::vector<std::int64_t> shape;
+    std::vector<std::int64_t> strides;
+  };
+  std::vector<Layout> tensors;  ///< What each of Signature::tensors must look like.
+  std::size_t workspace_bytes = 0;
+  std::size_t target = 0;
+  std::int64_t launches = 0;
+};
+
+/// Code is loaded onto a device when it is first used there. Methods throw runtime::Error, and may
+/// be called from many threads, but not while `set_weights` runs for the same pipeline and device.
+class Library {
+ public:
+  explicit Library(Plan plan, LoadOptions options = {});
+  ~Library();
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+
+  [[nodiscard]] const Plan& plan() const;
+
+  /// Checks the arguments and puts the work on the stream.
+  void run(const Call& call);
+
+  /// Reads only the types, shapes and devices of the tensors. Outputs may be null.
+  [[nodiscard]] Forecast forecast(const Call& call);
+
+  /// Copies the weights to `device` and runs the prepare phase there, and waits for both. `tensors`
+  /// is as in Call, but only the weights are read; they lie on `device` or on the host. New weights
+  /// of the same shapes keep their addresses, so that captured graphs see them.
+  void set_weights(std::size_t pipeline, std::span<const DLTensor* const> tensors, DLDevice device,
+                   Stream stream = nullptr);
+
+  /// Waits for `stream`, and throws if a deferred call on `device` has met a bad index.
+  void check(DLDevice device, Stream stream = nullptr);
+
+  /// What runs tensors that lie on `device`: for memory, streams and timers. Host tensors go to the
+  /// first target that is "cpu" or emulated.
+  [[nodiscard]] Device& device(DLDevice device);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tw::runtime
