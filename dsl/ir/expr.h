@@ -1,5 +1,6 @@
 // Scalar expressions: immutable, shared and fully typed. Every conversion is an explicit cast, so
-// the operands of an arithmetic op have one type, which is never f16, bf16 or tf32.
+// the operands of an arithmetic op have one type, which is never f16, bf16 or tf32. A select only
+// moves values, so it may have any type.
 #pragma once
 
 #include <functional>
@@ -35,7 +36,7 @@ enum class Op : std::uint8_t {
 // clang-format on
 
 struct Constant {
-  double real = 0;           ///< For floats.
+  double real = 0;           ///< For floats. It may have more digits than the type.
   std::int64_t integer = 0;  ///< For integers and bool.
 };
 
@@ -102,6 +103,11 @@ struct ExprSame {
   bool operator()(const Expr& a, const Expr& b) const { return same(a, b); }
 };
 
+/// The indices that the node itself holds.
+[[nodiscard]] std::vector<Index> indices_of(const Expr& expr);
+/// The nodes directly below: arguments, opaque index terms and a fill.
+[[nodiscard]] std::vector<Expr> operands_of(const Expr& expr);
+
 /// Calls `see` once on each distinct node, operands first, opaque index terms included.
 void visit(const Expr& expr, const std::function<void(const Expr&)>& see);
 /// Rebuilds `expr` from the leaves up, opaque index terms included. `change` gets each distinct
@@ -109,6 +115,9 @@ void visit(const Expr& expr, const std::function<void(const Expr&)>& see);
 [[nodiscard]] Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& change);
 [[nodiscard]] Expr substitute(const Expr& expr, const Substitution& with);
 [[nodiscard]] std::vector<Symbol> symbols_of(const Expr& expr);
+
+/// What is known of indices where the boolean `condition` has the value `outcome`.
+[[nodiscard]] Conditions implied_by(const Expr& condition, bool outcome);
 
 [[nodiscard]] std::string_view name_of(Op op);
 [[nodiscard]] std::string to_string(const Expr& expr);

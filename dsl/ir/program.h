@@ -18,6 +18,7 @@ struct Combiner {
   std::vector<Expr> identity;  ///< Constants.
   std::vector<Expr> merged;    ///< Over the Variables a0, a1, ... and b0, b1, ...; for every kind.
 };
+[[nodiscard]] std::string_view name_of(Combiner::Kind kind);
 [[nodiscard]] Combiner make_combiner(Combiner::Kind kind, Type type);
 [[nodiscard]] std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& a,
                                         const std::vector<Expr>& b);

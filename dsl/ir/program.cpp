@@ -1,0 +1,186 @@
+#include "dsl/ir/program.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "dsl/ir/number.h"
+
+namespace tw::ir {
+namespace {
+
+template <class Item>
+const Item* find_by(const std::vector<Item>& items, std::string Item::* key,
+                    const std::string& name) {
+  for (const Item& item : items) {
+    if (item.*key == name) return &item;
+  }
+  return nullptr;
+}
+
+Expr extreme(Type type, bool highest) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (is_float(type)) return make_constant(type, highest ? kInfinity : -kInfinity);
+  return make_integer(type, highest ? highest_integer(type) : lowest_integer(type));
+}
+
+// Equal reads share one inlined value, so that a diamond of Funcs does not double in size.
+class Inliner {
+ public:
+  Inliner(const Program& program, const std::function<bool(const std::string&)>& chosen)
+      : program_(program), chosen_(chosen) {}
+
+  Expr inlined(const Expr& expr) {
+    return rewrite(expr, [&](const Expr& node) {
+      const auto* read = as<Read>(node);
+      const Definition* func = read != nullptr ? find_definition(program_, read->tensor) : nullptr;
+      if (func == nullptr || !chosen_(func->name)) return node;
+      if (const auto found = values_.find(node); found != values_.end()) return found->second;
+      Expr value = value_of(*func, *read);
+      return values_.emplace(node, std::move(value)).first->second;
+    });
+  }
+
+ private:
+  Expr value_of(const Definition& func, const Read& read) {
+    expect(!func.reduction, "an inlined Func has no reduction");
+    Substitution at;
+    for (std::size_t d = 0; d < func.axes.size(); ++d) at[func.axes[d].name()] = read.indices[d];
+    Expr value = inlined(substitute(func.values.at(read.component), at));
+    if (!read.fill) return value;
+    return make_masked(unproved_bounds(read.indices, shape_of(program_, func.name)), value,
+                       read.fill);
+  }
+
+  const Program& program_;
+  const std::function<bool(const std::string&)>& chosen_;
+  std::unordered_map<Expr, Expr, ExprHash, ExprSame> values_;
+};
+
+void substitute_all(std::vector<Index>& indices, const Substitution& with) {
+  for (Index& index : indices) index = substitute(index, with);
+}
+
+void substitute_dims(Definition& func, const Substitution& dims) {
+  // Naming the axes too keeps one whose extent becomes 1 the same symbol in values and in lists.
+  Substitution with = dims;
+  const auto resize = [&](std::vector<Symbol>& axes) {
+    for (Symbol& axis : axes) {
+      axis = Symbol::axis(axis.name(), substitute(axis.extent(), dims));
+      with[axis.name()] = axis;
+    }
+  };
+  resize(func.axes);
+  if (func.reduction) resize(func.reduction->axes);
+  for (Expr& value : func.values) value = substitute(value, with);
+}
+
+// The nearest size to `wanted` that `dim` can have.
+std::int64_t nearest_size(const Symbol& dim, std::int64_t wanted) {
+  const std::int64_t step = dim.multiple_of();
+  const std::int64_t size = std::min(wanted, dim.range().max) / step * step;
+  return std::max(size, (dim.range().min + step - 1) / step * step);
+}
+
+}  // namespace
+
+Combiner make_combiner(Combiner::Kind kind, Type type) {
+  const auto with = [&](Op op, const Expr& identity) {
+    const Expr merged =
+        make_apply(type, op, {make_variable(type, "a0"), make_variable(type, "b0")});
+    return Combiner{kind, {identity}, {merged}};
+  };
+  switch (kind) {
+    case Combiner::Kind::sum: return with(Op::add, make_integer(type, 0));
+    case Combiner::Kind::product: return with(Op::mul, make_integer(type, 1));
+    case Combiner::Kind::min: return with(Op::min, extreme(type, true));
+    case Combiner::Kind::max: return with(Op::max, extreme(type, false));
+    case Combiner::Kind::custom: break;
+  }
+  throw InternalError("a custom combiner has no built-in form");
+}
+
+std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& a,
+                          const std::vector<Expr>& b) {
+  std::unordered_map<std::string, Expr> operands;
+  for (std::size_t n = 0; n < combiner.merged.size(); ++n) {
+    operands["a" + std::to_string(n)] = a.at(n);
+    operands["b" + std::to_string(n)] = b.at(n);
+  }
+  std::vector<Expr> merged = combiner.merged;
+  for (Expr& value : merged) {
+    value = rewrite(value, [&](const Expr& node) {
+      const auto* variable = as<Variable>(node);
+      return variable != nullptr ? operands.at(variable->name) : node;
+    });
+  }
+  return merged;
+}
+
+const Definition* find_definition(const Program& program, const std::string& name) {
+  return find_by(program.definitions, &Definition::name, name);
+}
+
+const InputTensor* find_input(const Program& program, const std::string& name) {
+  return find_by(program.inputs, &InputTensor::name, name);
+}
+
+const Output* find_output(const Program& program, const std::string& func) {
+  return find_by(program.outputs, &Output::func, func);
+}
+
+std::vector<Index> shape_of(const Program& program, const std::string& tensor) {
+  if (const InputTensor* input = find_input(program, tensor)) return input->shape;
+  const Definition* func = find_definition(program, tensor);
+  if (func == nullptr) throw InternalError("no tensor is named " + tensor);
+  std::vector<Index> shape;
+  shape.reserve(func->axes.size());
+  for (const Symbol& axis : func->axes) shape.push_back(axis.extent());
+  return shape;
+}
+
+std::vector<std::string> tensors_read(const Definition& definition) {
+  std::vector<std::string> names;
+  for (const Expr& value : definition.values) {
+    ir::visit(value, [&](const Expr& node) {
+      const auto* read = as<Read>(node);
+      if (read != nullptr && std::ranges::find(names, read->tensor) == names.end()) {
+        names.push_back(read->tensor);
+      }
+    });
+  }
+  return names;
+}
+
+Expr inline_reads(const Program& program, const Expr& expr,
+                  const std::function<bool(const std::string&)>& chosen) {
+  return Inliner(program, chosen).inlined(expr);
+}
+
+Program with_dims(const Program& program, const Substitution& dims) {
+  Program result = program;
+  result.dims.clear();
+  result.typical_sizes.clear();
+  for (const Symbol& dim : program.dims) {
+    const auto given = dims.find(dim.name());
+    for (const Symbol& left : given == dims.end() ? std::vector{dim} : symbols_of(given->second)) {
+      if (result.typical_sizes.contains(left.name())) continue;
+      const auto typical = program.typical_sizes.find(dim.name());
+      result.dims.push_back(left);
+      result.typical_sizes[left.name()] =
+          nearest_size(left, typical != program.typical_sizes.end() ? typical->second : 0);
+    }
+  }
+  for (InputTensor& input : result.inputs) substitute_all(input.shape, dims);
+  for (Definition& func : result.definitions) substitute_dims(func, dims);
+  for (Output& output : result.outputs) {
+    if (output.update) substitute_all(output.update->offsets, dims);
+  }
+  for (Requirement& needed : result.requirements)
+    needed.condition = substitute(needed.condition, dims);
+  std::erase_if(result.requirements,
+                [](const Requirement& needed) { return proves(needed.condition); });
+  return result;
+}
+
+}  // namespace tw::ir
