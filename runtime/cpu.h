@@ -1,0 +1,37 @@
+// Runs the kernels of generators/cpu, on a thread pool that any number of callers may share and
+// that survives fork.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace tw::runtime {
+
+/// Instruction sets, each of which includes those before it. Launch plans store these numbers.
+enum class CpuLevel : std::uint8_t { baseline = 0, avx2 = 1, avx512 = 2 };
+
+/// The best that this machine runs, or TILEWRIGHT_CPU_LEVEL if that names a lower one.
+[[nodiscard]] CpuLevel cpu_level();
+/// "baseline", "avx2" or "avx512".
+[[nodiscard]] const char* name_of(CpuLevel level);
+
+using CpuEntry = int (*)(void** arguments);
+
+/// In the order of the kernel's lists.
+struct CpuArguments {
+  std::span<void* const> buffers;  ///< First elements, aligned to their type. Any, if empty.
+  std::span<const std::int64_t> sizes;
+  std::span<const void* const> scalars;  ///< Each points at a value of its arithmetic type.
+};
+
+struct CpuResult {
+  /// The error flag: 0, or 1 + the position in the kernel's `failures` of what went wrong.
+  int failure = 0;
+  /// Null, or why the kernel could not run: a size that is too large, or no memory.
+  const char* error = nullptr;
+};
+
+/// Returns when the kernel has finished.
+[[nodiscard]] CpuResult run_cpu_kernel(CpuEntry entry, const CpuArguments& arguments);
+
+}  // namespace tw::runtime

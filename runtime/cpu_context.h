@@ -1,0 +1,20 @@
+// What a CPU kernel may ask of the runtime. It gets a CpuContext as its first argument, so its
+// object code refers to no symbol of the runtime, and all libraries in a process can share one.
+#pragma once
+
+#include <cstddef>
+
+namespace tw::runtime {
+
+/// One iteration of a parallel loop. Returns 0 on success.
+using CpuTask = int (*)(void* context, int index, void* closure);
+
+/// Compiled kernels depend on this layout: only add to its end.
+struct CpuContext {
+  int (*parallel_for)(void* context, CpuTask task, int first, int count, void* closure);
+  void* (*allocate)(std::size_t bytes);  ///< Null if there is no memory.
+  void (*release)(void* memory);
+  int failure;  ///< The error flag, written atomically.
+};
+
+}  // namespace tw::runtime
