@@ -56,20 +56,25 @@ class Symbol {
 class Index {
  public:
   Index(std::int64_t value = 0);
-  Index(const Symbol& symbol);
+  Index(const Symbol& symbol);  ///< An axis of extent 1 gives 0.
   /// The value of an integer expression. It may lie anywhere in its type's range.
   static Index opaque(std::shared_ptr<const ExprNode> value);
+  /// The canonical form of offset + terms, which may come in any order.
+  static Index sum(std::vector<Term> terms, std::int64_t offset = 0);
 
   [[nodiscard]] const std::vector<Term>& terms() const;
   [[nodiscard]] std::int64_t offset() const;  ///< The constant part.
   [[nodiscard]] std::optional<std::int64_t> constant() const;
   [[nodiscard]] std::optional<Symbol> symbol() const;  ///< If the index is exactly one symbol.
   [[nodiscard]] std::size_t hash() const;
+  [[nodiscard]] Range range() const;               ///< Bounds each term on its own.
+  [[nodiscard]] std::int64_t multiple_of() const;  ///< 0 for the constant 0.
 
   /// Structural, which for canonical forms is nearly always equality of values.
   friend bool operator==(const Index& a, const Index& b);
 
  private:
+  Index(std::vector<Term> canonical_terms, std::int64_t offset);
   std::shared_ptr<const IndexNode> node_;
 };
 
@@ -114,7 +119,7 @@ using Substitution = std::map<std::string, Index>;
 [[nodiscard]] bool uses(const Index& index, const std::string& symbol);
 [[nodiscard]] bool is_data_dependent(const Index& index);
 
-/// Requires a value for every symbol, and no opaque term.
+/// Requires a value for every symbol, and no opaque term. Division by zero gives 0.
 [[nodiscard]] std::int64_t evaluate(const Index& index,
                                     const std::map<std::string, std::int64_t>& values);
 [[nodiscard]] std::string to_string(const Index& index);

@@ -33,6 +33,11 @@ using Conditions = std::vector<Less>;
 /// a symbolic one.
 [[nodiscard]] bool proves(const Less& condition, const Conditions& given = {});
 
+/// The least number that `index` provably never exceeds. Unlike range_of it sees that terms move
+/// together: (5 * t + 9) / 4 - (5 * t) / 4 is at most 3, however large t is.
+[[nodiscard]] std::optional<std::int64_t> proved_maximum(const Index& index,
+                                                         const Conditions& given = {});
+
 /// The parts of 0 <= indices[d] < shape[d] that cannot be proved, each once.
 [[nodiscard]] Conditions unproved_bounds(const std::vector<Index>& indices,
                                          const std::vector<Index>& shape);
