@@ -1,0 +1,198 @@
+//! The ops of dsl/ir/expr.h that C++ has no operator for. The float versions are within 4 units in
+//! the last place (RMS), and right at NaN, infinity and huge values.
+
+namespace math {
+
+#ifndef TILEWRIGHT_EMULATOR
+
+// A subnormal result is 0.
+INLINE float exp2_approx(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// A subnormal operand or result is 0.
+INLINE float reciprocal_approx(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float sqrt_approx(float x) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float rsqrt_approx(float x) {
+  asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+#if __CUDA_ARCH__ >= 800
+INLINE float min_or_nan(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+#if __CUDA_ARCH__ >= 800
+INLINE float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+#endif
+
+template <class T> INLINE T min(T a, T b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kSame<T, float>) return min_or_nan(a, b);
+#endif
+  return a < b || a != a ? a : b;
+}
+
+template <class T> INLINE T max(T a, T b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kSame<T, float>) return max_or_nan(a, b);
+#endif
+  return a > b || a != a ? a : b;
+}
+
+template <class T> INLINE T abs(T x) { return x < 0 ? (T)(0 - (u64)x) : x; }
+INLINE float abs(float x) { return ::fabsf(x); }
+INLINE double abs(double x) { return ::fabs(x); }
+
+INLINE float floor(float x) { return ::floorf(x); }
+INLINE double floor(double x) { return ::floor(x); }
+
+INLINE float ceil(float x) { return ::ceilf(x); }
+INLINE double ceil(double x) { return ::ceil(x); }
+
+INLINE float round(float x) { return ::rintf(x); }
+INLINE double round(double x) { return ::rint(x); }
+
+INLINE float trunc(float x) { return ::truncf(x); }
+INLINE double trunc(double x) { return ::trunc(x); }
+
+INLINE float sqrt(float x) { return sqrt_approx(x); }
+INLINE double sqrt(double x) { return ::sqrt(x); }
+
+INLINE float rsqrt(float x) { return rsqrt_approx(x); }
+INLINE double rsqrt(double x) { return 1 / ::sqrt(x); }
+
+// Both are scaled so that b and its reciprocal are normal. All but two multiplies depend only on b.
+INLINE float div(float a, float b) {
+  const float scale = ::fabsf(b) < 0x1p-24f ? 0x1p24f : 0.25f;
+  return a * scale * reciprocal_approx(b * scale);
+}
+INLINE double div(double a, double b) { return a / b; }
+
+// exp(x) = 2^t * (1 + rest), where `rest` is what the rounding of t lost. Rounding down keeps it
+// from being negative, so saturation, which is free, can tame it where x is huge or infinite.
+INLINE float exp(float x) {
+  const float t = __fmul_rd(x, 1.44269502f), rest = __saturatef(::fmaf(t, -0.693147182f, x));
+  return exp2_approx(t) * (1.f + rest);
+}
+INLINE double exp(double x) { return ::exp(x); }
+
+// Off by up to |x| units in the last place: for results that are rounded to 16 bits.
+INLINE float exp_fast(float x) { return exp2_approx(x * 1.44269502f); }
+
+INLINE float exp2(float x) { return exp2_approx(x); }
+INLINE double exp2(double x) { return ::exp2(x); }
+
+INLINE float expm1(float x) { return ::expm1f(x); }
+INLINE double expm1(double x) { return ::expm1(x); }
+
+INLINE float log(float x) { return ::logf(x); }
+INLINE double log(double x) { return ::log(x); }
+
+INLINE float log2(float x) { return ::log2f(x); }
+INLINE double log2(double x) { return ::log2(x); }
+
+INLINE float log1p(float x) { return ::log1pf(x); }
+INLINE double log1p(double x) { return ::log1p(x); }
+
+INLINE float sin(float x) { return ::sinf(x); }
+INLINE double sin(double x) { return ::sin(x); }
+
+INLINE float cos(float x) { return ::cosf(x); }
+INLINE double cos(double x) { return ::cos(x); }
+
+INLINE float tanh(float x) { return ::tanhf(x); }
+INLINE double tanh(double x) { return ::tanh(x); }
+
+INLINE float erf(float x) { return ::erff(x); }
+INLINE double erf(double x) { return ::erf(x); }
+
+// Within 2e-7. The polynomial is a minimax fit to log2(erfc(t)), weighted by erfc(t). Past the
+// fitted range it falls to minus infinity, so t needs no clamp.
+INLINE float one_plus_erf(float x) {
+  const float t = ::fabsf(x);
+  float p = ::fmaf(-4.53585199e-5f, t, 4.4550703e-4f);
+  p = ::fmaf(::fmaf(::fmaf(p, t, -1.48943975e-3f), t, -7.74632616e-4f), t, 2.82536838e-2f);
+  p = ::fmaf(::fmaf(::fmaf(p, t, -0.148481622f), t, -0.918416381f), t, -1.62790859f);
+  const float tail = exp2_approx(p * t);
+  return x < 0.f ? tail : 2.f - tail;
+}
+INLINE double one_plus_erf(double x) { return 1 + ::erf(x); }
+
+// 1 + erf(x) within 8e-7, from a fit to log2(erfc(t)): for results that are rounded to 16 bits.
+INLINE float one_plus_erf_fast(float x) {
+  const float t = ::fabsf(x);
+  float p = ::fmaf(::fmaf(-2.94410274e-3f, t, 2.95898598e-2f), t, -0.148665428f);
+  p = ::fmaf(::fmaf(p, t, -0.918509424f), t, -1.62788904f);
+  const float tail = exp2_approx(p * t);
+  return x < 0.f ? tail : 2.f - tail;
+}
+
+// A quotient that is exact if it can be, so that it may be rounded to a whole number.
+INLINE float refined_div(float a, float b) {
+  const float rough = div(a, b), refined = rough + div(::fmaf(-b, rough, a), b);
+  return refined == refined && rough != 0.f ? refined : rough;
+}
+INLINE double refined_div(double a, double b) { return a / b; }
+
+template <class T> INLINE T trunc_div(T a, T b) {
+  if constexpr (kIsReal<T>) return trunc(refined_div(a, b));
+  else return b == 0 ? 0 : b + 1ull == 0 ? (T)(0 - (u64)a) : a / b;  // The least T over -1 wraps.
+}
+
+template <class T> INLINE T fmod(T a, T b) { return b == 0 || b + 1ull == 0 ? 0 : a % b; }
+INLINE float fmod(float a, float b) { return ::fmodf(a, b); }
+INLINE double fmod(double a, double b) { return ::fmod(a, b); }
+
+template <class T> INLINE T mod(T a, T b) {
+  const T rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <class T> INLINE T floor_div(T a, T b) {
+  const T rest = fmod(a, b), borrow = rest != 0 && (rest < 0) != (b < 0);
+  if constexpr (kIsReal<T>) return b == 0 ? div(a, b) : round(refined_div(a - rest, b)) - borrow;
+  else return trunc_div(a, b) - borrow;
+}
+
+template <class T> INLINE T pow(T base, T exponent) {
+  if (exponent < 0) return base == 1 || base + 1ull == 0 ? (exponent & 1 ? base : 1) : 0;
+  u64 result = 1;
+  for (u64 square = base, rest = exponent; rest != 0; rest /= 2, square *= square)
+    if (rest & 1) result *= square;
+  return (T)result;
+}
+INLINE float pow(float base, float exponent) { return ::powf(base, exponent); }
+INLINE double pow(double base, double exponent) { return ::pow(base, exponent); }
+
+// The polynomial is a minimax fit to (atan(t) / t - 1) / t^2 on [0, 1].
+INLINE float atan2(float y, float x) {
+  const float ay = ::fabsf(y), ax = ::fabsf(x);
+  const float t = ay == ax ? (ay == 0.f ? 0.f : 1.f) : ay < ax ? div(ay, ax) : div(ax, ay), s = t * t;
+  float p = ::fmaf(::fmaf(::fmaf(0.00297451951f, s, -0.0165809244f), s, 0.0435531549f), s, -0.0758054927f);
+  p = ::fmaf(::fmaf(::fmaf(::fmaf(p, s, 0.106789283f), s, -0.142142057f), s, 0.199941367f), s, -0.333331674f);
+  float angle = ::fmaf(p * s, t, t);
+  if (ay > ax) angle = 1.57079637f - angle;
+  if (__float_as_uint(x) >> 31) angle = 3.14159274f - angle;
+  return ::copysignf(angle, y);
+}
+INLINE double atan2(double y, double x) { return ::atan2(y, x); }
+
+}  // namespace math

@@ -1,0 +1,80 @@
+//! Barriers, shuffles, clusters and dependent launch.
+
+#ifndef TILEWRIGHT_EMULATOR
+
+INLINE void barrier_sync(u32 id, u32 threads) {
+  asm volatile("bar.sync %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+INLINE void barrier_arrive(u32 id, u32 threads) {
+  asm volatile("bar.arrive %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// True in one lane, the same every time. The whole warp must call it.
+INLINE bool elect_one() {
+#if __CUDA_ARCH__ >= 900
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+#else
+  return threadIdx.x % 32 == 0;
+#endif
+}
+
+INLINE void cluster_sync() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+template <int BYTES> INLINE u64 read_shared_in_cta(u32 address, int rank) {
+  u64 bits;
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  asm volatile("ld.shared::cluster.u%2 %0, [%1];" : "=l"(bits) : "r"(address), "n"(8 * BYTES) : "memory");
+  return bits;
+}
+
+// The warpgroups of a block trade registers, within what the block got at launch.
+template <int COUNT> INLINE void registers_grow() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT));
+}
+
+template <int COUNT> INLINE void registers_shrink() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT));
+}
+
+// Waits until the kernel before this one has ended and its writes are visible.
+INLINE void grid_wait_for_previous() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+INLINE void grid_let_next_start() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+
+#endif
+
+INLINE void sync_block() { __syncthreads(); }
+
+INLINE void sync_warp() { __syncwarp(); }
+
+// The shuffle tells ptxas that the result is the same across the warp.
+INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// Passes each 32-bit word of `value` through `exchange`.
+template <class T, class Exchange> INLINE T shuffle_words(T value, Exchange exchange) {
+  const u64 bits = to_bits<T>(value), low = exchange((u32)bits);
+  return from_bits<T>(sizeof(T) == 8 ? low | (u64)exchange((u32)(bits >> 32)) << 32 : low);
+}
+
+template <class T> INLINE T shuffle(T value, int lane) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_sync(~0u, word, lane); });
+}
+
+template <class T> INLINE T shuffle_xor(T value, int mask) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_xor_sync(~0u, word, mask); });
+}
+
+// The last `delta` lanes keep their own values.
+template <class T> INLINE T shuffle_down(T value, int delta) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_down_sync(~0u, word, delta); });
+}
+
+// Reads the shared memory of block `rank` of the cluster, which must not have ended.
+template <class T> INLINE Value<T> load_shared_in_cta(u32 address, int rank) {
+  return from_bits<T>(read_shared_in_cta<sizeof(T)>(address, rank));
+}

@@ -1,0 +1,203 @@
+#include "generators/cuda/prelude.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "dsl/error.h"
+
+namespace tw::cuda {
+namespace {
+
+using Names = std::set<std::string, std::less<>>;
+
+constexpr std::array kDeviceFiles = {
+#include "device_files.inc"
+};
+constexpr std::string_view kDeviceOnly = "#ifndef TILEWRIGHT_EMULATOR\n";
+
+// The lines between two blank lines of a device file.
+struct Paragraph {
+  std::string text;
+  Names defines;  // Empty for one that only opens or closes a namespace or a condition.
+  Names uses;
+};
+using File = std::vector<Paragraph>;
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+  }
+  return lines;
+}
+
+// The identifiers and numbers before any comment. A qualified name is one word.
+std::vector<std::string> words_of(std::string_view line) {
+  line = line.substr(0, line.find("//"));
+  std::vector<std::string> words(1);
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (std::isalnum(static_cast<unsigned char>(line[i])) != 0 || line[i] == '_') {
+      words.back() += line[i];
+    } else if (line.substr(i, 2) == "::") {
+      words.back() += "::";
+      ++i;
+    } else if (!words.back().empty()) {
+      words.emplace_back();
+    }
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
+// The macro, function, type or constant whose definition starts on this line, or "".
+std::string name_defined_by(std::string_view line) {
+  if (line.starts_with(' ')) return "";
+  const std::vector<std::string> words = words_of(line);
+  for (std::size_t i = 0; i + 1 < words.size(); ++i) {
+    if (words[i] == "define" || words[i] == "using") return words[i + 1];
+    if (words[i] == "struct") return words.at(words[i + 1] == "alignas" ? i + 3 : i + 1);
+    if (words[i] == "constexpr") return words.at(i + 2);
+    if (words[i] == "INLINE") return words_of(line.substr(0, line.find('('))).back();
+  }
+  return "";
+}
+
+File parse(std::string_view text) {
+  File file(1);
+  std::string scope;
+  for (const std::string_view line : lines_of(text)) {
+    if (line.starts_with("//!")) continue;
+    Paragraph& paragraph = file.back();
+    if (line.empty()) {
+      if (!paragraph.text.empty()) file.emplace_back();
+      continue;
+    }
+    if (line.starts_with("namespace ")) scope = words_of(line).at(1) + "::";
+    paragraph.text += fmt::format("{}\n", line);
+    if (const std::string name = name_defined_by(line); !name.empty()) {
+      paragraph.defines.insert(scope + name);
+    }
+    for (const std::string& word : words_of(line)) paragraph.uses.insert({word, scope + word});
+  }
+  return file;
+}
+
+const std::vector<File>& device_files() {
+  static const std::vector<File> files = [] {
+    std::vector<File> parsed(kDeviceFiles.size());
+    std::ranges::transform(kDeviceFiles, parsed.begin(), parse);
+    return parsed;
+  }();
+  return files;
+}
+
+// The part of `file` that defines `needed` names, to which the names that it uses are added.
+std::string select(const File& file, Names& needed) {
+  std::vector<std::string_view> kept;  // Backwards, as a definition uses only earlier ones.
+  bool defines_any = false;
+  for (std::size_t i = file.size(); i-- > 0;) {
+    const Paragraph& paragraph = file[i];
+    if (std::ranges::any_of(paragraph.defines, [&](auto& name) { return needed.contains(name); })) {
+      needed.insert(paragraph.uses.begin(), paragraph.uses.end());
+      kept.push_back(paragraph.text);
+      defines_any = true;
+    } else if (paragraph.text == kDeviceOnly && kept.back() == "#endif\n") {
+      kept.pop_back();
+    } else if (paragraph.defines.empty()) {
+      kept.push_back(paragraph.text);
+    }
+  }
+  std::string text;
+  for (; defines_any && !kept.empty(); kept.pop_back()) text += fmt::format("{}\n", kept.back());
+  return text;
+}
+
+// `pattern` with each number below `count`, comma-separated, with `line_break` between rows.
+std::string numbered(std::string_view pattern, int count, int per_row,
+                     std::string_view line_break) {
+  std::string list;
+  for (int i = 0; i < count; ++i) {
+    if (i > 0) list += i % per_row == 0 ? fmt::format(",{}", line_break) : ", ";
+    list += fmt::format(fmt::runtime(pattern), i);
+  }
+  return list;
+}
+
+// PTX names every accumulator in the instruction, so no template can cover all widths.
+std::string wgmma_start(const std::string& type, int width, bool a_in_registers) {
+  const bool is_integer = type == "i8";
+  const bool is_half = type == "f16" || type == "bf16";
+  ir::expect(is_integer || is_half || type == "tf32", "wgmma takes f16, bf16, tf32 or i8");
+  const std::string shape =
+      is_integer ? "k32.s32.s8.s8" : fmt::format("k{0}.f32.{1}.{1}", is_half ? 16 : 8, type);
+  const int count = width / 2;
+  int next = count;
+  const auto operand = [&] { return fmt::format("%{}", next++); };
+
+  std::string operands = operand();
+  std::string inputs = R"("l"(a))";
+  if (a_in_registers) {
+    for (int i = 1; i < 4; ++i) operands += ", " + operand();
+    operands = "{" + operands + "}";
+    inputs = numbered(R"("r"(a[{}]))", 4, 4, "");
+  }
+  operands += ", " + operand() + (is_integer ? ", 1" : ", 1, 1, 1");  // Accumulate; negate neither.
+  inputs += R"(, "l"(b))";
+  if (is_half && !a_in_registers) {
+    operands += ", " + operand();
+    inputs += R"(, "n"(TRANSPOSE_A))";
+  }
+  if (is_half) {
+    operands += ", " + operand();
+    inputs += R"(, "n"(TRANSPOSE_B))";
+  }
+  return fmt::format(
+      "  template <int TRANSPOSE_A, int TRANSPOSE_B> static INLINE void start({}* d, {} a, u64 b) "
+      "{{\n"
+      "    asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}{} {{\"\n"
+      "      \"{}}},\"\n"
+      "      \"{};\"\n"
+      "      : {}\n"
+      "      : {});\n"
+      "  }}\n",
+      is_integer ? "int" : "float", a_in_registers ? "const u32*" : "u64", width, shape,
+      numbered("%{}", count, 16, "\"\n      \""), operands,
+      numbered(is_integer ? R"("+r"(d[{}]))" : R"("+f"(d[{}]))", count, 8, "\n        "), inputs);
+}
+
+std::string wgmma_definitions(const std::vector<std::string>& words) {
+  std::set<std::pair<std::string, int>> shapes;
+  for (std::size_t i = 0; i + 2 < words.size(); ++i) {
+    if (words[i] == "wgmma") shapes.emplace(words[i + 1], std::stoi(words[i + 2]));
+  }
+  std::string text;
+  for (const auto& [type, width] : shapes) {
+    text +=
+        fmt::format("{}template <> struct Wgmma<{}, {}> {{\n{}{}}};\n#endif\n\n", kDeviceOnly, type,
+                    width, wgmma_start(type, width, false), wgmma_start(type, width, true));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string prelude_for(std::string_view kernel_text) {
+  std::vector<std::string> words;
+  for (const std::string_view line : lines_of(kernel_text)) {
+    std::ranges::move(words_of(line), std::back_inserter(words));
+  }
+  Names needed(words.begin(), words.end());
+  std::string prelude = wgmma_definitions(words);
+  const std::vector<File>& files = device_files();
+  for (std::size_t i = files.size(); i-- > 0;) prelude.insert(0, select(files[i], needed));
+  return prelude;
+}
+
+}  // namespace tw::cuda
