@@ -1,36 +1,25 @@
 // A loaded library. The C API, Python and the tuner all call pipelines through this one class.
 #pragma once
 
-#include <dlpack/dlpack.h>
-
 #include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "runtime/c_entry.h"
 #include "runtime/error.h"
 #include "runtime/host_device.h"
 #include "runtime/plan.h"
 
 namespace tw::runtime {
 
-/// CPU code that was linked into the program, and so has no image in the plan.
-struct LinkedSymbol {
-  const char* name;
-  void* address;
-};
-
 struct LoadOptions {
   MakeEmulator make_emulator = nullptr;  ///< Needed to run emulated targets.
-  std::span<const LinkedSymbol> linked;  ///< Outlives the library.
+  std::span<const tw_symbol> linked;     ///< Outlives the library.
   std::string target;                    ///< If not empty, the only target that may be chosen.
 };
 
-/// `real` is read for a scalar of a float type, `integer` for the others.
-struct ScalarValue {
-  double real = 0;
-  std::int64_t integer = 0;
-};
+using ScalarValue = tw_scalar;
 
 struct Call {
   std::size_t pipeline = 0;
@@ -57,6 +46,10 @@ struct Forecast {
   std::size_t target = 0;
   std::int64_t launches = 0;
 };
+
+/// How many kernels a call launches on `target` at the typical sizes.
+[[nodiscard]] std::int64_t typical_launches(const Plan& plan, std::size_t pipeline,
+                                            std::size_t target);
 
 /// Code is loaded onto a device when it is first used there. Methods throw runtime::Error, and may
 /// be called from many threads, but not while `set_weights` runs for the same pipeline and device.
@@ -87,6 +80,9 @@ class Library {
   /// What runs tensors that lie on `device`: for memory, streams and timers. Host tensors go to the
   /// first target that is "cpu" or emulated.
   [[nodiscard]] Device& device(DLDevice device);
+
+  /// The position in Plan::targets of what runs there.
+  [[nodiscard]] std::size_t target(DLDevice device);
 
  private:
   struct State;

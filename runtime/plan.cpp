@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include <algorithm>
 #include <array>
 
 namespace tw::runtime {
@@ -26,6 +27,15 @@ constexpr std::array<TypeFacts, 10> kTypes = {{{"bool", 1},
 
 int bytes_of(Type type) { return kTypes[static_cast<std::size_t>(type)].bytes; }
 
+bool is_float(Type type) { return type >= Type::f16; }
+
 const char* name_of(Type type) { return kTypes[static_cast<std::size_t>(type)].name; }
+
+std::size_t count_weight_dims(const Signature& signature) {
+  const auto first_of_call = std::ranges::find_if(signature.dims, [&](const Dim& dim) {
+    return dim.source && signature.tensors[dim.source->tensor].role != Tensor::Role::weight;
+  });
+  return static_cast<std::size_t>(first_of_call - signature.dims.begin());
+}
 
 }  // namespace tw::runtime

@@ -12,10 +12,13 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/cpu.h"
+
 namespace tw::runtime {
 
 enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64 };
 [[nodiscard]] int bytes_of(Type type);
+[[nodiscard]] bool is_float(Type type);
 /// "bf16", "i32", "bool".
 [[nodiscard]] const char* name_of(Type type);
 
@@ -50,6 +53,7 @@ struct Dim {
   std::int64_t min = 0;
   std::int64_t max = 0;
   std::int64_t multiple_of = 1;
+  std::int64_t typical = 0;      ///< What it was tuned for.
   std::optional<Source> source;  ///< Without one, the dim is `min`.
 };
 
@@ -88,18 +92,18 @@ struct Signature {
   std::vector<Requirement> requirements;
 };
 
+/// How many of the first dims are constant or solved from weights.
+[[nodiscard]] std::size_t count_weight_dims(const Signature& signature);
+
 /// A tensor as steps see it.
 struct Buffer {
   enum class Home : std::uint8_t { tensor, workspace, prepared };
   std::string name;
   Home home = Home::tensor;
   std::uint32_t position = 0;  ///< In Signature::tensors, Variant::workspace or Variant::prepared.
-  Type type = Type::f32;
-  std::vector<Size> shape;
-  std::vector<Size> strides;  ///< In elements.
 };
 
-/// A kernel gets the address; a CPU function gets the shape and strides too.
+/// The address of a buffer.
 struct BufferArgument {
   std::uint32_t buffer = 0;
 };
@@ -148,11 +152,18 @@ struct KernelLaunch {
   bool may_start_early = false;
 };
 
-/// Calls a Halide argv entry point.
+/// Calls a CPU kernel, with the three lists of a CpuArguments.
 struct CpuCall {
+  struct Entry {
+    CpuLevel level = CpuLevel::baseline;
+    std::string symbol;
+  };
   std::uint32_t image = 0;
-  std::string symbol;
-  std::vector<Argument> arguments;  ///< No tensor maps.
+  std::vector<Entry> entries;  ///< Best first.
+  std::vector<BufferArgument> buffers;
+  std::vector<Size> sizes;
+  std::vector<ScalarArgument> scalars;
+  std::optional<ErrorFlagArgument> flag;
 };
 
 /// Runs the next `steps` steps, none of them a Repeat, `count` times. After each time the two

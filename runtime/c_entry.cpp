@@ -1,0 +1,107 @@
+#include "runtime/c_entry.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <new>
+
+#include "runtime/blob.h"
+#include "runtime/library.h"
+
+namespace tw::runtime {
+namespace {
+
+static_assert(static_cast<int>(Status::bad_argument) == TW_BAD_ARGUMENT &&
+              static_cast<int>(Status::internal_error) == TW_INTERNAL_ERROR);
+
+// Of fixed size, so that reporting a failure cannot fail.
+thread_local std::array<char, 2048> last_error{};
+
+tw_status report(Status status, const char* message) {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return static_cast<tw_status>(status);
+}
+
+template <class Work>
+tw_status guarded(const Work& work) noexcept {
+  try {
+    work();
+    return TW_OK;
+  } catch (const Error& error) {
+    return report(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(Status::out_of_memory, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return report(Status::internal_error, error.what());
+  }
+}
+
+Library& opened(void* library) {
+  if (library == nullptr) fail(Status::bad_argument, "the library is NULL: open it first");
+  return *static_cast<Library*>(library);
+}
+
+Call make_call(const Library& library, std::size_t pipeline, const DLTensor* const* tensors) {
+  const Signature& signature = library.plan().pipelines.at(pipeline).signature;
+  return {.pipeline = pipeline, .tensors = {tensors, signature.tensors.size()}};
+}
+
+}  // namespace
+}  // namespace tw::runtime
+
+using namespace tw::runtime;
+
+tw_status tw_open(const char* name, const char* plan, size_t plan_bytes, const tw_symbol* symbols,
+                  size_t symbol_count, void** library) {
+  return guarded([&] {
+    *library =
+        new Library(read_plan({plan, plan_bytes}, name), {.linked = {symbols, symbol_count}});
+  });
+}
+
+void tw_close(void* library) { delete static_cast<Library*>(library); }
+
+tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
+                 const tw_scalar* scalars, const tw_options* options) {
+  return guarded([&] {
+    Call call = make_call(opened(library), pipeline, tensors);
+    call.scalars = {scalars, opened(library).plan().pipelines[pipeline].signature.scalars.size()};
+    if (options != nullptr) {
+      if ((options->flags & ~TW_DEFER_INDEX_ERRORS) != 0) {
+        fail(Status::bad_argument, "options->flags is ", options->flags,
+             ", but the only flag is TW_DEFER_INDEX_ERRORS");
+      }
+      call.stream = options->stream;
+      call.workspace = options->workspace;
+      call.workspace_bytes = options->workspace_bytes;
+      call.defer_index_errors = options->flags != 0;
+    }
+    opened(library).run(call);
+  });
+}
+
+tw_status tw_query(void* library, size_t pipeline, const DLTensor* const* tensors,
+                   int64_t* const* shapes, size_t* workspace_bytes) {
+  return guarded([&] {
+    const Forecast forecast =
+        opened(library).forecast(make_call(opened(library), pipeline, tensors));
+    for (std::size_t i = 0; i < forecast.tensors.size(); ++i) {
+      if (shapes[i] != nullptr) std::ranges::copy(forecast.tensors[i].shape, shapes[i]);
+    }
+    if (workspace_bytes != nullptr) *workspace_bytes = forecast.workspace_bytes;
+  });
+}
+
+tw_status tw_set_weights(void* library, size_t pipeline, const DLTensor* const* tensors,
+                         DLDevice device, void* stream) {
+  return guarded([&] {
+    const Call call = make_call(opened(library), pipeline, tensors);
+    opened(library).set_weights(pipeline, call.tensors, device, stream);
+  });
+}
+
+tw_status tw_check(void* library, DLDevice device, void* stream) {
+  return guarded([&] { opened(library).check(device, stream); });
+}
+
+const char* tw_last_error() { return last_error.data(); }

@@ -1,0 +1,42 @@
+/* What the generated C of a library calls. Those symbols are local to that library. None throws. */
+#ifndef TILEWRIGHT_C_ENTRY_H
+#define TILEWRIGHT_C_ENTRY_H
+
+#include "runtime/c_types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-*): this is C. */
+/* CPU code that was linked into the program, and so has no image in the plan. */
+typedef struct {
+  const char* name;
+  void (*address)(void);
+} tw_symbol;
+
+/* `real` is read for a scalar of a float type, `integer` for the others. */
+typedef struct {
+  double real;
+  int64_t integer;
+} tw_scalar;
+
+/* `tensors` and `shapes` have one entry for each tensor of the pipeline's signature. */
+tw_status tw_open(const char* name, const char* plan, size_t plan_bytes, const tw_symbol* symbols,
+                  size_t symbol_count, void** library);
+void tw_close(void* library);
+tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
+                 const tw_scalar* scalars, const tw_options* options);
+tw_status tw_query(void* library, size_t pipeline, const DLTensor* const* tensors,
+                   int64_t* const* shapes, size_t* workspace_bytes);
+tw_status tw_set_weights(void* library, size_t pipeline, const DLTensor* const* tensors,
+                         DLDevice device, void* stream);
+tw_status tw_check(void* library, DLDevice device, void* stream);
+const char* tw_last_error(void);
+/* NOLINTEND(modernize-*) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

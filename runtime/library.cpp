@@ -1,0 +1,133 @@
+#include "runtime/library.h"
+
+#include <map>
+#include <mutex>
+
+#include "runtime/choose_target.h"
+#include "runtime/cuda_device.h"
+#include "runtime/instance.h"
+
+namespace tw::runtime {
+
+using Purpose = Arguments::Purpose;
+
+struct Library::State {
+  // What the library has on one device.
+  struct Residence {
+    std::size_t target = 0;
+    std::map<const Pipeline*, Instance> instances;
+  };
+
+  State(Plan loaded, LoadOptions given)
+      : plan(std::move(loaded)), options(std::move(given)), cpu_code(plan, options.linked) {}
+
+  [[nodiscard]] const Pipeline& pipeline(std::size_t position) const {
+    if (position >= plan.pipelines.size()) {
+      fail(Status::bad_argument, plan.name, " has no pipeline number ", position);
+    }
+    return plan.pipelines[position];
+  }
+
+  // These two need the mutex to be held.
+  Device& open_host() {
+    if (!host) {
+      const std::size_t chosen =
+          choose_host_target(plan, options.make_emulator != nullptr, options.target);
+      const Target& target = plan.targets[chosen];
+      host = target.kind == Target::Kind::cpu ? std::make_unique<HostDevice>()
+                                              : options.make_emulator(target);
+      residences[host.get()].target = chosen;
+    }
+    return *host;
+  }
+  std::pair<Device* const, Residence>& residence(DLDevice where) {
+    where = canonical(where);
+    if (where.device_type == kDLCPU) return *residences.find(&open_host());
+    if (where.device_type != kDLCUDA) {
+      fail(Status::bad_argument, plan.name, " cannot run on ", name_of(where), ".");
+    }
+    Device* gpu = &cuda_device(where.device_id);
+    if (!residences.contains(gpu)) {
+      const std::size_t chosen = choose_gpu_target(plan, gpu->info(), options.target);
+      residences[gpu].target = chosen;
+    }
+    return *residences.find(gpu);
+  }
+
+  Instance& instance(const Pipeline& wanted, DLDevice where) {
+    const std::scoped_lock lock(mutex);
+    auto& [device, there] = residence(where);
+    return there.instances.try_emplace(&wanted, plan, wanted, there.target, *device, cpu_code)
+        .first->second;
+  }
+
+  const Plan plan;
+  const LoadOptions options;
+  std::mutex mutex;
+  CpuCode cpu_code;
+  std::unique_ptr<Device> host;
+  std::map<Device*, Residence> residences;  // Last: it refers to all of the above.
+};
+
+std::int64_t typical_launches(const Plan& plan, std::size_t pipeline, std::size_t target) {
+  std::vector<std::int64_t> dims;
+  for (const Dim& dim : plan.pipelines.at(pipeline).signature.dims) dims.push_back(dim.typical);
+  const Sizes sizes{dims, plan.targets.at(target).multiprocessors};
+  for (const Variant& variant : plan.pipelines[pipeline].variants) {
+    if (variant.target == target && sizes.hold(variant.guards)) {
+      return count_launches(variant.steps, sizes);
+    }
+  }
+  return 0;
+}
+
+Library::Library(Plan plan, LoadOptions options)
+    : state_(std::make_unique<State>(std::move(plan), std::move(options))) {}
+
+Library::~Library() = default;
+
+const Plan& Library::plan() const { return state_->plan; }
+
+void Library::run(const Call& call) {
+  const Pipeline& pipeline = state_->pipeline(call.pipeline);
+  const Arguments arguments(pipeline, call.tensors, Purpose::run);
+  state_->instance(pipeline, arguments.device(call.device)).run(call, arguments);
+}
+
+Forecast Library::forecast(const Call& call) {
+  const Pipeline& pipeline = state_->pipeline(call.pipeline);
+  const Arguments arguments(pipeline, call.tensors, Purpose::forecast);
+  return state_->instance(pipeline, arguments.device(call.device)).forecast(arguments);
+}
+
+void Library::set_weights(std::size_t pipeline, std::span<const DLTensor* const> tensors,
+                          DLDevice device, Stream stream) {
+  const Pipeline& chosen = state_->pipeline(pipeline);
+  const Arguments arguments(chosen, tensors, Purpose::set_weights);
+  const DLDevice source = arguments.device(device);
+  if (source.device_type != kDLCPU && name_of(source) != name_of(canonical(device))) {
+    fail(Status::bad_argument, chosen.name, ": the weights are on ", name_of(source),
+         ", but are to be used on ", name_of(device), ". Move them there, or to the CPU.");
+  }
+  state_->instance(chosen, device).set_weights(tensors, arguments, stream);
+}
+
+void Library::check(DLDevice device, Stream stream) {
+  this->device(device).synchronize(stream);
+  const std::scoped_lock lock(state_->mutex);
+  for (const auto& [pipeline, instance] : state_->residence(device).second.instances) {
+    instance.report_deferred();
+  }
+}
+
+Device& Library::device(DLDevice device) {
+  const std::scoped_lock lock(state_->mutex);
+  return *state_->residence(device).first;
+}
+
+std::size_t Library::target(DLDevice device) {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->residence(device).second.target;
+}
+
+}  // namespace tw::runtime
