@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "runtime/plan.h"
 
@@ -39,12 +40,26 @@ struct TensorMapRequest {
   std::array<std::uint64_t, kMaxRank> byte_strides{};  ///< [0] is that of the second dimension.
 };
 
+/// The memory of one of a kernel's buffers at one call.
+struct Region {
+  std::string_view name;
+  void* address = nullptr;
+  std::int64_t bytes = 0;
+};
+
 /// A kernel that is loaded on a device.
 class Kernel {
  public:
   virtual ~Kernel() = default;
   /// `arguments` point to the parameters' values, as for cuLaunchKernel. `blocks` is not 0.
   virtual void launch(std::uint32_t blocks, std::span<void*> arguments, Stream stream) const = 0;
+};
+
+/// A kernel that can tell when it strays outside its buffers, as an emulated one can.
+class CheckedKernel : public Kernel {
+ public:
+  virtual void launch_within(std::span<const Region> regions, std::uint32_t blocks,
+                             std::span<void*> arguments) const = 0;
 };
 
 /// Measures the device's time between two points of a stream.

@@ -1,0 +1,193 @@
+#include "generators/emulator/compile.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "dsl/error.h"
+#include "generators/emulator/instructions.h"
+
+namespace tw::emulator {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kHostHeaders = {
+#include "host_headers.inc"
+};
+constexpr std::size_t kCacheSlots = 4096;
+
+std::string environment(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+std::string read_file(const fs::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+// The kernel between the host's versions of its instructions and the entry that describes it.
+std::string host_source(const cuda::Kernel& kernel, const sched::Target& target) {
+  const auto attribute = [&](const std::string& name, const char* otherwise) {
+    const std::size_t at = kernel.source.find(name + "(");
+    if (at == std::string::npos) return std::string(otherwise);
+    const std::size_t first = at + name.size() + 1;
+    return kernel.source.substr(first, kernel.source.find(')', first) - first);
+  };
+  return fmt::format(R"(#define __CUDA_ARCH__ {0}0
+{1}{2}#line 1 "{3}.cu"
+{4}
+namespace tw::emulator {{
+constexpr int kBounds[] = {{{5}, 1}}, kCluster[] = {{{6}}};
+using Kernel = Caller<::{3}>;
+extern "C" __attribute__((visibility("default"))) const Entry {7} = {{
+    kInterfaceVersion, kBounds[0], kBounds[1], kCluster[0], {8},
+    Kernel::count, Kernel::bytes, Kernel::link, Kernel::run}};
+}}
+)",
+                     target.gpu.capability, kHostHeaders[0], kHostHeaders[1], kernel.name,
+                     kernel.source, attribute("__launch_bounds__", "1024"),
+                     attribute("__cluster_dims__", "1"), kEntrySymbol,
+                     target.gpu.shared_bytes_per_block);
+}
+
+// Most kernels take longer to compile than to run, hence no optimisation.
+std::vector<std::string> compiler_command() {
+  return {environment("TILEWRIGHT_EMULATOR_CXX", TILEWRIGHT_HOST_COMPILER),
+#ifdef __SANITIZE_ADDRESS__
+          "-fsanitize=address",
+          "-g",
+#else
+          "-nostdlib",
+          "-s",
+#endif
+          "-std=c++17",
+          "-O0",
+          "-w",
+          "-pipe",
+          "-shared",
+          "-fPIC",
+          "-fvisibility=hidden",
+          "-fwrapv",
+          "-fno-strict-aliasing",
+          "-fno-math-errno",
+          "-fsigned-char"};
+}
+
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    std::string pattern = environment("TMPDIR", "/tmp") + "/tilewright-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) {
+      throw BuildError(fmt::format("cannot create {}. Set TMPDIR to a writable folder.", pattern));
+    }
+    path_ = pattern;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  std::string operator/(const char* name) const { return (path_ / name).string(); }
+
+ private:
+  fs::path path_;
+};
+
+// Whether `command` succeeded. Its messages go to the file `log`.
+bool run(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> words(command.size() + 1);
+  for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw BuildError(fmt::format(
+        "The emulator needs a host compiler, but cannot run {}: {}. Set TILEWRIGHT_EMULATOR_CXX to "
+        "the path of g++ or clang++.",
+        command[0], std::generic_category().message(error)));
+  }
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+std::string run_compiler(std::vector<std::string> command, const std::string& source) {
+  const ScratchFolder folder;
+  std::ofstream(folder / "kernel.cpp") << source;
+  command.insert(command.end(), {folder / "kernel.cpp", "-o", folder / "kernel.so", "-lm"});
+  if (!run(std::move(command), folder / "log")) {
+    throw ir::InternalError("the host compiler rejected an emulated kernel:\n" +
+                            read_file(folder / "log"));
+  }
+  return read_file(folder / "kernel.so");
+}
+
+// The cache is a fixed number of files, so it needs no tidying. Each starts with a hash of its key
+// and its image together: another key's file and a damaged one are both just misses.
+class CacheSlot {
+ public:
+  explicit CacheSlot(std::string key) : key_(std::move(key)) {
+    const std::string home = environment("HOME");
+    const fs::path root = environment("XDG_CACHE_HOME", home.empty() ? "" : home + "/.cache");
+    if (root.empty()) return;
+    path_ = root / "tilewright/emulator" / std::to_string(hash(key_) % kCacheSlots);
+  }
+
+  // Empty on a miss.
+  [[nodiscard]] std::string read() const {
+    const std::string bytes = read_file(path_);
+    const std::string image = bytes.substr(bytes.find('\n') + 1);
+    return bytes.starts_with(seal(image)) ? image : "";
+  }
+
+  void write(const std::string& image) const {
+    std::error_code ignored;
+    fs::create_directories(path_.parent_path(), ignored);
+    std::ofstream(path_, std::ios::binary) << seal(image) << image;
+  }
+
+ private:
+  static std::size_t hash(const std::string& text) { return std::hash<std::string>()(text); }
+  [[nodiscard]] std::string seal(const std::string& image) const {
+    return fmt::format("{:x}\n", hash(key_ + image));
+  }
+
+  std::string key_;
+  fs::path path_;
+};
+
+}  // namespace
+
+std::string compile(const cuda::Kernel& kernel, const sched::Target& target) {
+  const std::string source = host_source(kernel, target);
+  const std::vector<std::string> command = compiler_command();
+  std::string key = source;
+  for (const std::string& word : command) key += word + '\0';
+  const CacheSlot slot(std::move(key));
+  std::string image = slot.read();
+  if (image.empty()) {
+    image = run_compiler(command, source);
+    slot.write(image);
+  }
+  return image;
+}
+
+}  // namespace tw::emulator

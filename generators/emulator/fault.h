@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/error.h"
+
+namespace tw::emulator {
+
+/// Reports something that a GPU would refuse, trap on or leave undefined.
+template <class... Parts>
+[[noreturn]] void fault(const Parts&... parts) {
+  runtime::fail(runtime::Status::device_error, parts...);
+}
+
+}  // namespace tw::emulator

@@ -1,0 +1,108 @@
+#include "generators/emulator/fiber.h"
+
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <utility>
+#include <vector>
+
+#if __has_include(<sanitizer/common_interface_defs.h>) && defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/common_interface_defs.h>
+#define TILEWRIGHT_IF_SANITIZED(call) call
+#else
+#define TILEWRIGHT_IF_SANITIZED(call)
+#endif
+
+namespace tw::emulator {
+namespace {
+
+namespace context = boost::context;
+
+constexpr std::size_t kStackBytes = std::size_t{512} * 1024;
+
+// Thrown inside a fiber to unwind it.
+struct Cancelled {};
+
+struct StackPool {
+  context::protected_fixedsize_stack source{kStackBytes};
+  std::vector<context::stack_context> free;
+  std::size_t made = 0;
+
+  ~StackPool() {
+    for (context::stack_context& stack : free) source.deallocate(stack);
+  }
+};
+
+StackPool& stack_pool() {
+  thread_local StackPool pool;
+  return pool;
+}
+
+}  // namespace
+
+// Mapping a stack costs far more than most threads of a kernel do, so stacks are kept.
+class Fiber::PooledStacks {
+ public:
+  explicit PooledStacks(Stack& taken) : taken_(&taken) {}
+
+  context::stack_context allocate() {
+    StackPool& pool = stack_pool();
+    if (pool.free.empty()) {
+      context::stack_context fresh = pool.source.allocate();
+      const std::size_t stagger = pool.made++ % 16 * 256;  // Or all tops share one cache set.
+      fresh.sp = static_cast<char*>(fresh.sp) - stagger;
+      fresh.size -= stagger;
+      pool.free.push_back(fresh);
+    }
+    const context::stack_context stack = pool.free.back();
+    pool.free.pop_back();
+    *taken_ = {static_cast<char*>(stack.sp) - stack.size, stack.size};
+    return stack;
+  }
+
+  static void deallocate(context::stack_context& stack) { stack_pool().free.push_back(stack); }
+
+ private:
+  Stack* taken_;
+};
+
+Fiber::~Fiber() {
+  cancelled_ = true;
+  if (self_) resume();
+}
+
+void Fiber::start(std::function<void()> body) {
+  auto run = [this, body = std::move(body)](context::fiber&& resumer) {
+    TILEWRIGHT_IF_SANITIZED(
+        __sanitizer_finish_switch_fiber(nullptr, &resumer_stack_.bottom, &resumer_stack_.bytes));
+    resumer_ = std::move(resumer);
+    try {
+      if (!cancelled_) body();
+    } catch (const Cancelled&) {  // NOLINT(bugprone-empty-catch): unwinding was all it was for.
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    TILEWRIGHT_IF_SANITIZED(
+        __sanitizer_start_switch_fiber(nullptr, resumer_stack_.bottom, resumer_stack_.bytes));
+    return std::move(resumer_);
+  };
+  self_ = context::fiber(std::allocator_arg, PooledStacks(own_stack_), std::move(run));
+}
+
+void Fiber::resume() {
+  [[maybe_unused]] void* saved = nullptr;
+  TILEWRIGHT_IF_SANITIZED(
+      __sanitizer_start_switch_fiber(&saved, own_stack_.bottom, own_stack_.bytes));
+  self_ = std::move(self_).resume();
+  TILEWRIGHT_IF_SANITIZED(__sanitizer_finish_switch_fiber(saved, nullptr, nullptr));
+  if (failure_ && !cancelled_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Fiber::suspend() {
+  [[maybe_unused]] void* saved = nullptr;
+  TILEWRIGHT_IF_SANITIZED(
+      __sanitizer_start_switch_fiber(&saved, resumer_stack_.bottom, resumer_stack_.bytes));
+  resumer_ = std::move(resumer_).resume();
+  TILEWRIGHT_IF_SANITIZED(__sanitizer_finish_switch_fiber(saved, nullptr, nullptr));
+  if (cancelled_) throw Cancelled{};
+}
+
+}  // namespace tw::emulator

@@ -1,0 +1,100 @@
+// What passes between a kernel that was compiled for the host and the emulator that runs it. Every
+// such kernel holds this text, so it includes nothing.
+#pragma once
+
+namespace tw::emulator {
+
+/// Changes whenever anything in this file does.
+inline constexpr int kInterfaceVersion = 1;
+
+enum class Element : unsigned char { f16, bf16, tf32, i8 };
+enum class Shuffle : unsigned char { index, butterfly, down };
+
+struct ThreadPlace {
+  unsigned thread;
+  unsigned block;
+  unsigned threads;
+  unsigned blocks;
+};
+
+/// One TMA load or store.
+struct TensorCopy {
+  const void* map;
+  unsigned shared;
+  unsigned barrier;
+  unsigned blocks;  ///< The multicast mask, or 0.
+  int rank;
+  const int* corner;
+  const int* tap;  ///< Null unless im2col.
+};
+
+/// One thread's share of a wgmma.
+struct WarpgroupMultiply {
+  Element element;
+  int width;
+  bool transpose_a;
+  bool transpose_b;
+  void* accumulators;
+  const unsigned* a_registers;  ///< Null if A is in shared memory.
+  unsigned long long a;
+  unsigned long long b;
+};
+
+/// The instructions that need more than the calling thread's registers. They act for the thread
+/// that is running, and throw on a fault. A `rank` of -1 means the thread's own block.
+struct Instructions {
+  const ThreadPlace& (*place)();
+  void (*read_global)(void* to, const void* from, int bytes);
+  void (*write_global)(void* to, const void* from, int bytes);
+  void (*read_shared)(void* to, unsigned from, int bytes, int rank);
+  void (*write_shared)(unsigned to, const void* from, int bytes);
+
+  void (*sync_warp)();
+  unsigned (*shuffle)(Shuffle kind, unsigned value, int operand);
+  bool (*elect)();
+  void (*barrier)(unsigned id, unsigned threads, bool wait);  ///< 0 threads means all.
+  void (*sync_cluster)();
+  void (*set_registers)(int count, bool grow);
+  void (*wait_for_previous_grid)();
+
+  void (*mbarrier_init)(unsigned barrier, unsigned arrivals);
+  void (*mbarrier_update)(unsigned barrier, int rank, int arrivals, int bytes);
+  void (*mbarrier_wait)(unsigned barrier, unsigned parity);
+
+  void (*copy_async)(unsigned to, const void* from, int bytes, bool valid);
+  void (*commit_copies)();
+  void (*wait_for_copies)(int pending);
+  void (*arrive_after_copies)(unsigned barrier);
+  void (*fence_async_proxy)();
+  void (*tensor_load)(const TensorCopy& copy);
+  void (*tensor_store)(const TensorCopy& copy);
+  void (*commit_stores)();
+  void (*wait_for_stores)(int pending);
+
+  void (*load_matrices)(unsigned* to, unsigned row, int count, bool transpose);
+  void (*store_matrices)(unsigned row, const unsigned* from, bool transpose);
+  void (*mma)(Element element, void* accumulators, const unsigned* a, const unsigned* b);
+  void (*wgmma)(const WarpgroupMultiply& multiply);
+  void (*wgmma_fence)();
+  void (*wgmma_commit)();
+  void (*wgmma_wait)(int pending);
+};
+
+/// The one symbol of a compiled kernel, under the name kEntrySymbol.
+struct Entry {
+  int version;
+  int max_threads;  ///< These three are the kernel's attributes.
+  int min_blocks;
+  int cluster;
+  int max_shared_bytes;  ///< Of the target.
+  int parameters;
+  const int* parameter_bytes;
+  void (*link)(const Instructions* instructions);
+  void (*run)(void** arguments);
+};
+inline constexpr const char* kEntrySymbol = "tilewright_emulated_kernel";
+
+/// The address of a block's dynamic shared memory.
+inline constexpr unsigned kSharedBase = 1024;
+
+}  // namespace tw::emulator

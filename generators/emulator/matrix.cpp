@@ -1,0 +1,301 @@
+// ldmatrix, stmatrix, mma and wgmma, each worked out once for a warp. The layouts of their
+// fragments are given in generators/cuda/device.
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "generators/emulator/cluster.h"
+
+namespace tw::emulator {
+namespace {
+
+constexpr int kPiece = SharedMemory::kPiece;
+constexpr int kRows = 16;        // Of a warp's tile.
+constexpr int kDepthBytes = 32;  // Of K, in every instruction.
+constexpr int kMaxWidth = 256;
+constexpr const char* kWgmma = "a wgmma";
+
+using Fragment = std::array<std::uint32_t, 4>;
+
+template <class T>
+T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+float widen_f16(std::uint16_t bits) {
+  const std::uint32_t rest = (bits & 0x7fffU) << 13;
+  const float size = rest >= 0x7c00U << 13 ? std::bit_cast<float>(rest | 0x7f800000)
+                                           : std::bit_cast<float>(rest) * 0x1p112F;
+  return bits >> 15 != 0 ? -size : size;
+}
+
+int bytes_of(Element element) {
+  if (element == Element::i8) return 1;
+  return element == Element::tf32 ? 4 : 2;
+}
+
+// Tensor cores drop the low 13 bits of a tf32 without rounding.
+float decode(Element element, const std::byte* from) {
+  switch (element) {
+    case Element::f16: return widen_f16(load<std::uint16_t>(from));
+    case Element::bf16: return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(from)} << 16);
+    case Element::tf32: return std::bit_cast<float>(load<std::uint32_t>(from) & ~0x1fffU);
+    case Element::i8: break;
+  }
+  return load<std::int8_t>(from);
+}
+
+// The operands of one instruction as floats, in which 32 products of i8 sum exactly too.
+class Product {
+ public:
+  // One side, indexed by k and then by row of A or column of B.
+  using Side = std::array<std::array<float, kMaxWidth>, kDepthBytes>;
+
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is set is read.
+  Product(Element element, int width)
+      : element_(element), size_(bytes_of(element)), width_(width) {}
+
+  Side& a() { return a_; }
+  Side& b() { return b_; }
+
+  // Sets `bytes` of one row or column, from byte `first` of K.
+  void set_along_k(Side& side, int line, int first, const void* from, int bytes) const {
+    const auto* element = static_cast<const std::byte*>(from);
+    for (int k = first / size_; k < (first + bytes) / size_; ++k, element += size_) {
+      side[k][line] = decode(element_, element);
+    }
+  }
+
+  // Sets one k of the 8 rows or columns from `first`.
+  void set_across_k(Side& side, int k, int first, const std::byte* from) const {
+    for (int i = 0; i < 8; ++i, from += size_) side[k][first + i] = decode(element_, from);
+  }
+
+  void set_a_fragment(int lane, const std::uint32_t* words) {
+    for (int i = 0; i < 4; ++i) {
+      set_along_k(a_, lane / 4 + 8 * (i % 2), 4 * (lane % 4) + 16 * (i / 2), &words[i], 4);
+    }
+  }
+
+  void add_to(const std::array<void*, kLanes>& accumulators) const {
+    for (int row = 0; row < kRows; ++row) {
+      for (int first = 0; first < width_; first += 8) {
+        std::array<float, 8> sums{};
+        for (int k = 0; k < kDepthBytes / size_; ++k) {
+          for (int i = 0; i < 8; ++i) sums[i] += a_[k][row] * b_[k][first + i];
+        }
+        for (int i = 0; i < 8; ++i) {
+          add(accumulators[row % 8 * 4 + i / 2], first / 2 + row / 8 * 2 + i % 2, sums[i]);
+        }
+      }
+    }
+  }
+
+ private:
+  void add(void* registers, int position, float sum) const {
+    if (element_ == Element::i8) {
+      static_cast<std::uint32_t*>(registers)[position] += static_cast<std::int32_t>(sum);
+    } else {
+      static_cast<float*>(registers)[position] += sum;
+    }
+  }
+
+  Element element_;
+  int size_;
+  int width_;
+  Side a_;
+  Side b_;
+};
+
+template <class Operands, class Action>
+void with_all_lanes(const char* instruction, Operands own, Action action) {
+  Thread& thread = running_thread();
+  with_whole_warp(thread, instruction, &own, [&](Warp& warp) {
+    if (warp.live != ~0U) fault(instruction, " needs all 32 lanes of its warp");
+    action([&](int lane) -> Operands& { return *static_cast<Operands*>(warp.operands[lane]); },
+           thread.block->shared);
+  });
+}
+
+// The lane, and the byte of its register, that holds a 16-bit element of an 8 x 8 matrix.
+std::pair<int, int> holder_of(int row, int column, bool transpose) {
+  if (transpose) std::swap(row, column);
+  return {row * 4 + column / 2, column % 2 * 2};
+}
+
+void load_matrices(unsigned* to, unsigned row, int count, bool transpose) {
+  struct Operands {
+    std::byte* to;
+    unsigned row;
+  };
+  const Operands own{reinterpret_cast<std::byte*>(to), row};
+  with_all_lanes("load_matrices", own, [&](auto of, SharedMemory& shared) {
+    for (int giver = 0; giver < 8 * count; ++giver) {
+      const std::byte* from = shared.at(of(giver).row, kPiece);
+      for (int column = 0; column < 8; ++column, from += 2) {
+        const auto [lane, byte] = holder_of(giver % 8, column, transpose);
+        std::memcpy(&of(lane).to[giver / 8 * 4 + byte], from, 2);
+      }
+    }
+  });
+}
+
+void store_matrices(unsigned row, const unsigned* from, bool transpose) {
+  struct Operands {
+    const std::byte* from;
+    unsigned row;
+    int thread;
+  };
+  const Operands own{reinterpret_cast<const std::byte*>(from), row, running_thread().index()};
+  with_all_lanes("store_matrices", own, [&](auto of, SharedMemory& shared) {
+    for (int giver = 0; giver < kLanes; ++giver) {
+      std::array<std::uint16_t, 8> values{};
+      for (int column = 0; column < 8; ++column) {
+        const auto [lane, byte] = holder_of(giver % 8, column, transpose);
+        values[column] = load<std::uint16_t>(&of(lane).from[giver / 8 * 4 + byte]);
+      }
+      shared.write(of(giver).thread, of(giver).row, values.data(), kPiece);
+    }
+  });
+}
+
+void mma(Element element, void* accumulators, const unsigned* a, const unsigned* b) {
+  struct Operands {
+    void* accumulators;
+    const unsigned* a;
+    const unsigned* b;
+  };
+  with_all_lanes("mma", Operands{accumulators, a, b}, [&](auto of, SharedMemory& /*shared*/) {
+    Product product(element, 8);
+    std::array<void*, kLanes> all{};
+    for (int lane = 0; lane < kLanes; ++lane) {
+      all[lane] = of(lane).accumulators;
+      product.set_a_fragment(lane, of(lane).a);
+      for (int i = 0; i < 2; ++i) {
+        product.set_along_k(product.b(), lane / 4, 4 * (lane % 4) + 16 * i, &of(lane).b[i], 4);
+      }
+    }
+    product.add_to(all);
+  });
+}
+
+// Some rows of A, or all the columns of B, in shared memory.
+struct SharedOperand {
+  std::uint64_t descriptor = 0;
+  bool transposed = false;
+  int first = 0;
+  int count = 0;
+
+  // Calls `see(address, line, k)` for each piece. Unless transposed, it holds one line from byte k;
+  // if so, element k of 8 lines. Lines count from `first`.
+  template <class See>
+  void for_each_piece(See see) const {
+    const auto field = [&](int bit) { return static_cast<int>(descriptor >> bit & 0x3fff) * 16; };
+    const int start = field(0);
+    const int leading = field(16);
+    const int stride = field(32);
+    const int swizzle = std::array{0, 128, 64, 32}[descriptor >> 62];
+    const int pitch = std::max(swizzle, kPiece);
+    for (int line = first; line < first + count; line += transposed ? 8 : 1) {
+      for (int k = 0; k < (transposed ? 16 : kDepthBytes); k += transposed ? 1 : kPiece) {
+        int offset = 0;
+        if (!transposed) {
+          offset = line / 8 * stride + line % 8 * pitch + (swizzle != 0 ? k : k / 16 * leading);
+        } else if (swizzle != 0) {
+          offset = 2 * line / pitch * leading + k / 8 * stride + k % 8 * pitch + 2 * line % pitch;
+        } else {
+          offset = line / 8 * stride + k / 8 * leading + k % 8 * pitch;
+        }
+        see(swizzled(start + offset, swizzle), line - first, k);
+      }
+    }
+  }
+};
+
+// A, which is empty if it is in registers, and B.
+std::array<SharedOperand, 2> shared_operands(const WarpgroupMultiply& shape, const Warp& warp) {
+  const int rows = shape.a_registers == nullptr ? kRows : 0;
+  return {{{shape.a, shape.transpose_a, warp.index % 4 * kRows, rows},
+           {shape.b, shape.transpose_b, 0, shape.width}}};
+}
+
+// Lanes need not meet here: each leaves its share, and the last one starts the multiply.
+void wgmma(const WarpgroupMultiply& shape) {
+  Thread& thread = running_thread();
+  Warp& warp = *thread.warp;
+  if (!warp.has_fenced) fault("a wgmma before any wgmma_fence");
+  const std::size_t position = thread.started_multiplies++ - warp.finished_multiplies;
+  if (position == warp.multiplies.size()) {
+    warp.multiplies.push_back({.shape = shape, .group = thread.committed_multiplies});
+  }
+  WarpMultiply& multiply = warp.multiplies.at(position);
+  const auto uniform = [](const WarpgroupMultiply& of) { return std::tie(of.a, of.b, of.width); };
+  if (uniform(shape) != uniform(multiply.shape)) {
+    fault("the lanes of a warp gave a wgmma different descriptors");
+  }
+  multiply.accumulators[thread.lane()] = shape.accumulators;
+  if (shape.a_registers != nullptr) {
+    multiply.a_registers[thread.lane()] = load<Fragment>(shape.a_registers);
+  }
+  multiply.lanes |= 1U << thread.lane();
+  if (multiply.lanes != ~0U) return;
+
+  SharedMemory& shared = thread.block->shared;
+  multiply.started = shared.now();
+  for (const SharedOperand& operand : shared_operands(shape, warp)) {
+    operand.for_each_piece([&](std::uint32_t address, int /*line*/, int /*k*/) {
+      shared.start_read(address, kWgmma);
+    });
+  }
+}
+
+void finish(const WarpMultiply& multiply, const Warp& warp, SharedMemory& shared) {
+  if (multiply.lanes != ~0U) fault("a wgmma needs all 32 lanes of its warp");
+  Product product(multiply.shape.element, multiply.shape.width);
+  const auto gather = [&](const SharedOperand& operand, Product::Side& side) {
+    operand.for_each_piece([&](std::uint32_t address, int line, int k) {
+      const std::byte* piece = shared.finish_read(address, multiply.started, kWgmma);
+      if (operand.transposed) {
+        product.set_across_k(side, k, line, piece);
+      } else {
+        product.set_along_k(side, line, k, piece, kPiece);
+      }
+    });
+  };
+  const auto [a, b] = shared_operands(multiply.shape, warp);
+  gather(a, product.a());
+  gather(b, product.b());
+  for (int lane = 0; lane < kLanes && a.count == 0; ++lane) {
+    product.set_a_fragment(lane, multiply.a_registers[lane].data());
+  }
+  product.add_to(multiply.accumulators);
+}
+
+void wgmma_wait(int pending) {
+  Thread& thread = running_thread();
+  with_whole_warp(thread, "wgmma_wait", nullptr, [&](Warp& warp) {
+    const int last_group = thread.committed_multiplies - pending - 1;
+    auto next = warp.multiplies.begin();
+    for (; next != warp.multiplies.end() && next->group <= last_group; ++next) {
+      finish(*next, warp, thread.block->shared);
+      ++warp.finished_multiplies;
+    }
+    warp.multiplies.erase(warp.multiplies.begin(), next);
+  });
+}
+
+}  // namespace
+
+void add_matrix_instructions(Instructions& table) {
+  table.load_matrices = load_matrices;
+  table.store_matrices = store_matrices;
+  table.mma = mma;
+  table.wgmma = wgmma;
+  table.wgmma_fence = [] { running_thread().warp->has_fenced = true; };
+  table.wgmma_commit = [] { ++running_thread().committed_multiplies; };
+  table.wgmma_wait = wgmma_wait;
+}
+
+}  // namespace tw::emulator
