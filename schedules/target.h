@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tw::sched {
 
@@ -37,5 +38,7 @@ struct Target {
 
 /// Throws BuildError, listing the targets, on an unknown name.
 [[nodiscard]] Target parse_target(std::string_view name);
+/// What a section of a schedule may name: "cpu", "sm_75", ..., "compute_80".
+[[nodiscard]] std::vector<std::string> architectures();
 
 }  // namespace tw::sched

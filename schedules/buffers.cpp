@@ -1,0 +1,129 @@
+#include "schedules/buffers.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "schedules/leaves.h"
+
+namespace tw::sched {
+namespace {
+
+using Names = std::set<std::string>;
+
+constexpr std::int64_t kRowAlignmentBytes = 16;
+constexpr std::int64_t kShortRowBytes = 64;
+
+/// A row whose length is not known is padded unless it is always short.
+ir::Index padded_row(const ir::Index& length, Type type) {
+  const std::int64_t bytes = ir::bytes_of(type);
+  if (ir::range_of(length).max <= kShortRowBytes / bytes) return length;
+  const std::int64_t step = kRowAlignmentBytes / bytes;
+  return ir::ceil_div(length, step) * step;
+}
+
+Buffer laid_out(Buffer buffer, const std::vector<int>& storage_order) {
+  ir::expect(storage_order.size() == buffer.shape.size(), "a storage order has every dimension");
+  const bool ours = buffer.role == Buffer::Role::workspace || buffer.role == Buffer::Role::prepared;
+  buffer.strides.resize(buffer.shape.size());
+  buffer.elements = 1;
+  for (const int dimension : std::views::reverse(storage_order)) {
+    const ir::Index& extent = buffer.shape[dimension];
+    const bool padded = ours && storage_order.size() > 1 && dimension == storage_order.back();
+    buffer.strides[dimension] = buffer.elements;
+    buffer.elements = buffer.elements * (padded ? padded_row(extent, buffer.type) : extent);
+  }
+  return buffer;
+}
+
+/// The weights that no call updates, and the dims that their shapes give.
+Names known_between_calls(const ir::Program& program) {
+  Names known;
+  for (const ir::InputTensor& input : program.inputs) {
+    if (!input.is_weight) continue;
+    known.insert(input.name);
+    for (const ir::Index& extent : input.shape) {
+      if (const auto dim = extent.symbol()) known.insert(dim->name());
+    }
+  }
+  for (const ir::Output& output : program.outputs) {
+    if (output.update) known.erase(output.update->input);
+  }
+  return known;
+}
+
+/// The tensors, scalars and dims that a Func needs.
+Names needs_of(const ir::Definition& definition) {
+  Names needs;
+  const auto add_dims = [&](const std::vector<ir::Symbol>& symbols) {
+    for (const ir::Symbol& symbol : symbols) {
+      if (!symbol.is_axis()) needs.insert(symbol.name());
+    }
+  };
+  for (const ir::Symbol& axis : all_axes(definition)) add_dims(ir::symbols_of(axis.extent()));
+  for (const ir::Expr& value : definition.values) {
+    add_dims(ir::symbols_of(value));
+    ir::visit(value, [&](const ir::Expr& node) {
+      if (const auto* read = ir::as<ir::Read>(node)) needs.insert(read->tensor);
+      if (const auto* scalar = ir::as<ir::Variable>(node)) needs.insert(scalar->name);
+    });
+  }
+  return needs;
+}
+
+/// Funcs that need weights and nothing that a call brings.
+Names prepared_funcs(const Scheduled& scheduled) {
+  const ir::Program& program = scheduled.program;
+  Names known = known_between_calls(program);
+  if (known.empty()) return {};
+  std::map<std::string, Names> needs;
+  for (const ir::Definition& definition : program.definitions) {
+    const FuncSchedule& func = scheduled.funcs.at(definition.name);
+    if (ir::find_output(program, definition.name) == nullptr) known.insert(definition.name);
+    needs[definition.name].merge(needs_of(definition));
+    if (func.with) {  // Funcs that share loops run in the same phase.
+      needs[definition.name].insert(func.with->func);
+      needs[func.with->func].insert(definition.name);
+    }
+  }
+  for (std::size_t before = 0; before != known.size();) {
+    before = known.size();
+    for (const auto& [func, needed] : needs) {
+      if (!std::ranges::includes(known, needed)) known.erase(func);
+    }
+  }
+  return known;
+}
+
+}  // namespace
+
+std::string buffer_name(const std::string& tensor, int component) {
+  return component == 0 ? tensor : tensor + "." + std::to_string(component);
+}
+
+std::vector<Buffer> buffers_of(const Scheduled& scheduled) {
+  using Role = Buffer::Role;
+  const ir::Program& program = scheduled.program;
+  std::vector<Buffer> buffers;
+  buffers.reserve(program.inputs.size());
+  for (const ir::InputTensor& input : program.inputs) {
+    const Role role = input.is_weight ? Role::weight : Role::input;
+    buffers.push_back(laid_out({input.name, role, input.type, input.shape}, input.storage_order));
+  }
+  const Names prepared = prepared_funcs(scheduled);
+  for (const ir::Definition& definition : program.definitions) {
+    const ir::Output* output = ir::find_output(program, definition.name);
+    if (scheduled.funcs.at(definition.name).placement != Placement::root) continue;
+    if (output != nullptr && output->update) continue;
+    Role role = prepared.contains(definition.name) ? Role::prepared : Role::workspace;
+    if (output != nullptr) role = Role::output;
+    for (int component = 0; const ir::Expr& value : definition.values) {
+      buffers.push_back(laid_out({buffer_name(definition.name, component++), role, value->type,
+                                  ir::shape_of(program, definition.name)},
+                                 definition.storage_order));
+    }
+  }
+  return buffers;
+}
+
+}  // namespace tw::sched

@@ -1,0 +1,32 @@
+// The leaves of a Func as symbols. After split(k, 64) of an axis k < K:
+//   symbols  k.outer < (K + 63) / 64,  k.inner < 64
+//   axes     k => 64 * k.outer + k.inner
+//   mask     64 * k.outer + k.inner < K
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "schedules/scheduled.h"
+
+namespace tw::sched {
+
+struct LeafSpace {
+  std::map<std::string, ir::Symbol> symbols;  ///< Every axis that the Func has had, by name.
+  ir::Substitution axes;                      ///< The definition's axes, in terms of leaves.
+  ir::Conditions mask;                        ///< Rules out the tails.
+};
+
+/// Over the whole of the Func, wherever it is placed.
+[[nodiscard]] LeafSpace leaf_space(const ir::Definition& definition,
+                                   const std::vector<AxisRelation>& relations);
+
+/// The Func's axes, then its reduction's.
+[[nodiscard]] std::vector<ir::Symbol> all_axes(const ir::Definition& definition);
+
+/// Null if there is no such leaf.
+[[nodiscard]] const Leaf* find_leaf(const FuncSchedule& func, const std::string& name);
+[[nodiscard]] bool has_blocks(const FuncSchedule& func);
+
+}  // namespace tw::sched

@@ -1,0 +1,145 @@
+// A schedule as data. docs/schedules.md gives each verb's meaning. Lists of axes run from outermost
+// to innermost.
+//   Steps steps;
+//   add_steps(steps, "y", {Tile{{"i", "j"}, {128, 128}}, GpuBlocks{{"i.outer", "j.outer"}}});
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "dsl/error.h"
+#include "schedules/scheduled.h"
+
+namespace tw::sched {
+
+struct Step;
+using Steps = std::vector<Step>;
+
+/// `M <= 64`, or for `multiple_of`, `K % 8 == 0`.
+struct SizeTest {
+  enum class Kind : std::uint8_t { less, at_most, equal, at_least, greater, multiple_of };
+  std::string dim;
+  Kind kind = Kind::at_most;
+  std::int64_t value = 0;
+
+  friend bool operator==(const SizeTest&, const SizeTest&) = default;
+};
+using SizeTests = std::vector<SizeTest>;  ///< All of them hold.
+
+struct Split {
+  std::string axis;
+  std::int64_t factor = 1;
+};
+struct Tile {
+  std::vector<std::string> axes;
+  std::vector<std::int64_t> factors;
+};
+struct Fuse {
+  std::vector<std::string> axes;
+  std::string into;  ///< Empty for fused_name(axes).
+};
+struct Reorder {
+  std::vector<std::string> axes;
+};
+struct Unroll {
+  std::string axis;
+  std::int64_t factor = kWholeAxis;
+};
+struct Vectorize {
+  std::string axis;
+  std::int64_t count = kWholeAxis;
+};
+struct Parallel {
+  std::string axis;
+};
+/// With no axes, the kernel is one block, whose index is a new axis named `block`.
+struct GpuBlocks {
+  std::vector<std::string> axes;
+};
+struct GpuThreads {
+  std::string axis;
+  std::int64_t count = kWholeAxis;
+};
+struct Warps {
+  std::string axis;
+  std::int64_t count = 1;
+};
+struct Cluster {
+  std::string axis;
+  std::int64_t count = 1;
+};
+struct ComputeInline {};
+struct ComputeRoot {};
+struct ComputeAt {
+  std::string func;
+  std::string axis;
+};
+struct ComputeWith {
+  std::string func;
+  std::string axis;
+};
+struct StoreIn {
+  Memory memory = Memory::automatic;
+};
+/// On a Weight w, `axes` are dimension numbers ("1", "0"), and the step makes the Func w_packed.
+struct ReorderStorage {
+  std::vector<std::string> axes;
+};
+/// At kRoot, the step makes the Func FUNC_OPERAND.
+struct Stage {
+  std::string operand;
+  std::string axis;
+  std::int64_t depth = 1;
+};
+inline constexpr const char* kRoot = "root";
+struct Tensorize {
+  std::string instruction;  ///< "wgmma", "mma", or empty for the best that fits.
+};
+struct WarpSpecialize {
+  std::int64_t consumers = 1;
+  bool pingpong = false;
+};
+struct Persistent {
+  std::int64_t group = 1;
+};
+struct Rfactor {
+  std::string axis;
+  std::string into;  ///< The new Func. Empty for FUNC_partial.
+};
+/// Only `variants` reads this: it gives lists of steps with none left.
+struct Specialize {
+  SizeTests condition;
+  Steps steps;
+};
+
+using Verb =
+    std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks, GpuThreads,
+                 Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt, ComputeWith, StoreIn,
+                 ReorderStorage, Stage, Tensorize, WarpSpecialize, Persistent, Rfactor, Specialize>;
+
+struct Step {
+  std::string func;
+  Verb verb;
+  SourceLocation where;
+};
+
+/// `[sm_80, sm_86: M <= 64]` and the steps below it.
+struct Section {
+  std::vector<std::string> architectures;  ///< Empty in a text with no headers: every target.
+  SizeTests condition;
+  Steps steps;
+  SourceLocation where;
+};
+
+void add_steps(Steps& steps, const std::string& func, const std::vector<Verb>& verbs);
+
+[[nodiscard]] std::string outer_of(const std::string& axis);  ///< "i.outer"
+[[nodiscard]] std::string inner_of(const std::string& axis);  ///< "i.inner"
+/// "k.outer" gives "k_outer": what rfactor calls the axes that it makes.
+[[nodiscard]] std::string plain_name(std::string axis);
+/// The parts' plain names joined by "_".
+[[nodiscard]] std::string fused_name(const std::vector<std::string>& axes);
+
+}  // namespace tw::sched

@@ -1,0 +1,141 @@
+#include "schedules/target.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "dsl/error.h"
+#include "dsl/ir/text.h"
+
+namespace tw::sched {
+namespace {
+
+constexpr int kKiB = 1024;
+constexpr std::int64_t kMiB = 1 << 20;
+
+constexpr Gpu kT4{.capability = 75,
+                  .shared_bytes_per_block = 64 * kKiB,
+                  .shared_bytes_per_multiprocessor = 64 * kKiB,
+                  .threads_per_multiprocessor = 1024,
+                  .multiprocessors = 40,
+                  .bytes_per_second = 320e9,
+                  .tensor_flops = 65e12,
+                  .scalar_flops = 8.1e12,
+                  .l2_bytes = 4 * kMiB};
+
+constexpr Gpu kA100{.capability = 80,
+                    .shared_bytes_per_block = 163 * kKiB,
+                    .shared_bytes_per_multiprocessor = 164 * kKiB,
+                    .threads_per_multiprocessor = 2048,
+                    .multiprocessors = 108,
+                    .has_async_copy = true,
+                    .bytes_per_second = 1555e9,
+                    .tensor_flops = 312e12,
+                    .scalar_flops = 19.5e12,
+                    .l2_bytes = 40 * kMiB};
+
+constexpr Gpu kRtx3090{.capability = 86,
+                       .shared_bytes_per_block = 99 * kKiB,
+                       .shared_bytes_per_multiprocessor = 100 * kKiB,
+                       .threads_per_multiprocessor = 1536,
+                       .multiprocessors = 82,
+                       .has_async_copy = true,
+                       .bytes_per_second = 936e9,
+                       .tensor_flops = 71e12,
+                       .scalar_flops = 35.6e12,
+                       .l2_bytes = 6 * kMiB};
+
+constexpr Gpu kRtx4090{.capability = 89,
+                       .shared_bytes_per_block = 99 * kKiB,
+                       .shared_bytes_per_multiprocessor = 100 * kKiB,
+                       .threads_per_multiprocessor = 1536,
+                       .multiprocessors = 128,
+                       .has_async_copy = true,
+                       .bytes_per_second = 1008e9,
+                       .tensor_flops = 165e12,
+                       .scalar_flops = 82.6e12,
+                       .l2_bytes = 72 * kMiB};
+
+constexpr Gpu kH100{.capability = 90,
+                    .shared_bytes_per_block = 227 * kKiB,
+                    .shared_bytes_per_multiprocessor = 228 * kKiB,
+                    .threads_per_multiprocessor = 2048,
+                    .multiprocessors = 132,
+                    .has_async_copy = true,
+                    .has_tensor_copy = true,
+                    .has_warpgroups = true,
+                    .max_cluster = 8,
+                    .bytes_per_second = 3350e9,
+                    .tensor_flops = 989e12,
+                    .scalar_flops = 67e12,
+                    .l2_bytes = 50 * kMiB};
+
+/// PTX must fit whichever newer GPU loads it, so it gets the least that any of them has.
+constexpr Gpu portable_gpu() {
+  Gpu gpu = kRtx3090;
+  gpu.capability = 80;
+  return gpu;
+}
+
+struct Architecture {
+  std::string_view name;
+  Gpu gpu;
+};
+
+constexpr std::array kArchitectures{Architecture{"cpu", {}},
+                                    Architecture{"sm_75", kT4},
+                                    Architecture{"sm_80", kA100},
+                                    Architecture{"sm_86", kRtx3090},
+                                    Architecture{"sm_89", kRtx4090},
+                                    Architecture{"sm_90a", kH100},
+                                    Architecture{"compute_80", portable_gpu()}};
+
+const Architecture* find_architecture(std::string_view name) {
+  const auto* found = std::ranges::find(kArchitectures, name, &Architecture::name);
+  return found != kArchitectures.end() ? found : nullptr;
+}
+
+/// Whether code for `gpu` can be compiled for the machine named `host`.
+bool can_host(std::string_view host, const Gpu& gpu) {
+  if (host == "sm_90") return !gpu.has_warpgroups;
+  const Architecture* architecture = find_architecture(host);
+  return architecture != nullptr && host.starts_with("sm_") &&
+         architecture->gpu.capability >= gpu.capability;
+}
+
+[[noreturn]] void refuse(std::string_view name) {
+  throw BuildError(
+      fmt::format("there is no target '{}'. The targets are {}; emulate:sm_86 runs GPU code on the "
+                  "CPU, and sm_86@sm_90 compiles it for a newer GPU.",
+                  name, ir::join(architectures())));
+}
+
+}  // namespace
+
+std::vector<std::string> architectures() {
+  std::vector<std::string> names;
+  names.reserve(kArchitectures.size());
+  for (const Architecture& architecture : kArchitectures) names.emplace_back(architecture.name);
+  return names;
+}
+
+Target parse_target(std::string_view name) {
+  constexpr std::string_view kEmulate = "emulate:";
+  const bool emulated = name.starts_with(kEmulate);
+  const std::string_view rest = name.substr(emulated ? kEmulate.size() : 0);
+  const std::size_t at = rest.find('@');
+  const bool hosted = at != std::string_view::npos;
+  const Architecture* architecture = find_architecture(rest.substr(0, at));
+  if (architecture == nullptr) refuse(name);
+  Target target{.name = std::string(name),
+                .architecture = std::string(architecture->name),
+                .compiled_for = std::string(hosted ? rest.substr(at + 1) : rest),
+                .emulated = emulated,
+                .gpu = architecture->gpu};
+  if ((emulated || hosted) && !target.is_gpu()) refuse(name);
+  if (hosted && (emulated || !can_host(target.compiled_for, target.gpu))) refuse(name);
+  return target;
+}
+
+}  // namespace tw::sched
