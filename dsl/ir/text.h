@@ -3,12 +3,14 @@
 
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace tw::ir {
 
 /// "a, b, c": the text of each item.
 template <class Items, class Text>
+  requires(!std::is_convertible_v<Text, std::string_view>)
 [[nodiscard]] std::string join(const Items& items, const Text& text,
                                std::string_view between = ", ") {
   std::string joined;
