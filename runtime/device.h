@@ -47,17 +47,21 @@ struct Region {
   std::int64_t bytes = 0;
 };
 
+class CheckedKernel;
+
 /// A kernel that is loaded on a device.
 class Kernel {
  public:
   virtual ~Kernel() = default;
   /// `arguments` point to the parameters' values, as for cuLaunchKernel. `blocks` is not 0.
   virtual void launch(std::uint32_t blocks, std::span<void*> arguments, Stream stream) const = 0;
+  [[nodiscard]] virtual const CheckedKernel* as_checked() const { return nullptr; }
 };
 
 /// A kernel that can tell when it strays outside its buffers, as an emulated one can.
 class CheckedKernel : public Kernel {
  public:
+  [[nodiscard]] const CheckedKernel* as_checked() const final { return this; }
   virtual void launch_within(std::span<const Region> regions, std::uint32_t blocks,
                              std::span<void*> arguments) const = 0;
 };

@@ -21,6 +21,24 @@ Word scalar_word(const ScalarArgument& argument, const Frame& frame) {
   return static_cast<Word>(value.integer);
 }
 
+std::vector<Region> regions_of(const KernelLaunch& launch, const Frame& frame) {
+  std::vector<Region> regions;
+  const auto add = [&](std::uint32_t buffer) {
+    const Buffer& layout = frame.layouts[buffer];
+    std::int64_t elements = 1;
+    for (std::size_t d = 0; d < layout.shape.size() && elements > 0; ++d) {
+      const std::int64_t extent = frame.sizes.of(layout.shape[d]);
+      elements = extent > 0 ? elements + (extent - 1) * frame.sizes.of(layout.strides[d]) : 0;
+    }
+    regions.push_back({layout.name, frame.buffers[buffer], elements * bytes_of(layout.type)});
+  };
+  for (const Argument& argument : launch.arguments) {
+    if (const auto* pointer = std::get_if<BufferArgument>(&argument)) add(pointer->buffer);
+    if (const auto* map = std::get_if<TensorMapArgument>(&argument)) add(map->buffer);
+  }
+  return regions;
+}
+
 // Builds parameter lists and starts kernels. Its lists are reused from step to step.
 class Launcher {
  public:
@@ -46,7 +64,12 @@ class Launcher {
     for (const Argument& argument : launch.arguments) {
       pointers_.push_back(std::visit([this](const auto& held) { return place(held); }, argument));
     }
-    kernel.launch(static_cast<std::uint32_t>(blocks), pointers_, frame_.stream);
+    if (const CheckedKernel* checked = kernel.as_checked()) {
+      checked->launch_within(regions_of(launch, frame_), static_cast<std::uint32_t>(blocks),
+                             pointers_);
+    } else {
+      kernel.launch(static_cast<std::uint32_t>(blocks), pointers_, frame_.stream);
+    }
   }
 
   void call(const CpuCall& call, CpuEntry entry) {

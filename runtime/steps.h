@@ -22,6 +22,7 @@ struct Frame {
   std::int32_t* flags = nullptr;  ///< One for each of Variant::flags.
   Stream stream = nullptr;
   std::pmr::memory_resource* scratch = nullptr;
+  std::span<const Buffer> layouts;  ///< Variant::buffers.
 };
 
 /// Finds CPU kernels, among the symbols linked into the program or else in the plan's images.

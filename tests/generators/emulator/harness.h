@@ -50,8 +50,7 @@ class TestKernel {
     std::vector<runtime::Region> regions;
     regions.reserve(sizeof...(arguments));
     std::vector<void*> addresses = {address_of(arguments, regions)...};
-    dynamic_cast<const runtime::CheckedKernel&>(*kernel_).launch_within(regions, blocks_,
-                                                                        addresses);
+    kernel_->as_checked()->launch_within(regions, blocks_, addresses);
   }
 
  private:
