@@ -5,8 +5,8 @@
 namespace tw {
 
 Error::Error(const std::string& message, const SourceLocation& where)
-    : std::runtime_error(
-          where.file.empty() ? message
+    : std::runtime_error(where.file.empty()
+                             ? message
                              : fmt::format("{}:{}: {}", where.file, where.line, message)) {}
 
 namespace ir {

@@ -1,0 +1,93 @@
+// Expressions, and the named numbers that they start from.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+
+#include "dsl/caller.h"
+#include "dsl/type.h"
+
+namespace tw {
+
+namespace front {
+struct Value;
+}
+class Element;
+
+inline constexpr Type boolean = Type::boolean, u8 = Type::u8, i8 = Type::i8, i16 = Type::i16,
+                      i32 = Type::i32, i64 = Type::i64, f16 = Type::f16, bf16 = Type::bf16,
+                      tf32 = Type::tf32, f32 = Type::f32, f64 = Type::f64;
+
+/// One number: a literal, a size, an index, or a value computed from tensors.
+class Expr {
+ public:
+  /// A literal. It takes the type of what it meets, as a Python number does in PyTorch.
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Expr(Number number) : Expr(literal(static_cast<Widest<Number>>(number))) {}
+
+  [[nodiscard]] Type type() const;
+  [[nodiscard]] std::string to_string() const;
+
+  /// Internal.
+  explicit Expr(front::Value value);
+  [[nodiscard]] const front::Value& value() const { return *value_; }
+
+ private:
+  template <class Number>
+  using Widest =
+      std::conditional_t<std::is_floating_point_v<Number>, double,
+                         std::conditional_t<std::is_same_v<Number, bool>, bool, std::int64_t>>;
+  static Expr literal(bool truth);
+  static Expr literal(std::int64_t number);
+  static Expr literal(double number);
+
+  std::shared_ptr<const front::Value> value_;
+};
+
+/// An Expr as a parameter. Converting to it notes the caller's line, which an operator cannot do.
+struct Operand : Expr {
+  Operand(const Expr& expr, const Caller& caller = {}) : Expr(expr), where(caller) {}
+  Operand(const Element& element, const Caller& caller = {});
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Operand(Number number, const Caller& caller = {}) : Expr(number), where(caller) {}
+
+  Caller where;
+};
+
+/// The sizes that a Dim may have. The less it allows, the more the compiler can assume.
+struct DimRange {
+  std::int64_t min = 0;
+  std::optional<std::int64_t> max;  ///< By default 2^31 - 1.
+  std::int64_t multiple_of = 1;
+  std::optional<std::int64_t>
+      typical;  ///< The size to tune for. By default `max` if given, else 1024.
+};
+
+/// A size that each call takes from the shapes of its inputs.
+///   Dim M("M", {.min = 1, .max = 8192});
+class Dim : public Expr {
+ public:
+  explicit Dim(const std::string& name, const DimRange& range = {}, const Caller& caller = {});
+};
+
+/// A position from 0 up to `extent`, which is made of integers and Dims.
+class Axis : public Expr {
+ public:
+  Axis(const std::string& name, const Operand& extent);
+
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] Expr extent() const;
+};
+
+/// A number that is given with each call.
+class Scalar : public Expr {
+ public:
+  Scalar(const std::string& name, Type type, const Caller& caller = {});
+};
+
+}  // namespace tw

@@ -1,0 +1,176 @@
+#include "dsl/front/normalise.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace tw::front {
+namespace {
+
+using Kind = Declaration::Kind;
+
+template <class Item>
+std::vector<Item> permuted(const std::vector<Item>& items, const std::vector<int>& order) {
+  std::vector<Item> result;
+  result.reserve(order.size());
+  for (const int from : order) result.push_back(items[from]);
+  return result;
+}
+
+std::vector<int> in_order(std::size_t count) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+// Puts the free axes of a nested reduction in the order that its consumer has them in.
+std::vector<int> order_like(const std::vector<ir::Symbol>& axes, const ir::Definition& consumer) {
+  std::vector<ir::Symbol> model = consumer.axes;
+  if (consumer.reduction) {
+    model.insert(model.end(), consumer.reduction->axes.begin(), consumer.reduction->axes.end());
+  }
+  std::vector<int> order = in_order(axes.size());
+  std::ranges::sort(order, {}, [&](int d) {
+    return std::ranges::find(model, axes[d].name(), &ir::Symbol::name) - model.begin();
+  });
+  return order;
+}
+
+class Normaliser {
+ public:
+  explicit Normaliser(SourceLocation where) : where_(std::move(where)) {}
+
+  ir::Program run(const std::vector<std::shared_ptr<const Declaration>>& arguments,
+                  const std::vector<Wanted>& results) {
+    for (const auto& argument : arguments) add_argument(argument);
+    for (const Wanted& result : results) {
+      collect(result.func);
+      if (result.updated) collect(result.updated);
+      for (const auto& [key, used] : uses_of(result.offsets, where_)) collect(used);
+    }
+    // Any that is left is in no shape, which the checks report.
+    for (const auto& [key, declared] : declared_) add_dim(*declared);
+    for (const Wanted& result : results) add_result(result);
+    return std::move(program_);
+  }
+
+ private:
+  struct Renamed {
+    std::string name;
+    std::vector<int> order;
+  };
+
+  void collect(const std::shared_ptr<const Declaration>& declared) {
+    if (!collected_.insert(declared.get()).second) return;
+    taken_.insert(declared->key);
+    if (declared->kind != Kind::axis) add_use(declared_, declared, where_);
+    const bool is_argument = declared->kind == Kind::input || declared->kind == Kind::scalar;
+    if (is_argument && !arguments_.contains(declared.get())) {
+      throw AlgorithmError(
+          fmt::format("{} is used, but is not among the pipeline's arguments. Add it "
+                      "to that list.",
+                      describe(*declared)),
+          where_);
+    }
+    for (const auto& [key, used] : declared->uses) collect(used);
+  }
+
+  void add_dim(const Declaration& dim) {
+    if (dim.kind == Kind::dim && program_.typical_sizes.emplace(dim.key, dim.typical).second) {
+      program_.dims.push_back(*dim.symbol);
+    }
+  }
+
+  void add_argument(const std::shared_ptr<const Declaration>& argument) {
+    if (!arguments_.insert(argument.get()).second) {
+      throw AlgorithmError(describe(*argument) + " is among the arguments twice.", where_);
+    }
+    collect(argument);
+    if (argument->kind == Kind::scalar) {
+      program_.scalars.push_back({argument->key, argument->types[0], argument->where});
+      return;
+    }
+    std::vector<ir::Index> shape;
+    for (const Expr& extent : argument->shape) {
+      shape.push_back(*plain_index(extent));
+      for (const auto& [key, dim] : extent.value().uses) add_dim(*dim);
+    }
+    program_.inputs.push_back({argument->key, argument->types[0], shape, argument->storage_order,
+                               argument->is_weight, argument->where});
+  }
+
+  void add_result(const Wanted& result) {
+    if (result.func->types.empty()) {
+      throw AlgorithmError(describe(*result.func) + " is a result, but was never defined.", where_);
+    }
+    ir::Output output{.func = add_func(*result.func, nullptr).name};
+    if (result.updated) {
+      output.update = {.input = result.updated->key};
+      for (const Expr& offset : result.offsets)
+        output.update->offsets.push_back(to_index(offset, where_));
+    }
+    program_.outputs.push_back(output);
+  }
+
+  // `stem`, `stem2`, `stem3`, ...
+  std::string fresh_name(const std::string& stem) {
+    std::string name = stem;
+    for (int n = 2; !taken_.insert(name).second; ++n) name = stem + std::to_string(n);
+    return name;
+  }
+
+  const Renamed& add_func(const Declaration& func, const ir::Definition* consumer) {
+    if (const auto found = renamed_.find(func.key); found != renamed_.end()) return found->second;
+    ir::Definition definition = func.definition;
+    std::vector<int> order = in_order(definition.axes.size());
+    if (func.reduction.empty()) {
+      definition.name = is_named(func) ? func.key : fresh_name("func");
+      definition.storage_order = func.storage_order;
+    } else {
+      ir::expect(consumer != nullptr, "a nested reduction has a consumer");
+      definition.name = fresh_name(consumer->name + "_" + func.reduction);
+      definition.storage_order = order;
+      order = order_like(definition.axes, *consumer);
+      definition.axes = permuted(definition.axes, order);
+    }
+    for (ir::Expr& value : definition.values) value = with_producers(value, definition);
+    program_.definitions.push_back(definition);
+    program_.requirements.insert(program_.requirements.end(), func.requirements.begin(),
+                                 func.requirements.end());
+    return renamed_[func.key] = {definition.name, order};
+  }
+
+  // Adds the Funcs that `value` reads, and reads them by their final names.
+  ir::Expr with_producers(const ir::Expr& value, const ir::Definition& consumer) {
+    return ir::rewrite(value, [&](const ir::Expr& node) {
+      const auto* read = ir::as<ir::Read>(node);
+      if (read == nullptr || declared_.at(read->tensor)->kind != Kind::func) return node;
+      const auto& [name, order] = add_func(*declared_.at(read->tensor), &consumer);
+      return ir::make_read(node->type,
+                           {name, read->component, permuted(read->indices, order), read->fill},
+                           node->where);
+    });
+  }
+
+  SourceLocation where_;
+  ir::Program program_;
+  std::set<const Declaration*> arguments_;
+  std::set<const Declaration*> collected_;
+  Uses declared_;  // All but the axes, whose names each Func may use anew.
+  std::set<std::string> taken_;
+  std::map<std::string, Renamed> renamed_;
+};
+
+}  // namespace
+
+ir::Program normalise(const std::string& name,
+                      const std::vector<std::shared_ptr<const Declaration>>& arguments,
+                      const std::vector<Wanted>& results, const SourceLocation& where) {
+  ir::Program program = Normaliser(where).run(arguments, results);
+  program.name = name;
+  return program;
+}
+
+}  // namespace tw::front

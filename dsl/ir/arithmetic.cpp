@@ -1,0 +1,119 @@
+#include "dsl/ir/arithmetic.h"
+
+#include <cmath>
+
+#include "dsl/ir/number.h"
+
+namespace tw::ir {
+namespace {
+
+double floor_remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Not floor(a / b), whose quotient may round up to a whole number: 1 // 0.1 is 9.
+double floor_quotient(double a, double b) {
+  if (b == 0) return a / b;
+  const double rest = std::fmod(a, b);
+  return std::nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+}
+
+double on_reals(Op op, double a, double b) {
+  switch (op) {
+    case Op::neg: return -a;
+    case Op::abs: return std::abs(a);
+    case Op::floor: return std::floor(a);
+    case Op::ceil: return std::ceil(a);
+    case Op::round: return std::nearbyint(a);
+    case Op::trunc: return std::trunc(a);
+    case Op::sqrt: return std::sqrt(a);
+    case Op::rsqrt: return 1 / std::sqrt(a);
+    case Op::exp: return std::exp(a);
+    case Op::exp2: return std::exp2(a);
+    case Op::expm1: return std::expm1(a);
+    case Op::log: return std::log(a);
+    case Op::log2: return std::log2(a);
+    case Op::log1p: return std::log1p(a);
+    case Op::sin: return std::sin(a);
+    case Op::cos: return std::cos(a);
+    case Op::tanh: return std::tanh(a);
+    case Op::erf: return std::erf(a);
+    case Op::add: return a + b;
+    case Op::sub: return a - b;
+    case Op::mul: return a * b;
+    case Op::div: return a / b;
+    case Op::floor_div: return floor_quotient(a, b);
+    case Op::mod: return floor_remainder(a, b);
+    case Op::trunc_div: return std::trunc(a / b);
+    case Op::fmod: return std::fmod(a, b);
+    case Op::pow: return std::pow(a, b);
+    case Op::atan2: return std::atan2(a, b);
+    case Op::min: return a < b || std::isnan(a) ? a : b;
+    case Op::max: return a > b || std::isnan(a) ? a : b;
+    default: throw InternalError(std::string(name_of(op)) + " takes no floats");
+  }
+}
+
+std::int64_t divide(Op op, std::int64_t a, std::int64_t b) {
+  const bool quotient = op == Op::floor_div || op == Op::trunc_div;
+  if (b == 0) return 0;
+  // The lowest i64 divided by -1 would trap.
+  if (b == -1) return quotient ? static_cast<std::int64_t>(-static_cast<std::uint64_t>(a)) : 0;
+  const bool step_down = (op == Op::floor_div || op == Op::mod) && a % b != 0 && (a < 0) != (b < 0);
+  return quotient ? a / b - (step_down ? 1 : 0) : a % b + (step_down ? b : 0);
+}
+
+std::int64_t on_integers(Op op, Type type, std::int64_t a, std::int64_t b) {
+  // Unsigned arithmetic wraps.
+  const auto x = static_cast<std::uint64_t>(a);
+  const auto y = static_cast<std::uint64_t>(b);
+  switch (op) {
+    case Op::neg: return static_cast<std::int64_t>(-x);
+    case Op::abs: return static_cast<std::int64_t>(a < 0 ? -x : x);
+    case Op::bit_not: return type == Type::boolean ? 1 - a : ~a;
+    case Op::add: return static_cast<std::int64_t>(x + y);
+    case Op::sub: return static_cast<std::int64_t>(x - y);
+    case Op::mul: return static_cast<std::int64_t>(x * y);
+    case Op::floor_div:
+    case Op::mod:
+    case Op::trunc_div:
+    case Op::fmod: return divide(op, a, b);
+    case Op::min: return a < b ? a : b;
+    case Op::max: return a > b ? a : b;
+    case Op::bit_and: return a & b;
+    case Op::bit_or: return a | b;
+    case Op::bit_xor: return a ^ b;
+    default: throw InternalError(std::string(name_of(op)) + " takes no integers");
+  }
+}
+
+template <class Number>
+std::int64_t compare(Op op, Number a, Number b) {
+  const bool holds = op == Op::less         ? a < b
+                     : op == Op::less_equal ? a <= b
+                                            : (a == b) == (op == Op::equal);
+  return holds ? 1 : 0;
+}
+
+}  // namespace
+
+Constant apply_op(Op op, Type type, const Constant& a, const Constant& b) {
+  if (op >= Op::less) {
+    return {.integer =
+                is_float(type) ? compare(op, a.real, b.real) : compare(op, a.integer, b.integer)};
+  }
+  if (is_float(type)) return {.real = on_reals(op, a.real, b.real)};
+  return {.integer = wrap_to(type, on_integers(op, type, a.integer, b.integer))};
+}
+
+Constant apply_cast(Type to, Type from, const Constant& value) {
+  if (!is_float(to)) {
+    return {.integer = is_float(from) ? truncate_to(to, value.real) : wrap_to(to, value.integer)};
+  }
+  if (!is_float(from)) return {.real = round_to(to, static_cast<double>(value.integer))};
+  // Widening loses nothing, so it keeps the digits that a narrow left in.
+  return to == arithmetic_type(from) ? value : Constant{.real = round_to(to, value.real)};
+}
+
+}  // namespace tw::ir

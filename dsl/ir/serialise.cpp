@@ -1,0 +1,369 @@
+// Symbols, indices and expressions are the rows of "nodes", and refer to earlier rows by number:
+//   ["size", name, min, max, multiple]    ["axis", name, extent]    ["opaque", value]
+//   ["sum", offset, [[coefficient, factor...]...]]     ["div" | "mod" | "min" | "max", a, b]
+//   ["constant", type, digits]    ["index", index]    ["variable", type, name]
+//   ["read", type, tensor, component, [index...], fill, where]    ["apply", type, op, [arg...],
+//   where]
+#include "dsl/ir/serialise.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+#include "dsl/ir/check.h"
+
+namespace tw::ir {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kFormat = "tilewright-pipeline";
+constexpr int kVersion = 1;
+// In the order of Atom::Kind.
+constexpr std::array kAtomNames = {"symbol", "div", "mod", "min", "max", "opaque"};
+
+// A path need not be UTF-8.
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+class Writer {
+ public:
+  explicit Writer(Locations locations) : locations_(locations) {}
+
+  Json write(const Program& program) {
+    Json json = {{"format", kFormat}, {"version", kVersion}, {"name", program.name}};
+    json["dims"] = list(program.dims);
+    json["typical_sizes"] = program.typical_sizes;
+    json["inputs"] = list(program.inputs);
+    json["scalars"] = list(program.scalars);
+    json["definitions"] = list(program.definitions);
+    json["outputs"] = list(program.outputs);
+    json["requirements"] = list(program.requirements);
+    json["nodes"] = nodes_;
+    json["files"] = files_;
+    return json;
+  }
+
+ private:
+  template <class Item>
+  Json list(const std::vector<Item>& items) {
+    Json json = Json::array();
+    for (const Item& item : items) json.push_back(write(item));
+    return json;
+  }
+
+  Json row(const Json& cells) {
+    const auto [found, added] = rows_.emplace(dump(cells), nodes_.size());
+    if (added) nodes_.push_back(cells);
+    return found->second;
+  }
+
+  Json write(const SourceLocation& where) {
+    if (locations_ == Locations::drop || where.file.empty()) return nullptr;
+    const auto file =
+        static_cast<std::size_t>(std::ranges::find(files_, where.file) - files_.begin());
+    if (file == files_.size()) files_.push_back(where.file);
+    return Json::array({file, where.line});
+  }
+
+  Json write(const Symbol& symbol) {
+    if (symbol.is_axis()) return row({"axis", symbol.name(), write(symbol.extent())});
+    return row(
+        {"size", symbol.name(), symbol.range().min, symbol.range().max, symbol.multiple_of()});
+  }
+
+  Json write(const Atom& atom) {
+    if (atom.symbol) return write(*atom.symbol);
+    if (atom.value) return row({"opaque", write(atom.value)});
+    return row({kAtomNames.at(static_cast<std::size_t>(atom.kind)), write(atom.operands[0]),
+                write(atom.operands[1])});
+  }
+
+  Json write(const Term& term) {
+    Json cells = list(term.factors);
+    cells.insert(cells.begin(), term.coefficient);
+    return cells;
+  }
+
+  Json write(const Index& index) {
+    if (const auto symbol = index.symbol()) return write(*symbol);
+    return row({"sum", index.offset(), list(index.terms())});
+  }
+
+  Json write(const Expr& expr) {
+    if (!expr) return nullptr;
+    if (const auto found = exprs_.find(expr.get()); found != exprs_.end()) return found->second;
+    const Json number = row(cells_of(expr));
+    return exprs_[expr.get()] = number;
+  }
+
+  Json cells_of(const Expr& expr) {
+    const std::string_view type = name_of(expr->type);
+    if (const auto* constant = as<Constant>(expr)) {
+      // As text, because JSON has no infinity.
+      return {"constant", type,
+              is_float(expr->type) ? fmt::format("{}", constant->real)
+                                   : std::to_string(constant->integer)};
+    }
+    if (const auto* value = as<IndexValue>(expr)) return {"index", write(value->index)};
+    if (const auto* variable = as<Variable>(expr)) return {"variable", type, variable->name};
+    if (const auto* read = as<Read>(expr)) {
+      return {"read",
+              type,
+              read->tensor,
+              read->component,
+              list(read->indices),
+              write(read->fill),
+              write(expr->where)};
+    }
+    const Apply& apply = *as<Apply>(expr);
+    return {"apply", type, name_of(apply.op), list(apply.args), write(expr->where)};
+  }
+
+  Json write(const InputTensor& input) {
+    return {{"name", input.name},         {"type", name_of(input.type)},
+            {"shape", list(input.shape)}, {"order", input.storage_order},
+            {"weight", input.is_weight},  {"where", write(input.where)}};
+  }
+
+  Json write(const ScalarParameter& scalar) {
+    return {{"name", scalar.name}, {"type", name_of(scalar.type)}, {"where", write(scalar.where)}};
+  }
+
+  Json write(const Definition& func) {
+    Json json = {{"name", func.name},
+                 {"axes", list(func.axes)},
+                 {"values", list(func.values)},
+                 {"order", func.storage_order},
+                 {"where", write(func.where)}};
+    if (!func.reduction) return json;
+    const auto& [axes, combiner] = *func.reduction;
+    json["reduction"] = {{"kind", name_of(combiner.kind)}, {"axes", list(axes)}};
+    if (combiner.kind == Combiner::Kind::custom) {
+      json["reduction"]["identity"] = list(combiner.identity);
+      json["reduction"]["merged"] = list(combiner.merged);
+    }
+    return json;
+  }
+
+  Json write(const Output& output) {
+    Json json = {{"func", output.func}};
+    if (output.update)
+      json["update"] = {{"input", output.update->input}, {"offsets", list(output.update->offsets)}};
+    return json;
+  }
+
+  Json write(const Requirement& needed) {
+    return {{"left", write(needed.condition.left)},
+            {"right", write(needed.condition.right)},
+            {"reason", needed.reason},
+            {"where", write(needed.where)}};
+  }
+
+  Locations locations_;
+  Json nodes_ = Json::array();
+  std::vector<std::string> files_;
+  std::unordered_map<std::string, std::size_t> rows_;
+  std::unordered_map<const ExprNode*, Json> exprs_;
+};
+
+void insist(bool holds, const std::string& problem) {
+  if (!holds) throw Error(problem);
+}
+
+template <class Enum>
+Enum parse_enum(const std::string& name, Enum last) {
+  for (int n = 0; n <= static_cast<int>(last); ++n) {
+    if (name_of(static_cast<Enum>(n)) == name) return static_cast<Enum>(n);
+  }
+  throw Error(fmt::format("'{}' is unknown", name));
+}
+
+template <class Number>
+Number parse_number(const std::string& text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  insist(error == std::errc() && end == text.data() + text.size(), "'" + text + "' is no number");
+  return number;
+}
+
+class Reader {
+ public:
+  Program read(const Json& json) {
+    files_ = json.at("files").get<std::vector<std::string>>();
+    for (const Json& cells : json.at("nodes")) nodes_.push_back(node(cells));
+    return {.name = json.at("name"),
+            .dims = list(json.at("dims"), &Reader::symbol),
+            .typical_sizes = json.at("typical_sizes"),
+            .inputs = list(json.at("inputs"), &Reader::input),
+            .scalars = list(json.at("scalars"), &Reader::scalar),
+            .definitions = list(json.at("definitions"), &Reader::definition),
+            .outputs = list(json.at("outputs"), &Reader::output),
+            .requirements = list(json.at("requirements"), &Reader::requirement)};
+  }
+
+ private:
+  using Node = std::variant<Symbol, Index, Expr>;
+
+  template <class Item>
+  std::vector<Item> list(const Json& json, Item (Reader::*item)(const Json&) const) const {
+    insist(json.is_array(), "a list is missing");
+    std::vector<Item> items;
+    for (const Json& element : json) items.push_back((this->*item)(element));
+    return items;
+  }
+
+  template <class Kind>
+  const Kind* earlier(const Json& number) const {
+    const auto row = number.get<std::size_t>();
+    return row < nodes_.size() ? std::get_if<Kind>(&nodes_[row]) : nullptr;
+  }
+
+  template <class Kind>
+  Kind required(const Json& number) const {
+    const Kind* found = earlier<Kind>(number);
+    if (found == nullptr)
+      throw Error(fmt::format("node {} is missing or of the wrong kind", dump(number)));
+    return *found;
+  }
+
+  Symbol symbol(const Json& number) const { return required<Symbol>(number); }
+  Expr expr(const Json& number) const { return required<Expr>(number); }
+  Index index(const Json& number) const {
+    return earlier<Symbol>(number) != nullptr ? Index(symbol(number)) : required<Index>(number);
+  }
+  static Type type(const Json& name) { return parse_enum(name, Type::f64); }
+
+  SourceLocation where(const Json& json) const {
+    return json.is_null() ? SourceLocation{} : SourceLocation{files_.at(json.at(0)), json.at(1)};
+  }
+
+  Node node(const Json& cells) const {
+    const std::string kind = cells.at(0);
+    if (kind == "size") {
+      const Range range{cells.at(2), cells.at(3)};
+      insist(range.min <= range.max && cells.at(4) > 0, "a dim has no sizes");
+      return Symbol::size(cells.at(1), range, cells.at(4));
+    }
+    if (kind == "axis") return Symbol::axis(cells.at(1), index(cells.at(2)));
+    if (kind == "sum") return sum(cells);
+    if (kind == "min") return min(index(cells.at(1)), index(cells.at(2)));
+    if (kind == "max") return max(index(cells.at(1)), index(cells.at(2)));
+    if (kind == "div" || kind == "mod") {
+      const Index divisor = index(cells.at(2));
+      insist(range_of(divisor).max > 0, "a divisor is not positive");
+      return kind == "div" ? index(cells.at(1)) / divisor : index(cells.at(1)) % divisor;
+    }
+    if (kind != "opaque") return expr_node(kind, cells);
+    insist(!is_float(expr(cells.at(1))->type), "an index is a float");
+    return Index::opaque(expr(cells.at(1)));
+  }
+
+  Index sum(const Json& cells) const {
+    Index total = cells.at(1).get<std::int64_t>();
+    for (const Json& term : cells.at(2)) {
+      Index product = term.at(0).get<std::int64_t>();
+      for (std::size_t n = 1; n < term.size(); ++n) product = product * index(term.at(n));
+      total = total + product;
+    }
+    return total;
+  }
+
+  Expr expr_node(const std::string& kind, const Json& cells) const {
+    if (kind == "index") return make_index_value(index(cells.at(1)));
+    const Type of = type(cells.at(1));
+    if (kind == "constant") {
+      return is_float(of) ? make_constant(of, parse_number<double>(cells.at(2)))
+                          : make_integer(of, parse_number<std::int64_t>(cells.at(2)));
+    }
+    if (kind == "variable") return make_variable(of, cells.at(2));
+    if (kind == "read") {
+      const Expr fill = cells.at(5).is_null() ? nullptr : expr(cells.at(5));
+      return make_read(of, {cells.at(2), cells.at(3), list(cells.at(4), &Reader::index), fill},
+                       where(cells.at(6)));
+    }
+    insist(kind == "apply", "'" + kind + "' is unknown");
+    return make_apply(of, parse_enum(cells.at(2), Op::select), list(cells.at(3), &Reader::expr),
+                      where(cells.at(4)));
+  }
+
+  InputTensor input(const Json& json) const {
+    return {json.at("name"),  type(json.at("type")), list(json.at("shape"), &Reader::index),
+            json.at("order"), json.at("weight"),     where(json.at("where"))};
+  }
+
+  ScalarParameter scalar(const Json& json) const {
+    return {json.at("name"), type(json.at("type")), where(json.at("where"))};
+  }
+
+  Definition definition(const Json& json) const {
+    Definition func{.name = json.at("name"),
+                    .axes = list(json.at("axes"), &Reader::symbol),
+                    .values = list(json.at("values"), &Reader::expr),
+                    .storage_order = json.at("order"),
+                    .where = where(json.at("where"))};
+    insist(!func.values.empty(), func.name + " has no value");
+    if (!json.contains("reduction")) return func;
+    const Json& reduction = json.at("reduction");
+    const auto kind = parse_enum(reduction.at("kind"), Combiner::Kind::custom);
+    func.reduction = {list(reduction.at("axes"), &Reader::symbol),
+                      kind != Combiner::Kind::custom
+                          ? make_combiner(kind, func.values[0]->type)
+                          : Combiner{kind, list(reduction.at("identity"), &Reader::expr),
+                                     list(reduction.at("merged"), &Reader::expr)}};
+    return func;
+  }
+
+  Output output(const Json& json) const {
+    Output result{.func = json.at("func")};
+    if (json.contains("update")) {
+      const Json& update = json.at("update");
+      result.update = Update{update.at("input"), list(update.at("offsets"), &Reader::index)};
+    }
+    return result;
+  }
+
+  Requirement requirement(const Json& json) const {
+    return {{index(json.at("left")), index(json.at("right"))},
+            json.at("reason"),
+            where(json.at("where"))};
+  }
+
+  std::vector<std::string> files_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace
+
+std::string serialise(const Program& program, Locations locations) {
+  return dump(Writer(locations).write(program)) + "\n";
+}
+
+Program deserialise(std::string_view text, const std::string& file) {
+  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || !json.contains("format") || json["format"] != kFormat) {
+    throw BuildError(
+        fmt::format("{} is damaged, or is not a saved pipeline. Save the pipeline again.", file));
+  }
+  const Json version = json.value("version", Json());
+  if (version.is_number_integer() && version > kVersion) {
+    throw BuildError(
+        fmt::format("{} has format version {}, and this Tilewright reads up to {}. Upgrade "
+                    "Tilewright.",
+                    file, dump(version), kVersion));
+  }
+  try {
+    insist(version == kVersion, "it has no version");
+    return checked(Reader().read(json));
+  } catch (const std::exception& error) {
+    throw BuildError(
+        fmt::format("{} is damaged ({}). Save the pipeline again.", file, error.what()));
+  }
+}
+
+}  // namespace tw::ir

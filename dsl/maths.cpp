@@ -1,0 +1,294 @@
+#include "dsl/maths.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "dsl/front/value.h"
+#include "dsl/ir/arithmetic.h"
+#include "dsl/ir/number.h"
+
+namespace tw {
+namespace {
+
+using front::common_type;
+using front::converted;
+using front::derive;
+using front::number_of;
+using front::plain_index;
+using ir::Op;
+
+bool is_literal(const Expr& x) { return x.value().weak; }
+
+Type float_type(const std::vector<Expr>& args) { return std::max(common_type(args), f32); }
+
+// Done in the arithmetic type of `type`. Literals give a literal.
+Expr apply(Op op, Type type, const std::vector<Expr>& args, const Caller& where) {
+  type = ir::arithmetic_type(type);
+  std::vector<ir::Expr> nodes;
+  nodes.reserve(args.size());
+  for (const Expr& arg : args) nodes.push_back(converted(arg, type));
+  if (!std::ranges::all_of(args, is_literal)) {
+    return derive(ir::make_apply(type, op, std::move(nodes), where), args, where);
+  }
+  const ir::Constant folded = ir::apply_op(op, type, *ir::as<ir::Constant>(nodes.front()),
+                                           *ir::as<ir::Constant>(nodes.back()));
+  return ir::is_float(type) ? Expr(folded.real) : Expr(folded.integer);
+}
+
+// A negative divisor, or one that changes along an axis, is left to ordinary integer division.
+bool divides_indices(const ir::Index& divisor) {
+  const ir::Range range = ir::range_of(divisor);
+  return range.max > 0 && std::ranges::none_of(ir::symbols_of(divisor), &ir::Symbol::is_axis) &&
+         range.min >= 0;
+}
+
+std::optional<ir::Index> on_indices(Op op, const ir::Index& a, const ir::Index& b) {
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::sub: return a - b;
+    case Op::mul: return a * b;
+    case Op::min: return ir::min(a, b);
+    case Op::max: return ir::max(a, b);
+    case Op::floor_div: return divides_indices(b) ? std::optional(a / b) : std::nullopt;
+    case Op::mod: return divides_indices(b) ? std::optional(a % b) : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+Op on_booleans(Op op, const Caller& where) {
+  if (op == Op::add || op == Op::max) return Op::bit_or;
+  if (op == Op::mul || op == Op::min) return Op::bit_and;
+  throw AlgorithmError(fmt::format("{} has no meaning for bool. Use ~ or ^, or convert with "
+                                   "cast(i32, ...).",
+                                   ir::name_of(op)),
+                       where);
+}
+
+Expr arithmetic(Op op, const Expr& a, const Expr& b, const Caller& where) {
+  const auto x = plain_index(a);
+  const auto y = plain_index(b);
+  if (x && y && !(is_literal(a) && is_literal(b))) {
+    if (const auto index = on_indices(op, *x, *y)) {
+      return derive(ir::make_index_value(*index), {a, b}, where);
+    }
+  }
+  const Type type = common_type({a, b});
+  return apply(type == boolean ? on_booleans(op, where) : op, type, {a, b}, where);
+}
+
+Expr bitwise(Op op, const std::vector<Expr>& args, const Caller& where) {
+  const Type type = common_type(args);
+  if (!ir::is_float(type)) return apply(op, type, args, where);
+  throw AlgorithmError(fmt::format("~, &, | and ^ take bool or integers, not {}. They bind tighter "
+                                   "than comparisons: write (a < b) & (c < d).",
+                                   ir::name_of(type)),
+                       where);
+}
+
+Expr rounding(Op op, const Operand& x) {
+  return ir::is_float(x.type()) ? apply(op, x.type(), {x}, x.where) : Expr(x);
+}
+
+// Whether `type` can hold `x`, if that is a literal.
+bool fits(const Expr& x, Type type) {
+  if (!is_literal(x) || type == i64) return true;
+  const double number = *number_of(x);
+  if (ir::is_float(type)) return std::isnan(number) || ir::round_to(type, number) == number;
+  return static_cast<double>(ir::truncate_to(type, number)) == number;
+}
+
+// A literal is rounded as the other side was, so that `x == 0.1` can be true.
+ir::Expr comparand(const Expr& x, Type type) {
+  const Type wide = ir::arithmetic_type(type);
+  if (!is_literal(x) || !ir::is_float(type)) return converted(x, wide);
+  return ir::make_constant(wide, ir::round_to(type == tf32 ? f32 : type, *number_of(x)));
+}
+
+Expr comparison(Op op, const Expr& a, const Expr& b, const Caller& where) {
+  std::vector<ir::Expr> nodes;
+  if (plain_index(a) && plain_index(b)) {
+    nodes = {ir::make_index_value(*plain_index(a)), ir::make_index_value(*plain_index(b))};
+  } else {
+    Type type = std::max(common_type({a, b}), u8);
+    if (!ir::is_float(type) && !(fits(a, type) && fits(b, type))) type = i64;
+    nodes = {comparand(a, type), comparand(b, type)};
+  }
+  return derive(ir::make_apply(boolean, op, std::move(nodes), where), {a, b}, where);
+}
+
+Expr whole_power(const Expr& base, std::int64_t exponent, const Caller& where) {
+  if (exponent == 0) return cast(ir::arithmetic_type(base.type()), 1);
+  if (exponent == 1) return base;
+  const Expr half = whole_power(base, exponent / 2, where);
+  const Expr square = arithmetic(Op::mul, half, half, where);
+  return exponent % 2 == 0 ? square : arithmetic(Op::mul, square, base, where);
+}
+
+// 1 + exp(-x)
+Operand logistic_divisor(const Operand& x) {
+  const Expr negated = apply(Op::neg, float_type({x}), {x}, x.where);
+  return {arithmetic(Op::add, 1, exp({negated, x.where}), x.where), x.where};
+}
+
+}  // namespace
+
+Expr cast(Type type, const Operand& x) {
+  const ir::Expr& node = x.value().node;
+  if (const auto* constant = ir::as<ir::Constant>(node)) {
+    const ir::Constant value = ir::apply_cast(type, node->type, *constant);
+    return derive(ir::is_float(type) ? ir::make_constant(type, value.real)
+                                     : ir::make_integer(type, value.integer),
+                  {}, x.where);
+  }
+  if (type != x.type())
+    return derive(ir::make_apply(type, Op::cast, {node}, x.where), {x}, x.where);
+  // What was only permitted to round now has to.
+  const auto* narrowed = ir::as(node, Op::narrow);
+  return narrowed == nullptr
+             ? Expr(x)
+             : derive(ir::make_apply(type, Op::cast, narrowed->args, x.where), {x}, x.where);
+}
+
+Expr narrow(Type type, const Operand& x) {
+  if (!ir::is_float(type)) {
+    throw AlgorithmError(
+        fmt::format("narrow takes a float type, not {0}. Use cast({0}, ...).", ir::name_of(type)),
+        x.where);
+  }
+  const Type wide = float_type({x});
+  if (type == x.type() || type >= wide) return derive(converted(x, type), {x}, x.where);
+  return derive(ir::make_apply(type, Op::narrow, {converted(x, wide)}, x.where), {x}, x.where);
+}
+
+Expr select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+  if (condition.type() != boolean) {
+    throw AlgorithmError(
+        fmt::format("select needs a bool condition, but {} is {}. Compare it: != 0.",
+                    condition.to_string(), ir::name_of(condition.type())),
+        condition.where);
+  }
+  Type type = common_type({if_true, if_false});
+  const auto exact = [&](const Expr& x) {
+    return is_literal(x) ? fits(x, type) : x.type() == type;
+  };
+  if (!exact(if_true) || !exact(if_false)) type = ir::arithmetic_type(type);
+  if (!ir::is_float(type) && !(fits(if_true, type) && fits(if_false, type))) type = i64;
+  return derive(
+      ir::make_apply(type, Op::select,
+                     {condition.value().node, converted(if_true, type), converted(if_false, type)},
+                     condition.where),
+      {condition, if_true, if_false}, condition.where);
+}
+
+Expr operator-(const Operand& x) {
+  return ir::is_float(x.type())
+             ? apply(Op::neg, x.type(), {x}, x.where)
+             : arithmetic(Op::sub, x.type() == boolean ? Expr(false) : Expr(0), x, x.where);
+}
+
+Expr operator+(const Operand& a, const Operand& b) { return arithmetic(Op::add, a, b, a.where); }
+Expr operator-(const Operand& a, const Operand& b) { return arithmetic(Op::sub, a, b, a.where); }
+Expr operator*(const Operand& a, const Operand& b) { return arithmetic(Op::mul, a, b, a.where); }
+Expr operator%(const Operand& a, const Operand& b) { return arithmetic(Op::mod, a, b, a.where); }
+Expr floor_div(const Operand& a, const Operand& b) {
+  return arithmetic(Op::floor_div, a, b, a.where);
+}
+Expr trunc_div(const Operand& a, const Operand& b) {
+  return arithmetic(Op::trunc_div, a, b, a.where);
+}
+Expr fmod(const Operand& a, const Operand& b) { return arithmetic(Op::fmod, a, b, a.where); }
+Expr minimum(const Operand& a, const Operand& b) { return arithmetic(Op::min, a, b, a.where); }
+Expr maximum(const Operand& a, const Operand& b) { return arithmetic(Op::max, a, b, a.where); }
+
+Expr operator/(const Operand& a, const Operand& b) {
+  return ir::is_float(common_type({a, b})) ? true_div(a, b) : floor_div(a, b);
+}
+
+Expr true_div(const Operand& a, const Operand& b) {
+  return apply(Op::div, float_type({a, b}), {a, b}, a.where);
+}
+
+Expr atan2(const Operand& y, const Operand& x) {
+  return apply(Op::atan2, float_type({y, x}), {y, x}, y.where);
+}
+
+Expr pow(const Operand& base, const Operand& exponent) {
+  const Type type = common_type({base, exponent});
+  const std::optional<double> power = is_literal(exponent) ? number_of(exponent) : std::nullopt;
+  if (!ir::is_float(type)) {
+    if (power && *power >= 0)
+      return whole_power(base, static_cast<std::int64_t>(*power), base.where);
+    throw AlgorithmError(
+        fmt::format("an integer cannot be raised to {}, only to a literal that is not "
+                    "negative. Convert it with cast(f32, ...).",
+                    exponent.to_string()),
+        base.where);
+  }
+  // The powers that PyTorch too computes without pow.
+  if (power == 0.5) return sqrt(base);
+  if (power == -0.5) return rsqrt(base);
+  if ((power == 2 || power == 3) && ir::is_float(base.type())) {
+    return whole_power(base, static_cast<std::int64_t>(*power), base.where);
+  }
+  return apply(Op::pow, type, {base, exponent}, base.where);
+}
+
+Expr clamp(const Operand& x, const Operand& low, const Operand& high) {
+  return arithmetic(Op::min, maximum(x, low), high, x.where);
+}
+
+Expr operator<(const Operand& a, const Operand& b) { return comparison(Op::less, a, b, a.where); }
+Expr operator<=(const Operand& a, const Operand& b) {
+  return comparison(Op::less_equal, a, b, a.where);
+}
+Expr operator>(const Operand& a, const Operand& b) { return comparison(Op::less, b, a, a.where); }
+Expr operator>=(const Operand& a, const Operand& b) {
+  return comparison(Op::less_equal, b, a, a.where);
+}
+Expr operator==(const Operand& a, const Operand& b) { return comparison(Op::equal, a, b, a.where); }
+Expr operator!=(const Operand& a, const Operand& b) {
+  return comparison(Op::not_equal, a, b, a.where);
+}
+Expr isnan(const Operand& x) { return comparison(Op::not_equal, x, x, x.where); }
+
+Expr operator~(const Operand& x) { return bitwise(Op::bit_not, {x}, x.where); }
+Expr operator&(const Operand& a, const Operand& b) { return bitwise(Op::bit_and, {a, b}, a.where); }
+Expr operator|(const Operand& a, const Operand& b) { return bitwise(Op::bit_or, {a, b}, a.where); }
+Expr operator^(const Operand& a, const Operand& b) { return bitwise(Op::bit_xor, {a, b}, a.where); }
+
+Expr abs(const Operand& x) {
+  if (x.type() == boolean) return x;
+  return plain_index(x) ? maximum(x, -x) : apply(Op::abs, x.type(), {x}, x.where);
+}
+
+Expr floor(const Operand& x) { return rounding(Op::floor, x); }
+Expr ceil(const Operand& x) { return rounding(Op::ceil, x); }
+Expr round(const Operand& x) { return rounding(Op::round, x); }
+Expr trunc(const Operand& x) { return rounding(Op::trunc, x); }
+Expr sqrt(const Operand& x) { return apply(Op::sqrt, float_type({x}), {x}, x.where); }
+Expr rsqrt(const Operand& x) { return apply(Op::rsqrt, float_type({x}), {x}, x.where); }
+Expr exp(const Operand& x) { return apply(Op::exp, float_type({x}), {x}, x.where); }
+Expr exp2(const Operand& x) { return apply(Op::exp2, float_type({x}), {x}, x.where); }
+Expr expm1(const Operand& x) { return apply(Op::expm1, float_type({x}), {x}, x.where); }
+Expr log(const Operand& x) { return apply(Op::log, float_type({x}), {x}, x.where); }
+Expr log2(const Operand& x) { return apply(Op::log2, float_type({x}), {x}, x.where); }
+Expr log1p(const Operand& x) { return apply(Op::log1p, float_type({x}), {x}, x.where); }
+Expr sin(const Operand& x) { return apply(Op::sin, float_type({x}), {x}, x.where); }
+Expr cos(const Operand& x) { return apply(Op::cos, float_type({x}), {x}, x.where); }
+Expr tanh(const Operand& x) { return apply(Op::tanh, float_type({x}), {x}, x.where); }
+Expr erf(const Operand& x) { return apply(Op::erf, float_type({x}), {x}, x.where); }
+
+Expr relu(const Operand& x) { return maximum(x, 0); }
+Expr sigmoid(const Operand& x) { return true_div({1, x.where}, logistic_divisor(x)); }
+Expr silu(const Operand& x) { return true_div(x, logistic_divisor(x)); }
+
+Expr gelu(const Operand& x) {
+  const Expr scaled = arithmetic(Op::mul, x, std::numbers::sqrt2 / 2, x.where);
+  const Expr gate = arithmetic(Op::add, 1, erf({scaled, x.where}), x.where);
+  return arithmetic(Op::mul, arithmetic(Op::mul, 0.5, x, x.where), gate, x.where);
+}
+
+}  // namespace tw

@@ -1,0 +1,286 @@
+#include "dsl/tensor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "dsl/front/value.h"
+#include "dsl/ir/check.h"
+#include "dsl/ir/number.h"
+#include "dsl/maths.h"
+
+namespace tw {
+namespace {
+
+using front::Declaration;
+using front::describe;
+
+const Declaration& defined(const Declaration& tensor, const Caller& where) {
+  if (!tensor.types.empty()) return tensor;
+  throw AlgorithmError(
+      fmt::format("{} is used before it is defined. Define it first; a Func cannot "
+                  "read itself.",
+                  describe(tensor)),
+      where);
+}
+
+ir::Index clamped(const ir::Index& index, const ir::Index& extent) {
+  return ir::min(ir::max(index, 0), extent - 1);
+}
+
+// Mirrors about both ends, again and again. The clamp changes nothing but makes the bounds plain.
+ir::Index reflected(const ir::Index& index, const ir::Index& extent) {
+  const ir::Index last = extent - 1;
+  const ir::Index distance = ir::max(index, -index);
+  const ir::Index folded =
+      ir::proves({distance, 2 * last + 1}) ? distance : distance % ir::max(2 * last, 1);
+  return clamped(ir::min(folded, 2 * last - folded), extent);
+}
+
+ir::Expr fill_of(const Expr& fill, Type type, const Caller& where) {
+  const double number = *front::number_of(fill);
+  if (!ir::is_float(type) && static_cast<double>(ir::truncate_to(type, number)) != number) {
+    throw AlgorithmError(
+        fmt::format("a tensor of {} cannot be padded with {}. Choose a value of that type.",
+                    ir::name_of(type), fill.to_string()),
+        where);
+  }
+  return cast(type, fill).value().node;
+}
+
+std::vector<ir::Symbol> defining_axes(const Declaration& func, const std::vector<Expr>& indices,
+                                      const Caller& where) {
+  std::vector<ir::Symbol> axes;
+  for (const Expr& index : indices) {
+    const auto& axis = index.value().declaration;
+    if (!axis || axis->kind != Declaration::Kind::axis ||
+        std::ranges::find(axes, axis->key, &ir::Symbol::name) != axes.end()) {
+      throw AlgorithmError(
+          fmt::format("{} must be defined over distinct Axes, but index {} is {}. Move "
+                      "arithmetic to the right side, and use select for parts.",
+                      describe(func), axes.size(), index.to_string()),
+          where);
+    }
+    axes.push_back(*axis->symbol);
+  }
+  return axes;
+}
+
+void check_bound(const Declaration& func, const ir::Definition& definition) {
+  for (const ir::Expr& value : definition.values) {
+    for (const ir::Symbol& symbol : ir::symbols_of(value)) {
+      const auto& axes = definition.axes;
+      if (!symbol.is_axis() ||
+          std::ranges::find(axes, symbol.name(), &ir::Symbol::name) != axes.end())
+        continue;
+      throw AlgorithmError(
+          fmt::format("{0} uses the axis {1}, which is not one of its own. Add {1} to the "
+                      "left side, or reduce over it: sum({1}, ...).",
+                      describe(func), symbol.name()),
+          definition.where);
+    }
+  }
+}
+
+// The reduction that `definition` consists of, if it is nothing more and shadows none of its axes.
+std::shared_ptr<const Declaration> whole_reduction(const ir::Definition& definition,
+                                                   const front::Uses& uses) {
+  std::shared_ptr<const Declaration> whole;
+  int component = 0;
+  for (const ir::Expr& value : definition.values) {
+    const auto* read = ir::as<ir::Read>(value);
+    if (read == nullptr || read->component != component++) return nullptr;
+    if (whole && whole->key != read->tensor) return nullptr;
+    whole = uses.at(read->tensor);
+  }
+  if (whole->reduction.empty() || whole->types.size() != definition.values.size()) return nullptr;
+  const auto& reduced = whole->definition.reduction->axes;
+  const bool shadows = std::ranges::find_first_of(reduced, definition.axes, {}, &ir::Symbol::name,
+                                                  &ir::Symbol::name) != reduced.end();
+  return shadows ? nullptr : whole;
+}
+
+void define(Declaration& func, const std::vector<Expr>& indices, const std::vector<Expr>& values,
+            const Caller& where) {
+  ir::Definition definition{.axes = defining_axes(func, indices, where), .where = where};
+  for (const Expr& value : values)
+    definition.values.push_back(front::converted(value, value.type()));
+  front::Uses uses = front::uses_of(indices, where);
+  for (const auto& [key, used] : front::uses_of(values, where)) front::add_use(uses, used, where);
+  check_bound(func, definition);
+  if (const auto whole = whole_reduction(definition, uses)) {
+    for (const auto& [key, used] : whole->uses) front::add_use(uses, used, where);
+    definition.values = whole->definition.values;
+    definition.reduction = whole->definition.reduction;
+    func.requirements = whole->requirements;
+  }
+  func.storage_order = ir::checked_order(func.storage_order, indices.size(), describe(func), where);
+  func.definition = std::move(definition);
+  func.uses = std::move(uses);
+  for (const Expr& index : indices) func.shape.push_back(index.value().declaration->shape.front());
+  for (const Expr& value : values) func.types.push_back(value.type());
+}
+
+}  // namespace
+
+Tensor::Tensor(std::shared_ptr<Declaration> declaration) : declaration_(std::move(declaration)) {}
+
+Element Tensor::operator()(const std::vector<Expr>& indices, const Caller& caller) const {
+  return {*this, indices, caller};
+}
+
+std::string Tensor::name() const { return front::is_named(*declaration_) ? declaration_->key : ""; }
+
+Type Tensor::type(const Caller& caller) const {
+  return defined(*declaration_, caller).types.front();
+}
+
+std::vector<Expr> Tensor::shape(const Caller& caller) const {
+  return defined(*declaration_, caller).shape;
+}
+
+Tensor pad(const Tensor& tensor, const Operand& value) {
+  if (!front::number_of(value)) {
+    throw AlgorithmError(
+        fmt::format("pad takes a literal, not {}. For any other value, use select.",
+                    value.to_string()),
+        value.where);
+  }
+  Tensor padded = tensor;
+  padded.boundary_ = Tensor::Boundary::constant;
+  padded.fill_ = value;
+  return padded;
+}
+
+Tensor pad_edge(const Tensor& tensor) {
+  Tensor padded = tensor;
+  padded.boundary_ = Tensor::Boundary::edge;
+  return padded;
+}
+
+Tensor pad_reflect(const Tensor& tensor) {
+  Tensor padded = tensor;
+  padded.boundary_ = Tensor::Boundary::reflect;
+  return padded;
+}
+
+Element::Element(Tensor tensor, std::vector<Expr> indices, Caller caller)
+    : tensor_(std::move(tensor)), indices_(std::move(indices)), caller_(std::move(caller)) {}
+
+Element& Element::operator=(const Operand& value) { return *this = std::vector<Expr>{value}; }
+
+// NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it defines, and refuses to read itself.
+Element& Element::operator=(const Element& value) {
+  std::vector<Expr> tuple;
+  tuple.reserve(value.components());
+  for (int n = 0; n < value.components(); ++n) tuple.push_back(value[n]);
+  return *this = tuple;
+}
+
+Element& Element::operator=(const std::vector<Expr>& tuple) {
+  Declaration& func = *tensor_.declaration_;
+  if (func.kind != Declaration::Kind::func) {
+    throw AlgorithmError(
+        fmt::format("{} cannot be assigned to. Define a Func, and write it in place "
+                    "with update.",
+                    describe(func)),
+        caller_);
+  }
+  if (!func.types.empty()) {
+    throw AlgorithmError(
+        fmt::format("{} is defined already, on line {}. Use a new Func, or a reduction "
+                    "to accumulate.",
+                    describe(func), func.definition.where.line),
+        caller_);
+  }
+  if (tuple.empty()) throw AlgorithmError(describe(func) + " is given an empty tuple.", caller_);
+  define(func, indices_, tuple, caller_);
+  return *this;
+}
+
+int Element::components() const {
+  return static_cast<int>(defined(*tensor_.declaration_, caller_).types.size());
+}
+
+Element::operator Expr() const {
+  if (components() == 1) return (*this)[0];
+  throw AlgorithmError(fmt::format("{} is a tuple of {}. Pick a component with [0].",
+                                   describe(*tensor_.declaration_), components()),
+                       caller_);
+}
+
+Expr Element::operator[](int component) const {
+  using Boundary = Tensor::Boundary;
+  const Declaration& tensor = *tensor_.declaration_;
+  if (component < 0 || component >= components()) {
+    throw AlgorithmError(fmt::format("{} has no component {}: it has {}.", describe(tensor),
+                                     component, components()),
+                         caller_);
+  }
+  if (indices_.size() != tensor.shape.size()) {
+    throw AlgorithmError(fmt::format("{} has rank {}, but is read with {} {}.", describe(tensor),
+                                     tensor.shape.size(), indices_.size(),
+                                     indices_.size() == 1 ? "index" : "indices"),
+                         caller_);
+  }
+  const Type type = tensor.types[component];
+  ir::Read read{.tensor = tensor.key, .component = component};
+  for (std::size_t d = 0; d < indices_.size(); ++d) {
+    ir::Index index = front::to_index(indices_[d], caller_);
+    const ir::Index extent = *front::plain_index(tensor.shape[d]);
+    if (tensor_.boundary_ != Boundary::none && !ir::unproved_bounds({index}, {extent}).empty()) {
+      if (tensor_.boundary_ == Boundary::constant)
+        read.fill = fill_of(*tensor_.fill_, type, caller_);
+      if (tensor_.boundary_ == Boundary::edge) index = clamped(index, extent);
+      if (tensor_.boundary_ == Boundary::reflect) index = reflected(index, extent);
+    }
+    read.indices.push_back(index);
+  }
+  front::Value value{.node = ir::make_read(type, std::move(read), caller_),
+                     .uses = front::uses_of(indices_, caller_)};
+  front::add_use(value.uses, tensor_.declaration_, caller_);
+  return Expr(std::move(value));
+}
+
+Operand::Operand(const Element& element, const Caller& caller)
+    : Expr(element.operator Expr()), where(caller) {}
+
+Input::Input(const std::string& name, Type type, const std::vector<Expr>& shape,
+             const std::vector<int>& storage_order, const Caller& caller)
+    : Tensor(front::declare(Declaration::Kind::input, name, caller)) {
+  Declaration& input = *declaration();
+  for (const Expr& extent : shape) {
+    const std::string what = fmt::format("dimension {} of {}", input.shape.size(), name);
+    std::ignore = front::to_size(extent, what, caller);
+    input.shape.push_back(extent);
+  }
+  input.types = {type};
+  input.uses = front::uses_of(shape, caller);
+  input.storage_order = ir::checked_order(storage_order, shape.size(), name, caller);
+}
+
+Weight::Weight(const std::string& name, Type type, const std::vector<Expr>& shape,
+               const std::vector<int>& storage_order, const Caller& caller)
+    : Input(name, type, shape, storage_order, caller) {
+  declaration()->is_weight = true;
+}
+
+Func::Func(const std::string& name, const std::vector<int>& storage_order, const Caller& caller)
+    : Tensor(front::declare(Declaration::Kind::func, name, caller)) {
+  declaration()->storage_order = storage_order;
+}
+
+Argument::Argument(const Input& input) : declaration_(input.declaration()) {}
+Argument::Argument(const Scalar& scalar) : declaration_(scalar.value().declaration) {}
+
+Result::Result(Func func) : func_(std::move(func)) {}
+
+Result update(const Input& input, const std::vector<Expr>& offsets, const Func& func) {
+  Result result(func);
+  result.updated_ = input;
+  result.offsets_ = offsets;
+  return result;
+}
+
+}  // namespace tw

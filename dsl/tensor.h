@@ -1,0 +1,137 @@
+// Inputs and Funcs: the tensors of an algorithm.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dsl/expr.h"
+
+namespace tw {
+
+namespace front {
+struct Declaration;
+}
+
+/// Something to read: an Input, a Func, or either with a boundary. Copies are the same tensor.
+class Tensor {
+ public:
+  /// One element. An index is any integer expression. One that comes from data is checked at each
+  /// call; any other must be in bounds, unless the tensor is padded.
+  template <class... Rest>
+  Element operator()(const Operand& first, const Rest&... rest) const;
+  Element operator()(const std::vector<Expr>& indices = {}, const Caller& caller = {}) const;
+
+  /// Empty for a Func with no name.
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] Type type(const Caller& caller = {}) const;
+  [[nodiscard]] std::vector<Expr> shape(const Caller& caller = {}) const;
+
+  /// Internal.
+  [[nodiscard]] const std::shared_ptr<front::Declaration>& declaration() const {
+    return declaration_;
+  }
+
+ protected:
+  explicit Tensor(std::shared_ptr<front::Declaration> declaration);
+
+ private:
+  enum class Boundary : std::uint8_t { none, constant, edge, reflect };
+
+  friend Element;
+  friend Tensor pad(const Tensor& tensor, const Operand& value);
+  friend Tensor pad_edge(const Tensor& tensor);
+  friend Tensor pad_reflect(const Tensor& tensor);
+
+  std::shared_ptr<front::Declaration> declaration_;
+  Boundary boundary_ = Boundary::none;
+  std::optional<Expr> fill_;
+};
+
+/// These extend a tensor without end on every side; its indices do not shift. For a b c:
+///   pad: 0 0 a b c 0 0      pad_edge: a a a b c c c      pad_reflect: c b a b c b a
+[[nodiscard]] Tensor pad(const Tensor& tensor, const Operand& value = 0);
+[[nodiscard]] Tensor pad_edge(const Tensor& tensor);
+[[nodiscard]] Tensor pad_reflect(const Tensor& tensor);
+
+/// What `f(i, j)` gives: a value to use, or the left side of a definition.
+class Element {
+ public:
+  Element(Tensor tensor, std::vector<Expr> indices, Caller caller);
+  Element(const Element&) = default;
+
+  /// Defines the Func, once. Its indices must be distinct Axes.
+  Element& operator=(const Operand& value);
+  Element& operator=(const Element& value);
+  Element& operator=(const std::vector<Expr>& tuple);
+
+  operator Expr() const;
+  /// One component, if the Func is a tuple.
+  [[nodiscard]] Expr operator[](int component) const;
+  [[nodiscard]] int components() const;
+
+ private:
+  Tensor tensor_;
+  std::vector<Expr> indices_;
+  Caller caller_;
+};
+
+template <class... Rest>
+Element Tensor::operator()(const Operand& first, const Rest&... rest) const {
+  return Element(*this, {Expr(first), Expr(rest)...}, first.where);
+}
+
+/// A tensor that is given with each call.
+class Input : public Tensor {
+ public:
+  /// `storage_order` lists the dimensions from outermost to contiguous: {0, 2, 3, 1} is channels
+  /// last. By default it is row-major.
+  Input(const std::string& name, Type type, const std::vector<Expr>& shape,
+        const std::vector<int>& storage_order = {}, const Caller& caller = {});
+};
+
+/// An input that is given once, so that the library may repack it.
+class Weight : public Input {
+ public:
+  Weight(const std::string& name, Type type, const std::vector<Expr>& shape,
+         const std::vector<int>& storage_order = {}, const Caller& caller = {});
+};
+
+/// A tensor that is defined by a formula: `y(i, j) = x(j, i)`. Schedules know it by its name.
+class Func : public Tensor {
+ public:
+  explicit Func(const std::string& name = "", const std::vector<int>& storage_order = {},
+                const Caller& caller = {});
+};
+
+/// An Input, a Weight or a Scalar, in the list that a Pipeline takes.
+class Argument {
+ public:
+  Argument(const Input& input);
+  Argument(const Scalar& scalar);
+
+ private:
+  friend class Pipeline;
+  std::shared_ptr<const front::Declaration> declaration_;
+};
+
+/// A Func or an update, in the list that a Pipeline gives.
+class Result {
+ public:
+  Result(Func func);
+
+ private:
+  friend class Pipeline;
+  friend Result update(const Input& input, const std::vector<Expr>& offsets, const Func& func);
+
+  Func func_;
+  std::optional<Input> updated_;
+  std::vector<Expr> offsets_;
+};
+
+/// Writes `func` into `input` from `offsets` on, in place, and touches nothing else of it. Offsets
+/// may come from Scalars and Inputs. Reads of `input` see the values from before the call.
+[[nodiscard]] Result update(const Input& input, const std::vector<Expr>& offsets, const Func& func);
+
+}  // namespace tw
