@@ -18,6 +18,13 @@ inline constexpr int kTextVersion = 1;
 [[nodiscard]] Section parse_header(std::string_view text, const SourceLocation& where);
 [[nodiscard]] SizeTests parse_condition(std::string_view text, const SourceLocation& where);
 
+/// Throws ScheduleError if steps with no header come before it.
+void add_section(std::vector<Section>& sections, Section section);
+/// The position in `steps` of this specialize. A condition that comes again continues its steps.
+std::size_t find_or_add_specialize(Steps& steps, const std::string& func,
+                                   const SizeTests& condition, const SourceLocation& where);
+
+[[nodiscard]] std::string_view sign_of(SizeTest::Kind kind);
 [[nodiscard]] std::string to_string(const SizeTests& condition);
 [[nodiscard]] std::string to_string(const Step& step);        ///< "y.split(i, 8)"
 [[nodiscard]] std::string to_string(const Steps& steps);      ///< Lines of chained calls.

@@ -1,0 +1,180 @@
+#include "schedules/draft.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "dsl/ir/text.h"
+#include "schedules/leaves.h"
+#include "schedules/spelling.h"
+#include "schedules/text.h"
+#include "schedules/updates.h"
+
+namespace tw::sched {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool contains(const Names& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// What became of an axis that is no leaf any more, or nothing.
+std::string fate_of(const FuncSchedule& func, const std::string& axis) {
+  for (const AxisRelation& relation : func.relations) {
+    const auto* split = std::get_if<AxisSplit>(&relation);
+    const auto* fuse = std::get_if<AxisFuse>(&relation);
+    if (split != nullptr && split->parent == axis) {
+      return fmt::format("split into {} and {}", split->outer, split->inner);
+    }
+    if (fuse != nullptr && contains(fuse->parts, axis)) return "fused into " + fuse->fused;
+  }
+  return "";
+}
+
+}  // namespace
+
+void refuse(const Step& step, const std::string& problem) {
+  throw ScheduleError(fmt::format("{}: {}", to_string(step), problem), step.where);
+}
+
+Draft::Draft(const ir::Program& program, const Target& target, const Steps& steps)
+    : scheduled{program, target, {}}, steps_(steps) {
+  for (const std::string& name : isolate_updates(scheduled.program)) at_root_.insert(name);
+  for (const ir::Definition& definition : scheduled.program.definitions) {
+    scheduled.funcs[definition.name] = fresh_schedule(definition);
+  }
+}
+
+FuncSchedule Draft::fresh_schedule(const ir::Definition& definition) const {
+  FuncSchedule func;
+  func.placement = is_inlined(definition.name) ? Placement::inlined : Placement::root;
+  const auto first = std::ranges::find(steps_, definition.name, &Step::func);
+  func.where = first != steps_.end() ? first->where : definition.where;
+  for (const ir::Symbol& axis : all_axes(definition)) {
+    func.leaves.push_back({.name = axis.name(),
+                           .kind = on_gpu() ? Leaf::Kind::tile : Leaf::Kind::loop,
+                           .reduces = func.leaves.size() >= definition.axes.size(),
+                           .where = func.where});
+  }
+  return func;
+}
+
+FuncSchedule& Draft::func(const Step& step, const std::string& name) {
+  if (const auto found = scheduled.funcs.find(name); found != scheduled.funcs.end()) {
+    return found->second;
+  }
+  if (ir::find_input(program(), name) != nullptr) {
+    refuse(step, fmt::format("{0} is an input, which is not computed. To copy it, write "
+                             "FUNC.stage({0}, AXIS) on a Func that reads it.",
+                             name));
+  }
+  Names names;
+  for (const ir::Definition& definition : program().definitions) names.push_back(definition.name);
+  refuse(step,
+         fmt::format("{} has no Func {}. {}", program().name, name, suggest(name, names, "Funcs")));
+}
+
+ir::Definition& Draft::definition(const Step& step) {
+  func(step);
+  return *std::ranges::find(program().definitions, step.func, &ir::Definition::name);
+}
+
+std::size_t Draft::position(const Step& step, const std::string& name, const std::string& axis) {
+  const FuncSchedule& owner = func(step, name);
+  if (const Leaf* found = find_leaf(owner, axis)) return found - owner.leaves.data();
+  Names names;
+  names.reserve(owner.leaves.size());
+  for (const Leaf& other : owner.leaves) names.push_back(other.name);
+  if (const std::string fate = fate_of(owner, axis); !fate.empty()) {
+    refuse(step,
+           fmt::format("{}'s axis {} is {}. Use one of {}.", name, axis, fate, ir::join(names)));
+  }
+  refuse(step, fmt::format("{} has no axis {}. {}", name, axis, suggest(axis, names, "axes")));
+}
+
+Leaf& Draft::leaf(const Step& step, const std::string& axis) {
+  Leaf& found = func(step).leaves[position(step, step.func, axis)];
+  found.where = step.where;
+  return found;
+}
+
+const Step* Draft::placing_step(const std::string& func) const {
+  const Step* stated = nullptr;
+  const Step* implied = nullptr;
+  for (const Step& step : steps_) {
+    if (step.func != func) continue;
+    const Verb& verb = step.verb;
+    if (holds_alternative<ComputeInline>(verb) || holds_alternative<ComputeRoot>(verb) ||
+        holds_alternative<ComputeAt>(verb)) {
+      stated = &step;
+    } else if (holds_alternative<GpuBlocks>(verb) || holds_alternative<ComputeWith>(verb)) {
+      implied = &step;
+    }
+  }
+  return stated != nullptr ? stated : implied;
+}
+
+bool Draft::is_inlined(const std::string& func) const {
+  const ir::Definition* definition = ir::find_definition(scheduled.program, func);
+  if (definition == nullptr || definition->reduction) return false;
+  if (ir::find_output(scheduled.program, func) != nullptr) return false;
+  const Step* placing = placing_step(func);
+  if (placing == nullptr) return !at_root_.contains(func);
+  return std::holds_alternative<ComputeInline>(placing->verb);
+}
+
+Names Draft::operands_of(const std::string& func) const {
+  const auto read_by = [&](const std::string& name) {
+    return ir::tensors_read(*ir::find_definition(scheduled.program, name));
+  };
+  Names operands = read_by(func);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!is_inlined(operands[i])) continue;
+    for (const std::string& deeper : read_by(operands[i])) {
+      if (!contains(operands, deeper)) operands.push_back(deeper);
+    }
+  }
+  return operands;
+}
+
+std::string Draft::operand(const Step& step, const std::string& name) const {
+  const Names operands = operands_of(step.func);
+  if (contains(operands, name)) return name;
+  for (const std::string& candidate : operands) {
+    auto link = stands_for.find(candidate);
+    while (link != stands_for.end() && link->second != name) link = stands_for.find(link->second);
+    if (link != stands_for.end()) return candidate;
+  }
+  refuse(step, fmt::format("{} does not read {}, directly or through inlined Funcs. {}", step.func,
+                           name, suggest(name, operands, "operands")));
+}
+
+void Draft::add_func(const Step& step, ir::Definition definition, const std::string& before) {
+  const std::string name = definition.name;
+  if (!is_plain_name(name)) refuse(step, fmt::format("'{}' cannot be the name of a Func.", name));
+  if (scheduled.funcs.contains(name) || ir::find_input(program(), name) != nullptr) {
+    refuse(step,
+           fmt::format("this makes a Func {}, but that name is taken. Rename one of them.", name));
+  }
+  std::vector<ir::Definition>& definitions = program().definitions;
+  const auto place = std::ranges::find(definitions, before, &ir::Definition::name);
+  const ir::Definition& added = *definitions.insert(place, std::move(definition));
+  at_root_.insert(name);
+  scheduled.funcs[name] = fresh_schedule(added);
+}
+
+ir::Expr read_of(const ir::Definition& func, std::vector<ir::Index> indices, int component) {
+  return ir::make_read(func.values.at(component)->type,
+                       {.tensor = func.name, .component = component, .indices = std::move(indices)},
+                       func.where);
+}
+
+std::vector<int> row_major(std::size_t rank) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+}  // namespace tw::sched

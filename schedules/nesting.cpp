@@ -1,0 +1,232 @@
+#include "schedules/nesting.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedules/axis_steps.h"
+#include "schedules/leaves.h"
+
+namespace tw::sched {
+namespace {
+
+using Kind = Leaf::Kind;
+using Names = std::vector<std::string>;
+
+/// Loops from the outermost down, each as "func, axis". A shared loop goes by its owner's name.
+using Path = std::vector<std::string>;
+
+std::size_t block_count(const FuncSchedule& func) {
+  return std::ranges::count(func.leaves, Kind::block, &Leaf::kind);
+}
+
+bool starts_with(const Path& path, const Path& start) {
+  return start.size() <= path.size() && std::equal(start.begin(), start.end(), path.begin());
+}
+
+class Nesting {
+ public:
+  explicit Nesting(Draft& draft) : draft_(draft), funcs_(draft.scheduled.funcs) {}
+
+  void run() {
+    for (auto& [name, func] : funcs_) {
+      if (func.with) share_loops(*draft_.steps_of<ComputeWith>(name).back(), func);
+    }
+    for (auto& [name, func] : funcs_) {
+      if (func.placement == Placement::at) check_site(site_step(name), func.site);
+    }
+    for (auto& [name, func] : funcs_) {
+      if (func.placement == Placement::at) check_consumers(name);
+      if (func.placement != Placement::inlined) check_updates(name);
+      for (const Step* step : draft_.steps_of<Stage>(name)) resolve_staging(*step, func);
+    }
+  }
+
+ private:
+  /// The compute_at that placed a Func, itself or through compute_with.
+  const Step& site_step(const std::string& name) const {
+    const Step& step = *draft_.placing_step(name);
+    const auto* with = std::get_if<ComputeWith>(&step.verb);
+    return with != nullptr ? *draft_.placing_step(with->func) : step;
+  }
+
+  /// How many of a Func's leaves lie at or outside a site. All block indices are one place.
+  std::size_t depth_of(const Step& step, const Site& site) const {
+    const FuncSchedule& host = funcs_.at(site.func);
+    const std::size_t blocks = block_count(host.with ? funcs_.at(host.with->func) : host);
+    return std::max(draft_.position(step, site.func, site.axis) + 1, blocks);
+  }
+
+  std::size_t shared_depth(const FuncSchedule& func) const {
+    if (!func.with) return 0;
+    const FuncSchedule& owner = funcs_.at(func.with->func);
+    return find_leaf(owner, func.with->axis) - owner.leaves.data() + 1;
+  }
+
+  void check_has_loops(const Step& step, const std::string& host) const {
+    if (host == step.func) refuse(step, "a Func cannot be placed in its own loops. Name another.");
+    if (draft_.func(step, host).placement != Placement::inlined) return;
+    refuse(step, fmt::format("{0} is inlined, so it has no loops. Name the Func that reads it, or "
+                             "add {0}.compute_root().",
+                             host));
+  }
+
+  void check_is_loop(const Step& step, const Site& site) const {
+    const FuncSchedule& host = funcs_.at(site.func);
+    const std::size_t position = draft_.position(step, site.func, site.axis);
+    const FuncSchedule& owner = position < shared_depth(host) ? funcs_.at(host.with->func) : host;
+    const Leaf& leaf = owner.leaves[position];
+    if (!draft_.on_gpu() && leaf.vector_width == kWholeAxis) {
+      refuse(step,
+             fmt::format("{} is one vector, not a loop. Name an axis outside it.", site.axis));
+    }
+    if (leaf.kind != Kind::tile) return;
+    refuse(step, fmt::format("{} is a tile dimension of {}, not a loop. Name a block index, or "
+                             "the outer part of a split.",
+                             site.axis, site.func));
+  }
+
+  void check_site(const Step& step, const Site& site) const {
+    check_has_loops(step, site.func);
+    check_is_loop(step, site);
+  }
+
+  void share_loops(const Step& step, FuncSchedule& func) {
+    Site& with = *func.with;
+    check_has_loops(step, with.func);
+    const FuncSchedule& owner = funcs_.at(with.func);
+    if (owner.with) {
+      refuse(step, fmt::format("{} shares the loops of {} itself. Name the Func that owns them.",
+                               with.func, owner.with->func));
+    }
+    if (has_blocks(func)) {
+      refuse(step, fmt::format("{} joins the kernel of {}, so it has no gpu_blocks of its own. "
+                               "Remove that step.",
+                               step.func, with.func));
+    }
+    check_is_loop(step, with);
+    const std::size_t depth = depth_of(step, with);
+    with.axis = owner.leaves[depth - 1].name;
+    const auto blocks = draft_.steps_of<GpuBlocks>(with.func);
+    if (!blocks.empty() && std::get<GpuBlocks>(blocks[0]->verb).axes.empty()) {
+      add_unit_axis(draft_, step);
+    }
+    take_placement(step, func, owner);
+    check_loops_match(step, func, depth);
+  }
+
+  void take_placement(const Step& step, FuncSchedule& func, const FuncSchedule& owner) const {
+    const bool unplaced = draft_.placing_step(step.func) == &step &&
+                          ir::find_output(draft_.program(), step.func) == nullptr;
+    const auto same_place = [&] {
+      if (func.placement != owner.placement) return false;
+      if (func.placement == Placement::root) return true;
+      check_has_loops(step, func.site.func);
+      return func.site.func == owner.site.func &&
+             depth_of(step, func.site) == depth_of(step, owner.site);
+    };
+    if (!unplaced && !same_place()) {
+      refuse(step, fmt::format("{} and {} are computed in different places. Give both the same "
+                               "compute_at, or put both at root.",
+                               step.func, func.with->func));
+    }
+    func.placement = owner.placement;
+    func.site = owner.site;
+  }
+
+  void check_loops_match(const Step& step, const FuncSchedule& func, std::size_t depth) const {
+    const auto describe = [&](const std::string& name, const FuncSchedule& of,
+                              std::size_t position) {
+      if (position >= of.leaves.size()) return std::string("missing");
+      const Leaf& leaf = of.leaves[position];
+      const LeafSpace space =
+          leaf_space(*ir::find_definition(draft_.program(), name), of.relations);
+      return fmt::format("{} with extent {}", leaf.reduces ? "reducing" : "pure",
+                         ir::to_string(space.symbols.at(leaf.name).extent()));
+    };
+    const FuncSchedule& owner = funcs_.at(func.with->func);
+    for (std::size_t position = 0; position < depth; ++position) {
+      const std::string theirs = describe(func.with->func, owner, position);
+      const std::string ours = describe(step.func, func, position);
+      if (ours == theirs) continue;
+      refuse(step, fmt::format("the loop {} of {} is {}, but loop {} of {} is {}. Split and order "
+                               "both Funcs alike.",
+                               owner.leaves[position].name, func.with->func, theirs, position + 1,
+                               step.func, ours));
+    }
+  }
+
+  /// The loops around a Func, then the first `depth` of its own.
+  Path path_of(const std::string& name, std::size_t depth, std::size_t hops = 0) const {
+    const FuncSchedule& func = funcs_.at(name);
+    Path path;
+    if (func.placement == Placement::at) {
+      const Step& step = site_step(name);
+      if (hops > funcs_.size()) {
+        refuse(step, "these Funcs are placed inside each other. Put one of them at root.");
+      }
+      path = path_of(func.site.func, depth_of(step, func.site), hops + 1);
+    }
+    for (std::size_t position = 0; position < depth; ++position) {
+      const std::string& owner = position < shared_depth(func) ? func.with->func : name;
+      path.push_back(owner + ", " + funcs_.at(owner).leaves[position].name);
+    }
+    return path;
+  }
+
+  Path whole_path(const std::string& name) const {
+    return path_of(name, funcs_.at(name).leaves.size());
+  }
+
+  void check_consumers(const std::string& name) const {
+    const Path site = path_of(name, 0);
+    for (const auto& [consumer, func] : funcs_) {
+      if (func.placement == Placement::inlined) continue;
+      if (std::ranges::count(needs_of(draft_, consumer), name) == 0) continue;
+      if (starts_with(whole_path(consumer), site)) continue;
+      refuse(
+          site_step(name),
+          fmt::format("{} reads {} but is computed outside that loop. Place {} inside it too, or "
+                      "move {} further out.",
+                      consumer, name, consumer, name));
+    }
+  }
+
+  /// No Func may read an input while an update of it is being written.
+  void check_updates(const std::string& name) const {
+    const Path path = whole_path(name);
+    for (const ir::Output& output : draft_.program().outputs) {
+      if (!output.update || output.func == name || path.empty()) continue;
+      const Path writer = whole_path(output.func);
+      if (writer.empty() || writer[0] != path[0]) continue;
+      if (std::ranges::count(needs_of(draft_, name), output.update->input) == 0) continue;
+      const Step* step = draft_.placing_step(name);
+      if (funcs_.at(name).placement == Placement::root) {
+        step = draft_.steps_of<ComputeWith>(funcs_.at(name).with ? name : output.func).back();
+      }
+      refuse(*step, fmt::format("{} reads {} in the loops where {} overwrites it. Compute {} at "
+                                "root, in loops of its own.",
+                                name, output.update->input, output.func, name));
+    }
+  }
+
+  void resolve_staging(const Step& step, FuncSchedule& func) const {
+    const auto& verb = std::get<Stage>(step.verb);
+    if (verb.axis == kRoot) return;
+    check_is_loop(step, {step.func, verb.axis});
+    std::ranges::find(func.stagings, verb.operand, &Staging::operand)->operand =
+        draft_.operand(step, verb.operand);
+    Names operands;
+    for (const Staging& staging : func.stagings) operands.push_back(staging.operand);
+    check_distinct(step, operands);
+  }
+
+  Draft& draft_;
+  std::map<std::string, FuncSchedule>& funcs_;
+};
+
+}  // namespace
+
+void resolve_nesting(Draft& draft) { Nesting(draft).run(); }
+
+}  // namespace tw::sched

@@ -1,0 +1,147 @@
+#include "schedules/schedule.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <system_error>
+
+#include "schedules/text.h"
+#include "schedules/verbs.h"
+
+namespace tw {
+namespace {
+
+[[noreturn]] void refuse_file(const char* action, const std::string& path, int error) {
+  throw BuildError(fmt::format("cannot {} the schedule {}: {}.", action, path,
+                               std::generic_category().message(error)));
+}
+
+}  // namespace
+
+Schedule::Schedule(std::vector<sched::Section> sections) : sections_(std::move(sections)) {}
+
+Schedule Schedule::parse(std::string_view text, const Caller& start) {
+  return Schedule(sched::parse_sections(text, start));
+}
+
+Schedule Schedule::load(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) refuse_file("read", path, errno);
+  if (std::filesystem::is_directory(path)) refuse_file("read", path, EISDIR);
+  return parse(std::string(std::istreambuf_iterator<char>(file), {}), SourceLocation{path, 1});
+}
+
+void Schedule::save(const std::string& path) const {
+  std::ofstream file(path, std::ios::binary);
+  if (!(file << to_string() << std::flush)) refuse_file("write", path, errno);
+}
+
+std::string Schedule::to_string() const { return sched::to_string(sections_); }
+
+Schedule& Schedule::section(std::string_view header, const Caller& caller) {
+  sched::add_section(sections_, sched::parse_header(header, caller));
+  return *this;
+}
+
+FuncSteps Schedule::func(const std::string& name) {
+  if (sections_.empty()) sections_.emplace_back();
+  return {*this, name};
+}
+
+FuncSteps::FuncSteps(Schedule& schedule, std::string func)
+    : schedule_(&schedule), func_(std::move(func)), section_(schedule.sections_.size() - 1) {}
+
+sched::Steps& FuncSteps::steps() {
+  sched::Steps* steps = &schedule_->sections_.at(section_).steps;
+  for (const std::size_t position : specializations_) {
+    steps = &std::get<sched::Specialize>(steps->at(position).verb).steps;
+  }
+  return *steps;
+}
+
+FuncSteps& FuncSteps::add(sched::Verb verb, const SourceLocation& where) {
+  steps().push_back({func_, std::move(verb), where});
+  return *this;
+}
+
+FuncSteps FuncSteps::specialize(std::string_view condition, const Caller& caller) {
+  FuncSteps inner = *this;
+  inner.specializations_.push_back(sched::find_or_add_specialize(
+      steps(), func_, sched::parse_condition(condition, caller), caller));
+  return inner;
+}
+
+FuncSteps& FuncSteps::split(Name axis, Count factor, const Caller& caller) {
+  return add(sched::Split{axis, factor}, caller);
+}
+FuncSteps& FuncSteps::tile(Name a, Name b, Count a_factor, Count b_factor, const Caller& caller) {
+  return add(sched::Tile{{a, b}, {a_factor, b_factor}}, caller);
+}
+FuncSteps& FuncSteps::tile(Names axes, const std::vector<Count>& factors, const Caller& caller) {
+  return add(sched::Tile{axes, factors}, caller);
+}
+FuncSteps& FuncSteps::fuse(Names axes, Name into, const Caller& caller) {
+  return add(sched::Fuse{axes, into}, caller);
+}
+FuncSteps& FuncSteps::reorder(Names axes, const Caller& caller) {
+  return add(sched::Reorder{axes}, caller);
+}
+FuncSteps& FuncSteps::unroll(Name axis, Count factor, const Caller& caller) {
+  return add(sched::Unroll{axis, factor}, caller);
+}
+FuncSteps& FuncSteps::vectorize(Name axis, Count count, const Caller& caller) {
+  return add(sched::Vectorize{axis, count}, caller);
+}
+FuncSteps& FuncSteps::parallel(Name axis, const Caller& caller) {
+  return add(sched::Parallel{axis}, caller);
+}
+FuncSteps& FuncSteps::gpu_blocks(Names axes, const Caller& caller) {
+  return add(sched::GpuBlocks{axes}, caller);
+}
+FuncSteps& FuncSteps::gpu_threads(Name axis, Count count, const Caller& caller) {
+  return add(sched::GpuThreads{axis, count}, caller);
+}
+FuncSteps& FuncSteps::warps(Name axis, Count count, const Caller& caller) {
+  return add(sched::Warps{axis, count}, caller);
+}
+FuncSteps& FuncSteps::cluster(Name axis, Count count, const Caller& caller) {
+  return add(sched::Cluster{axis, count}, caller);
+}
+FuncSteps& FuncSteps::compute_inline(const Caller& caller) {
+  return add(sched::ComputeInline{}, caller);
+}
+FuncSteps& FuncSteps::compute_root(const Caller& caller) {
+  return add(sched::ComputeRoot{}, caller);
+}
+FuncSteps& FuncSteps::compute_at(Name func, Name axis, const Caller& caller) {
+  return add(sched::ComputeAt{func, axis}, caller);
+}
+FuncSteps& FuncSteps::compute_with(Name func, Name axis, const Caller& caller) {
+  return add(sched::ComputeWith{func, axis}, caller);
+}
+FuncSteps& FuncSteps::store_in(Name memory, const Caller& caller) {
+  return add(sched::to_verb({"store_in", {{"", memory}}}, caller), caller);
+}
+FuncSteps& FuncSteps::reorder_storage(Names axes, const Caller& caller) {
+  return add(sched::ReorderStorage{axes}, caller);
+}
+FuncSteps& FuncSteps::stage(Name operand, Name axis, Count depth, const Caller& caller) {
+  return add(sched::Stage{operand, axis, depth}, caller);
+}
+FuncSteps& FuncSteps::tensorize(Name instruction, const Caller& caller) {
+  return add(sched::Tensorize{instruction}, caller);
+}
+FuncSteps& FuncSteps::warp_specialize(Count consumers, bool pingpong, const Caller& caller) {
+  return add(sched::WarpSpecialize{consumers, pingpong}, caller);
+}
+FuncSteps& FuncSteps::persistent(Count group, const Caller& caller) {
+  return add(sched::Persistent{group}, caller);
+}
+FuncSteps& FuncSteps::rfactor(Name axis, Name into, const Caller& caller) {
+  return add(sched::Rfactor{axis, into}, caller);
+}
+
+}  // namespace tw
