@@ -165,7 +165,8 @@ void Instance::run(const Call& call, const Arguments& arguments) {
   workspace.divide(variant, sizes, slots);
   locate(loaded, call, slots, buffers);
   const auto work = [&](std::int32_t* flags) {
-    loaded.steps.run({sizes, buffers, call.scalars, flags, call.stream, &scratch, variant.buffers});
+    loaded.steps.run(
+        {sizes, buffers, call.scalars, flags, call.stream, &scratch, &signature_, &variant});
   };
   if (variant.flags.empty() || call.defer_index_errors || device_.is_capturing(call.stream)) {
     work(loaded.flags.deferred());
@@ -231,8 +232,14 @@ void Instance::prepare(LoadedVariant& loaded, const Sizes& sizes, Stream stream)
   std::vector<void*> buffers(variant.buffers.size());
   locate(loaded, {}, no_workspace, buffers);
   const auto work = [&](std::int32_t* flags) {
-    loaded.prepare.run(
-        {sizes, buffers, {}, flags, stream, std::pmr::new_delete_resource(), variant.buffers});
+    loaded.prepare.run({sizes,
+                        buffers,
+                        {},
+                        flags,
+                        stream,
+                        std::pmr::new_delete_resource(),
+                        &signature_,
+                        &variant});
   };
   if (variant.flags.empty()) {
     work(nullptr);

@@ -21,16 +21,23 @@ Word scalar_word(const ScalarArgument& argument, const Frame& frame) {
   return static_cast<Word>(value.integer);
 }
 
+std::int64_t buffer_bytes(const Buffer& buffer, const Frame& frame) {
+  switch (buffer.home) {
+    case Buffer::Home::workspace: return frame.sizes.of(frame.variant->workspace[buffer.position]);
+    case Buffer::Home::prepared: return frame.sizes.of(frame.variant->prepared[buffer.position]);
+    case Buffer::Home::tensor: break;
+  }
+  const Tensor& tensor = frame.signature->tensors[buffer.position];
+  std::int64_t bytes = bytes_of(tensor.type);
+  for (const Size& extent : tensor.shape) bytes *= frame.sizes.of(extent);
+  return bytes;
+}
+
 std::vector<Region> regions_of(const KernelLaunch& launch, const Frame& frame) {
   std::vector<Region> regions;
-  const auto add = [&](std::uint32_t buffer) {
-    const Buffer& layout = frame.layouts[buffer];
-    std::int64_t elements = 1;
-    for (std::size_t d = 0; d < layout.shape.size() && elements > 0; ++d) {
-      const std::int64_t extent = frame.sizes.of(layout.shape[d]);
-      elements = extent > 0 ? elements + (extent - 1) * frame.sizes.of(layout.strides[d]) : 0;
-    }
-    regions.push_back({layout.name, frame.buffers[buffer], elements * bytes_of(layout.type)});
+  const auto add = [&](std::uint32_t i) {
+    const Buffer& buffer = frame.variant->buffers[i];
+    regions.push_back({buffer.name, frame.buffers[i], buffer_bytes(buffer, frame)});
   };
   for (const Argument& argument : launch.arguments) {
     if (const auto* pointer = std::get_if<BufferArgument>(&argument)) add(pointer->buffer);

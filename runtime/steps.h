@@ -22,7 +22,8 @@ struct Frame {
   std::int32_t* flags = nullptr;  ///< One for each of Variant::flags.
   Stream stream = nullptr;
   std::pmr::memory_resource* scratch = nullptr;
-  std::span<const Buffer> layouts;  ///< Variant::buffers.
+  const Signature* signature = nullptr;  ///< These two give the sizes of the buffers.
+  const Variant* variant = nullptr;
 };
 
 /// Finds CPU kernels, among the symbols linked into the program or else in the plan's images.
