@@ -29,6 +29,7 @@ struct Description {
 };
 
 [[nodiscard]] std::vector<std::string> names();
+[[nodiscard]] const std::string& summary_of(const std::string& name);
 [[nodiscard]] Description describe(const std::string& name);
 
 }  // namespace tw::ops
