@@ -1,0 +1,1 @@
+tilewright_component(autoscheduler tilewright_schedules)
