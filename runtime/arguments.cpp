@@ -42,7 +42,7 @@ std::string name_of(DLDataType type) {
     case kDLFloat: return text("f", type.bits, lanes);
     case kDLBfloat: return text("bf", type.bits, lanes);
     case kBoolCode: return text("bool", lanes);
-    default: return text("DLPack code ", type.code, " of ", type.bits, lanes, " bits");
+    default: return "unknown to Tilewright";
   }
 }
 

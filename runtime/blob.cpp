@@ -29,7 +29,7 @@ void fields(auto& io, Less& v) { io(v.left, v.right); }
 void fields(auto& io, Dim::Source& v) { io(v.tensor, v.axis, v.scale, v.offset); }
 void fields(auto& io, Dim& v) { io(v.name, v.min, v.max, v.multiple_of, v.typical, v.source); }
 void fields(auto& io, Tensor& v) {
-  io(v.name, v.role, v.type, v.shape, v.shape_text, v.strides, v.gpu_alignment);
+  io(v.name, v.role, v.type, v.shape, v.shape_text, v.strides, v.storage_order, v.gpu_alignment);
 }
 void fields(auto& io, Scalar& v) { io(v.name, v.type); }
 void fields(auto& io, Requirement& v) { io(v.condition, v.message); }

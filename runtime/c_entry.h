@@ -2,7 +2,9 @@
 #ifndef TILEWRIGHT_C_ENTRY_H
 #define TILEWRIGHT_C_ENTRY_H
 
+#ifndef TILEWRIGHT_C_TYPES_1 /* Generated C has it pasted in. */
 #include "runtime/c_types.h"
+#endif
 
 #ifdef __cplusplus
 extern "C" {

@@ -31,6 +31,11 @@ bool is_float(Type type) { return type >= Type::f16; }
 
 const char* name_of(Type type) { return kTypes[static_cast<std::size_t>(type)].name; }
 
+const char* name_of(Tensor::Role role) {
+  constexpr std::array kRoles = {"input", "updated", "weight", "output"};
+  return kRoles[static_cast<std::size_t>(role)];
+}
+
 std::size_t count_weight_dims(const Signature& signature) {
   const auto first_of_call = std::ranges::find_if(signature.dims, [&](const Dim& dim) {
     return dim.source && signature.tensors[dim.source->tensor].role != Tensor::Role::weight;

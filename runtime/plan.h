@@ -71,8 +71,11 @@ struct Tensor {
   std::vector<Size> shape;
   std::vector<std::string> shape_text;  ///< "M", "768", "2 * N + 1".
   std::vector<Size> strides;            ///< In elements. Dense, in some order of the dimensions.
-  std::uint32_t gpu_alignment = 16;     ///< In bytes. On the CPU it is that of the element.
+  std::vector<std::uint32_t> storage_order;  ///< That order, from outermost to contiguous.
+  std::uint32_t gpu_alignment = 16;          ///< In bytes. On the CPU it is that of the element.
 };
+
+[[nodiscard]] const char* name_of(Tensor::Role role);
 
 struct Scalar {
   std::string name;

@@ -32,6 +32,7 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
 PYBIND11_MODULE(_compiler, module) {
   module.doc() = "Tilewright's compiler. Its public names are those of the package tilewright.";
   py::register_local_exception_translator(translate);
+  bind_library(module);
 }
 
 }  // namespace tw::python

@@ -1,0 +1,339 @@
+#include "generators/library/c_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <set>
+
+#include "generators/library/embedded.h"
+
+namespace tw::library {
+namespace {
+
+using Role = runtime::Tensor::Role;
+
+// What a parameter may not be called: the words of C and C++, common macros, and our own names.
+constexpr std::string_view kReserved =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl "
+    "complex concept const consteval constexpr constinit continue decltype default delete do "
+    "double else enum errno explicit export extern false float for friend goto I if inline int "
+    "linux long mutable namespace new noexcept not not_eq NULL nullptr operator or or_eq private "
+    "protected public register requires restrict return short signed sizeof static stderr stdin "
+    "stdout struct switch template this throw true try typedef typeid typename typeof union unix "
+    "unsigned using virtual void volatile while xor xor_eq "
+    "device library options scalars shapes stream tensors workspace_bytes ";
+
+struct Function {
+  std::string comment;
+  std::string result = "tw_status";
+  std::string name;
+  std::vector<std::string> parameters;
+  std::string body;
+};
+
+bool is_word_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ") {
+  std::string result;
+  for (const std::string& item : items) result.append(result.empty() ? "" : separator).append(item);
+  return result;
+}
+
+// Users' names appear in comments, which they must not be able to end.
+std::string comment(std::string text) {
+  for (std::size_t at = 0; (at = text.find("*/", at)) != std::string::npos;) text.insert(++at, " ");
+  return fmt::format("/* {} */\n", text);
+}
+
+std::string declaration(const Function& function) {
+  const std::string start = fmt::format("{} {}(", function.result, function.name);
+  const std::string one_line = start + join(function.parameters) + ")";
+  if (one_line.size() < 100) return one_line;
+  return start + "\n    " + join(function.parameters, ",\n    ") + ")";
+}
+
+const char* c_type(runtime::Type type) {
+  constexpr std::array kNames = {"int",     "uint8_t", "int8_t", "int16_t", "int32_t",
+                                 "int64_t", "float",   "float",  "float",   "double"};
+  return kNames.at(static_cast<std::size_t>(type));
+}
+
+// Nothing for a row-major tensor.
+std::string layout_note(const runtime::Tensor& tensor) {
+  if (std::ranges::is_sorted(tensor.storage_order)) return "";
+  std::vector<std::string> axes;
+  for (const std::uint32_t axis : tensor.storage_order) axes.push_back(std::to_string(axis));
+  return fmt::format(", stored with its axes in the order {}", join(axes));
+}
+
+// Writes the functions of one pipeline.
+class PipelineApi {
+ public:
+  PipelineApi(const runtime::Plan& plan, std::size_t position)
+      : position_(position),
+        pipeline_(plan.pipelines[position]),
+        signature_(pipeline_.signature),
+        prefix_(pipeline_.name == plan.name ? plan.name : plan.name + "_" + pipeline_.name),
+        handle_(plan.name + "_library* library") {
+    for (const runtime::Tensor& tensor : signature_.tensors) {
+      tensors_.push_back(fresh_name(tensor.name));
+    }
+    for (const runtime::Scalar& scalar : signature_.scalars) {
+      scalars_.push_back(fresh_name(scalar.name));
+    }
+    for (const std::string& tensor : tensors_) shapes_.push_back(fresh_name(tensor + "_shape"));
+  }
+
+  void add_to(std::vector<Function>& functions) const {
+    functions.push_back(run());
+    functions.push_back(query());
+    if (std::ranges::count(signature_.tensors, Role::weight, &runtime::Tensor::role) > 0) {
+      functions.push_back(set_weights());
+    }
+  }
+
+ private:
+  std::string fresh_name(std::string name) {
+    std::ranges::replace_if(name, std::not_fn(is_word_character), '_');
+    if (!is_identifier(name) || name.starts_with('_')) name.insert(0, "t");
+    while (kReserved.find(" " + name + " ") != std::string_view::npos || taken_.contains(name)) {
+      name += '_';
+    }
+    return *taken_.insert(name).first;
+  }
+
+  [[nodiscard]] Role role(std::size_t i) const { return signature_.tensors[i].role; }
+
+  [[nodiscard]] bool gives_a_dim(std::size_t i) const {
+    return std::ranges::any_of(signature_.dims, [&](const runtime::Dim& dim) {
+      return dim.source && dim.source->tensor == i;
+    });
+  }
+
+  // Adds a parameter for each tensor that is `chosen`, and its name to `list`.
+  void take(Function& function, std::vector<std::string>& list, const auto& chosen) const {
+    list.resize(tensors_.size(), "NULL");
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (!chosen(i)) continue;
+      function.parameters.push_back("const DLTensor* " + tensors_[i]);
+      list[i] = tensors_[i];
+    }
+  }
+
+  [[nodiscard]] std::string summary() const {
+    std::string text = fmt::format("Runs {}.", pipeline_.name);
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const runtime::Tensor& tensor = signature_.tensors[i];
+      text +=
+          fmt::format("\n     {:8} {}: {}[{}]{}", runtime::name_of(role(i)), tensors_[i],
+                      runtime::name_of(tensor.type), join(tensor.shape_text), layout_note(tensor));
+    }
+    for (const runtime::Dim& dim : signature_.dims) {
+      text += fmt::format("\n     {:8} {}: {}..{}", "dim", dim.name, dim.min, dim.max);
+      if (dim.multiple_of > 1) text += fmt::format(", a multiple of {}", dim.multiple_of);
+    }
+    return text;
+  }
+
+  [[nodiscard]] Function run() const {
+    Function function{.comment = summary(), .name = prefix_ + "_run", .parameters = {handle_}};
+    std::vector<std::string> tensors;
+    take(function, tensors,
+         [&](auto i) { return role(i) == Role::input || role(i) == Role::updated; });
+    std::vector<std::string> values;
+    for (std::size_t i = 0; i < scalars_.size(); ++i) {
+      const runtime::Type type = signature_.scalars[i].type;
+      function.parameters.push_back(fmt::format("{} {}", c_type(type), scalars_[i]));
+      values.push_back(runtime::is_float(type) ? fmt::format("{{{}, 0}}", scalars_[i])
+                                               : fmt::format("{{0, {}}}", scalars_[i]));
+    }
+    take(function, tensors, [&](auto i) { return role(i) == Role::output; });
+    function.parameters.emplace_back("const tw_options* options");
+    function.body = fmt::format(
+        "const DLTensor* tensors[] = {{{}}};\n  const tw_scalar scalars[] = {{{}}};\n"
+        "  return tw_run(library, {}, tensors, scalars, options);",
+        join(tensors), values.empty() ? "{0, 0}" : join(values), position_);
+    return function;
+  }
+
+  [[nodiscard]] Function query() const {
+    Function function{
+        .comment =
+            "Gives the shapes of the outputs and the size of the workspace, each unless its "
+            "pointer is NULL.\n   Reads only the types, shapes and devices of the tensors.",
+        .name = prefix_ + "_query",
+        .parameters = {handle_}};
+    std::vector<std::string> tensors;
+    take(function, tensors, [&](auto i) {
+      return role(i) == Role::output ? gives_a_dim(i) : role(i) != Role::weight;
+    });
+    std::vector<std::string> shapes(tensors_.size(), "NULL");
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const std::size_t rank = signature_.tensors[i].shape.size();
+      if (role(i) != Role::output || gives_a_dim(i) || rank == 0) continue;
+      function.parameters.push_back(fmt::format("int64_t {}[{}]", shapes_[i], rank));
+      shapes[i] = shapes_[i];
+    }
+    function.parameters.emplace_back("size_t* workspace_bytes");
+    function.body = fmt::format(
+        "const DLTensor* tensors[] = {{{}}};\n  int64_t* shapes[] = {{{}}};\n"
+        "  return tw_query(library, {}, tensors, shapes, workspace_bytes);",
+        join(tensors), join(shapes), position_);
+    return function;
+  }
+
+  [[nodiscard]] Function set_weights() const {
+    Function function{
+        .comment =
+            "Copies the weights to `device`, from there or from the host, and returns when "
+            "they are ready.\n   No call of this pipeline may be under way on that device.",
+        .name = prefix_ + "_set_weights",
+        .parameters = {handle_}};
+    std::vector<std::string> tensors;
+    take(function, tensors, [&](auto i) { return role(i) == Role::weight; });
+    function.parameters.insert(function.parameters.end(), {"DLDevice device", "void* stream"});
+    function.body = fmt::format(
+        "const DLTensor* tensors[] = {{{}}};\n"
+        "  return tw_set_weights(library, {}, tensors, device, stream);",
+        join(tensors), position_);
+    return function;
+  }
+
+  std::size_t position_;
+  const runtime::Pipeline& pipeline_;
+  const runtime::Signature& signature_;
+  std::string prefix_;
+  std::string handle_;
+  std::set<std::string> taken_;
+  // The names of parameters.
+  std::vector<std::string> tensors_;
+  std::vector<std::string> scalars_;
+  std::vector<std::string> shapes_;
+};
+
+std::vector<Function> functions_of(const runtime::Plan& plan) {
+  const std::string& name = plan.name;
+  const std::string handle = name + "_library* library";
+  std::vector<Function> functions = {
+      {.comment = "Makes a handle, which many threads may share. Needs no GPU.",
+       .name = name + "_open",
+       .parameters = {name + "_library** library"},
+       .body = fmt::format("return tw_open(\"lib{}\", tw_plan, (size_t)(tw_plan_end - tw_plan), "
+                           "tw_symbols, TW_SYMBOL_COUNT,\n                 (void**)library);",
+                           name)},
+      {.comment = "Frees its code and weights. Its work must have finished. NULL is allowed.",
+       .result = "void",
+       .name = name + "_close",
+       .parameters = {handle},
+       .body = "tw_close(library);"},
+      {.comment = "Why this thread's last failed call failed.",
+       .result = "const char*",
+       .name = name + "_last_error",
+       .parameters = {"void"},
+       .body = "return tw_last_error();"},
+      {.comment = "Waits for the stream, and reports a bad index from a deferred or captured call.",
+       .name = name + "_check",
+       .parameters = {handle, "DLDevice device", "void* stream"},
+       .body = "return tw_check(library, device, stream);"}};
+  for (std::size_t i = 0; i < plan.pipelines.size(); ++i) PipelineApi(plan, i).add_to(functions);
+  return functions;
+}
+
+std::set<std::string> cpu_symbols(const runtime::Plan& plan) {
+  std::set<std::string> symbols;
+  const auto collect = [&](const std::vector<runtime::Step>& steps) {
+    for (const runtime::Step& step : steps) {
+      const auto* call = std::get_if<runtime::CpuCall>(&step);
+      if (call == nullptr) continue;
+      for (const auto& entry : call->entries) symbols.insert(entry.symbol);
+    }
+  };
+  for (const runtime::Pipeline& pipeline : plan.pipelines) {
+    for (const runtime::Variant& variant : pipeline.variants) {
+      collect(variant.prepare);
+      collect(variant.steps);
+    }
+  }
+  return symbols;
+}
+
+std::string symbol_table(const runtime::Plan& plan) {
+  const std::set<std::string> symbols = cpu_symbols(plan);
+  std::string declarations;
+  std::string rows;
+  for (const std::string& symbol : symbols) {
+    declarations += fmt::format("void {}(void);\n", symbol);
+    rows += fmt::format("    {{\"{0}\", {0}}},\n", symbol);
+  }
+  return fmt::format(
+      "{}#define TW_SYMBOL_COUNT {}\n"
+      "static const tw_symbol tw_symbols[] = {{\n{}    {{NULL, NULL}}}};\n",
+      declarations, symbols.size(), rows);
+}
+
+}  // namespace
+
+std::string c_header(const runtime::Plan& plan) {
+  std::vector<std::string> targets;
+  for (const runtime::Target& target : plan.targets) {
+    if (target.kind != runtime::Target::Kind::emulated) targets.push_back(target.name);
+  }
+  std::string declarations;
+  for (const Function& function : functions_of(plan)) {
+    declarations += fmt::format("\n{}{};\n", comment(function.comment), declaration(function));
+  }
+  return fmt::format(R"(/* {0}, made by Tilewright {1}. Targets: {2}. */
+#ifndef TILEWRIGHT_LIBRARY_{0}_H
+#define TILEWRIGHT_LIBRARY_{0}_H
+
+{3}
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+typedef struct {0}_library {0}_library;
+{4}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)",
+                     plan.name, plan.compiler, targets.empty() ? "none" : join(targets),
+                     embedded::c_types(), declarations);
+}
+
+std::string c_definitions(const runtime::Plan& plan, std::string_view plan_file) {
+  std::string definitions;
+  for (const Function& function : functions_of(plan)) {
+    definitions += fmt::format("\n{} {{\n  {}\n}}\n", declaration(function), function.body);
+  }
+  return fmt::format(R"({}
+{}
+__asm__(".pushsection .rodata\n"
+        "tw_plan: .incbin \"{}\"\n"
+        "tw_plan_end:\n"
+        ".popsection");
+__attribute__((visibility("hidden"))) extern const char tw_plan[], tw_plan_end[];
+
+{}{})",
+                     c_header(plan), embedded::c_entry(), plan_file, symbol_table(plan),
+                     definitions);
+}
+
+std::vector<std::string> c_exports(const runtime::Plan& plan) {
+  std::vector<std::string> names;
+  for (const Function& function : functions_of(plan)) names.push_back(function.name);
+  return names;
+}
+
+bool is_identifier(std::string_view name) {
+  return !name.empty() && (name[0] < '0' || name[0] > '9') &&
+         std::ranges::all_of(name, is_word_character);
+}
+
+}  // namespace tw::library

@@ -1,0 +1,93 @@
+#include "generators/library/link.h"
+
+#include <fmt/core.h>
+
+#include "generators/library/c_source.h"
+#include "generators/library/embedded.h"
+#include "generators/library/workshop.h"
+#include "runtime/blob.h"
+
+namespace tw::library {
+namespace {
+
+using Words = std::vector<std::string>;
+
+Words operator+(Words a, const Words& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+Words put_objects(const Workshop& shop, const std::vector<std::string>& objects) {
+  Words names;
+  for (const std::string& object : objects) {
+    names.push_back(fmt::format("cpu_{}.o", names.size()));
+    shop.put(names.back(), object);
+  }
+  return names;
+}
+
+// A C library links its CPU code directly and has no emulator, so it needs only the GPU's images.
+runtime::Plan without_host_images(runtime::Plan plan) {
+  const auto drop = [&](const std::vector<runtime::Step>& steps, bool emulated) {
+    for (const runtime::Step& step : steps) {
+      if (const auto* call = std::get_if<runtime::CpuCall>(&step)) plan.images[call->image].clear();
+      const auto* launch = std::get_if<runtime::KernelLaunch>(&step);
+      if (launch != nullptr && emulated) plan.images[launch->image].clear();
+    }
+  };
+  for (const runtime::Pipeline& pipeline : plan.pipelines) {
+    for (const runtime::Variant& variant : pipeline.variants) {
+      const bool emulated = plan.targets[variant.target].kind == runtime::Target::Kind::emulated;
+      drop(variant.prepare, emulated);
+      drop(variant.steps, emulated);
+    }
+  }
+  return plan;
+}
+
+std::string link_shared(const Workshop& shop, const runtime::Plan& plan) {
+  const std::string file = fmt::format("lib{}.so", plan.name);
+  // The threads of the CPU's pool outlive every handle, so their code must stay mapped.
+  Words command = {Workshop::c_compiler(),
+                   "-shared",
+                   "-o",
+                   file,
+                   "library.o",
+                   "-Wl,-z,nodelete",
+                   "-Wl,-z,noexecstack",
+                   "-Wl,-soname," + file,
+                   "-ldl",
+                   "-lpthread",
+                   "-lm"};
+  if (embedded::needs_cxx_library()) command.emplace_back("-lstdc++");
+  shop.run(command);
+  return shop.get(file);
+}
+
+}  // namespace
+
+std::string link_cpu_image(const std::vector<std::string>& objects) {
+  const Workshop shop("CPU code");
+  shop.run(Words{Workshop::c_compiler(), "-shared", "-o", "cpu.so", "-Wl,-z,noexecstack"} +
+           put_objects(shop, objects) + Words{"-lm"});
+  return shop.get("cpu.so");
+}
+
+CLibraries link_c_libraries(const Built& built) {
+  const runtime::Plan& plan = built.plan;
+  const Workshop shop(fmt::format("lib{0}.so and lib{0}.a", plan.name));
+  shop.put("plan", runtime::write_plan(without_host_images(plan)));
+  shop.put("api.c", c_definitions(plan, "plan"));
+  shop.put("runtime.o", embedded::runtime_object());
+  // Sections are taken out of their groups, or a later link could drop one that is local here.
+  shop.run(Words{Workshop::c_compiler(), "-O1", "-fPIC", "-r", "-nostdlib", "-o", "library.o",
+                 "-Wl,--force-group-allocation", "api.c", "runtime.o"} +
+           put_objects(shop, built.cpu_objects));
+  Words hide = {"objcopy", "library.o"};
+  for (const std::string& name : c_exports(plan)) hide.push_back("--keep-global-symbol=" + name);
+  shop.run(hide);
+  shop.run({"ar", "rcsD", "library.a", "library.o"});
+  return {link_shared(shop, plan), shop.get("library.a")};
+}
+
+}  // namespace tw::library

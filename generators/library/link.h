@@ -1,0 +1,22 @@
+// All that needs the host's C compiler and binutils. Each throws BuildError if one is missing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "generators/library/build.h"
+
+namespace tw::library {
+
+/// A shared object with the CPU kernels of these object files.
+[[nodiscard]] std::string link_cpu_image(const std::vector<std::string>& objects);
+
+/// The bytes of libNAME.so and libNAME.a. Both hold the runtime, and have no global symbols but
+/// the functions of NAME.h, so any number of them link into one program.
+struct CLibraries {
+  std::string shared;
+  std::string archive;
+};
+[[nodiscard]] CLibraries link_c_libraries(const Built& built);
+
+}  // namespace tw::library

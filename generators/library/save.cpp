@@ -1,0 +1,35 @@
+#include "generators/library/save.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "generators/library/link.h"
+#include "generators/library/workshop.h"
+#include "runtime/blob.h"
+
+namespace tw::library {
+
+void save_plan(const Built& built, const std::filesystem::path& folder) {
+  for (const auto& [name, text] : built.files) write_atomically(folder / name, text);
+  write_atomically(folder / (built.plan.name + ".plan"), runtime::write_plan(built.plan));
+}
+
+void save_c_libraries(const Built& built, const std::filesystem::path& folder) {
+  const std::string& name = built.plan.name;
+  if (!has_native_target(built)) {
+    throw BuildError(
+        fmt::format("lib{}.so cannot hold emulated targets. Add another target.", name));
+  }
+  const CLibraries libraries = link_c_libraries(built);
+  write_atomically(folder / fmt::format("lib{}.so", name), libraries.shared);
+  write_atomically(folder / fmt::format("lib{}.a", name), libraries.archive);
+}
+
+bool has_native_target(const Built& built) {
+  return std::ranges::any_of(built.plan.targets, [](const runtime::Target& target) {
+    return target.kind != runtime::Target::Kind::emulated;
+  });
+}
+
+}  // namespace tw::library

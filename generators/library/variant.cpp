@@ -1,0 +1,207 @@
+#include "generators/library/variant.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "generators/library/sizes.h"
+
+namespace tw::library {
+namespace {
+
+using Home = runtime::Buffer::Home;
+using Role = sched::Buffer::Role;
+
+template <class Item>
+std::uint32_t position_of(const std::vector<Item>& items, const std::string& name) {
+  const auto found = std::ranges::find(items, name, &Item::name);
+  if (found == items.end()) throw ir::InternalError(fmt::format("a kernel uses unknown {}", name));
+  return static_cast<std::uint32_t>(found - items.begin());
+}
+
+std::uint32_t last_position(const auto& items) {
+  return static_cast<std::uint32_t>(items.size() - 1);
+}
+
+struct Slot {
+  ir::Index bytes;
+  std::int64_t typical_bytes = 0;
+  std::size_t last_use = 0;
+};
+
+// Of the slots that are free at `step`, the one nearest in size.
+Slot* best_free_slot(std::vector<Slot>& slots, std::size_t step, std::int64_t bytes) {
+  const auto misfit = [&](const Slot& slot) { return std::abs(slot.typical_bytes - bytes); };
+  Slot* best = nullptr;
+  for (Slot& slot : slots) {
+    if (slot.last_use < step && (best == nullptr || misfit(slot) < misfit(*best))) best = &slot;
+  }
+  return best;
+}
+
+}  // namespace
+
+VariantPlanner::VariantPlanner(const runtime::Signature& signature,
+                               const sched::Scheduled& scheduled)
+    : signature_(signature),
+      program_(scheduled.program),
+      weight_dims_(signature.dims),
+      buffers_(sched::buffers_of(scheduled)),
+      lifetimes_(buffers_.size()) {
+  weight_dims_.resize(runtime::count_weight_dims(signature));
+  for (sched::Buffer& buffer : buffers_) {
+    if (buffer.role == Role::prepared && !is_known(buffer.elements, weight_dims_)) {
+      buffer.role = Role::workspace;
+    }
+  }
+}
+
+void VariantPlanner::add(const cuda::Kernel& kernel, std::uint32_t image) {
+  runtime::KernelLaunch launch{.image = image,
+                               .symbol = kernel.name,
+                               .blocks = use_size(kernel.blocks),
+                               .threads = static_cast<std::uint32_t>(kernel.threads),
+                               .shared_bytes = static_cast<std::uint32_t>(kernel.shared_bytes),
+                               .cluster = static_cast<std::uint32_t>(kernel.cluster),
+                               .may_start_early = kernel.may_start_early};
+  for (const cuda::Argument& argument : kernel.arguments) {
+    launch.arguments.push_back(
+        std::visit([&](const auto& held) { return convert(held); }, argument));
+  }
+  place(std::move(launch), kernel.writes);
+}
+
+void VariantPlanner::add(const cpu::Kernel& kernel, std::uint32_t image) {
+  runtime::CpuCall call{.image = image, .sizes = use_sizes(kernel.sizes)};
+  for (const auto& [level, symbol] : kernel.entries) call.entries.push_back({level, symbol});
+  for (const std::string& buffer : kernel.buffers) call.buffers.push_back({use_buffer(buffer)});
+  for (const std::string& scalar : kernel.scalars) call.scalars.push_back(use_scalar(scalar));
+  if (!kernel.failures.empty()) call.flag = use_flag(kernel.failures);
+  place(std::move(call), kernel.writes);
+}
+
+std::uint32_t VariantPlanner::use_buffer(const std::string& name) {
+  return needs_.buffers.emplace_back(position_of(buffers_, name));
+}
+
+runtime::Size VariantPlanner::use_size(const ir::Index& index) {
+  if (!is_known(index, weight_dims_)) needs_.a_call = true;
+  return to_runtime(index, signature_.dims);
+}
+
+std::vector<runtime::Size> VariantPlanner::use_sizes(const std::vector<ir::Index>& indices) {
+  std::vector<runtime::Size> sizes;
+  sizes.reserve(indices.size());
+  for (const ir::Index& index : indices) sizes.push_back(use_size(index));
+  return sizes;
+}
+
+runtime::ScalarArgument VariantPlanner::use_scalar(const std::string& name) {
+  needs_.a_call = true;
+  const Type type = program_.scalars[position_of(program_.scalars, name)].type;
+  return {position_of(signature_.scalars, name), to_runtime(ir::arithmetic_type(type))};
+}
+
+runtime::ErrorFlagArgument VariantPlanner::use_flag(const std::vector<std::string>& failures) {
+  variant_.flags.push_back({failures});
+  return {last_position(variant_.flags)};
+}
+
+runtime::Argument VariantPlanner::convert(const cuda::PointerArgument& argument) {
+  return runtime::BufferArgument{use_buffer(argument.buffer)};
+}
+
+runtime::Argument VariantPlanner::convert(const cuda::SizeArgument& argument) {
+  return runtime::SizeArgument{use_size(argument.value), to_runtime(argument.type)};
+}
+
+runtime::Argument VariantPlanner::convert(const cuda::ScalarArgument& argument) {
+  return use_scalar(argument.name);
+}
+
+runtime::Argument VariantPlanner::convert(const cuda::ErrorFlagArgument& argument) {
+  return use_flag(argument.failures);
+}
+
+runtime::Argument VariantPlanner::convert(const cuda::TensorMapArgument& argument) {
+  runtime::TensorMapArgument map{
+      .buffer = use_buffer(argument.buffer),
+      .type = to_runtime(argument.type),
+      .extents = use_sizes(argument.extents),
+      .byte_strides = use_sizes(argument.byte_strides),
+      .box = {argument.box.begin(), argument.box.end()},
+      .element_strides = {argument.element_strides.begin(), argument.element_strides.end()},
+      .swizzle_bytes = static_cast<std::uint32_t>(argument.swizzle_bytes)};
+  if (map.element_strides.empty()) map.element_strides.assign(map.extents.size(), 1);
+  if (argument.im2col) {
+    map.im2col = true;
+    map.lower_corner = argument.im2col->lower_corner;
+    map.upper_corner = argument.im2col->upper_corner;
+  }
+  return map;
+}
+
+bool VariantPlanner::can_prepare() const {
+  const auto has_weights = std::ranges::count(buffers_, Role::weight, &sched::Buffer::role) > 0;
+  return has_weights && !needs_.a_call && std::ranges::all_of(needs_.buffers, [&](auto buffer) {
+           return buffers_[buffer].role == Role::weight || buffers_[buffer].role == Role::prepared;
+         });
+}
+
+void VariantPlanner::place(runtime::Step step, const std::vector<std::string>& writes) {
+  if (can_prepare()) {
+    variant_.prepare.push_back(std::move(step));
+  } else {
+    for (const std::string& name : writes) {
+      Role& role = buffers_[use_buffer(name)].role;
+      if (role == Role::prepared) role = Role::workspace;
+    }
+    const std::size_t now = variant_.steps.size();
+    for (const std::uint32_t buffer : needs_.buffers) {
+      lifetimes_[buffer] = Lifetime{lifetimes_[buffer].value_or(Lifetime{now}).first, now};
+    }
+    variant_.steps.push_back(std::move(step));
+  }
+  needs_ = {};
+}
+
+ir::Index VariantPlanner::bytes_of(std::uint32_t buffer) const {
+  return buffers_[buffer].elements * ir::bytes_of(buffers_[buffer].type);
+}
+
+void VariantPlanner::lay_out_workspace() {
+  std::map<std::string, std::int64_t> typical;
+  for (const runtime::Dim& dim : signature_.dims) typical[dim.name] = dim.typical;
+  std::vector<Slot> slots;
+  for (std::uint32_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].role != Role::workspace) continue;
+    const auto [first, last] = lifetimes_[i].value_or(Lifetime{});
+    const std::int64_t bytes = ir::evaluate(bytes_of(i), typical);
+    Slot* slot = best_free_slot(slots, first, bytes);
+    if (slot == nullptr) slot = &slots.emplace_back(Slot{bytes_of(i)});
+    *slot = {ir::max(slot->bytes, bytes_of(i)), std::max(slot->typical_bytes, bytes), last};
+    variant_.buffers[i].position = static_cast<std::uint32_t>(slot - slots.data());
+  }
+  for (const Slot& slot : slots) variant_.workspace.push_back(use_size(slot.bytes));
+}
+
+runtime::Variant VariantPlanner::finish(std::uint32_t target, const ir::Conditions& guards) && {
+  variant_.target = target;
+  for (const ir::Less& guard : guards)
+    variant_.guards.push_back(to_runtime(guard, signature_.dims));
+  for (std::uint32_t i = 0; i < buffers_.size(); ++i) {
+    const std::string& name = buffers_[i].name;
+    if (buffers_[i].role == Role::workspace) {
+      variant_.buffers.push_back({name, Home::workspace});
+    } else if (buffers_[i].role == Role::prepared) {
+      variant_.prepared.push_back(use_size(bytes_of(i)));
+      variant_.buffers.push_back({name, Home::prepared, last_position(variant_.prepared)});
+    } else {
+      variant_.buffers.push_back({name, Home::tensor, position_of(signature_.tensors, name)});
+    }
+  }
+  lay_out_workspace();
+  return std::move(variant_);
+}
+
+}  // namespace tw::library

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "generators/cpu/compile.h"
+#include "generators/cuda/kernel.h"
+#include "runtime/plan.h"
+#include "schedules/buffers.h"
+
+namespace tw::library {
+
+/// Turns the kernels of one scheduled program into a Variant.
+///
+/// A kernel goes to the prepare phase if it writes only prepared buffers and needs nothing from a
+/// call. What any other kernel writes for later ones goes to the workspace, where a slot is reused
+/// once its last reader has run.
+class VariantPlanner {
+ public:
+  VariantPlanner(const runtime::Signature& signature, const sched::Scheduled& scheduled);
+
+  /// In launch order. `image` is the position of the code in Plan::images.
+  void add(const cuda::Kernel& kernel, std::uint32_t image);
+  void add(const cpu::Kernel& kernel, std::uint32_t image);
+
+  [[nodiscard]] runtime::Variant finish(std::uint32_t target, const ir::Conditions& guards) &&;
+
+ private:
+  /// What the kernel that is being added touches.
+  struct Needs {
+    std::vector<std::uint32_t> buffers;
+    bool a_call = false;  ///< A scalar, or a size that weights do not give.
+  };
+  /// The first and last of Variant::steps that touch a buffer.
+  struct Lifetime {
+    std::size_t first = 0;
+    std::size_t last = 0;
+  };
+
+  std::uint32_t use_buffer(const std::string& name);
+  runtime::Size use_size(const ir::Index& index);
+  std::vector<runtime::Size> use_sizes(const std::vector<ir::Index>& indices);
+  runtime::ScalarArgument use_scalar(const std::string& name);
+  runtime::ErrorFlagArgument use_flag(const std::vector<std::string>& failures);
+
+  runtime::Argument convert(const cuda::PointerArgument& argument);
+  runtime::Argument convert(const cuda::SizeArgument& argument);
+  runtime::Argument convert(const cuda::ScalarArgument& argument);
+  runtime::Argument convert(const cuda::ErrorFlagArgument& argument);
+  runtime::Argument convert(const cuda::TensorMapArgument& argument);
+
+  void place(runtime::Step step, const std::vector<std::string>& writes);
+  [[nodiscard]] bool can_prepare() const;
+  void lay_out_workspace();
+  [[nodiscard]] ir::Index bytes_of(std::uint32_t buffer) const;
+
+  const runtime::Signature& signature_;
+  const ir::Program& program_;
+  std::vector<runtime::Dim> weight_dims_;
+  std::vector<sched::Buffer> buffers_;
+  std::vector<std::optional<Lifetime>> lifetimes_;
+  Needs needs_;
+  runtime::Variant variant_;
+};
+
+}  // namespace tw::library

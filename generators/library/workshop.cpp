@@ -1,0 +1,116 @@
+#include "generators/library/workshop.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "dsl/error.h"
+
+namespace tw::library {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLog = "tool.log";
+constexpr std::size_t kLogBytesShown = 800;
+
+// Gives 0 and the process's id, or an errno.
+int spawn(std::vector<std::string>& command, const fs::path& folder, pid_t& id) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, kLog, O_WRONLY | O_CREAT | O_TRUNC,
+                                   0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  const int error = posix_spawnp(&id, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+bool succeeds(pid_t id) {
+  int status = 0;
+  while (waitpid(id, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+}  // namespace
+
+Workshop::Workshop(std::string product) : product_(std::move(product)) {
+  std::error_code error;
+  const fs::path parent = fs::temp_directory_path(error);
+  std::string pattern = (error ? fs::path("/tmp") : parent) / "tilewright-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) {
+    throw BuildError(fmt::format("cannot make {}: {}. Set TMPDIR to a folder that is writable.",
+                                 pattern, std::strerror(errno)));
+  }
+  folder_ = pattern;
+}
+
+Workshop::~Workshop() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+std::string Workshop::c_compiler() {
+  const char* chosen = std::getenv("TILEWRIGHT_CC");
+  if (chosen == nullptr || *chosen == '\0') return "cc";
+  return std::strchr(chosen, '/') == nullptr ? chosen : fs::absolute(chosen).string();
+}
+
+void Workshop::put(const std::string& name, std::string_view bytes) const {
+  write_atomically(folder_ / name, bytes);
+}
+
+std::string Workshop::get(const std::string& name) const {
+  const std::ifstream file(folder_ / name, std::ios::binary);
+  if (!file) throw BuildError(fmt::format("cannot link {}: no {} was made.", product_, name));
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return std::move(bytes).str();
+}
+
+void Workshop::run(std::vector<std::string> command) const {
+  pid_t id = 0;
+  if (const int error = spawn(command, folder_, id)) {
+    throw BuildError(
+        fmt::format("cannot link {}: cannot run '{}' ({}). Install a C compiler and "
+                    "binutils, or name the compiler in TILEWRIGHT_CC.",
+                    product_, command[0], std::strerror(error)));
+  }
+  if (!succeeds(id)) {
+    throw BuildError(fmt::format("cannot link {}: '{}' failed:\n{}", product_, command[0],
+                                 get(kLog).substr(0, kLogBytesShown)));
+  }
+}
+
+void write_atomically(const fs::path& path, std::string_view bytes) {
+  const fs::path draft = fmt::format("{}.{}.part", path.string(), gettid());
+  std::error_code error;
+  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
+  if (!error) {
+    std::ofstream file(draft, std::ios::binary);
+    file.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+    file.close();
+    if (!file) error.assign(errno == 0 ? EIO : errno, std::generic_category());
+  }
+  if (!error) fs::rename(draft, path, error);
+  if (!error) return;
+  const std::string why = error.message();
+  fs::remove(draft, error);
+  throw BuildError(fmt::format("cannot write {}: {}.", path.string(), why));
+}
+
+}  // namespace tw::library
