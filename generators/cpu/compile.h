@@ -30,7 +30,7 @@ struct Kernel {
   std::vector<std::string> reads;     ///< Buffers.
   std::vector<std::string> writes;    ///< Buffers.
   std::vector<std::string> funcs;     ///< What it computes, the Func at root last.
-  std::string source;                 ///< The loop nest that Halide was given, as text.
+  std::string source;                 ///< The loops that Halide made, as text.
 };
 
 /// A relocatable, position-independent object file.

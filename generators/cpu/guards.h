@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "generators/cpu/nest.h"
+#include "generators/cpu/regions.h"
+
+namespace tw::cpu {
+
+/// Turns each read of an input or a Func into one that cannot leave its storage. An index that is
+/// not provably in range is clamped, a fill becomes a select, and a gather reports its failure.
+/// Funcs with a region are read from their arrays, and other tensors join the nest's inputs.
+void guard_reads(Nest& nest, const sched::Scheduled& scheduled,
+                 const std::map<std::string, Region>& regions);
+
+/// An index that is always 0. Evaluating it sets the error flag unless `expected` holds.
+[[nodiscard]] ir::Index check(Nest& nest, const ir::Conditions& expected,
+                              const std::string& message, const SourceLocation& where);
+
+}  // namespace tw::cpu

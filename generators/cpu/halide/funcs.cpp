@@ -1,0 +1,308 @@
+#include "generators/cpu/halide/funcs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <ranges>
+#include <set>
+
+#include "generators/cpu/halide/expressions.h"
+#include "generators/cpu/halide/operations.h"
+#include "generators/cpu/indices.h"
+
+namespace tw::cpu {
+namespace {
+
+using LoopValues = std::map<std::string, Expr>;
+
+/// Whether the sweep adds up products of floats, which is where FMA matters.
+bool contracts(const Sweep& sweep) {
+  return sweep.combiner && sweep.combiner->kind == ir::Combiner::Kind::sum &&
+         ir::is_float(sweep.values[0]->type) && ir::as(sweep.values[0], ir::Op::mul) != nullptr;
+}
+
+Halide::MemoryType memory_type(sched::Memory memory) {
+  switch (memory) {
+    case sched::Memory::registers: return Halide::MemoryType::Register;
+    case sched::Memory::stack: return Halide::MemoryType::Stack;
+    case sched::Memory::heap: return Halide::MemoryType::Heap;
+    default: return Halide::MemoryType::Auto;
+  }
+}
+
+class FuncBuilder final : public Environment {
+ public:
+  explicit FuncBuilder(const Nest& nest) : nest_(nest) {}
+
+  ScheduledFuncs build(HalideOutput& output) {
+    std::vector<Halide::Func> results;
+    for (const auto& [name, array] : nest_.arrays) {
+      if (!array.buffers.empty()) results.push_back(func_of(name));
+    }
+    for (auto& [name, func] : funcs_) place(nest_.arrays.at(name), func);
+
+    std::vector<Halide::Argument> arguments;
+    for (const auto& [name, image] : inputs_) {
+      arguments.push_back(image);
+      output.buffers.push_back(nest_.inputs.at(name));
+    }
+    for (const auto& [name, scalar] : scalars_) {
+      arguments.push_back(scalar);
+      output.scalars.push_back(name);
+    }
+    for (const auto& [value, parameter] : sizes_) {
+      arguments.push_back(parameter);
+      output.sizes.push_back(value);
+    }
+    output.sizes.insert(output.sizes.end(), limits_.begin(), limits_.end());
+    for (const auto& [name, array] : nest_.arrays) {
+      output.buffers.insert(output.buffers.end(), array.buffers.begin(), array.buffers.end());
+    }
+    return {Halide::Pipeline(results), arguments};
+  }
+
+  Expr zero() override { return size_parameter(0, "zero"); }
+  Expr size(const ir::Symbol& symbol) override { return size_parameter(symbol, symbol.name()); }
+
+  Expr scalar(const std::string& name, Type type) override {
+    const Expr value =
+        scalars_.try_emplace(name, stored_type(type), spell("scalar", name)).first->second;
+    return type == Type::boolean ? value != 0 : value;
+  }
+
+  void require_32_bits(const ir::Index& value) override {
+    if (fits_32_bits(value) || std::ranges::find(limits_, value) != limits_.end()) return;
+    if (value.constant()) {
+      throw BuildError(fmt::format("{}: the CPU needs every extent, stride and loop below 2^31, "
+                                   "and one is {}. Use more dimensions, each of them smaller.",
+                                   nest_.funcs.back(), ir::to_string(value)),
+                       nest_.where);
+    }
+    limits_.push_back(value);
+  }
+
+  Expr element(const ir::Read& read, const std::vector<Expr>& indices,
+               const LoopValues& loops) override {
+    const auto array = nest_.arrays.find(read.tensor);
+    if (array == nest_.arrays.end()) return input(read.tensor)(indices);
+    const Halide::FuncRef element = func_of(read.tensor)(arguments(array->second, indices, loops));
+    return array->second.types.size() == 1 ? Expr(element) : Expr(element[read.component]);
+  }
+
+  const std::vector<ir::Index>& shape_of(const std::string& tensor) override {
+    const auto array = nest_.arrays.find(tensor);
+    return array != nest_.arrays.end() ? array->second.shape : nest_.inputs.at(tensor).shape;
+  }
+
+  bool is_relaxed(const std::string& tensor) override {
+    const auto array = nest_.arrays.find(tensor);
+    return array != nest_.arrays.end() && contracts(array->second.sweeps.back());
+  }
+
+ private:
+  /// A Halide name, which has no dot, and is the same each time for one kind and name.
+  std::string spell(const std::string& kind, const std::string& name) {
+    std::string& spelled = names_[{kind, name}];
+    if (!spelled.empty()) return spelled;
+    spelled = kind + "_" + name;
+    std::ranges::replace_if(spelled, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    while (!taken_.insert(spelled).second) spelled += '_';
+    return spelled;
+  }
+
+  Halide::Var var(const ir::Symbol& loop) { return Halide::Var(spell("at", loop.name())); }
+  Halide::RVar rvar(const std::string& loop) { return Halide::RVar(spell("for", loop)); }
+
+  Expr size_parameter(const ir::Index& value, const std::string& name) {
+    for (const auto& [known, parameter] : sizes_) {
+      if (known == value) return parameter;
+    }
+    return sizes_.emplace_back(value, Halide::Param<int>(spell("size", name))).second;
+  }
+
+  Expr extent(const ir::Index& value) {
+    require_32_bits(value);
+    return Translator(*this, {}).index(value);
+  }
+
+  /// The caller gives only an address: extents and strides follow from the sizes.
+  void describe(Halide::OutputImageParam image, const sched::Buffer& buffer) {
+    for (int d = 0; d < image.dimensions(); ++d) {
+      const bool real = d < std::ssize(buffer.shape);
+      const bool steps = real && ir::range_of(buffer.shape[d]).max > 1;
+      image.dim(d).set_bounds(0, real ? extent(buffer.shape[d]) : 1);
+      image.dim(d).set_stride(steps ? extent(buffer.strides[d]) : 0);
+    }
+  }
+
+  const Halide::ImageParam& input(const std::string& name) {
+    const sched::Buffer& buffer = nest_.inputs.at(name);
+    const auto [found, is_new] = inputs_.try_emplace(
+        name, stored_type(buffer.type), static_cast<int>(buffer.shape.size()), spell("in", name));
+    if (is_new) describe(found->second, buffer);
+    return found->second;
+  }
+
+  /// Halide's first dimension is the contiguous one. There is always at least one of its own.
+  static std::vector<Expr> arguments(const Array& array, std::vector<Expr> indices,
+                                     const LoopValues& loops) {
+    if (array.buffers.empty()) std::ranges::reverse(indices);
+    if (indices.empty()) indices.emplace_back(0);
+    for (const ir::Symbol& loop : array.scope.loops) indices.push_back(loops.at(loop.name()));
+    return indices;
+  }
+
+  Halide::Func func_of(const std::string& name) {
+    if (const auto found = funcs_.find(name); found != funcs_.end()) return found->second;
+    const Array& array = nest_.arrays.at(name);
+    Halide::Func func(spell("f", name));
+    const std::size_t rank = std::max<std::size_t>(array.shape.size(), 1);
+    std::vector<Halide::Var> vars;
+    for (std::size_t d = 0; d < rank; ++d) vars.emplace_back(fmt::format("d{}", d));
+    for (const ir::Symbol& loop : array.scope.loops) vars.push_back(var(loop));
+    std::vector<Expr> nothing;
+    for (const Type type : array.types) nothing.push_back(Halide::undef(stored_type(type)));
+    func(vars) = Halide::Tuple(nothing);
+    for (const Sweep& sweep : array.sweeps) add_update(array, sweep, func);
+
+    for (std::size_t i = 0; i < array.buffers.size(); ++i) {
+      describe(func.output_buffers()[i], array.buffers[i]);
+    }
+    for (std::size_t d = 0; d < vars.size() && array.buffers.empty(); ++d) {
+      if (d >= rank) {
+        func.bound_extent(vars[d], 1);
+      } else {
+        func.bound(vars[d], 0,
+                   array.shape.empty() ? 1 : extent(ir::max(array.shape[rank - 1 - d], 1)));
+      }
+    }
+    return funcs_[name] = func;
+  }
+
+  void add_update(const Array& array, const Sweep& sweep, Halide::Func& func) {
+    // An RDom lists its innermost loop first. The last, of extent 1, ties it to the update.
+    Halide::Region box;
+    for (const Loop& loop : std::views::reverse(sweep.loops)) {
+      box.emplace_back(0, extent(loop.axis.extent()));
+    }
+    box.emplace_back(0, 1);
+    Halide::RDom domain(box, "r");
+    const Halide::RVar once = domain[static_cast<int>(sweep.loops.size())];
+    LoopValues loops;
+    for (const ir::Symbol& loop : array.scope.loops) loops[loop.name()] = var(loop);
+    for (std::size_t i = 0; i < sweep.loops.size(); ++i) {
+      loops[sweep.loops[i].axis.name()] = domain[static_cast<int>(sweep.loops.size() - 1 - i)];
+    }
+
+    Translator direct(*this, loops);
+    for (const ir::Less& less : sweep.mask) domain.where(direct.condition(less));
+    std::vector<Expr> target =
+        arguments(array, direct.subscripts(sweep.indices, array.shape), loops);
+    target[0] += once;
+    std::vector<Expr> values = values_of(sweep, loops);
+    if (contracts(sweep)) {
+      values = {func(target) + values[0] * values[1]};
+    } else if (sweep.combiner) {
+      values = merge(*sweep.combiner, func(target), values);
+    }
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = Halide::cast(stored_type(array.types[i]), values[i]);
+    }
+    func(target) = Halide::Tuple(values);
+    schedule(func.update(func.num_update_definitions() - 1), array, sweep, domain);
+  }
+
+  /// The sweep's values, or the two factors of a contraction. They go through a Func of their own,
+  /// since only expressions of pure Vars can be named.
+  std::vector<Expr> values_of(const Sweep& sweep, const LoopValues& loops) {
+    std::vector<Halide::Var> vars;
+    std::vector<Expr> positions;
+    LoopValues pure;
+    for (const auto& [name, position] : loops) {
+      pure[name] = vars.emplace_back(spell("at", name));
+      positions.push_back(position);
+    }
+    Translator translator(*this, pure, vars);
+    const bool factors = contracts(sweep);
+    std::vector<Expr> values;
+    for (const ir::Expr& value :
+         factors ? ir::as<ir::Apply>(sweep.values[0])->args : sweep.values) {
+      Halide::Func func;
+      func(vars) = factors ? translator.operand(value) : translator.value(value);
+      values.emplace_back(func(positions));
+    }
+    return values;
+  }
+
+  std::vector<Expr> merge(const ir::Combiner& combiner, const Halide::FuncRef& total,
+                          std::vector<Expr> values) {
+    Translator translator(*this, {});
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const Expr stored = values.size() == 1 ? Expr(total) : Expr(total[static_cast<int>(i)]);
+      translator.bind(fmt::format("a{}", i), values[i].type().is_bool() ? stored != 0 : stored);
+      translator.bind(fmt::format("b{}", i), values[i]);
+    }
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = translator.value(combiner.merged[i]);
+    return values;
+  }
+
+  /// Whether another array is made inside `loop`.
+  bool holds_arrays(const ir::Symbol& loop) const {
+    return std::ranges::any_of(
+        nest_.arrays, [&](const auto& entry) { return contains(entry.second.scope.loops, loop); });
+  }
+
+  void schedule(Halide::Stage stage, const Array& array, const Sweep& sweep,
+                const Halide::RDom& domain) {
+    // Only loops that store to different elements are parallel or vectors, but Halide cannot
+    // always prove it.
+    stage.allow_race_conditions();
+    for (std::size_t i = 0; i < sweep.loops.size(); ++i) {
+      const Loop& loop = sweep.loops[i];
+      const Halide::RVar name = rvar(loop.axis.name());
+      stage.rename(domain[static_cast<int>(sweep.loops.size() - 1 - i)], name);
+      if (loop.kind == Loop::Kind::parallel) stage.parallel(name);
+      if (loop.kind == Loop::Kind::unrolled) stage.unroll(name);
+      if (loop.kind == Loop::Kind::vector) stage.vectorize(name);
+      // Peeling such a loop would copy everything in it, to save a few tests per tile.
+      if (&sweep == &array.sweeps.back() && holds_arrays(loop.axis)) stage.never_partition({name});
+    }
+    stage.rename(domain[static_cast<int>(sweep.loops.size())], Halide::RVar("once"));
+  }
+
+  Halide::LoopLevel level_of(const Place& place) {
+    const Halide::Func& func = funcs_.at(place.array);
+    return {func, rvar(place.loop), func.num_update_definitions()};
+  }
+
+  void place(const Array& array, Halide::Func& func) {
+    if (array.scope.place) {
+      func.compute_at(level_of(*array.scope.place));
+    } else {
+      func.compute_root();
+    }
+    if (array.buffers.empty()) func.store_in(memory_type(array.memory));
+    if (array.with && funcs_.contains(array.with->array)) {
+      func.update(func.num_update_definitions() - 1).compute_with(level_of(*array.with));
+    }
+  }
+
+  const Nest& nest_;
+  std::map<std::pair<std::string, std::string>, std::string> names_;
+  std::set<std::string> taken_;
+  std::map<std::string, Halide::Func> funcs_;
+  std::map<std::string, Halide::ImageParam> inputs_;
+  std::map<std::string, Halide::Param<>> scalars_;
+  std::vector<std::pair<ir::Index, Halide::Param<int>>> sizes_;
+  std::vector<ir::Index> limits_;
+};
+
+}  // namespace
+
+ScheduledFuncs define_funcs(const Nest& nest, HalideOutput& output) {
+  return FuncBuilder(nest).build(output);
+}
+
+}  // namespace tw::cpu

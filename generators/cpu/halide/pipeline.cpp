@@ -1,0 +1,113 @@
+#include "generators/cpu/halide/pipeline.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "generators/cpu/halide/funcs.h"
+#include "generators/cpu/indices.h"
+
+namespace tw::cpu {
+namespace {
+
+/// Halide writes objects only to paths. This one needs no writable folder.
+class MemoryFile {
+ public:
+  MemoryFile() : descriptor_(memfd_create("tilewright", MFD_CLOEXEC)) {
+    if (descriptor_ < 0) throw BuildError("target cpu: cannot open a file for the object code.");
+  }
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+  [[nodiscard]] std::string bytes() const {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path(), std::ios::binary).rdbuf();
+    return bytes.str();
+  }
+
+ private:
+  int descriptor_;
+};
+
+/// Halide would print its warnings, which are about code that the user did not write.
+class QuietReporter final : public Halide::CompileTimeErrorReporter {
+ public:
+  void warning(const char* /*message*/) override {}
+  [[noreturn]] void error(const char* message) override { throw std::runtime_error(message); }
+};
+
+bool needs_64_bit_offsets(const Nest& nest) {
+  const auto is_large = [](const sched::Buffer& buffer) {
+    return !fits_32_bits(buffer.elements * ir::bytes_of(buffer.type));
+  };
+  for (const auto& [name, array] : nest.arrays) {
+    if (std::ranges::any_of(array.buffers, is_large)) return true;
+    if (!fits_32_bits(product(array.shape) * 8)) return true;
+  }
+  return std::ranges::any_of(nest.inputs,
+                             [&](const auto& input) { return is_large(input.second); });
+}
+
+Halide::Target target_for(const Nest& nest, runtime::CpuLevel level) {
+  using Halide::Target;
+  const Target host = Halide::get_host_target();
+  // The launch plan has checked the arguments, and runtime/ stands in for Halide's runtime.
+  Target target(host.os, host.arch, host.bits,
+                {Target::NoRuntime, Target::NoAsserts, Target::NoBoundsQuery, Target::UserContext});
+  target.set_feature(Target::LargeBuffers, needs_64_bit_offsets(nest));
+  if (level >= runtime::CpuLevel::avx2) {
+    target.set_features({Target::SSE41, Target::AVX, Target::AVX2, Target::FMA, Target::F16C});
+  }
+  if (level >= runtime::CpuLevel::avx512) {
+    target.set_features({Target::AVX512, Target::AVX512_Skylake});
+  }
+  return target;
+}
+
+HalideOutput compile_entries(const Nest& nest, std::span<const Entry> entries) {
+  HalideOutput output;
+  ScheduledFuncs funcs = define_funcs(nest, output);
+  for (const Entry& entry : entries) {
+    const std::string function = entry.symbol.substr(0, entry.symbol.size() - kEntrySuffix.size());
+    const Halide::Module module =
+        funcs.pipeline.compile_to_module(funcs.arguments, function, target_for(nest, entry.level),
+                                         Halide::LinkageType::ExternalPlusArgv);
+    const MemoryFile file;
+    module.compile({{Halide::OutputFileType::object, file.path()}});
+    output.objects.push_back(file.bytes());
+    if (output.statement.empty()) output.statement = (std::ostringstream() << module).str();
+  }
+  return output;
+}
+
+[[noreturn]] void refuse(const Nest& nest, std::string_view reason) {
+  while (reason.ends_with('\n')) reason.remove_suffix(1);
+  throw ScheduleError(fmt::format("the CPU back end cannot compile the kernel of {} with this "
+                                  "schedule. Try a simpler one, or none. Halide's reason: {}",
+                                  nest.funcs.back(), reason.substr(0, 400)),
+                      nest.where);
+}
+
+}  // namespace
+
+HalideOutput run_halide(const Nest& nest, std::span<const Entry> entries) {
+  static QuietReporter reporter;
+  Halide::set_custom_compile_time_error_reporter(&reporter);
+  try {
+    return compile_entries(nest, entries);
+  } catch (const Error&) {
+    throw;
+  } catch (const Halide::Error& error) {
+    refuse(nest, error.what());
+  } catch (const std::runtime_error& error) {
+    refuse(nest, error.what());
+  }
+}
+
+}  // namespace tw::cpu

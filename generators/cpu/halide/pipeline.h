@@ -1,0 +1,30 @@
+// The only door to Halide. This header does not include it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "generators/cpu/compile.h"
+#include "generators/cpu/nest.h"
+
+namespace tw::cpu {
+
+struct HalideOutput {
+  std::vector<std::string> objects;  ///< One for each entry, as Halide wrote it.
+  std::string statement;             ///< The first entry's loops.
+  /// The arguments that follow the context. The sizes past those that the code reads only have to
+  /// fit in 32 bits.
+  std::vector<sched::Buffer> buffers;
+  std::vector<std::string> scalars;
+  std::vector<ir::Index> sizes;
+};
+
+/// The suffix that Halide gives to the form of a function that takes an array of pointers.
+inline constexpr std::string_view kEntrySuffix = "_argv";
+
+/// Compiles `nest` for each of `entries`, whose symbols end in kEntrySuffix. Whatever Halide
+/// refuses becomes a ScheduleError.
+[[nodiscard]] HalideOutput run_halide(const Nest& nest, std::span<const Entry> entries);
+
+}  // namespace tw::cpu

@@ -1,0 +1,40 @@
+// Small questions about indices and masks that several steps of the lowering ask.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "generators/cpu/nest.h"
+
+namespace tw::cpu {
+
+using AxisTest = std::function<bool(const ir::Symbol&)>;
+
+[[nodiscard]] bool contains(std::span<const ir::Symbol> symbols, const ir::Symbol& symbol);
+[[nodiscard]] bool uses(const ir::Less& condition, const AxisTest& chosen);
+[[nodiscard]] bool uses(const ir::Index& index, const AxisTest& chosen);
+[[nodiscard]] bool fits_32_bits(const ir::Index& index);
+
+[[nodiscard]] std::vector<ir::Symbol> axes_of(std::span<const Loop> loops);
+[[nodiscard]] std::vector<ir::Index> indices_of(std::span<const Loop> loops);
+[[nodiscard]] std::vector<ir::Index> extents_of(std::span<const Loop> loops);
+[[nodiscard]] ir::Index product(std::span<const ir::Index> factors);
+
+/// `scope` followed by `loops`, which are the first loops of the last sweep of `array`.
+[[nodiscard]] Scope enter(const Scope& scope, const std::string& array,
+                          std::span<const Loop> loops);
+
+/// Adds `condition` unless the mask implies it.
+void require(ir::Conditions& mask, const ir::Less& condition);
+
+/// A mask without the axes that vary, which holds wherever `mask` does at some value of theirs.
+[[nodiscard]] ir::Conditions relaxed(const ir::Conditions& mask, const AxisTest& varies);
+
+/// Calls `see` on every read in `expr`, those inside indices included.
+void visit_reads(const ir::Expr& expr, const std::function<void(const ir::Read&)>& see);
+
+/// Whether a read in `expr` may set the error flag.
+[[nodiscard]] bool gathers(const ir::Expr& expr);
+
+}  // namespace tw::cpu

@@ -1,0 +1,240 @@
+#include "generators/cpu/lower.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "generators/cpu/guards.h"
+#include "generators/cpu/indices.h"
+#include "generators/cpu/loops.h"
+#include "generators/cpu/packing.h"
+#include "generators/cpu/sweeps.h"
+
+namespace tw::cpu {
+namespace {
+
+// Kernels run on their caller's stack, whose size we do not choose.
+constexpr std::int64_t kMostBytesInRegisters = 16384;
+
+/// The Func at root whose kernel computes `func`.
+std::string kernel_of(const sched::Scheduled& scheduled, const std::string& func) {
+  const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
+  if (schedule.placement == sched::Placement::at) return kernel_of(scheduled, schedule.site.func);
+  return schedule.with ? schedule.with->func : func;
+}
+
+void check_memory(const Array& array, const SourceLocation& where) {
+  if (array.memory != sched::Memory::registers) return;
+  const ir::Index bytes = product(array.shape) * ir::bytes_of(array.types[0]);
+  if (bytes.constant() && ir::range_of(bytes).max <= kMostBytesInRegisters) return;
+  throw ScheduleError(
+      fmt::format("{}.store_in(registers): it takes {} bytes here, and needs a constant size of at "
+                  "most {}. Compute it at a loop further in, or store it on the heap.",
+                  array.name, ir::to_string(bytes), kMostBytesInRegisters),
+      where);
+}
+
+class NestBuilder {
+ public:
+  NestBuilder(const sched::Scheduled& scheduled, const std::string& root)
+      : scheduled_(scheduled), program_(scheduled.program) {
+    nest_.where = scheduled.funcs.at(root).where;
+    for (const ir::Definition& definition : program_.definitions) {
+      const std::string& name = definition.name;
+      if (scheduled.funcs.at(name).placement == sched::Placement::inlined) continue;
+      if (name != root && kernel_of(scheduled, name) == root) nest_.funcs.push_back(name);
+    }
+    nest_.funcs.push_back(root);
+  }
+
+  Nest build() {
+    for (const std::string& func : nest_.funcs) add(func);
+    guard_reads(nest_, scheduled_, regions_);
+    return std::move(nest_);
+  }
+
+ private:
+  const ir::Update* update_of(const std::string& func) const {
+    const ir::Output* output = ir::find_output(program_, func);
+    return output != nullptr && output->update ? &*output->update : nullptr;
+  }
+
+  bool reads(const std::string& consumer, const std::string& producer) const {
+    std::vector<ir::Expr> values = ir::find_definition(program_, consumer)->values;
+    if (const ir::Update* update = update_of(consumer)) {
+      for (const auto& offset : update->offsets) values.push_back(ir::make_index_value(offset));
+    }
+    bool found = false;
+    for (const ir::Expr& value : values) {
+      visit_reads(inline_funcs(scheduled_, value),
+                  [&](const ir::Read& read) { found |= read.tensor == producer; });
+    }
+    return found;
+  }
+
+  /// Adds a Func after its consumers, whose reads give its region.
+  void add(const std::string& func) {
+    if (!started_.insert(func).second) return;
+    const ir::Definition& definition = *ir::find_definition(program_, func);
+    const sched::FuncSchedule& schedule = scheduled_.funcs.at(func);
+    if (schedule.with) add(schedule.with->func);
+    Array array{.name = func};
+    for (const ir::Expr& value : definition.values) array.types.push_back(value->type);
+
+    Region region = whole_region(definition);
+    if (schedule.placement == sched::Placement::at) {
+      add(schedule.site.func);
+      for (const std::string& other : nest_.funcs) {
+        if (reads(other, func)) add(other);
+      }
+      array.scope = sites_.at(schedule.site.func).at(schedule.site.axis);
+      region = regions_[func] = region_read(nest_, definition, array.scope, schedule.where);
+    }
+    const std::vector<Loop> shared = loops_to_share(schedule);
+    FuncLoops loops = loops_of(definition, schedule, region, shared);
+    std::size_t depth = 0;
+    for (; depth < std::min(shared.size(), loops.loops.size()); ++depth) {
+      if (!(loops.loops[depth].loop.axis == shared[depth].axis)) break;
+      array.with = Place{schedule.with->func, shared[depth].axis.name()};
+    }
+
+    const std::vector<ir::Index> indices = schedule.placement == sched::Placement::at
+                                               ? store_locally(array, definition, loops)
+                                               : store_in_buffers(array, definition, loops);
+    const Scope outside = array.scope;
+    sites_[func] = add_sweeps(nest_, scheduled_, definition, loops, std::move(array), indices);
+    leading_[func] = loops.loops;
+    // Halide knows a shared loop only as the other Func's.
+    for (std::size_t i = 0; i < depth; ++i) {
+      sites_[func][loops.loops[i].leaf] =
+          enter(outside, schedule.with->func, std::span(shared).first(i + 1));
+    }
+  }
+
+  /// The other Func's loops down to the one named. Totals are private, so reducing loops are not
+  /// shared: they run one after the other.
+  std::vector<Loop> loops_to_share(const sched::FuncSchedule& schedule) const {
+    std::vector<Loop> shared;
+    if (!schedule.with || !leading_.contains(schedule.with->func)) return shared;
+    for (const FuncLoop& loop : leading_.at(schedule.with->func)) {
+      if (loop.reduces) break;
+      shared.push_back(loop.loop);
+      if (loop.leaf == schedule.with->axis) break;
+    }
+    return shared;
+  }
+
+  std::vector<ir::Index> store_locally(Array& array, const ir::Definition& definition,
+                                       const FuncLoops& loops) const {
+    const Region& region = regions_.at(array.name);
+    std::vector<ir::Index> indices;
+    for (const int d : definition.storage_order) {
+      array.shape.push_back(ir::max(region[d].extent, 1));
+      indices.push_back(loops.axes.at(definition.axes[d].name()) - region[d].start);
+    }
+    array.memory = scheduled_.funcs.at(array.name).memory;
+    check_memory(array, scheduled_.funcs.at(array.name).where);
+    return indices;
+  }
+
+  std::vector<ir::Index> store_in_buffers(Array& array, const ir::Definition& definition,
+                                          FuncLoops& loops) {
+    const ir::Update* update = update_of(array.name);
+    const std::vector<sched::Buffer> buffers = sched::buffers_of(scheduled_);
+    for (int component = 0; component < std::ssize(array.types); ++component) {
+      const std::string name =
+          update != nullptr ? update->input : sched::buffer_name(array.name, component);
+      array.buffers.push_back(*std::ranges::find(buffers, name, &sched::Buffer::name));
+    }
+    array.shape = array.buffers[0].shape;
+    std::vector<ir::Index> indices;
+    for (const ir::Symbol& axis : definition.axes) indices.push_back(loops.axes.at(axis.name()));
+    if (update != nullptr) offset_slice(*update, definition, array.shape, indices, loops.mask);
+    return indices;
+  }
+
+  void offset_slice(const ir::Update& update, const ir::Definition& definition,
+                    const std::vector<ir::Index>& shape, std::vector<ir::Index>& indices,
+                    ir::Conditions& mask) {
+    ir::Conditions fits;
+    ir::Conditions inside;
+    for (std::size_t d = 0; d < shape.size(); ++d) {
+      const ir::Index offset = ir::map_opaque(update.offsets[d], [&](const ir::Expr& value) {
+        return inline_funcs(scheduled_, value);
+      });
+      indices[d] = indices[d] + offset;
+      if (ir::proves({-1, offset}) &&
+          ir::proves({offset + definition.axes[d].extent() - 1, shape[d]})) {
+        continue;
+      }
+      fits.push_back({-1, offset});
+      fits.push_back({offset, shape[d] - definition.axes[d].extent() + 1});
+      inside.push_back({-1, indices[d]});
+      inside.push_back({indices[d], shape[d]});
+    }
+    if (fits.empty()) return;
+    const std::string message = fmt::format("the slice that {} updates does not lie inside {}",
+                                            definition.name, update.input);
+    mask.push_back({check(nest_, fits, message, definition.where), 1});
+    mask.insert(mask.end(), inside.begin(), inside.end());
+  }
+
+  const sched::Scheduled& scheduled_;
+  const ir::Program& program_;
+  Nest nest_;
+  std::set<std::string> started_;
+  std::map<std::string, Region> regions_;
+  std::map<std::string, std::map<std::string, Scope>> sites_;
+  std::map<std::string, std::vector<FuncLoop>> leading_;
+};
+
+/// Whether `first` makes a Func that `second` reads, or reads an input that `second` updates.
+bool precedes(const ir::Program& program, const Nest& first, const Nest& second) {
+  const auto feeds = [&](const Nest& writer, const Nest& reader, bool in_place) {
+    for (const auto& [name, array] : writer.arrays) {
+      for (const sched::Buffer& buffer : array.buffers) {
+        const bool is_input = ir::find_input(program, buffer.name) != nullptr;
+        if (is_input == in_place && reader.inputs.contains(buffer.name)) return true;
+      }
+    }
+    return false;
+  };
+  return feeds(first, second, false) || feeds(second, first, true);
+}
+
+/// The program's order, except where computing Funcs together has moved one.
+std::vector<Nest> in_launch_order(const ir::Program& program, std::vector<Nest> waiting) {
+  std::vector<Nest> ordered;
+  while (!waiting.empty()) {
+    const auto ready = std::ranges::find_if(waiting, [&](const Nest& nest) {
+      return std::ranges::none_of(waiting, [&](const Nest& other) {
+        return &other != &nest && precedes(program, other, nest);
+      });
+    });
+    if (ready == waiting.end()) {
+      throw ScheduleError(fmt::format("the kernel of {} and another each need the other to run "
+                                      "first. Remove a compute_with or a compute_at.",
+                                      waiting[0].funcs.back()),
+                          waiting[0].where);
+    }
+    ordered.push_back(std::move(*ready));
+    waiting.erase(ready);
+  }
+  return ordered;
+}
+
+}  // namespace
+
+std::vector<Nest> lower(const sched::Scheduled& scheduled) {
+  std::vector<Nest> nests;
+  for (const ir::Definition& definition : scheduled.program.definitions) {
+    const sched::FuncSchedule& schedule = scheduled.funcs.at(definition.name);
+    if (schedule.placement == sched::Placement::root && !schedule.with) {
+      nests.push_back(NestBuilder(scheduled, definition.name).build());
+    }
+  }
+  return in_launch_order(scheduled.program, std::move(nests));
+}
+
+}  // namespace tw::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "generators/cpu/loops.h"
+#include "generators/cpu/nest.h"
+
+namespace tw::cpu {
+
+struct Packed {
+  Array array;
+  ir::Expr read;  ///< Takes the place of the operand's read.
+};
+
+/// Copies what `operand`, a read or a cast of one, gives in the loops `inner` into an array in
+/// `scope`, padding included, so that those loops need no guard.
+///
+/// The copy has one dimension for each loop that the read uses, in the loops' order, so a vector
+/// loop reads it from start to end. A sliding window is the exception: x(6 * t + i + k) over i < 6
+/// and k < 3 is held as 8 elements, not as 18.
+///
+/// `mask` is the consumer's. Inlined Funcs in the copy's value are substituted.
+[[nodiscard]] Packed pack(const sched::Scheduled& scheduled, const ir::Expr& operand,
+                          const std::string& name, const Scope& scope,
+                          std::span<const FuncLoop> inner, const ir::Conditions& mask);
+
+/// The read that `expr` is, or is a cast of, else null.
+[[nodiscard]] const ir::Read* read_under_cast(const ir::Expr& expr);
+
+/// `expr` with every inlined Func substituted, but for those that `keep` names.
+[[nodiscard]] ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
+                                    std::span<const sched::Staging> keep = {});
+
+}  // namespace tw::cpu
