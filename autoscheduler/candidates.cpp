@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "autoscheduler/cpu_schedule.h"
 #include "schedules/apply.h"
 
 namespace tw::autoscheduler {
@@ -12,7 +13,7 @@ namespace {
 // Each target's proposals have the signature of `candidates`, and come in any order.
 std::vector<Candidate> proposals(const ir::Program& program, const sched::Target& target,
                                  const sched::Steps& given) {
-  if (!target.is_gpu()) return {{given}};
+  if (!target.is_gpu()) return cpu_schedules(program, target, given);
   throw ScheduleError(fmt::format("{} needs a schedule for {} that puts every Func in a kernel.",
                                   program.name, target.architecture));
 }

@@ -1,0 +1,43 @@
+// Which Funcs the CPU stores, and which of those share a kernel.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "autoscheduler/cpu_model.h"
+#include "schedules/step.h"
+
+namespace tw::autoscheduler::cpu {
+
+struct Member {
+  Work work;
+  /// For each of the root's axes that it follows one to one, its own axis.
+  std::map<std::string, std::string> follows;
+};
+
+/// A Func at root, and the Funcs that each of its tasks computes a block of first.
+struct Kernel {
+  const sched::Scheduled* scheduled = nullptr;
+  std::vector<Member> members;  ///< The root first, then consumers before their producers.
+  /// The root's axes that all members follow. Cutting them into blocks repeats no work.
+  std::vector<Axis> shared;
+};
+
+/// The Funcs that `steps` schedule or refer to, whose placement must stay as it is.
+[[nodiscard]] std::set<std::string> funcs_fixed_by(const sched::Steps& steps);
+
+/// rfactors each long reduction that has too few results to share among threads.
+[[nodiscard]] sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
+                                                 const std::set<std::string>& fixed);
+
+/// Puts at root each inlined Func that costs more to repeat than to store.
+[[nodiscard]] sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
+                                              const std::set<std::string>& fixed);
+
+/// Groups the Funcs at root that are `open` to be scheduled.
+[[nodiscard]] std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
+                                             const std::vector<std::string>& open,
+                                             const std::set<std::string>& fixed);
+
+}  // namespace tw::autoscheduler::cpu

@@ -1,0 +1,68 @@
+// What the CPU autoscheduler knows of a Func and of the machine. Schedules must not depend on the
+// machine that makes them, so it is a plain one: 8 cores at 3 GHz, each with two 256-bit FMA units.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schedules/scheduled.h"
+
+namespace tw::autoscheduler::cpu {
+
+inline constexpr int kVectorBytes = 32;
+
+/// The time of `cycles` of work in `tasks` equal parts.
+[[nodiscard]] double seconds_for(double cycles, double tasks);
+
+struct Axis {
+  std::string name;
+  std::int64_t extent = 1;  ///< At the program's typical sizes, and at least 1.
+  bool is_constant = true;
+  bool reduces = false;
+};
+
+/// A read or a store.
+struct Access {
+  std::string tensor;
+  /// In elements, along each axis that it uses; kIrregular where that is no constant.
+  std::map<std::string, std::int64_t> strides;
+  bool is_padded = false;  ///< It has a fill that may be needed.
+  bool is_short = false;   ///< Its type is narrower than the arithmetic on it.
+
+  [[nodiscard]] std::int64_t stride(const std::string& axis) const;
+};
+inline constexpr std::int64_t kIrregular = std::int64_t{1} << 40;
+
+/// A Func with all inlined Funcs substituted.
+struct Work {
+  const ir::Definition* definition = nullptr;
+  std::vector<ir::Expr> values;
+  std::vector<Axis> axes;  ///< Its own in storage order, then its reduction's.
+  std::vector<Access> reads;
+  Access store;
+  int lanes = 8;  ///< Of its arithmetic, in one vector.
+
+  [[nodiscard]] const Axis& axis(const std::string& name) const;
+  [[nodiscard]] double elements() const;
+  [[nodiscard]] double terms() const;  ///< Of its reduction, for each element.
+};
+
+[[nodiscard]] Work work_of(const sched::Scheduled& scheduled, const ir::Definition& definition);
+/// The distinct reads in `value`, an expression of a Func's axes.
+[[nodiscard]] std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value);
+[[nodiscard]] std::int64_t typical(const ir::Program& program, const ir::Index& size);
+
+/// Roughly the vector instructions that `values` take, without their reads.
+[[nodiscard]] double instructions(const std::vector<ir::Expr>& values);
+/// The cycles for each element of an access whose lanes lie `stride` apart.
+[[nodiscard]] double access_cycles(std::int64_t stride);
+
+[[nodiscard]] inline std::int64_t parts(std::int64_t extent, std::int64_t size) {
+  return (extent + size - 1) / size;
+}
+/// The least multiple of `unit` that cuts `extent` into as few parts as `size` does.
+[[nodiscard]] std::int64_t balanced(std::int64_t extent, std::int64_t size, std::int64_t unit = 1);
+
+}  // namespace tw::autoscheduler::cpu

@@ -1,0 +1,65 @@
+#include "autoscheduler/cpu_schedule.h"
+
+#include <algorithm>
+
+#include "autoscheduler/cpu_contraction.h"
+#include "autoscheduler/cpu_fusion.h"
+#include "autoscheduler/cpu_streaming.h"
+#include "schedules/apply.h"
+
+namespace tw::autoscheduler {
+namespace {
+
+constexpr std::size_t kMostCandidates = 12;
+
+void append(sched::Steps& steps, const sched::Steps& more) {
+  steps.insert(steps.end(), more.begin(), more.end());
+}
+
+/// The n-th candidate has the n-th best loops of every kernel that has so many.
+std::vector<Candidate> with_loops(const ir::Program& program, const sched::Target& target,
+                                  sched::Steps steps, const std::set<std::string>& fixed) {
+  const sched::Scheduled scheduled = sched::apply(program, target, steps);
+  const std::vector<cpu::Kernel> kernels =
+      cpu::kernels_of(scheduled, sched::unscheduled(scheduled, steps), fixed);
+  std::vector<std::vector<Candidate>> options;
+  std::size_t count = 1;
+  for (const cpu::Kernel& kernel : kernels) {
+    std::vector<Candidate> loops = cpu::streaming_loops(kernel);
+    for (Candidate& more : cpu::contraction_loops(kernel)) loops.push_back(std::move(more));
+    std::ranges::stable_sort(loops, {}, &Candidate::predicted_seconds);
+    count = std::max(count, std::min(loops.size(), kMostCandidates));
+    options.push_back(std::move(loops));
+  }
+  std::vector<Candidate> candidates(count, {std::move(steps)});
+  for (std::size_t n = 0; n < count; ++n) {
+    for (const std::vector<Candidate>& loops : options) {
+      const Candidate& chosen = loops[n < loops.size() ? n : 0];
+      append(candidates[n].steps, chosen.steps);
+      candidates[n].predicted_seconds += chosen.predicted_seconds;
+    }
+  }
+  return candidates;
+}
+
+}  // namespace
+
+std::vector<Candidate> cpu_schedules(const ir::Program& program, const sched::Target& target,
+                                     const sched::Steps& given) {
+  const std::set<std::string> fixed = cpu::funcs_fixed_by(given);
+  try {
+    sched::Steps steps = given;
+    append(steps, cpu::split_lone_reductions(sched::apply(program, target, steps), fixed));
+    append(steps, cpu::store_reused_funcs(sched::apply(program, target, steps), fixed));
+    std::vector<Candidate> candidates = with_loops(program, target, steps, fixed);
+    // They differ only in their numbers, so one stands for all.
+    (void)sched::apply(program, target, candidates[0].steps);
+    return candidates;
+  } catch (const ScheduleError&) {
+    if (given.empty()) throw;
+    // Our steps clash with the user's, which are legal by themselves.
+    return {{given}};
+  }
+}
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,16 @@
+// The CPU autoscheduler. cpu_fusion chooses what each kernel computes; cpu_contraction and
+// cpu_streaming offer loops for a kernel, each with the time that a simple model gives it.
+#pragma once
+
+#include <vector>
+
+#include "autoscheduler/candidates.h"
+
+namespace tw::autoscheduler {
+
+/// At least one way to complete `given`, which must be legal. Each is legal too.
+[[nodiscard]] std::vector<Candidate> cpu_schedules(const ir::Program& program,
+                                                   const sched::Target& target,
+                                                   const sched::Steps& given);
+
+}  // namespace tw::autoscheduler

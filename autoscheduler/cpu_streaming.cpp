@@ -1,0 +1,197 @@
+#include "autoscheduler/cpu_streaming.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+namespace tw::autoscheduler::cpu {
+namespace {
+
+// Elements in a task's block: the first is the default, and keeps a block in the L1 cache.
+constexpr std::array<std::int64_t, 3> kBlockElements = {4096, 16384, 1024};
+constexpr double kMostCyclesPerTask = 1e5;
+constexpr double kFewestCyclesForThreads = 2e4;
+constexpr std::int64_t kTransposeTile = 64;
+// A reduction of more terms than this reads too many rows at once to keep its totals in registers.
+constexpr double kMostRowsAtOnce = 64;
+constexpr std::int64_t kMostUnrolledTerms = 9;
+
+double arithmetic_cycles(const Work& work) {
+  return (instructions(work.values) + (work.definition->reduction ? 1 : 0)) / 2.5;
+}
+
+/// For each term, with vectors along `axis`.
+double cycles_along(const Work& work, const Axis& axis) {
+  double cycles = arithmetic_cycles(work) / work.lanes;
+  for (const Access& read : work.reads) cycles += access_cycles(read.stride(axis.name));
+  constexpr double kMergeLanes = 12;
+  cycles += (axis.reduces ? kMergeLanes : 1.5 * access_cycles(work.store.stride(axis.name))) /
+            work.terms();
+  const auto padded = static_cast<double>(parts(axis.extent, work.lanes) * work.lanes);
+  return cycles * padded / static_cast<double>(axis.extent);
+}
+
+double scalar_cycles(const Work& work) {
+  return arithmetic_cycles(work) + static_cast<double>(work.reads.size()) * 0.5 + 1;
+}
+
+/// Null if scalar code is quicker.
+const Axis* vector_axis(const Work& work) {
+  const Axis* best = nullptr;
+  for (const Axis& axis : work.axes) {
+    const double bar = best != nullptr ? cycles_along(work, *best) : 1.5 * scalar_cycles(work);
+    if (axis.extent > 1 && cycles_along(work, axis) <= bar) best = &axis;
+  }
+  return best;
+}
+
+/// The axis along which a read is contiguous, if vectors cross it.
+const Axis* crossed_axis(const Work& work, const Axis& vector) {
+  for (const Access& read : work.reads) {
+    if (std::abs(read.stride(vector.name)) < 16 || read.stride(vector.name) == kIrregular) continue;
+    for (const Axis& axis : work.axes) {
+      if (!axis.reduces && axis.extent > 1 && read.stride(axis.name) == 1) return &axis;
+    }
+  }
+  return nullptr;
+}
+
+/// Several vectors hide the latency of a total, unless they leave a long tail.
+std::int64_t vector_width(const Work& work, const Axis& axis) {
+  const bool has_one_total = work.definition->reduction && work.values.size() == 1;
+  std::int64_t width = work.lanes * std::int64_t{has_one_total ? 4 : 2};
+  if (axis.is_constant && axis.extent <= work.lanes) return axis.extent;
+  const auto padded = [&](std::int64_t w) { return parts(axis.extent, w) * w; };
+  while (width > work.lanes && axis.extent < 8 * width && padded(width) > padded(work.lanes)) {
+    width /= 2;
+  }
+  return width;
+}
+
+/// The least block along each shared axis that lets every member use whole vectors and cache lines.
+Block smallest_block(const Kernel& kernel) {
+  Block block;
+  for (const Member& member : kernel.members) {
+    const Work& work = member.work;
+    const Axis* vector = vector_axis(work);
+    // A Func with little to do must not make the blocks of the others coarse.
+    const bool matters = std::ranges::all_of(kernel.members, [&](const Member& other) {
+      return 16 * streaming_cycles(work) >= streaming_cycles(other.work);
+    });
+    if (vector == nullptr || !matters) continue;
+    const Axis* crossed = vector->reduces ? nullptr : crossed_axis(work, *vector);
+    const bool walks_rows = work.terms() > kMostRowsAtOnce;
+    for (const auto& [shared, own] : member.follows) {
+      if (own == vector->name) block[shared] = walks_rows ? 512 : kTransposeTile;
+      if (crossed != nullptr && own == crossed->name) block[shared] = kTransposeTile;
+    }
+  }
+  return block;
+}
+
+/// Grows the smallest block from the innermost axis outward, until it holds about `elements`.
+Block block_of(const Kernel& kernel, std::int64_t elements, double cycles) {
+  double positions = 1;
+  for (const Axis& axis : kernel.shared) positions *= static_cast<double>(axis.extent);
+  double largest = 1;
+  for (const Member& member : kernel.members) largest = std::max(largest, member.work.elements());
+  double room = std::min(static_cast<double>(elements) * positions / largest,
+                         kMostCyclesPerTask * positions / cycles);
+  const bool is_static = std::ranges::all_of(kernel.shared, &Axis::is_constant);
+  if (is_static && cycles < kFewestCyclesForThreads) room = positions;
+
+  Block least = smallest_block(kernel);
+  for (const Axis& axis : kernel.shared) {
+    least.try_emplace(axis.name, 1);
+    room /= static_cast<double>(std::min(least[axis.name], axis.extent));
+  }
+  Block block;
+  for (const Axis& axis : std::views::reverse(kernel.shared)) {
+    const std::int64_t unit = least[axis.name];
+    const auto times = static_cast<std::int64_t>(std::max(room, 1.0));
+    const std::int64_t size = unit * times;
+    const bool is_outermost = &axis == kernel.shared.data();
+    if (size >= axis.extent && !is_outermost && (axis.is_constant || 2 * axis.extent > unit)) {
+      room /= static_cast<double>(axis.extent) / static_cast<double>(std::min(unit, axis.extent));
+      continue;
+    }
+    const std::int64_t grain = std::min(unit, kTransposeTile);
+    block[axis.name] =
+        axis.is_constant ? std::min(balanced(axis.extent, size, grain), axis.extent) : size;
+    room = 1;
+  }
+  return block;
+}
+
+/// Stages what is padded along the lanes, which could only be read with a gather.
+std::vector<sched::Verb> stage_padding(const sched::Scheduled& scheduled, const Work& work,
+                                       const Axis& vector, TaskLoops& loops) {
+  std::vector<Access> padded = work.reads;
+  std::erase_if(
+      padded, [&](const Access& read) { return !read.is_padded || read.stride(vector.name) == 0; });
+  std::vector<sched::Verb> verbs;
+  if (padded.empty() || !work.definition->reduction || vector.reduces) return verbs;
+  const std::string site = loops.outermost();
+  for (const std::string& operand : operands_reaching(scheduled, *work.definition, padded)) {
+    if (!site.empty()) verbs.emplace_back(sched::Stage{operand, site});
+  }
+  return verbs;
+}
+
+}  // namespace
+
+double streaming_cycles(const Work& work) {
+  const Axis* vector = vector_axis(work);
+  const double each = vector != nullptr ? cycles_along(work, *vector) : scalar_cycles(work);
+  return each * work.elements() * work.terms();
+}
+
+void arrange_streaming(const sched::Scheduled& scheduled, const Work& work, TaskLoops& loops) {
+  const Axis* chosen = vector_axis(work);
+  std::vector<sched::Verb> then;
+  if (chosen != nullptr) then = stage_padding(scheduled, work, *chosen, loops);
+
+  std::vector<Axis> axes = loops.axes();
+  const auto is_vector = [&](const Axis& a) { return chosen != nullptr && a.name == chosen->name; };
+  // Totals side by side stay in registers if the reduction is short, and else in the cache.
+  const bool last = chosen != nullptr && (chosen->reduces || work.terms() > kMostRowsAtOnce);
+  std::ranges::stable_sort(axes, {}, [&](const Axis& axis) {
+    if (is_vector(axis)) return last ? 3 : 1;
+    return axis.reduces ? 2 : 0;
+  });
+  std::vector<std::string> order;
+  std::int64_t unrolled = 1;
+  for (const Axis& axis : std::views::reverse(axes)) {
+    const std::string leaf = loops.leaf(axis.name);
+    order.insert(order.begin(), leaf);
+    if (is_vector(axis) && axis.extent > 1) {
+      then.insert(then.begin(), sched::Vectorize{leaf, vector_width(work, axis)});
+    } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1 &&
+               (unrolled *= axis.extent) <= kMostUnrolledTerms) {
+      then.emplace_back(sched::Unroll{leaf});
+    }
+  }
+  loops.finish(order, then);
+}
+
+std::vector<Candidate> streaming_loops(const Kernel& kernel) {
+  double cycles = 0;
+  for (const Member& member : kernel.members) cycles += streaming_cycles(member.work);
+  std::vector<Block> seen;
+  std::vector<Candidate> options;
+  for (const std::int64_t elements : kBlockElements) {
+    const Block block = block_of(kernel, elements, cycles);
+    if (std::ranges::find(seen, block) != seen.end()) continue;
+    seen.push_back(block);
+    const sched::Steps steps = kernel_steps(kernel, block, [&](const Member& m, TaskLoops& loops) {
+      arrange_streaming(*kernel.scheduled, m.work, loops);
+    });
+    // The model cannot tell these apart, so they keep their order.
+    const double seconds = options.empty() ? seconds_for(cycles, task_count(kernel, block))
+                                           : 1.01 * options.back().predicted_seconds;
+    options.push_back({steps, seconds});
+  }
+  return options;
+}
+
+}  // namespace tw::autoscheduler::cpu

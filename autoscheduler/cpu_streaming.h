@@ -1,0 +1,19 @@
+// Loops for Funcs that reuse little of what they read: maps, transposes, reductions and windows.
+#pragma once
+
+#include <vector>
+
+#include "autoscheduler/candidates.h"
+#include "autoscheduler/cpu_loops.h"
+
+namespace tw::autoscheduler::cpu {
+
+/// At least one schedule, for any kernel.
+[[nodiscard]] std::vector<Candidate> streaming_loops(const Kernel& kernel);
+
+/// Vectorizes one Func along the axis where its accesses cost least.
+void arrange_streaming(const sched::Scheduled& scheduled, const Work& work, TaskLoops& loops);
+/// What the whole Func then takes.
+[[nodiscard]] double streaming_cycles(const Work& work);
+
+}  // namespace tw::autoscheduler::cpu
