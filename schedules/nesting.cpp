@@ -30,6 +30,9 @@ class Nesting {
 
   void run() {
     for (auto& [name, func] : funcs_) {
+      if (func.with) check_has_loops(*draft_.steps_of<ComputeWith>(name).back(), func.with->func);
+    }
+    for (auto& [name, func] : funcs_) {
       if (func.with) share_loops(*draft_.steps_of<ComputeWith>(name).back(), func);
     }
     for (auto& [name, func] : funcs_) {
@@ -93,7 +96,6 @@ class Nesting {
 
   void share_loops(const Step& step, FuncSchedule& func) {
     Site& with = *func.with;
-    check_has_loops(step, with.func);
     const FuncSchedule& owner = funcs_.at(with.func);
     if (owner.with) {
       refuse(step, fmt::format("{} shares the loops of {} itself. Name the Func that owns them.",

@@ -113,6 +113,21 @@ class Expansion {
     }
   }
 
+  /// A Func that a rewrite makes is known by its other steps, which apply() checks.
+  void check_func(const Step& specialize, const Steps& steps) const {
+    std::vector<std::string> funcs;
+    for (const ir::Definition& definition : program_.definitions) funcs.push_back(definition.name);
+    for (const Step& step : steps) {
+      const auto* inner = std::get_if<Specialize>(&step.verb);
+      if (step.func == specialize.func && (inner == nullptr || !inner->steps.empty())) return;
+    }
+    if (std::ranges::count(funcs, specialize.func) != 0) return;
+    throw ScheduleError(
+        fmt::format("{}: {} has no Func {}. {}", to_string(specialize), program_.name,
+                    specialize.func, suggest(specialize.func, funcs, "Funcs")),
+        specialize.where);
+  }
+
   /// Of one Func's specializations, the first that holds is taken.
   static Steps taking(const Steps& steps, std::size_t chosen) {
     Steps taken;
@@ -133,6 +148,7 @@ class Expansion {
     if (first == steps.end()) return add(box, condition, std::move(steps));
     const SizeTests& tests = std::get<Specialize>(first->verb).condition;
     check_dims(tests, first->where);
+    check_func(*first, steps);
     if (variants_.size() >= kMostVariants) {
       throw ScheduleError(fmt::format("{}: this makes more than {} variants, since the conditions "
                                       "of different Funcs multiply. Use fewer.",
