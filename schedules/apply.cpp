@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedules/axis_steps.h"
+#include "schedules/gathers.h"
 #include "schedules/leaves.h"
 #include "schedules/nesting.h"
 #include "schedules/rewrites.h"
@@ -50,6 +51,11 @@ void perform(Draft& draft, const Step& step, const ComputeInline& /*verb*/) {
   }
   if (ir::find_output(draft.program(), step.func) != nullptr) {
     refuse(step, "an output is always computed at root. Remove this step.");
+  }
+  if (funcs_that_check_gathers(draft.program()).contains(step.func)) {
+    refuse(step, step.func +
+                     " is read at an index from data, which only its own shape can check. Remove "
+                     "this step.");
   }
 }
 

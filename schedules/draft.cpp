@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "dsl/ir/text.h"
+#include "schedules/gathers.h"
 #include "schedules/leaves.h"
 #include "schedules/spelling.h"
 #include "schedules/text.h"
@@ -40,7 +41,7 @@ void refuse(const Step& step, const std::string& problem) {
 }
 
 Draft::Draft(const ir::Program& program, const Target& target, const Steps& steps)
-    : scheduled{program, target, {}}, steps_(steps) {
+    : scheduled{program, target, {}}, steps_(steps), at_root_(funcs_that_check_gathers(program)) {
   for (const std::string& name : isolate_updates(scheduled.program)) at_root_.insert(name);
   for (const ir::Definition& definition : scheduled.program.definitions) {
     scheduled.funcs[definition.name] = fresh_schedule(definition);

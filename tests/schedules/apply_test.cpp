@@ -184,6 +184,19 @@ TEST(Apply, AnUpdateComesAfterTheReadersOfItsInput) {
                             "reversed reads x in the loops where"}});
 }
 
+TEST(Apply, InliningNeverLosesTheCheckOfAGather) {
+  const Axis i("i", 8), j("j", 4);
+  const Input x("x", f32, {8}), ids("ids", i32, {8});
+  const Func whole("whole"), half("half"), padded("padded"), y("y");
+  whole(i) = 2 * x(i);
+  half(j) = 2 * x(j);
+  padded(i) = 3 * x(i);
+  y(i) = whole(ids(i)) + half(ids(i)) + pad(padded)(ids(i));
+  const Pipeline gather("gather", {x, ids}, {y});
+  EXPECT_THAT(unscheduled(scheduled(gather, "cpu", ""), {}), ElementsAre("half", "padded", "y"));
+  expect_refusals(gather, {{"cpu", "half.compute_inline()", "only its own shape can check"}});
+}
+
 TEST(Buffers, RolesAndStrides) {
   const Scheduled result = scheduled(
       linear(), "sm_86", "w.reorder_storage(1, 0) scaled.compute_root() dot.reorder_storage(j, i)");
