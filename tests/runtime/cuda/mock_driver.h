@@ -1,0 +1,54 @@
+// A stand-in for libcuda.so.1 that records what it is asked. Its GPUs' memory is the host's. As
+// the real one does, it refuses work in the wrong context and calls that would spoil a capture.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/cuda_driver.h"
+
+namespace tw::mock {
+
+namespace cu = runtime::cu;
+
+/// The capabilities of cuda:0, cuda:1, ...
+inline constexpr std::array kGpus = {90, 75, 80, 86, 89, 120};
+inline constexpr int kDriverVersion = 12040;
+
+struct Context {
+  int device = 0;
+  unsigned long long id = 0;
+};
+
+struct Module {
+  std::string image;
+  const Context* context = nullptr;
+  int shared_bytes = 0;
+};
+
+struct Launch {
+  Module module;
+  cu::LaunchConfig config;
+  std::vector<cu::LaunchAttribute> attributes;
+};
+
+/// The arguments of a cuTensorMapEncode call, as text.
+using Map = std::string;
+
+struct Record {
+  std::vector<Launch> launches;
+  std::vector<Map> maps;
+  int modules_loaded = 0;
+  int synchronizations = 0;
+  int live_resources = 0;  ///< Modules and allocations.
+  void* captured_stream = nullptr;
+  /// Stands for the kernel: gets the pointers to its parameters.
+  std::function<void(void**)> kernel;
+};
+extern Record record;
+
+/// The calling thread's.
+std::vector<Context*>& context_stack();
+
+}  // namespace tw::mock

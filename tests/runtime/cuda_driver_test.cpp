@@ -1,0 +1,91 @@
+// Holds the runtime's declarations of the driver to cuda.h, where there is one.
+#include "runtime/cuda_driver.h"
+
+#include <gtest/gtest.h>
+
+#if __has_include(<cuda.h>)
+#include <cuda.h>
+
+#include <string_view>
+#include <type_traits>
+
+#include "runtime/device.h"
+
+namespace tw::runtime::cu {
+namespace {
+
+// Whether a value of our type is passed as one of theirs is.
+template <class Ours, class Theirs>
+constexpr bool kAlike =
+    std::is_same_v<Ours, Theirs> || (std::is_same_v<Ours, int> && std::is_enum_v<Theirs>);
+template <class Ours, class Theirs>
+constexpr bool kAlike<Ours*, Theirs*> =
+    kAlike<Ours, Theirs> || (std::is_void_v<Ours> && std::is_class_v<Theirs>);
+template <>
+constexpr bool kAlike<const LaunchConfig, const CUlaunchConfig> = true;  // Field by field, below.
+
+template <class... Ours, class... Theirs>
+constexpr bool same_parameters(Result (* /*ours*/)(Ours...), CUresult (* /*theirs*/)(Theirs...)) {
+  return (kAlike<Ours, Theirs> && ...);
+}
+
+#define TEXT_OF(symbol) #symbol
+// A name that cuda.h redirects is an old version. CUDA 12.0 has no newer cuEventElapsedTime.
+#define CHECK_FUNCTION(symbol, ...)                                            \
+  static_assert(same_parameters(static_cast<Result (*)(__VA_ARGS__)>(nullptr), \
+                                static_cast<decltype(&::symbol)>(nullptr)));   \
+  static_assert(std::string_view(#symbol) == TEXT_OF(symbol) ||                \
+                std::string_view(#symbol) == "cuEventElapsedTime");
+TILEWRIGHT_CUDA_FUNCTIONS(CHECK_FUNCTION)
+
+static_assert(sizeof(CUresult) == sizeof(Result) && sizeof(CUtensorMapSwizzle) == sizeof(int));
+static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) && alignof(TensorMap) >= 64);
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
+static_assert(offsetof(LaunchConfig, block) == offsetof(CUlaunchConfig, blockDimX));
+static_assert(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
+static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
+
+TEST(CudaDriver, NumbersAreThoseOfCudaH) {
+  const std::initializer_list<std::pair<int, int>> pairs = {
+      {kSuccess, CUDA_SUCCESS},
+      {kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY},
+      {kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+      {kL2CacheSize, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
+      {kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+      {kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+      {kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
+      {kNonPortableClusterSizeAllowed, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED},
+      {kClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION},
+      {kProgrammaticStreamSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
+      {kCaptureModeRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED},
+      {kCaptureStatusNone, CU_STREAM_CAPTURE_STATUS_NONE},
+      {kHostAllocDeviceMap, CU_MEMHOSTALLOC_DEVICEMAP},
+      {kStreamNonBlocking, CU_STREAM_NON_BLOCKING},
+      {kMapU8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
+      {kMapU16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
+      {kMapI32, CU_TENSOR_MAP_DATA_TYPE_INT32},
+      {kMapI64, CU_TENSOR_MAP_DATA_TYPE_INT64},
+      {kMapF16, CU_TENSOR_MAP_DATA_TYPE_FLOAT16},
+      {kMapF32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32},
+      {kMapF64, CU_TENSOR_MAP_DATA_TYPE_FLOAT64},
+      {kMapBf16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16},
+      {kSwizzleNone, CU_TENSOR_MAP_SWIZZLE_NONE},
+      {kSwizzle32, CU_TENSOR_MAP_SWIZZLE_32B},
+      {kSwizzle64, CU_TENSOR_MAP_SWIZZLE_64B},
+      {kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B},
+      {kInterleaveNone, CU_TENSOR_MAP_INTERLEAVE_NONE},
+      {kL2Promotion128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B},
+      {kFillZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE}};
+  for (const auto& pair : pairs)
+    EXPECT_EQ(pair.first, pair.second) << "row " << &pair - pairs.begin();
+}
+
+}  // namespace
+}  // namespace tw::runtime::cu
+#else
+TEST(CudaDriver, NumbersAreThoseOfCudaH) { GTEST_SKIP() << "this machine has no cuda.h"; }
+#endif
