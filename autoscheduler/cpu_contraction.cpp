@@ -119,13 +119,16 @@ double predict(const Work& work, const Factors& factors, const Choice& choice) {
   const double step = std::max({static_cast<double>(rows * vectors) / 2,
                                 static_cast<double>(rows + vectors) / 2, 4.2}) +
                       (vectors % 2 == 1 ? 0.6 : 0.3);
+  // Rows along any other axis touch more cache lines, both to read and to store.
+  const double scattered = choice.row_axis.name == factors[1].own.back().name ? 1 : 1.2;
   const double panels = tasks * std::ceil(columns / static_cast<double>(choice.width)) *
                         static_cast<double>(choice.width) *
                         packing_cycles(factors[0], choice.lane_axis.name);
   const double row_reads = tasks * block_rows * (factors[1].is_plain ? 0.2 : 0.5);
   const double stores = work.elements() * access_cycles(work.store.stride(choice.lane_axis.name));
-  return seconds_for((tiles * step + panels + row_reads) * work.terms() + 2 * stores + 20 * tiles,
-                     tasks);
+  return seconds_for(
+      (tiles * step * scattered + panels + row_reads) * work.terms() + 2 * stores + 20 * tiles,
+      tasks);
 }
 
 void add_choices(const Work& work, const Factors& factors, std::vector<Choice>& choices) {

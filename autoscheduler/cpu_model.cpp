@@ -26,7 +26,10 @@ Access access_of(const ir::Program& program, const ir::Read& read) {
   for (const ir::Symbol& symbol : ir::symbols_of(offset)) {
     if (!symbol.is_axis()) continue;
     const auto stride = ir::stride_along(offset, symbol);
-    access.strides[symbol.name()] = stride ? stride->constant().value_or(kIrregular) : kIrregular;
+    // A division or a modulo may still leave every vector in one piece.
+    const std::int64_t otherwise =
+        ir::contiguous_run(offset, {}, symbol, 16) == 16 ? 1 : kIrregular;
+    access.strides[symbol.name()] = stride ? stride->constant().value_or(kIrregular) : otherwise;
   }
   return access;
 }

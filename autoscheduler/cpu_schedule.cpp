@@ -22,6 +22,15 @@ std::vector<Candidate> with_loops(const ir::Program& program, const sched::Targe
   const sched::Scheduled scheduled = sched::apply(program, target, steps);
   const std::vector<cpu::Kernel> kernels =
       cpu::kernels_of(scheduled, sched::unscheduled(scheduled, steps), fixed);
+  // Funcs that were put at root only to be stored may now have a better place.
+  for (const cpu::Kernel& kernel : kernels) {
+    for (std::size_t i = 1; i < kernel.members.size(); ++i) {
+      std::erase_if(steps, [&](const sched::Step& step) {
+        return step.func == kernel.members[i].work.definition->name &&
+               std::holds_alternative<sched::ComputeRoot>(step.verb);
+      });
+    }
+  }
   std::vector<std::vector<Candidate>> options;
   std::size_t count = 1;
   for (const cpu::Kernel& kernel : kernels) {

@@ -9,7 +9,7 @@ namespace {
 
 // Elements in a task's block: the first is the default, and keeps a block in the L1 cache.
 constexpr std::array<std::int64_t, 3> kBlockElements = {4096, 16384, 1024};
-constexpr double kMostCyclesPerTask = 1e5;
+constexpr double kMostCyclesPerTask = 3e4;
 constexpr double kFewestCyclesForThreads = 2e4;
 constexpr std::int64_t kTransposeTile = 64;
 // A reduction of more terms than this reads too many rows at once to keep its totals in registers.

@@ -78,7 +78,7 @@ CpuResult run_cpu_kernel(CpuEntry entry, const CpuArguments& arguments) {
   std::pmr::vector<void*> pointers(&arena);
   std::vector<std::unique_ptr<void, decltype(&std::free)>> stand_ins;
 
-  CpuContext context{parallel_for, allocate_scratch, release_scratch, 0};
+  CpuContext context{parallel_for, allocate_scratch, release_scratch, 0, false};
   void* context_address = &context;
   pointers.push_back(static_cast<void*>(&context_address));
   for (std::size_t i = 0; i < count; ++i) {
@@ -96,7 +96,9 @@ CpuResult run_cpu_kernel(CpuEntry entry, const CpuArguments& arguments) {
   for (const void* scalar : arguments.scalars) pointers.push_back(const_cast<void*>(scalar));
   for (std::int32_t& size : sizes) pointers.push_back(&size);
 
-  if (entry(pointers.data()) != 0) return {.error = kNoMemory};
+  auto call = [&] { entry(pointers.data()); };
+  const auto start = [](void* closure) { (*static_cast<decltype(call)*>(closure))(); };
+  if (!run_with_scratch(start, &call) || context.ran_out_of_memory) return {.error = kNoMemory};
   return {.failure = context.failure};
 }
 

@@ -6,15 +6,16 @@
 
 namespace tw::runtime {
 
-/// One iteration of a parallel loop. Returns 0 on success.
+/// One iteration of a parallel loop.
 using CpuTask = int (*)(void* context, int index, void* closure);
 
 /// Compiled kernels depend on this layout: only add to its end.
 struct CpuContext {
-  int (*parallel_for)(void* context, CpuTask task, int first, int count, void* closure);
-  void* (*allocate)(std::size_t bytes);  ///< Null if there is no memory.
+  int (*parallel_for)(CpuContext* context, CpuTask task, int first, int count, void* closure);
+  void* (*allocate)(std::size_t bytes);  ///< Does not return if there is no memory.
   void (*release)(void* memory);
-  int failure;  ///< The error flag, written atomically.
+  int failure;             ///< The error flag, written atomically.
+  bool ran_out_of_memory;  ///< In some task. Written atomically.
 };
 
 }  // namespace tw::runtime

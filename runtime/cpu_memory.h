@@ -6,7 +6,12 @@
 
 namespace tw::runtime {
 
-/// Aligned to 64 bytes and readable a little past both ends, as Halide requires. Null on failure.
+/// Calls kernel_code(argument), and returns false if it ran out of scratch memory. Kernels do not
+/// test what they are given, so they are abandoned at that point, and their scratch is released.
+[[nodiscard]] bool run_with_scratch(void (*kernel_code)(void*), void* argument);
+
+/// Aligned to 64 bytes and readable a little past both ends, as Halide requires. Only for code
+/// that run_with_scratch called on this thread.
 [[nodiscard]] void* allocate_scratch(std::size_t bytes);
 void release_scratch(void* memory);
 

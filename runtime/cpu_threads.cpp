@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/cpu_memory.h"
+
 namespace tw::runtime {
 namespace {
 
@@ -47,22 +49,25 @@ void await_change(const std::atomic<int>& word, int seen) {
 }
 
 struct Loop {
-  void* context;
+  CpuContext* context;
   CpuTask task;
   void* closure;
   int end;
   std::atomic<int> next;
-  std::atomic<int> result = 0;
+  int threads = 1;
+
+  void work() {
+    const auto take_all = [](void* loop) { static_cast<Loop*>(loop)->take_iterations(); };
+    if (!run_with_scratch(take_all, this)) std::atomic_ref(context->ran_out_of_memory) = true;
+  }
 
   /// Takes ever smaller runs of iterations, so that threads seldom meet and yet finish together.
-  void work(int threads) {
+  void take_iterations() {
     int begin = next.load();
     while (begin < end) {
       const int run = threads == 1 ? end - begin : std::max(1, (end - begin) / (2 * threads));
       if (!next.compare_exchange_weak(begin, begin + run)) continue;
-      for (int index = begin; index < begin + run; ++index) {
-        if (const int status = task(context, index, closure)) result = status;
-      }
+      for (int index = begin; index < begin + run; ++index) task(context, index, closure);
       begin = next.load();
     }
   }
@@ -74,9 +79,10 @@ class Pool {
   bool try_run(Loop& loop) {
     if (busy_.exchange(true)) return false;
     if (threads_ == 0) start();
+    loop.threads = threads_;
     loop_ = &loop;
     announce();
-    loop.work(threads_);
+    loop.work();
     // A worker counts itself in before it looks for the loop, so none can be missed here.
     loop_ = nullptr;
     while (const int helping = helping_.load()) await_change(helping_, helping);
@@ -120,7 +126,7 @@ class Pool {
       const int seen = announcements_.load();
       if (stopping_) return;
       ++helping_;
-      if (Loop* loop = loop_.load()) loop->work(threads_);
+      if (Loop* loop = loop_.load()) loop->work();
       if (--helping_ == 0) helping_.notify_one();
       await_change(announcements_, seen);
     }
@@ -159,10 +165,10 @@ class ProcessPool {
 
 }  // namespace
 
-int parallel_for(void* context, CpuTask task, int first, int count, void* closure) {
+int parallel_for(CpuContext* context, CpuTask task, int first, int count, void* closure) {
   Loop loop{context, task, closure, first + count, first};
-  if (count <= 1 || !ProcessPool::get().try_run(loop)) loop.work(1);
-  return loop.result;
+  if (count <= 1 || !ProcessPool::get().try_run(loop)) loop.work();
+  return 0;
 }
 
 }  // namespace tw::runtime

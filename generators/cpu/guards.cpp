@@ -37,9 +37,8 @@ class Guard {
   ir::Expr guarded(const ir::Expr& expr) {
     return ir::rewrite(expr, [this](const ir::Expr& node) {
       const auto* read = ir::as<ir::Read>(node);
-      const bool is_tensor = read != nullptr && (ir::find_input(program_, read->tensor) ||
-                                                 ir::find_definition(program_, read->tensor));
-      return is_tensor ? guarded_read(node, *read) : node;
+      return read != nullptr && is_tensor(program_, read->tensor) ? guarded_read(node, *read)
+                                                                  : node;
     });
   }
 

@@ -2,13 +2,12 @@
 // called with. This file's object goes out with every program's, so its symbols are weak. They are
 // renamed on the way: see symbols.h.
 #include <stddef.h>
-#include <stdint.h>
 
 #define HOOK __attribute__((weak, visibility("hidden")))
 
 typedef int (*Task)(void* context, int index, void* closure);
 
-// As in runtime/cpu_context.h.
+// The start of the one in runtime/cpu_context.h.
 typedef struct {
   int (*parallel_for)(void* context, Task task, int first, int count, void* closure);
   void* (*allocate)(size_t bytes);
@@ -23,13 +22,6 @@ HOOK int halide_do_par_for(Context* context, Task task, int first, int count, vo
 HOOK void* halide_malloc(Context* context, size_t bytes) { return context->allocate(bytes); }
 
 HOOK void halide_free(Context* context, void* memory) { context->release(memory); }
-
-HOOK int halide_error_out_of_memory(Context* context) { return -1; }
-
-HOOK int halide_error_buffer_allocation_too_large(Context* context, const char* name,
-                                                  uint64_t bytes, uint64_t limit) {
-  return -1;
-}
 
 // The first in the kernel's list wins, whichever thread comes first.
 HOOK int halide_report_failure(Context* context, int failure) {

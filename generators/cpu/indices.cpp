@@ -71,6 +71,28 @@ ir::Conditions relaxed(const ir::Conditions& mask, const AxisTest& varies) {
   return result;
 }
 
+std::optional<ir::Less> index_comparison(const ir::Expr& test) {
+  const ir::Apply* apply = ir::as<ir::Apply>(test);
+  if (apply == nullptr || (apply->op != ir::Op::less && apply->op != ir::Op::less_equal))
+    return std::nullopt;
+  std::vector<ir::Index> sides;
+  for (const ir::Expr& side : apply->args) {
+    const auto* constant = ir::as<ir::Constant>(side);
+    if (const auto* number = ir::as<ir::IndexValue>(side)) {
+      sides.push_back(number->index);
+    } else if (constant != nullptr && side->type == Type::i64 && fits_32_bits(constant->integer)) {
+      sides.emplace_back(constant->integer);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return ir::Less{sides[0], apply->op == ir::Op::less ? sides[1] : sides[1] + 1};
+}
+
+bool is_tensor(const ir::Program& program, const std::string& name) {
+  return ir::find_input(program, name) != nullptr || ir::find_definition(program, name) != nullptr;
+}
+
 void visit_reads(const ir::Expr& expr, const std::function<void(const ir::Read&)>& see) {
   ir::visit(expr, [&](const ir::Expr& node) {
     if (const auto* read = ir::as<ir::Read>(node)) see(*read);

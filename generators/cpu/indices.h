@@ -31,6 +31,12 @@ void require(ir::Conditions& mask, const ir::Less& condition);
 /// A mask without the axes that vary, which holds wherever `mask` does at some value of theirs.
 [[nodiscard]] ir::Conditions relaxed(const ir::Conditions& mask, const AxisTest& varies);
 
+/// The condition that `test` stands for, if it compares two indices.
+[[nodiscard]] std::optional<ir::Less> index_comparison(const ir::Expr& test);
+
+/// Whether `name` is an input or a Func, rather than an array that the lowering made.
+[[nodiscard]] bool is_tensor(const ir::Program& program, const std::string& name);
+
 /// Calls `see` on every read in `expr`, those inside indices included.
 void visit_reads(const ir::Expr& expr, const std::function<void(const ir::Read&)>& see);
 

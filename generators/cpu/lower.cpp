@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "generators/cpu/branches.h"
 #include "generators/cpu/guards.h"
 #include "generators/cpu/indices.h"
 #include "generators/cpu/loops.h"
@@ -50,6 +51,7 @@ class NestBuilder {
 
   Nest build() {
     for (const std::string& func : nest_.funcs) add(func);
+    separate_branches(nest_, program_);
     guard_reads(nest_, scheduled_, regions_);
     return std::move(nest_);
   }

@@ -162,22 +162,7 @@ Translator::Translated Translator::translate(const ir::Expr& expr, const ir::App
     return {convert(floats_, from.expr, source->type, unrounded ? Type::f32 : expr->type),
             from.size + 8};
   }
-  const auto* left = ir::as<ir::IndexValue>(first);
-  const auto* right = ir::as<ir::IndexValue>(apply.args.back());
-  if (apply.op == ir::Op::less || apply.op == ir::Op::less_equal) {
-    const auto as_index = [](const ir::Expr& side, const ir::IndexValue* number) {
-      const auto* constant = ir::as<ir::Constant>(side);
-      if (number != nullptr) return std::optional(number->index);
-      return constant != nullptr && fits_32_bits(constant->integer)
-                 ? std::optional(ir::Index(constant->integer))
-                 : std::nullopt;
-    };
-    const auto a = as_index(first, left);
-    const auto b = as_index(apply.args[1], right);
-    if (first->type == Type::i64 && a && b) {
-      return {Halide::likely(condition({*a, apply.op == ir::Op::less ? *b : *b + 1})), 4};
-    }
-  }
+  if (const auto less = index_comparison(expr)) return {Halide::likely(condition(*less)), 4};
   std::vector<Expr> args;
   int size = 1;
   for (const ir::Expr& arg : apply.args) {

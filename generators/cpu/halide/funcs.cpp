@@ -210,7 +210,7 @@ class FuncBuilder final : public Environment {
       values[i] = Halide::cast(stored_type(array.types[i]), values[i]);
     }
     func(target) = Halide::Tuple(values);
-    schedule(func.update(func.num_update_definitions() - 1), array, sweep, domain);
+    schedule(last_stage(func), sweep, domain, &sweep == &array.sweeps.back());
   }
 
   /// The sweep's values, or the two factors of a contraction. They go through a Func of their own,
@@ -254,38 +254,37 @@ class FuncBuilder final : public Environment {
         nest_.arrays, [&](const auto& entry) { return contains(entry.second.scope.loops, loop); });
   }
 
-  void schedule(Halide::Stage stage, const Array& array, const Sweep& sweep,
-                const Halide::RDom& domain) {
+  void schedule(Halide::Stage stage, const Sweep& sweep, const Halide::RDom& domain, bool is_last) {
     // Only loops that store to different elements are parallel or vectors, but Halide cannot
     // always prove it.
     stage.allow_race_conditions();
     for (std::size_t i = 0; i < sweep.loops.size(); ++i) {
       const Loop& loop = sweep.loops[i];
-      const Halide::RVar name = rvar(loop.axis.name());
+      const Halide::RVar name = rvar(loop.axis.name() + (is_last ? "" : "$first"));
       stage.rename(domain[static_cast<int>(sweep.loops.size() - 1 - i)], name);
       if (loop.kind == Loop::Kind::parallel) stage.parallel(name);
       if (loop.kind == Loop::Kind::unrolled) stage.unroll(name);
       if (loop.kind == Loop::Kind::vector) stage.vectorize(name);
       // Peeling such a loop would copy everything in it, to save a few tests per tile.
-      if (&sweep == &array.sweeps.back() && holds_arrays(loop.axis)) stage.never_partition({name});
+      if (is_last && holds_arrays(loop.axis)) stage.never_partition({name});
     }
     stage.rename(domain[static_cast<int>(sweep.loops.size())], Halide::RVar("once"));
   }
 
-  Halide::LoopLevel level_of(const Place& place) {
-    const Halide::Func& func = funcs_.at(place.array);
-    return {func, rvar(place.loop), func.num_update_definitions()};
+  static Halide::Stage last_stage(Halide::Func func) {
+    return func.update(func.num_update_definitions() - 1);
   }
 
   void place(const Array& array, Halide::Func& func) {
     if (array.scope.place) {
-      func.compute_at(level_of(*array.scope.place));
+      func.compute_at(funcs_.at(array.scope.place->array), rvar(array.scope.place->loop));
     } else {
       func.compute_root();
     }
     if (array.buffers.empty()) func.store_in(memory_type(array.memory));
     if (array.with && funcs_.contains(array.with->array)) {
-      func.update(func.num_update_definitions() - 1).compute_with(level_of(*array.with));
+      last_stage(func).compute_with(last_stage(funcs_.at(array.with->array)),
+                                    rvar(array.with->loop));
     }
   }
 
