@@ -1,4 +1,4 @@
-// The emulator as a device. It needs no compiler, so the runtime's Python module holds it too.
+// The emulator as a device.
 #pragma once
 
 #include <memory>
