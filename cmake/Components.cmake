@@ -1,12 +1,10 @@
 set(TILEWRIGHT_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
 
 # tilewright_component(NAME [LIBRARY...]): the static library tilewright_NAME, made of every
-# source file in and below the current folder.
+# source file in and below the current folder but those of programs, *_main.cpp.
 function(tilewright_component name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(NOT sources)
-    return()
-  endif()
+  list(FILTER sources EXCLUDE REGEX "_main\\.cpp$")
   add_library(tilewright_${name} STATIC ${sources})
   target_include_directories(tilewright_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_compile_options(tilewright_${name} PRIVATE ${TILEWRIGHT_WARNINGS})

@@ -10,13 +10,6 @@ namespace {
 
 using Kind = Target::Kind;
 
-bool runs_on(const Target& target, int capability) {
-  if (target.kind == Kind::ptx) return target.capability <= capability;
-  if (target.kind != Kind::cubin) return false;
-  if (target.exact) return target.capability == capability;
-  return target.capability / 10 == capability / 10 && target.capability <= capability;
-}
-
 // Greater is better. Code written for a GPU beats older code that was only compiled for it.
 auto merit(const Target& target) {
   const bool native = target.name.find('@') == std::string::npos;
@@ -44,6 +37,13 @@ std::string advice_for(const Plan& plan, int capability) {
 std::string version_text(int version) { return text(version / 1000, ".", version % 1000 / 10); }
 
 }  // namespace
+
+bool runs_on(const Target& target, int capability) {
+  if (target.kind == Kind::ptx) return target.capability <= capability;
+  if (target.kind != Kind::cubin) return false;
+  if (target.exact) return target.capability == capability;
+  return target.capability / 10 == capability / 10 && target.capability <= capability;
+}
 
 std::size_t choose_gpu_target(const Plan& plan, const DeviceInfo& gpu, const std::string& only) {
   std::optional<std::size_t> best;

@@ -7,6 +7,9 @@
 
 namespace tw::runtime {
 
+/// Whether a GPU of that capability can run the code of `target`.
+[[nodiscard]] bool runs_on(const Target& target, int capability);
+
 // Both give a position in plan.targets, or throw an error that has the flag to rebuild with.
 // `only`, unless it is empty, names the one target that may be chosen.
 

@@ -31,18 +31,6 @@ struct Job {
   cpu::Compiled cpu;
 };
 
-runtime::Target to_runtime(const sched::Target& target) {
-  using Kind = runtime::Target::Kind;
-  if (!target.is_gpu()) return {.name = target.name, .kind = Kind::cpu};
-  const std::string& code = target.compiled_for;
-  const Kind native = code.starts_with("compute_") ? Kind::ptx : Kind::cubin;
-  return {.name = target.name,
-          .kind = target.emulated ? Kind::emulated : native,
-          .capability = std::stoi(code.substr(code.find('_') + 1)),
-          .exact = code.ends_with('a'),
-          .multiprocessors = target.gpu.multiprocessors};
-}
-
 void check_names(const std::string& name, const std::vector<PipelineSource>& pipelines) {
   const auto check = [](const char* what, const std::string& word) {
     if (is_identifier(word)) return;
@@ -211,6 +199,18 @@ class Builder {
 };
 
 }  // namespace
+
+runtime::Target to_runtime(const sched::Target& target) {
+  using Kind = runtime::Target::Kind;
+  if (!target.is_gpu()) return {.name = target.name, .kind = Kind::cpu};
+  const std::string& code = target.compiled_for;
+  const Kind native = code.starts_with("compute_") ? Kind::ptx : Kind::cubin;
+  return {.name = target.name,
+          .kind = target.emulated ? Kind::emulated : native,
+          .capability = std::stoi(code.substr(code.find('_') + 1)),
+          .exact = code.ends_with('a'),
+          .multiprocessors = target.gpu.multiprocessors};
+}
 
 Built build(const std::string& name, const std::vector<PipelineSource>& pipelines,
             const BuildOptions& options) {

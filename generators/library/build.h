@@ -54,6 +54,9 @@ struct Built {
   std::vector<std::string> cpu_objects;  ///< Object files, which libNAME.so and .a link directly.
 };
 
+/// How a plan describes `target`, but for the driver that it needs.
+[[nodiscard]] runtime::Target to_runtime(const sched::Target& target);
+
 /// Generates and compiles every variant. GPU targets need NVRTC alone; CPU and emulated targets
 /// need the host's compiler too. Throws ScheduleError or BuildError.
 [[nodiscard]] Built build(const std::string& name, const std::vector<PipelineSource>& pipelines,

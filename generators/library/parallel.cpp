@@ -8,14 +8,11 @@
 #include <thread>
 
 namespace tw::library {
-namespace {
 
 int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
-
-}  // namespace
 
 void run_in_parallel(const std::vector<std::function<void()>>& tasks, int jobs) {
   std::vector<std::exception_ptr> failures(tasks.size());

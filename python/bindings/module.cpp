@@ -33,6 +33,7 @@ PYBIND11_MODULE(_compiler, module) {
   module.doc() = "Tilewright's compiler. Its public names are those of the package tilewright.";
   py::register_local_exception_translator(translate);
   bind_library(module);
+  bind_driver(module);
 }
 
 }  // namespace tw::python

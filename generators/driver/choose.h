@@ -1,0 +1,53 @@
+// Completes the user's schedule without measuring anything.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "autoscheduler/records.h"
+#include "generators/driver/options.h"
+#include "generators/library/build.h"
+#include "schedules/variants.h"
+
+namespace tw::driver {
+
+/// One variant of a pipeline on one target.
+struct Task {
+  sched::Target target;
+  sched::Variant variant;
+};
+
+/// Target by target, each one's variants in the order in which a call tries them.
+[[nodiscard]] std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets);
+
+/// "linear for sm_90a where M <= 64".
+[[nodiscard]] std::string title_of(const Task& task);
+/// Identifies the task in tuning records, together with its target.
+[[nodiscard]] std::string content_of(const Task& task);
+[[nodiscard]] sched::Section section_of(const Task& task, const sched::Steps& steps);
+
+/// Applies `steps` and, for a GPU, generates the kernels. Throws ScheduleError.
+[[nodiscard]] library::VariantSource lower(const Task& task, const sched::Steps& steps);
+
+/// The records in `options.records`, if it names a file.
+[[nodiscard]] std::vector<autoscheduler::Record> records_of(const Options& options);
+
+/// The steps of the last record of the task's own target, or else of its architecture.
+[[nodiscard]] std::optional<sched::Steps> recorded_steps(
+    const Task& task, const std::vector<autoscheduler::Record>& records);
+
+struct Choice {
+  enum class Origin : std::uint8_t { user, record, model };
+  Origin origin = Origin::user;
+  sched::Steps steps;
+  library::VariantSource source;
+  std::vector<std::string> warnings;
+};
+/// "as given", "from the records", "the cost model's choice".
+[[nodiscard]] std::string_view describe(Choice::Origin origin);
+
+/// The user's steps if they are complete, else those of a record, else the best-ranked candidate
+/// that lowers and that ptxas finds no fault with. Throws ScheduleError. Thread-safe.
+[[nodiscard]] Choice choose(const Task& task, const std::vector<autoscheduler::Record>& records);
+
+}  // namespace tw::driver

@@ -1,0 +1,194 @@
+#include "generators/driver/command_line.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "dsl/ir/text.h"
+#include "dsl/ops/catalogue.h"
+#include "generators/driver/bench.h"
+#include "generators/driver/build.h"
+#include "generators/driver/demo.h"
+#include "generators/driver/explain.h"
+#include "generators/driver/machine.h"
+#include "generators/driver/tune.h"
+#include "runtime/error.h"
+
+namespace tw::driver {
+namespace {
+
+constexpr const char* kWorker = "worker";
+
+void print(const std::string& text) {
+  fmt::print("{}", text);
+  std::fflush(stdout);
+}
+
+void print_ops(const std::vector<std::string>& chosen) {
+  for (const std::string& name : chosen.empty() ? ops::names() : chosen) {
+    const ops::Description op = ops::describe(name);
+    print(fmt::format("{:<22}{}\n", op.name, op.summary));
+    if (chosen.empty()) continue;
+    const auto text = [](const ops::Setting& it) { return it.name + "=" + it.default_value; };
+    print(fmt::format("{:<22}{}\n\n{}\n", "", ir::join(op.settings, text, " "),
+                      ops::make(name).to_string()));
+  }
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(const Host& host) : host_(host) {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", TILEWRIGHT_VERSION);
+    add_build();
+    add_tune();
+    add_explain();
+    add_bench();
+    add_ops();
+    add_demo();
+    app_.add_subcommand(kWorker)->group("")->callback([] { serve(channel_to_parent()); });
+  }
+
+  int run(std::vector<std::string> words) {
+    if (words.empty()) words = {"--help"};
+    std::ranges::reverse(words);  // As CLI11 takes them.
+    try {
+      app_.parse(words);
+      return 0;
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+  }
+
+ private:
+  // A command that takes pipelines, targets, schedules and records.
+  CLI::App& add_command(const std::string& name, const std::string& summary) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    const auto list = [&](const char* flag, auto& words, const char* type, const char* help) {
+      command.add_option(flag, words, help)->type_name(type)->allow_extra_args(false);
+    };
+    command.add_option("SOURCE", sources_.sources,
+                       "An op from `tilewright ops`, file.py:name, or a serialised pipeline");
+    list("--target", targets_, "LIST",
+         "cpu, sm_75 ... sm_90a, compute_80, emulate:sm_86. Default: this machine's GPU, else cpu");
+    list("--dim", sources_.dims, "NAME=SIZE", "K=768, M=1..8192, or M=1..8192@512 to tune for 512");
+    list("--set", sources_.settings, "NAME=VALUE", "Another setting of a catalogue op: stride=2");
+    command.add_option("--dtype", sources_.dtype, "f32, f16, bf16, tf32, ...")->type_name("TYPE");
+    list("--schedule", sources_.schedules, "FILE", "What it leaves open is autoscheduled");
+    command.add_option("--records", records_, "Tuning records")->type_name("FILE");
+    command.add_option("-j,--jobs", jobs_, "Compilations at once. Default: one for each core")
+        ->check(CLI::Range(1, 1024));
+    return command;
+  }
+
+  [[nodiscard]] std::vector<Job> jobs() const { return load_jobs(sources_, host_.load_python); }
+
+  [[nodiscard]] Options options() const {
+    return {.targets = parse_targets(targets_),
+            .records = records_,
+            .jobs = jobs_,
+            .budget = budget_,
+            .worker = {worker_command(host_)},
+            .note = [](const std::string& line) { print(line + "\n"); },
+            .warn = [](const std::string& line) { fmt::print(stderr, "warning: {}\n", line); }};
+  }
+
+  void add_build() {
+    CLI::App& command = add_command("build", "Build a library. Needs no GPU");
+    command.add_option("-o,--output", output_, "Where to write it")->type_name("DIR")->required();
+    command.add_option("--name", name_, "NAME in libNAME.so. Default: the first pipeline's");
+    command.callback([this] {
+      const std::vector<Job> all = jobs();
+      const std::string name = name_.empty() ? all.front().pipeline.name() : name_;
+      save(build(name, all, options()), output_);
+      print(fmt::format("Wrote {} to {}\n", name, output_));
+    });
+  }
+
+  void add_tune() {
+    CLI::App& command = add_command("tune", "Find the fastest schedule on this machine");
+    command.add_option("--budget", budget_, "Seconds in all")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    command.add_option("-o,--output", output_, "Also save each PIPELINE.schedule there")
+        ->type_name("DIR");
+    command.callback([this] {
+      const std::vector<Job> all = jobs();
+      if (!output_.empty()) std::filesystem::create_directories(output_);
+      const std::vector<Schedule> schedules = tune(all, options());
+      for (std::size_t n = 0; n < all.size(); ++n) {
+        const std::string file = all[n].pipeline.name() + ".schedule";
+        print(fmt::format("\n# {}\n{}", file, schedules[n].to_string()));
+        if (!output_.empty()) schedules[n].save(std::filesystem::path(output_) / file);
+      }
+    });
+  }
+
+  void add_explain() {
+    CLI::App& command = add_command("explain", "Show the schedule, the kernels and their limits");
+    command.add_flag("--source", with_source_, "Show the generated source too");
+    command.callback([this] {
+      for (const Job& job : jobs()) print(explain(job, options(), with_source_));
+    });
+  }
+
+  void add_bench() {
+    add_command("bench", "Check against the reference, and time").callback([this] {
+      for (const Job& job : jobs()) print(bench(job, options()));
+    });
+  }
+
+  void add_ops() {
+    CLI::App& command = *app_.add_subcommand("ops", "List the catalogue");
+    command.add_option("NAME", sources_.sources, "Show these, with settings and algorithm");
+    command.callback([this] { print_ops(sources_.sources); });
+  }
+
+  void add_demo() {
+    CLI::App& command = *app_.add_subcommand("demo", "Build a library, run it and check it");
+    command.add_option("-o,--output", output_, "Default: build/demo")->type_name("DIR");
+    command.callback([this] { demo(output_.empty() ? "build/demo" : output_, options()); });
+  }
+
+  const Host& host_;
+  CLI::App app_{"Compiles neural-network ops into GPU and CPU kernel libraries.", "tilewright"};
+  SourceOptions sources_;
+  std::vector<std::string> targets_;
+  std::string records_;
+  std::string output_;
+  std::string name_;
+  int jobs_ = 0;
+  double budget_ = Options{}.budget;
+  bool with_source_ = false;
+};
+
+int fail(const std::exception& error, int status) {
+  fmt::print(stderr, "error: {}\n", error.what());
+  return status;
+}
+
+}  // namespace
+
+std::vector<std::string> worker_command(const Host& host) {
+  std::vector<std::string> command = host.command;
+  command.emplace_back(kWorker);
+  return command;
+}
+
+int run_command_line(std::vector<std::string> words, const Host& host) {
+  try {
+    return CommandLine(host).run(std::move(words));
+  } catch (const Error& error) {
+    return fail(error, 1);
+  } catch (const runtime::Error& error) {
+    return fail(error, 1);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return fail(error, 1);
+  } catch (const ir::InternalError& error) {
+    return fail(error, 70);
+  }
+}
+
+}  // namespace tw::driver

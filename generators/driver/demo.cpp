@@ -1,0 +1,65 @@
+#include "generators/driver/demo.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "autoscheduler/stopwatch.h"
+#include "dsl/ops/catalogue.h"
+#include "generators/cpu/compile.h"
+#include "generators/driver/bench.h"
+#include "generators/driver/build.h"
+#include "generators/driver/machine.h"
+#include "runtime/blob.h"
+
+namespace tw::driver {
+namespace {
+
+constexpr const char* kOp = "linear_gelu";
+
+Job job_at(const char* rows) {
+  return {ops::make(kOp, {{"dtype", "bf16"}, {"M", rows}, {"N", "1024"}, {"K", "256"}})};
+}
+
+void list_files(const std::filesystem::path& folder, const Print& print) {
+  print(fmt::format("The files are in {}:", std::filesystem::absolute(folder).string()));
+  const std::set<std::filesystem::path> paths(std::filesystem::directory_iterator(folder), {});
+  for (const auto& path : paths) {
+    print(fmt::format("  {}{}", path.filename().string(), is_directory(path) ? "/" : ""));
+  }
+}
+
+}  // namespace
+
+void demo(const std::filesystem::path& folder, const Options& options) {
+  const Print& print = options.note;
+  const Job job = job_at("1..65536@2048");
+  print(fmt::format("The algorithm:\n\n{}", job.pipeline.to_string()));
+
+  std::vector<std::string> names = {"sm_90a"};
+  if (cpu::is_available()) names.emplace_back("cpu");
+  for (const sched::Target& target : options.targets) {
+    if (target.is_gpu()) names.push_back(target.name);
+  }
+  Options quiet{.targets = parse_targets(names), .worker = options.worker, .warn = options.warn};
+  const autoscheduler::Stopwatch watch;
+  const library::Built built = build(kOp, {job}, quiet);
+  save(built, folder);
+  print(fmt::format("Built in {:.1f} s, with this schedule:\n\n{}", watch.seconds(),
+                    built.files.at(fmt::format("{}.schedule", kOp))));
+
+  std::string results;
+  for (const sched::Target& target : quiet.targets) {
+    if (!runs_here(target)) continue;
+    results += check_and_time(fmt::format("{} for {}", kOp, target.name), job.pipeline.program(),
+                              target, runtime::write_plan(built.plan), quiet);
+  }
+  if (!runs_here(quiet.targets.front())) {
+    quiet.targets = parse_targets({"emulate:sm_90a"});
+    results += bench(job_at("100"), quiet);
+  }
+  print(results);
+  list_files(folder, print);
+}
+
+}  // namespace tw::driver

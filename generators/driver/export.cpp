@@ -1,0 +1,26 @@
+#include "generators/driver/export.h"
+
+namespace tw::driver {
+namespace {
+
+// Filled while statics are constructed, so it cannot be one itself.
+std::vector<Export>& registry() {
+  static std::vector<Export> exported;
+  return exported;
+}
+
+}  // namespace
+
+bool add_export(const char* name, Pipeline (*function)()) {
+  registry().push_back({.name = name, .plain = function});
+  return true;
+}
+
+bool add_export(const char* name, Pipeline (*function)(Type)) {
+  registry().push_back({.name = name, .typed = function});
+  return true;
+}
+
+const std::vector<Export>& exports() { return registry(); }
+
+}  // namespace tw::driver

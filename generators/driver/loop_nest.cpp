@@ -1,0 +1,112 @@
+#include "generators/driver/loop_nest.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "dsl/ir/text.h"
+#include "schedules/leaves.h"
+
+namespace tw::driver {
+namespace {
+
+using sched::FuncSchedule;
+using sched::Leaf;
+
+std::string_view keyword_of(const Leaf& leaf) {
+  if (leaf.kind == Leaf::Kind::block) return "block";
+  if (leaf.parallel) return "parallel";
+  if (leaf.vector_width != 0) return "vectorized";
+  return leaf.unrolled ? "unrolled" : "for";
+}
+
+bool is_inner_part(const FuncSchedule& func, const Leaf& leaf) {
+  return std::ranges::any_of(func.relations, [&](const sched::AxisRelation& relation) {
+    const auto* split = std::get_if<sched::AxisSplit>(&relation);
+    return split != nullptr && split->inner == leaf.name;
+  });
+}
+
+class Printer {
+ public:
+  explicit Printer(const sched::Scheduled& scheduled) : scheduled_(scheduled) {}
+
+  std::string print() && {
+    for (const ir::Definition& definition : scheduled_.program.definitions) {
+      const FuncSchedule& func = schedule_of(definition);
+      if (func.placement == sched::Placement::root && !func.with) print_func(definition, 0, 0);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  [[nodiscard]] const FuncSchedule& schedule_of(const ir::Definition& definition) const {
+    return scheduled_.funcs.at(definition.name);
+  }
+
+  [[nodiscard]] std::string axis_text(const ir::Definition& definition, const Leaf& leaf) const {
+    const FuncSchedule& func = schedule_of(definition);
+    const bool whole = func.placement == sched::Placement::root || leaf.reduces;
+    const auto symbols = sched::leaf_space(definition, func.relations).symbols;
+    if (!symbols.contains(leaf.name) || !(whole || is_inner_part(func, leaf))) return leaf.name;
+    return fmt::format("{} < {}", leaf.name, ir::to_string(symbols.at(leaf.name).extent()));
+  }
+
+  void line(int depth, const std::string& text) {
+    text_ += fmt::format("{:{}}{}\n", "", 2 * depth, text);
+  }
+
+  // The first `shared` loops are another Func's, and are open already.
+  void print_func(const ir::Definition& definition, int shared, int depth) {
+    const FuncSchedule& func = schedule_of(definition);
+    std::vector<std::string> tile;
+    std::vector<std::string> entered;  // Every block index names the place inside the last one.
+    auto blocks = std::ranges::count(func.leaves, Leaf::Kind::block, &Leaf::kind);
+    int loops = 0;
+    for (const Leaf& leaf : func.leaves) {
+      if (leaf.kind == Leaf::Kind::tile) {
+        tile.push_back(axis_text(definition, leaf));
+        continue;
+      }
+      if (++loops > shared) {
+        line(depth++, fmt::format("{} {}:", keyword_of(leaf), axis_text(definition, leaf)));
+      }
+      entered.push_back(leaf.name);
+      if (leaf.kind == Leaf::Kind::block && --blocks > 0) continue;
+      print_inside(definition, std::exchange(entered, {}), loops, depth);
+    }
+    line(depth,
+         fmt::format("{} {}{}{}", definition.reduction ? "accumulate" : "compute", definition.name,
+                     tile.empty() ? "" : fmt::format(" over the tile [{}]", ir::join(tile)),
+                     func.tensorization ? " on tensor cores" : ""));
+  }
+
+  void print_inside(const ir::Definition& owner, const std::vector<std::string>& axes, int loops,
+                    int depth) {
+    const auto is_here = [&](const sched::Site& site) {
+      return site.func == owner.name && std::ranges::find(axes, site.axis) != axes.end();
+    };
+    for (const ir::Definition& other : scheduled_.program.definitions) {
+      const FuncSchedule& func = schedule_of(other);
+      if (func.with ? is_here(*func.with)
+                    : func.placement == sched::Placement::at && is_here(func.site)) {
+        print_func(other, func.with ? loops : 0, depth);
+      }
+    }
+    for (const sched::Staging& staging : schedule_of(owner).stagings) {
+      if (!is_here({owner.name, staging.axis})) continue;
+      line(depth, fmt::format("stage {}{}", staging.operand,
+                              staging.depth > 1 ? fmt::format(", {} deep", staging.depth) : ""));
+    }
+  }
+
+  const sched::Scheduled& scheduled_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string loop_nest(const sched::Scheduled& scheduled) { return Printer(scheduled).print(); }
+
+}  // namespace tw::driver

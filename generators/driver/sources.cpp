@@ -1,0 +1,147 @@
+#include "generators/driver/sources.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "dsl/ir/text.h"
+#include "dsl/ops/catalogue.h"
+#include "generators/driver/export.h"
+
+namespace tw::driver {
+namespace {
+
+using Assignments = std::map<std::string, std::string>;
+
+void parse_assignments(const std::vector<std::string>& words, Assignments& into) {
+  for (const std::string& word : words) {
+    const std::size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == word.size()) {
+      throw BuildError(fmt::format("'{}' is not NAME=VALUE, as in K=768 or M=1..8192.", word));
+    }
+    if (!into.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+      throw BuildError(fmt::format("{} is given twice.", word.substr(0, equals)));
+    }
+  }
+}
+
+// Hands each pipeline the assignments that it knows, and remembers which those were.
+class Loader {
+ public:
+  Loader(const SourceOptions& options, const PythonLoader& python) : python_(python) {
+    parse_assignments(options.dims, assignments_);
+    parse_assignments(options.settings, assignments_);
+    if (!options.dtype.empty()) dtype_ = ir::parse_type(options.dtype);
+    dtype_text_ = options.dtype;
+  }
+
+  Pipeline load(const std::string& source) {
+    for (const Export& exported : exports()) {
+      if (exported.name == source) return sized(make(exported));
+    }
+    if (const std::size_t split = source.rfind(".py:"); split != std::string::npos) {
+      if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", source));
+      return sized(python_(source.substr(0, split + 3), source.substr(split + 4), dtype_));
+    }
+    if (source.ends_with(".py")) {
+      throw BuildError(fmt::format("say which pipeline of {0} to use, as in {0}:my_op.", source));
+    }
+    if (source.find_first_of("./") == std::string::npos) return from_catalogue(source);
+    if (dtype_) {
+      throw BuildError(fmt::format("the types in {} are fixed: leave out --dtype.", source));
+    }
+    return sized(Pipeline::load(source));
+  }
+
+  void refuse_leftovers() const {
+    for (const auto& [name, value] : assignments_) {
+      if (known_.contains(name)) continue;
+      const std::string choices =
+          known_.empty() ? "Every size is fixed."
+                         : fmt::format("There are {}.", ir::join({known_.begin(), known_.end()}));
+      throw BuildError(
+          fmt::format("{0}={1}: there is no dim or setting {0}. {2}", name, value, choices));
+    }
+    if (dtype_ && dtype_is_unused_) {
+      throw BuildError("a dtype is given, but no exported function takes a tw::Type.");
+    }
+  }
+
+ private:
+  void offer(const std::string& name, Assignments& chosen) {
+    known_.insert(name);
+    if (const auto found = assignments_.find(name); found != assignments_.end()) {
+      chosen.insert(*found);
+    }
+  }
+
+  Pipeline sized(const Pipeline& pipeline) {
+    Assignments sizes;
+    for (const ir::Symbol& dim : pipeline.program().dims) offer(dim.name(), sizes);
+    return sizes.empty() ? pipeline : pipeline.with_dims(sizes);
+  }
+
+  Pipeline from_catalogue(const std::string& name) {
+    ops::Settings settings;
+    for (const ops::Setting& setting : ops::describe(name).settings) offer(setting.name, settings);
+    if (dtype_) settings["dtype"] = dtype_text_;
+    return ops::make(name, settings);
+  }
+
+  Pipeline make(const Export& exported) const {
+    return exported.typed != nullptr ? exported.typed(dtype_.value_or(Type::f32))
+                                     : exported.plain();
+  }
+
+  const PythonLoader& python_;
+  Assignments assignments_;
+  std::set<std::string> known_;
+  std::optional<Type> dtype_;
+  std::string dtype_text_;
+  bool dtype_is_unused_ =
+      !exports().empty() &&
+      std::ranges::all_of(exports(), [](const Export& it) { return it.typed == nullptr; });
+};
+
+void attach_schedules(const std::vector<std::string>& files, std::vector<Job>& jobs) {
+  std::set<const Job*> served;
+  for (const std::string& file : files) {
+    const std::string stem = std::filesystem::path(file).stem();
+    const auto job = std::ranges::find_if(
+        jobs, [&](const Job& it) { return jobs.size() == 1 || it.pipeline.name() == stem; });
+    if (job == jobs.end()) {
+      const auto file_of = [](const Job& it) { return it.pipeline.name() + ".schedule"; };
+      throw BuildError(fmt::format("{}: with several pipelines, name a schedule after its own: {}.",
+                                   file, ir::join(jobs, file_of)));
+    }
+    if (!served.insert(&*job).second) {
+      throw BuildError(fmt::format("{} is a second schedule for {}. Put its sections in the first.",
+                                   file, job->pipeline.name()));
+    }
+    job->schedule = Schedule::load(file);
+  }
+}
+
+}  // namespace
+
+std::vector<Job> load_jobs(const SourceOptions& options, const PythonLoader& python) {
+  std::vector<std::string> sources = options.sources;
+  if (sources.empty()) {
+    for (const Export& exported : exports()) sources.emplace_back(exported.name);
+    std::ranges::sort(sources);  // The order of registration is the linker's.
+  }
+  if (sources.empty()) {
+    throw BuildError(python ? "name a SOURCE: an op from `tilewright ops`, file.py:name, or a file."
+                            : "there is no pipeline. Name each with TILEWRIGHT_EXPORT(function).");
+  }
+  Loader loader(options, python);
+  std::vector<Job> jobs;
+  jobs.reserve(sources.size());
+  for (const std::string& source : sources) jobs.push_back({loader.load(source)});
+  loader.refuse_leftovers();
+  attach_schedules(options.schedules, jobs);
+  return jobs;
+}
+
+}  // namespace tw::driver

@@ -1,0 +1,32 @@
+// From the words of a command line to pipelines and their schedules.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/driver/options.h"
+
+namespace tw::driver {
+
+/// Runs a Python file and gives its pipeline `name`, in `dtype` if one was asked for.
+using PythonLoader = std::function<Pipeline(const std::string& file, const std::string& name,
+                                            std::optional<Type> dtype)>;
+
+struct SourceOptions {
+  /// Catalogue names, "file.py:name" or serialised pipelines. In a program that exports pipelines,
+  /// their names; none stands for all of them.
+  std::vector<std::string> sources;
+  std::vector<std::string> dims;      ///< "M=1..8192". Each is for every pipeline that has it.
+  std::vector<std::string> settings;  ///< "stride=2", for ops of the catalogue.
+  std::string dtype;
+  /// With several pipelines, a file is for the one that it is named after: PIPELINE.schedule.
+  std::vector<std::string> schedules;
+};
+
+/// Throws BuildError on whatever cannot be found or is of no use to any pipeline.
+[[nodiscard]] std::vector<Job> load_jobs(const SourceOptions& options, const PythonLoader& python);
+
+}  // namespace tw::driver

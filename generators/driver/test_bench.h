@@ -1,0 +1,78 @@
+// Checks and times builds of one program, through the runtime that ships.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generators/driver/trial_data.h"
+#include "runtime/library.h"
+#include "schedules/target.h"
+
+namespace tw::driver {
+
+/// Holds several sets of arguments on the device. Calls go round the sets, so that none finds its
+/// tensors in the cache. Methods throw runtime::Error.
+class TestBench {
+ public:
+  /// A plan that is loaded and has its weights.
+  struct Contender {
+    /// One for each set if there are weights: a library keeps its own copy, which must rotate too.
+    std::vector<std::unique_ptr<runtime::Library>> libraries;
+    runtime::Device::Allocation workspace;
+    std::size_t workspace_bytes = 0;
+  };
+
+  /// At the program's typical sizes.
+  TestBench(const ir::Program& program, const sched::Target& target);
+  TestBench(const TestBench&) = delete;
+  TestBench& operator=(const TestBench&) = delete;
+  ~TestBench();
+
+  [[nodiscard]] const std::string& device_name() const { return device_.info().name; }
+
+  /// `plan` holds this program alone.
+  [[nodiscard]] Contender load(const runtime::Plan& plan);
+
+  /// Runs it once on poisoned outputs, and says what is wrong with its results, if anything.
+  [[nodiscard]] std::optional<std::string> fault_in(const Contender& contender);
+
+  /// The median time of a call of each, over `rounds` in which they take turns. Empty for 0.
+  [[nodiscard]] std::vector<double> seconds_per_call(const std::vector<Contender>& contenders,
+                                                     int rounds);
+
+ private:
+  struct ArgumentSet {
+    std::vector<runtime::Device::Allocation> memory;
+    std::vector<DLTensor> tensors;
+    std::vector<const DLTensor*> pointers;
+  };
+  struct Batch {
+    int calls = 1;
+    double seconds_to_enqueue = 0;
+  };
+
+  [[nodiscard]] ArgumentSet make_set();
+  [[nodiscard]] runtime::Call call_on(std::size_t set, const Contender& contender) const;
+  void enqueue(const Contender& contender);
+  void keep_device_busy(double seconds);
+  [[nodiscard]] Batch warm_up(const Contender& contender);
+  [[nodiscard]] double time(const Contender& contender, Batch& batch);
+
+  bool on_gpu_;
+  runtime::Device& device_;
+  TrialData data_;
+  std::vector<ir::HostTensor> tensors_;  ///< The inputs, then room for the outputs.
+  std::vector<std::size_t> results_;     ///< Where each output is in tensors_.
+  std::vector<runtime::ScalarValue> scalars_;
+  bool has_weights_ = false;
+  runtime::Stream stream_ = nullptr;
+  std::unique_ptr<runtime::Timer> timer_;
+  std::vector<ArgumentSet> sets_;
+  std::size_t next_set_ = 0;
+  runtime::Device::Allocation scratch_;
+  double seconds_per_fill_ = 0;
+};
+
+}  // namespace tw::driver

@@ -1,0 +1,41 @@
+// What tilewright._driver and tilewright._command_line call. Paths arrive as bytes.
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+
+#include "generators/driver/build.h"
+#include "generators/driver/command_line.h"
+#include "generators/driver/explain.h"
+#include "generators/driver/machine.h"
+#include "generators/driver/tune.h"
+#include "python/bindings/bindings.h"
+
+namespace tw::python {
+
+void bind_driver(py::module_& module) {
+  using driver::Options;
+  using Words = std::vector<std::string>;
+  using py::literals::operator""_a;
+  const py::call_guard<py::gil_scoped_release> without_gil;
+
+  py::class_<driver::Job>(module, "_Job").def(py::init<Pipeline, Schedule>());
+  py::class_<Options>(module, "_Options")
+      .def(py::init([](const Words& targets, const std::string& records, int jobs, double budget,
+                       const Words& command, const driver::Print& note, const driver::Print& warn) {
+             return Options{driver::parse_targets(targets),      records, jobs, budget,
+                            {driver::worker_command({command})}, note,    warn};
+           }),
+           py::kw_only(), "targets"_a, "records"_a, "jobs"_a, "budget"_a, "command"_a, "note"_a,
+           "warn"_a);
+
+  module.def("_build", driver::build, without_gil);
+  module.def("_tune", driver::tune, without_gil);
+  module.def("_explain", driver::explain, without_gil);
+  module.def(
+      "_command_line",
+      [](const Words& words, const Words& command, const driver::PythonLoader& load_python) {
+        return driver::run_command_line(words, {command, load_python});
+      },
+      without_gil);
+}
+
+}  // namespace tw::python

@@ -1,0 +1,3 @@
+from tilewright._command_line import main
+
+raise SystemExit(main())

@@ -1,0 +1,150 @@
+"""Building, tuning and explaining pipelines."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from tilewright import _compiler
+from tilewright._command_line import own_command
+from tilewright._compiler import Pipeline, Schedule
+from tilewright._library import Library, _located, from_built
+from tilewright.errors import BuildError
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Schedule: TypeAlias = Schedule | _Path | None
+_Targets: TypeAlias = str | Iterable[str] | None
+
+
+def build(
+    pipeline: Pipeline | Sequence[Pipeline],
+    schedule: _Schedule | Sequence[_Schedule] = None,
+    target: _Targets = None,
+    *,
+    records: _Path | None = None,
+    name: str | None = None,
+    jobs: int | None = None,
+) -> Library:
+    """Compiles a pipeline, or a list of them with a list of schedules, into one library.
+
+    `schedule` is a Schedule, its text, or the path of a .schedule file. What it leaves open comes
+    from the tuning `records`, or else from the cost model. Nothing is measured, so no GPU is needed.
+    `target` is a name such as "sm_90a", "cpu" or "emulate:sm_86", or a list of them; by default
+    it is this machine's GPU, else its CPU. `jobs` limits how much compiles at once.
+    """
+    with _FromTheCallersLine():
+        work = _jobs(pipeline, schedule)
+        if name is None:
+            name = (pipeline[0] if isinstance(pipeline, Sequence) else pipeline).name
+        _require(isinstance(name, str), "name", name, "a string")
+        return from_built(_compiler._build(name, work, _options(target, records, jobs)))
+
+
+def tune(
+    pipeline: Pipeline,
+    schedule: _Schedule = None,
+    target: _Targets = None,
+    *,
+    budget: float = 60,
+    records: _Path | None = None,
+    jobs: int | None = None,
+    verbose: bool = False,
+) -> Schedule:
+    """Completes `schedule` with the fastest steps that are found in `budget` seconds.
+
+    Candidates run in another process, on data of their own, and count only if they match the
+    reference. The winner is added to `records`. For a target that this machine cannot run, it
+    warns and gives what `build` would choose. `verbose` prints each trial.
+    """
+    with _FromTheCallersLine():
+        options = _options(target, records, jobs, budget, verbose)
+        return _compiler._tune([_job(pipeline, schedule)], options)[0]
+
+
+def explain(
+    pipeline: Pipeline,
+    schedule: _Schedule = None,
+    target: _Targets = None,
+    *,
+    records: _Path | None = None,
+    source: bool = False,
+) -> str:
+    """Describes what `build` would make: the schedule, the loop nest, and for each kernel its tile
+    program, registers, shared memory and bottleneck. `source` adds the generated source.
+    """
+    with _FromTheCallersLine():
+        options = _options(target, records)
+        return str(_compiler._explain(_job(pipeline, schedule), options, bool(source)))
+
+
+class _FromTheCallersLine:
+    """Locates a BuildError. The others name the line of an algorithm or a schedule already."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, BuildError):
+            raise _located(error) from None
+
+
+def _require(holds: bool, name: str, value: object, wanted: str) -> None:
+    if not holds:
+        raise BuildError(f"{name} is {value!r:.80}, but must be {wanted}.")
+
+
+def _jobs(pipelines: Any, schedules: Any) -> list[Any]:
+    if not isinstance(pipelines, list | tuple):
+        return [_job(pipelines, schedules)]
+    _require(len(pipelines) > 0, "pipeline", pipelines, "a Pipeline or a list of them")
+    if schedules is None:
+        schedules = [None] * len(pipelines)
+    fits = isinstance(schedules, list | tuple) and len(schedules) == len(pipelines)
+    _require(fits, "schedule", schedules, f"a list of {len(pipelines)}, one for each pipeline")
+    return [_job(*pair) for pair in zip(pipelines, schedules, strict=True)]
+
+
+def _job(pipeline: object, schedule: object) -> Any:
+    _require(isinstance(pipeline, Pipeline), "pipeline", pipeline, "a tw.Pipeline")
+    is_file_name = isinstance(schedule, str) and "\n" not in schedule
+    if schedule is None:
+        schedule = Schedule()
+    elif isinstance(schedule, os.PathLike) or (
+        is_file_name and str(schedule).endswith(".schedule")
+    ):
+        schedule = Schedule.load(schedule)
+    elif isinstance(schedule, str):
+        schedule = Schedule(schedule)
+    _require(isinstance(schedule, Schedule), "schedule", schedule, "a Schedule, its text or a path")
+    return _compiler._Job(pipeline, schedule)
+
+
+def _options(
+    target: Any, records: Any, jobs: Any = None, budget: Any = 0, verbose: bool = False
+) -> Any:
+    is_list = isinstance(target, Iterable) and not isinstance(target, str)
+    names = [] if target is None else list(target) if is_list else [target]
+    are_names = all(isinstance(name, str) and name for name in names)
+    _require(are_names and (names != [] or target is None), "target", target, 'a name like "cpu"')
+    _require(isinstance(records, str | os.PathLike | None), "records", records, "a path")
+    _require(
+        jobs is None or (isinstance(jobs, int) and 0 < jobs <= 1024), "jobs", jobs, "1 to 1024"
+    )
+    is_time = isinstance(budget, int | float) and 0 <= budget < math.inf
+    _require(is_time, "budget", budget, "a number of seconds")
+
+    def note(line: str) -> None:
+        if verbose:
+            print(line, file=sys.stderr, flush=True)
+
+    return _compiler._Options(
+        targets=names,
+        records=os.fsencode(records or ""),
+        jobs=jobs or 0,
+        budget=budget,
+        command=own_command(),
+        note=note,
+        warn=lambda line: warnings.warn(line, stacklevel=3),
+    )
