@@ -81,6 +81,11 @@ Expr arithmetic(Op op, const Expr& a, const Expr& b, const Caller& where) {
 
 Expr bitwise(Op op, const std::vector<Expr>& args, const Caller& where) {
   const Type type = common_type(args);
+  if (type == boolean && (op == Op::bit_and || op == Op::bit_or)) {
+    const double neutral = op == Op::bit_and ? 1 : 0;
+    if (number_of(args[0]) == neutral) return args[1];
+    if (number_of(args[1]) == neutral) return args[0];
+  }
   if (!ir::is_float(type)) return apply(op, type, args, where);
   throw AlgorithmError(fmt::format("~, &, | and ^ take bool or integers, not {}. They bind tighter "
                                    "than comparisons: write (a < b) & (c < d).",
@@ -107,16 +112,28 @@ ir::Expr comparand(const Expr& x, Type type) {
   return ir::make_constant(wide, ir::round_to(type == tf32 ? f32 : type, *number_of(x)));
 }
 
-Expr comparison(Op op, const Expr& a, const Expr& b, const Caller& where) {
-  std::vector<ir::Expr> nodes;
-  if (plain_index(a) && plain_index(b)) {
-    nodes = {ir::make_index_value(*plain_index(a)), ir::make_index_value(*plain_index(b))};
-  } else {
-    Type type = std::max(common_type({a, b}), u8);
-    if (!ir::is_float(type) && !(fits(a, type) && fits(b, type))) type = i64;
-    nodes = {comparand(a, type), comparand(b, type)};
+// A condition on indices that always holds, or never, is a constant.
+Expr index_comparison(Op op, const Expr& a, const Expr& b, const Caller& where) {
+  const ir::Index x = *plain_index(a);
+  const ir::Index y = *plain_index(b);
+  if (op == Op::less || op == Op::less_equal) {
+    const ir::Index limit = op == Op::less ? y : y + 1;
+    if (ir::proves({x, limit})) return true;
+    if (ir::proves({limit, x + 1})) return false;
+  } else if (x == y || ir::proves({x, y}) || ir::proves({y, x})) {
+    return (x == y) == (op == Op::equal);
   }
-  return derive(ir::make_apply(boolean, op, std::move(nodes), where), {a, b}, where);
+  return derive(
+      ir::make_apply(boolean, op, {ir::make_index_value(x), ir::make_index_value(y)}, where),
+      {a, b}, where);
+}
+
+Expr comparison(Op op, const Expr& a, const Expr& b, const Caller& where) {
+  if (plain_index(a) && plain_index(b)) return index_comparison(op, a, b, where);
+  Type type = std::max(common_type({a, b}), u8);
+  if (!ir::is_float(type) && !(fits(a, type) && fits(b, type))) type = i64;
+  return derive(ir::make_apply(boolean, op, {comparand(a, type), comparand(b, type)}, where),
+                {a, b}, where);
 }
 
 Expr whole_power(const Expr& base, std::int64_t exponent, const Caller& where) {
@@ -176,6 +193,10 @@ Expr select(const Operand& condition, const Operand& if_true, const Operand& if_
   };
   if (!exact(if_true) || !exact(if_false)) type = ir::arithmetic_type(type);
   if (!ir::is_float(type) && !(fits(if_true, type) && fits(if_false, type))) type = i64;
+  if (const auto known = number_of(condition)) {
+    const Operand& chosen = *known != 0 ? if_true : if_false;
+    return derive(converted(chosen, type), {chosen}, condition.where);
+  }
   return derive(
       ir::make_apply(type, Op::select,
                      {condition.value().node, converted(if_true, type), converted(if_false, type)},

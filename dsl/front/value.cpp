@@ -105,6 +105,8 @@ Type common_type(const std::vector<Expr>& exprs) {
 
 ir::Expr converted(const Expr& expr, Type type) {
   const Value& value = expr.value();
+  const std::optional<ir::Index> index = plain_index(expr);
+  if (index && index->constant() && type != i64) return ir::make_integer(type, *index->constant());
   if (!value.weak) return ir::make_cast(type, value.node);
   const ir::Constant& literal = *ir::as<ir::Constant>(value.node);
   return ir::is_float(value.node->type) ? ir::make_constant(type, literal.real)

@@ -62,7 +62,6 @@ void substitute_all(std::vector<Index>& indices, const Substitution& with) {
 }
 
 void substitute_dims(Definition& func, const Substitution& dims) {
-  // Naming the axes too keeps one whose extent becomes 1 the same symbol in values and in lists.
   Substitution with = dims;
   const auto resize = [&](std::vector<Symbol>& axes) {
     for (Symbol& axis : axes) {

@@ -22,7 +22,7 @@ struct Layer {
         c("c", images.channels / groups) {}
 
   // A depthwise layer has one channel to a filter, and so no sum over channels.
-  [[nodiscard]] bool sums_channels() const { return groups == 1 || c.extent().to_string() != "1"; }
+  [[nodiscard]] bool sums_channels() const { return groups == 1 || fixed_size(c.extent()) != 1; }
   [[nodiscard]] Expr channel_in_group() const { return sums_channels() ? Expr(c) : Expr(0); }
   [[nodiscard]] Expr channel() const {
     return groups == 1 ? Expr(c) : k / (filters / groups) * c.extent() + channel_in_group();

@@ -12,8 +12,8 @@ struct Windows {
   std::vector<Axis> position;
   std::vector<Axis> offset;
   Indices source;
-  std::optional<Expr> inside;  // If some windows are shorter than `offset`.
-  Expr count = 1;              // What an average divides by.
+  Expr inside = true;  // Some windows may be shorter than `offset`.
+  Expr count = 1;      // What an average divides by.
 };
 
 Pipeline pool_over(Choices& choices, Pool pool, const Precision& dtype, const Images& images,
@@ -21,8 +21,8 @@ Pipeline pool_over(Choices& choices, Pool pool, const Precision& dtype, const Im
   const Input x("x", dtype.storage, images.shape(), images.order);
   const Axis n("n", images.batch), c("c", images.channels);
   const double nothing = pool == Pool::max ? -kInfinity : 0;
-  Expr element = pad(x, nothing)(joined({n, c}, windows.source));
-  if (windows.inside) element = select(*windows.inside, element, nothing);
+  const Expr element =
+      select(windows.inside, pad(x, nothing)(joined({n, c}, windows.source)), nothing);
   const Indices at = joined({n, c}, indices_of(windows.position));
   const Func pooled("pooled", images.order), y("y", images.order);
   pooled(at) = pool == Pool::max ? max(windows.offset, element) : sum(windows.offset, element);
@@ -74,9 +74,8 @@ Pipeline adaptive_pool(Choices& choices, Pool pool, std::size_t sides) {
   for (std::size_t d = 0; d < sides; ++d) {
     const Expr start = windows.position[d] * images.sides[d] / outputs[d];
     const Expr end = ((windows.position[d] + 1) * images.sides[d] + outputs[d] - 1) / outputs[d];
-    const Expr inside = windows.offset[d] < end - start;
     windows.source.push_back(start + windows.offset[d]);
-    windows.inside = windows.inside ? *windows.inside & inside : inside;
+    windows.inside = windows.inside & (windows.offset[d] < end - start);
     windows.count = windows.count * (end - start);
   }
   return pool_over(choices, pool, dtype, images, windows);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "dsl/front/value.h"
+
 namespace tw::ops {
 namespace {
 
@@ -23,6 +25,10 @@ std::size_t counted_from_front(Choices& choices, const std::string& name, std::i
 }
 
 }  // namespace
+
+std::optional<std::int64_t> fixed_size(const Expr& size) {
+  return front::plain_index(size)->constant();
+}
 
 Indices indices_of(const std::vector<Axis>& axes) { return {axes.begin(), axes.end()}; }
 

@@ -13,6 +13,8 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using Indices = std::vector<Expr>;
 
+/// Nothing for a size that depends on a Dim.
+[[nodiscard]] std::optional<std::int64_t> fixed_size(const Expr& size);
 [[nodiscard]] Indices indices_of(const std::vector<Axis>& axes);
 [[nodiscard]] Indices extents_of(const std::vector<Axis>& axes);
 [[nodiscard]] Indices joined(Indices first, const Indices& rest);

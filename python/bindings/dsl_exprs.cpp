@@ -1,0 +1,260 @@
+// Types, expressions, elementwise maths and reductions.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dsl/dsl.h"
+#include "python/bindings/dsl.h"
+
+namespace tw::python {
+namespace {
+
+using py::literals::operator""_a;
+using Unary = Expr (*)(const Operand&);
+using Binary = Expr (*)(const Operand&, const Operand&);
+using Ternary = Expr (*)(const Operand&, const Operand&, const Operand&);
+using Reduction = Expr (*)(const Axes&, const Operand&);
+template <class Function>
+using Table = std::initializer_list<std::pair<const char*, Function>>;
+
+auto wrap(Unary function) {
+  return [function](py::handle x) { return function(to_operand(x)); };
+}
+
+auto wrap(Binary function, bool reflected = false) {
+  return [=](py::handle a, py::handle b) {
+    return function(to_operand(reflected ? b : a), to_operand(reflected ? a : b));
+  };
+}
+
+auto wrap(Ternary function) {
+  return [function](py::handle a, py::handle b, py::handle c) {
+    return function(to_operand(a), to_operand(b), to_operand(c));
+  };
+}
+
+Axes to_axes(py::handle value) {
+  std::vector<Axis> axes;
+  for (const py::object& item : items_of(value)) {
+    if (!py::isinstance<Axis>(item))
+      refuse(item, "an Axis to reduce over (tw.minimum and tw.maximum take two values)");
+    axes.push_back(item.cast<Axis>());
+  }
+  return axes;
+}
+
+void bind_types(py::module_& module) {
+  py::enum_<Type> types(module, "Type", "An element type.");
+  for (int n = 0; n <= static_cast<int>(f64); ++n) {
+    const auto type = static_cast<Type>(n);
+    types.value(type == boolean ? "boolean" : std::string(ir::name_of(type)).c_str(), type);
+  }
+  types.export_values();
+}
+
+void bind_operators(py::class_<Expr>& expr) {
+  for (const auto& [name, function] :
+       Table<Binary>{{"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"truediv", true_div},
+                     {"floordiv", floor_div}, {"mod", operator%}, {"pow", pow}, {"and", operator&},
+                     {"or", operator|}, {"xor", operator^}}) {
+    expr.def(fmt::format("__{}__", name).c_str(), wrap(function));
+    expr.def(fmt::format("__r{}__", name).c_str(), wrap(function, true));
+  }
+  expr.def("__hash__", [](const Expr& self) { return std::hash<const void*>{}(&self.value()); });
+  for (const auto& [name, function] :
+       Table<Binary>{{"__lt__", operator< }, {"__le__", operator<= }, {"__gt__", operator> },
+                     {"__ge__", operator>= }, {"__eq__", operator== }, {"__ne__", operator!= }}) {
+    expr.def(name, wrap(function));
+  }
+  for (const auto& [name, function] : Table<Unary>{{"__neg__", operator-}, {"__invert__", operator~}, {"__abs__", abs}}) {
+    expr.def(name, wrap(function));
+  }
+  expr.def("__bool__", [](const Expr& self) -> bool {
+    throw AlgorithmError(
+        fmt::format("{} is not known until the kernel runs, so Python cannot branch on it. "
+                    "Use tw.select, tw.maximum, & and |.",
+                    self.to_string()),
+        user_line());
+  });
+  expr.attr("__array_ufunc__") = py::none();  // A NumPy number on the left then defers to us.
+}
+
+std::optional<std::int64_t> optional_integer(py::handle value) {
+  if (value.is_none()) return std::nullopt;
+  if (PyIndex_Check(value.ptr()) == 0) refuse(value, "an integer");
+  return value.cast<std::int64_t>();
+}
+
+void bind_named_numbers(py::module_& module) {
+  py::class_<Dim, Expr>(module, "Dim", "A size that each call takes from the shapes of its inputs.")
+      .def(py::init([](const std::string& name, std::int64_t min, py::handle max,
+                       std::int64_t multiple_of, py::handle typical) {
+             return Dim(name, {min, optional_integer(max), multiple_of, optional_integer(typical)},
+                        user_line());
+           }),
+           "name"_a, "min"_a = 0, "max"_a = py::none(), py::kw_only(), "multiple_of"_a = 1,
+           "typical"_a = py::none());
+  py::class_<Axis, Expr>(module, "Axis", "A position from 0 up to an extent.")
+      .def(py::init([](const std::string& name, py::handle extent) {
+             return Axis(name, to_operand(extent));
+           }),
+           "name"_a, "extent"_a)
+      .def_property_readonly("name", &Axis::name)
+      .def_property_readonly("extent", &Axis::extent);
+  py::class_<Scalar, Expr>(module, "Scalar", "A number that is given with each call.")
+      .def(py::init([](const std::string& name, py::handle type) {
+             return Scalar(name, to_type(type), user_line());
+           }),
+           "name"_a, "type"_a);
+}
+
+void bind_maths(py::module_& module) {
+  for (const auto& [name, function] :
+       Table<Unary>{{"abs", abs},     {"floor", floor}, {"ceil", ceil},   {"round", round},
+                    {"trunc", trunc}, {"sqrt", sqrt},   {"rsqrt", rsqrt}, {"exp", exp},
+                    {"exp2", exp2},   {"expm1", expm1}, {"log", log},     {"log2", log2},
+                    {"log1p", log1p}, {"sin", sin},     {"cos", cos},     {"tanh", tanh},
+                    {"erf", erf},     {"isnan", isnan}, {"relu", relu},   {"sigmoid", sigmoid},
+                    {"silu", silu},   {"gelu", gelu}}) {
+    module.def(name, wrap(function), "x"_a, "Elementwise, as in PyTorch.");
+  }
+  for (const auto& [name, function] : Table<Binary>{{"minimum", minimum},
+                                                    {"maximum", maximum},
+                                                    {"pow", pow},
+                                                    {"atan2", atan2},
+                                                    {"true_div", true_div},
+                                                    {"floor_div", floor_div},
+                                                    {"trunc_div", trunc_div},
+                                                    {"fmod", fmod}}) {
+    module.def(name, wrap(function), "a"_a, "b"_a, "Elementwise, as in PyTorch.");
+  }
+  module.def("clamp", wrap(clamp), "x"_a, "low"_a, "high"_a, "minimum(maximum(x, low), high)");
+  module.def("select", wrap(select), "condition"_a, "if_true"_a, "if_false"_a,
+             "One of two values.");
+  module.def(
+      "cast", [](py::handle type, py::handle x) { return cast(to_type(type), to_operand(x)); },
+      "type"_a, "x"_a, "Converts, and always rounds.");
+  module.def(
+      "narrow", [](py::handle type, py::handle x) { return narrow(to_type(type), to_operand(x)); },
+      "type"_a, "x"_a, "Permits rounding to a float type.");
+}
+
+void bind_reductions(py::module_& module) {
+  for (const auto& [name, function] : Table<Reduction>{{"sum", sum},
+                                                       {"product", product},
+                                                       {"mean", mean},
+                                                       {"min", min},
+                                                       {"max", max},
+                                                       {"argmin", argmin},
+                                                       {"argmax", argmax}}) {
+    module.def(
+        name,
+        [over = function](py::handle axes, py::handle x) {
+          return over(to_axes(axes), to_operand(x));
+        },
+        "axes"_a, "x"_a, "Reduces x over one Axis or a list of them.");
+  }
+  module.def(
+      "reduce",
+      [](py::handle axes, py::handle values, py::handle identity, const py::function& merge) {
+        const bool is_tuple = py::isinstance<py::tuple>(values) || py::isinstance<py::list>(values);
+        const auto like_values = [&](const Tuple& tuple) -> py::object {
+          return is_tuple ? py::object(to_tuple(tuple)) : py::cast(tuple[0]);
+        };
+        const auto merge_tuples = [&](const Tuple& a, const Tuple& b) {
+          return to_exprs(merge(like_values(a), like_values(b)));
+        };
+        return like_values(
+            reduce(to_axes(axes), to_exprs(values), to_exprs(identity), merge_tuples, user_line()));
+      },
+      "axes"_a, "values"_a, "identity"_a, "merge"_a,
+      "Merges a value or a tuple over axes with an associative and commutative merge(a, b).");
+}
+
+}  // namespace
+
+Caller user_line() {
+  const auto innermost = reinterpret_cast<PyObject*>(PyEval_GetFrame());
+  auto frame = py::reinterpret_borrow<py::object>(innermost != nullptr ? innermost : Py_None);
+  for (; !frame.is_none(); frame = frame.attr("f_back")) {
+    const std::string module = py::str(frame.attr("f_globals").attr("get")("__name__"));
+    if (module == "tilewright" || module.starts_with("tilewright.")) continue;
+    const py::bytes file =
+        frame.attr("f_code").attr("co_filename").attr("encode")("utf-8", "replace");
+    return SourceLocation{file, frame.attr("f_lineno").cast<int>()};
+  }
+  return SourceLocation{};
+}
+
+void refuse(py::handle value, const std::string& wanted) {
+  throw AlgorithmError(
+      fmt::format("expected {}, but got {}.", wanted, std::string(py::repr(value))), user_line());
+}
+
+Type to_type(py::handle value) {
+  if (py::isinstance<Type>(value)) return value.cast<Type>();
+  std::string name = py::str(py::getattr(value, "__name__", value));
+  if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
+  for (const auto& [word, letters] :
+       Table<const char*>{{"bfloat", "bf"}, {"float", "f"}, {"uint", "u"}, {"int", "i"}}) {
+    if (name.starts_with(word)) name.replace(0, std::string_view(word).size(), letters);
+  }
+  try {
+    return ir::parse_type(name);
+  } catch (const Error&) {
+    refuse(value, "a type: tw.f32, f16, bf16, tf32, f64, i8, u8, i16, i32, i64 or boolean");
+  }
+}
+
+Operand to_operand(py::handle value) {
+  if (py::isinstance<Expr>(value)) return {value.cast<const Expr&>(), user_line()};
+  if (py::isinstance<py::bool_>(value)) return {value.cast<bool>(), user_line()};
+  const auto is = [&](const char* kind) {
+    return py::isinstance(value, py::module_::import("numbers").attr(kind));
+  };
+  if (is("Integral")) {
+    int overflow = 0;
+    const auto number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    if (overflow != 0) refuse(value, "an integer that fits in 64 bits");
+    return {number, user_line()};
+  }
+  if (is("Real")) return {value.cast<double>(), user_line()};
+  refuse(value,
+         py::isinstance<Tensor>(value) ? "one element, such as x[i, j]" : "an Expr or a number");
+}
+
+std::vector<py::object> items_of(py::handle value) {
+  if (!py::isinstance<py::tuple>(value) && !py::isinstance<py::list>(value)) {
+    return {py::reinterpret_borrow<py::object>(value)};
+  }
+  std::vector<py::object> items;
+  for (const py::handle item : value) items.push_back(py::reinterpret_borrow<py::object>(item));
+  return items;
+}
+
+std::vector<Expr> to_exprs(py::handle value) {
+  std::vector<Expr> exprs;
+  for (const py::object& item : items_of(value)) exprs.push_back(to_operand(item));
+  return exprs;
+}
+
+py::tuple to_tuple(const std::vector<Expr>& exprs) {
+  py::list items;
+  for (const Expr& expr : exprs) items.append(py::cast(expr));
+  return items;
+}
+
+void bind_exprs(py::module_& module) {
+  bind_types(module);
+  py::class_<Expr> expr(module, "Expr",
+                        "One number: a literal, a size, an index, or a value from tensors.");
+  expr.def(py::init([](py::handle number) -> Expr { return to_operand(number); }), "number"_a)
+      .def_property_readonly("type", &Expr::type)
+      .def("__repr__", &Expr::to_string);
+  bind_operators(expr);
+  bind_named_numbers(module);
+  bind_maths(module);
+  bind_reductions(module);
+}
+
+}  // namespace tw::python
