@@ -16,6 +16,7 @@
 #include "generators/library/signature.h"
 #include "generators/library/variant.h"
 #include "runtime/validate.h"
+#include "schedules/text.h"
 
 namespace tw::library {
 namespace {
@@ -182,9 +183,10 @@ class Builder {
   // Targets of one architecture share a section, which is written once.
   void record_schedule(const Job& job) {
     std::string& file = built_.files[pipeline_name(job) + ".schedule"];
+    if (file.empty()) file = sched::to_string(std::vector<sched::Section>{});  // The version line.
     const std::string& part = job.source.schedule;
     if (part.empty() || !sections_.emplace(job.pipeline, part).second) return;
-    file += fmt::format("{}{}{}", file.empty() ? "" : "\n", part, part.ends_with('\n') ? "" : "\n");
+    file += fmt::format("\n{}{}", part, part.ends_with('\n') ? "" : "\n");
   }
 
   const std::string& pipeline_name(const Job& job) { return plan().pipelines[job.pipeline].name; }

@@ -9,8 +9,27 @@
 #include "runtime/blob.h"
 
 namespace tw::library {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An earlier build may have had other kernels.
+void remove_old_source(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<fs::path> files;
+  for (const auto& variant : fs::directory_iterator(folder, ignored)) {
+    for (const auto& file : fs::directory_iterator(variant, ignored)) files.push_back(file);
+  }
+  for (const fs::path& file : files) {
+    if (file.extension() == ".cu" || file.extension() == ".stmt") fs::remove(file, ignored);
+  }
+}
+
+}  // namespace
 
 void save_plan(const Built& built, const std::filesystem::path& folder) {
+  for (const auto& pipeline : built.plan.pipelines)
+    remove_old_source(folder / "source" / pipeline.name);
   for (const auto& [name, text] : built.files) write_atomically(folder / name, text);
   write_atomically(folder / (built.plan.name + ".plan"), runtime::write_plan(built.plan));
 }

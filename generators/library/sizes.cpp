@@ -38,7 +38,17 @@ class PostfixWriter {
   }
 
   void write(const ir::Atom& atom) {
-    for (const ir::Index& operand : atom.operands) write(operand);
+    const auto start = std::ssize(tokens);
+    auto middle = start;
+    for (const ir::Index& operand : atom.operands) {
+      middle = std::ssize(tokens);
+      write(operand);
+    }
+    // With the longer operand first, a chain of maxima needs no deeper stack than one does.
+    const bool commutes = atom.kind == ir::Atom::Kind::min || atom.kind == ir::Atom::Kind::max;
+    if (commutes && middle - start < std::ssize(tokens) - middle) {
+      std::rotate(tokens.begin() + start, tokens.begin() + middle, tokens.end());
+    }
     switch (atom.kind) {
       case ir::Atom::Kind::symbol: tokens.push_back(token_for(atom.symbol.value().name())); break;
       case ir::Atom::Kind::div: tokens.push_back({Op::div}); break;

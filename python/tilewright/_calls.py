@@ -21,11 +21,14 @@ class _Slot(NamedTuple):
 
 
 class Caller:
-    def __init__(self, native: Any, position: int, description: Any, runs_on_host: bool) -> None:
+    def __init__(
+        self, native: Any, position: int, description: Any, runs_on_host: bool, has_gpu_code: bool
+    ) -> None:
         self.position = position
         self.name, tensors, self._scalars, self._results = description
         self._native = native
         self._runs_on_host = runs_on_host
+        self._has_gpu_code = has_gpu_code
         self._slots = [
             _Slot(i, name, role, type_name, None if order == sorted(order) else tuple(order))
             for i, (name, role, type_name, order) in enumerate(tensors)
@@ -52,7 +55,7 @@ class Caller:
         framework = self._framework_of(given)
         tensors = self._conform(framework, given)
         gpu = framework.gpu_of(given[0][1]) if given else HOST
-        staged = framework is NUMPY and not self._runs_on_host and _runtime.gpu_count() > 0
+        staged = framework is NUMPY and not self._runs_on_host and self._can_use_gpu()
         self._run(framework, tensors, scalars, 0 if staged else gpu, staged, defer)
         for slot, original in given:
             if slot.role != "input" and tensors[slot.position] is not original:
@@ -78,13 +81,16 @@ class Caller:
             views = self._views(framework, tensors)
             for device in self._devices_with_weights or self._first_device():
                 self._upload(views, device, self.used.get(device, NUMPY).stream(device))
-            if _runtime.gpu_count() > 0:
+            if self._can_use_gpu():
                 for slot in self._weights:
                     tensors[slot.position] = framework.copy(tensors[slot.position], slot.order)
                 self._host_weights = self._views(framework, tensors)
 
+    def _can_use_gpu(self) -> bool:
+        return self._has_gpu_code and _runtime.gpu_count() > 0  # Counting starts the driver.
+
     def _first_device(self) -> set[int]:
-        return {HOST if self._runs_on_host or _runtime.gpu_count() == 0 else 0}
+        return {HOST if self._runs_on_host or not self._can_use_gpu() else 0}
 
     def _upload(self, views: list[object], gpu: int, stream: int) -> None:
         self._native.set_weights(self.position, views, gpu, stream)

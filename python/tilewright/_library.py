@@ -39,9 +39,9 @@ class Library:
         if target is not None and target not in self.targets:
             raise LoadError(f"{self.name} has code for {', '.join(self.targets)}, not {target}.")
         self._allowed = [i for i, each in enumerate(self.targets) if target in (None, each)]
-        self._runs_on_host = any(self._targets[i][1] for i in self._allowed)
+        on_host = [self._targets[i][1] for i in self._allowed]
         self._callers = [
-            Caller(self._native, position, description, self._runs_on_host)
+            Caller(self._native, position, description, any(on_host), not all(on_host))
             for position, description in enumerate(self._native.pipelines)
         ]
 
@@ -106,6 +106,9 @@ class Library:
         """
         path = Path(folder)
         try:
+            for pipeline in self.pipelines:  # An earlier build may have had other kernels.
+                for file in _source_files(path, pipeline):
+                    file.unlink(missing_ok=True)
             for name, content in self._files.items():
                 _write_atomically(path / name, content)
             _write_atomically(path / f"{self.name}.plan", self._plan)
@@ -222,12 +225,16 @@ def _find_plan(path: Path) -> Path:
     return plans[0]
 
 
+def _source_files(folder: Path, pipeline: str) -> list[Path]:
+    files = folder.glob(f"source/{pipeline}/*/*")
+    return sorted(file for file in files if file.suffix in (".cu", ".stmt"))
+
+
 def _read_beside(plan: Path) -> dict[str, bytes]:
     """Reads now, because the folder may be gone by the time that the library is saved again."""
     folder, name = plan.parent, plan.stem
     paths = [folder / file for file in (_MANIFEST, f"{name}.h", f"lib{name}.so", f"lib{name}.a")]
-    for pattern in ("*.schedule", "source/*/*/*.cu", "source/*/*/*.stmt"):
-        paths += sorted(folder.glob(pattern))
+    paths += [*folder.glob("*.schedule"), *_source_files(folder, "*")]
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
 
 
