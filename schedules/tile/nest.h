@@ -1,0 +1,49 @@
+// The Funcs of one kernel, each with its loops, its tile and its values in the kernel's terms.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schedules/tile/contraction.h"
+#include "schedules/tile/iteration.h"
+
+namespace tw::tile {
+
+/// A tile of what a Func reads, built before the Func needs it.
+struct StagedOperand {
+  std::string name;
+  Symbols dims;
+  Expr value;
+  Conditions nonzero;     ///< Outside these it holds 0.
+  std::size_t level = 0;  ///< How many of the Func's own loops are around it.
+  int slots = 1;
+  bool requested = false;  ///< By a `stage` step, rather than because tensor cores need it.
+};
+
+struct Nest {
+  const ir::Definition* definition = nullptr;
+  const sched::FuncSchedule* schedule = nullptr;
+  Symbols scope;                ///< The block indices, and the loops around the Func's own.
+  std::optional<Symbol> place;  ///< The innermost of those loops.
+  Iteration iteration;
+  std::vector<Index> position;  ///< In the Func's own coordinates.
+  Conditions wanted;            ///< Holds where that position is inside the Func.
+
+  /// These read inputs and root Funcs by their buffers' names, and the rest from their tiles.
+  /// A tensorized Func has no values: its two factors are its staged operands.
+  std::vector<Expr> values;
+  std::vector<StagedOperand> staged;
+  std::optional<ProductRequest> product;
+
+  std::vector<std::string> tiles;  ///< For each component of a Func that is not at root.
+  std::vector<Index> local;        ///< The position in them.
+
+  [[nodiscard]] const std::string& name() const { return definition->name; }
+};
+
+/// The nests of the kernel of `root`, producers first. Adds their tiles to `kernel`.
+[[nodiscard]] std::vector<Nest> build_nests(const sched::Scheduled& scheduled,
+                                            const std::string& root, Kernel& kernel);
+
+}  // namespace tw::tile

@@ -1,0 +1,211 @@
+#include "schedules/tile/staging.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedules/tile/region.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::tile {
+namespace {
+
+bool is_inlined(const sched::Scheduled& scheduled, const std::string& tensor) {
+  const auto func = scheduled.funcs.find(tensor);
+  return func != scheduled.funcs.end() && func->second.placement == sched::Placement::inlined;
+}
+
+Expr inline_all(const sched::Scheduled& scheduled, const Expr& value) {
+  return ir::inline_reads(scheduled.program, value,
+                          [&](const std::string& func) { return is_inlined(scheduled, func); });
+}
+
+std::string first_tensor_in(const Expr& value, const std::string& otherwise) {
+  std::string name;
+  ir::visit(value, [&](const Expr& node) {
+    if (const auto* read = ir::as<ir::Read>(node); read != nullptr && name.empty()) {
+      name = read->tensor;
+    }
+  });
+  return name.empty() ? otherwise : name;
+}
+
+/// The outermost level at which all of the nest's loops that `operand` depends on are around it.
+std::size_t needed_level(const Nest& nest, const StagedOperand& operand) {
+  const Symbols used = ir::symbols_of(
+      ir::make_masked(operand.nonzero, operand.value, ir::make_constant(operand.value->type, 0)));
+  std::size_t level = nest.iteration.loops.size();
+  while (level > 0 && position_of(used, nest.iteration.loops[level - 1].variable.name()) < 0) {
+    --level;
+  }
+  return level;
+}
+
+void place_factor(const Nest& nest, const sched::Staging& staging, StagedOperand& operand) {
+  const std::size_t level = level_of(nest, staging.axis);
+  if (level < operand.level) {
+    throw ScheduleError(
+        fmt::format("{0}.stage({1}, {2}): that factor changes with the loop {3} further in.\n"
+                    "Write {0}.stage({1}, {3}).",
+                    nest.name(), staging.operand, staging.axis,
+                    nest.iteration.loops[operand.level - 1].leaf->name),
+        staging.where);
+  }
+  operand.name = staging.operand;
+  operand.level = level;
+  operand.slots = staging.depth;
+  operand.requested = true;
+}
+
+void stage_factors(const sched::Scheduled& scheduled, const Factors& named, Nest& nest) {
+  const Iteration& iteration = nest.iteration;
+  const sched::Tensorization& tensorization = *nest.schedule->tensorization;
+  Factors factors = named;
+  for (Expr& side : factors.sides)
+    side = ir::substitute(inline_all(scheduled, side), iteration.axes);
+  const std::array<Symbols, 2> own = classify(nest.name(), factors, iteration, tensorization.where);
+  for (std::size_t side = 0; side < 2; ++side) {
+    StagedOperand operand{.name = first_tensor_in(named.sides.at(side), nest.name()),
+                          .dims = joined(own.at(side), iteration.reduced),
+                          .value = factors.sides.at(side),
+                          .nonzero = iteration.counted};
+    operand.level = needed_level(nest, operand);
+    for (const sched::Staging& staging : nest.schedule->stagings) {
+      if (!reads_of(named.sides.at(side), staging.operand).empty() ||
+          !reads_of(operand.value, staging.operand).empty()) {
+        place_factor(nest, staging, operand);
+      }
+    }
+    nest.staged.push_back(std::move(operand));
+  }
+  // Neighbouring columns share a thread, so they go along the tile's last dimension.
+  const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
+  nest.product = {nest.name(), tensorization, factors.type, own, iteration.reduced, row_side};
+}
+
+/// Stages one component of an operand, and sends the nest's reads of it to the tile.
+void stage_reads(const sched::Scheduled& scheduled, const sched::Staging& staging,
+                 const std::vector<Expr>& reads, Nest& nest, Kernel& kernel) {
+  const Symbols dims = joined(nest.iteration.dims, nest.iteration.reduced);
+  const std::size_t level = level_of(nest, staging.axis);
+  RegionRequest request{.tensor = staging.operand,
+                        .shape = ir::shape_of(scheduled.program, staging.operand),
+                        .scope = scope_at(nest, level),
+                        .where = staging.where};
+  request.boxed.resize(request.shape.size());
+  ir::Read source = *ir::as<ir::Read>(reads.front());
+  for (const Expr& node : reads) {
+    const ir::Read& read = *ir::as<ir::Read>(node);
+    request.uses.push_back({read.indices, dims});
+    if (source.fill && !(read.fill && ir::same(read.fill, source.fill))) source.fill = nullptr;
+  }
+  const Region region = infer_region(request, kernel);
+  for (std::size_t n = 0; n < region.axes.size(); ++n) {
+    const Region::Axis& axis = region.axes[n];
+    source.indices[n] = axis.position + (axis.box_dim ? Index(region.dims[*axis.box_dim]) : 0);
+  }
+  const Type type = reads.front()->type;
+  const std::string tile =
+      kernel.add_tile(staging.operand + "_tile",
+                      {.type = type, .shape = shape_of(region.dims), .space = Space::shared});
+  nest.staged.push_back({.name = tile,
+                         .dims = region.dims,
+                         .value = inline_all(scheduled, ir::make_read(type, source)),
+                         .level = level,
+                         .slots = staging.depth,
+                         .requested = true});
+  for (Expr& value : nest.values) {
+    value = redirect_reads(value, staging.operand, [&](const Expr& node, const ir::Read& read) {
+      if (read.component != source.component) return node;
+      const Expr held = ir::make_read(
+          type, {.tensor = tile, .indices = region.locate({read.indices, dims})}, node->where);
+      // The tile holds the padding only if all reads agree on it, and only near the tensor.
+      const Conditions inside = ir::unproved_bounds(read.indices, request.shape);
+      const bool covered = source.fill && (inside.empty() || !region.has_box() ||
+                                           ir::unproved_bounds(ir::as<ir::Read>(held)->indices,
+                                                               {kernel.tiles.at(tile).shape.begin(),
+                                                                kernel.tiles.at(tile).shape.end()})
+                                               .empty());
+      return read.fill && !covered ? ir::make_masked(inside, held, read.fill) : held;
+    });
+  }
+}
+
+void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& staging, Nest& nest,
+                   Kernel& kernel) {
+  std::map<int, std::vector<Expr>> by_component;
+  for (const Expr& value : nest.values) {
+    for (const Expr& read : reads_of(value, staging.operand)) {
+      by_component[ir::as<ir::Read>(read)->component].push_back(read);
+    }
+  }
+  for (const auto& [component, reads] : by_component) {
+    stage_reads(scheduled, staging, reads, nest, kernel);
+  }
+}
+
+}  // namespace
+
+Summand summand_of(const sched::Scheduled& scheduled, const ir::Definition& definition) {
+  const sched::FuncSchedule& schedule = scheduled.funcs.at(definition.name);
+  Summand summand;
+  for (const Expr& value : definition.values) {
+    summand.values.push_back(
+        ir::inline_reads(scheduled.program, value, [&](const std::string& func) {
+          return is_inlined(scheduled, func) &&
+                 std::ranges::count(schedule.stagings, func, &sched::Staging::operand) == 0;
+        }));
+  }
+  if (schedule.tensorization) {
+    summand.factors = split_product(definition, summand.values.front(), scheduled.target,
+                                    schedule.tensorization->where);
+  }
+  return summand;
+}
+
+void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest& nest,
+                 Kernel& kernel) {
+  if (summand.factors) {
+    stage_factors(scheduled, *summand.factors, nest);
+    return;
+  }
+  for (const Expr& value : summand.values) {
+    nest.values.push_back(ir::substitute(value, nest.iteration.axes));
+  }
+  for (const sched::Staging& staging : nest.schedule->stagings) {
+    stage_operand(scheduled, staging, nest, kernel);
+  }
+}
+
+std::size_t level_of(const Nest& nest, const std::string& axis) {
+  const std::vector<Level>& loops = nest.iteration.loops;
+  for (std::size_t n = 0; n < loops.size(); ++n) {
+    if (loops[n].leaf->name == axis) return n + 1;
+  }
+  return 0;
+}
+
+Symbols scope_at(const Nest& nest, std::size_t level) {
+  Symbols scope = nest.scope;
+  for (std::size_t n = 0; n < level; ++n) scope.push_back(nest.iteration.loops[n].variable);
+  return scope;
+}
+
+std::vector<Expr> reads_of(const Expr& value, const std::string& tensor) {
+  std::vector<Expr> reads;
+  ir::visit(value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    if (read != nullptr && read->tensor == tensor) reads.push_back(node);
+  });
+  return reads;
+}
+
+Expr redirect_reads(const Expr& value, const std::string& tensor,
+                    const std::function<Expr(const Expr&, const ir::Read&)>& to) {
+  return ir::rewrite(value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    return read != nullptr && read->tensor == tensor ? to(node, *read) : node;
+  });
+}
+
+}  // namespace tw::tile

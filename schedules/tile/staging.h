@@ -1,0 +1,34 @@
+// What a Func computes inside its loops, and which parts of that are built as tiles of their own.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schedules/tile/nest.h"
+
+namespace tw::tile {
+
+/// A Func's values over its own axes, with all inlined but the Funcs that it stages.
+struct Summand {
+  std::vector<Expr> values;
+  std::optional<Factors> factors;  ///< If it is tensorized.
+};
+[[nodiscard]] Summand summand_of(const sched::Scheduled& scheduled,
+                                 const ir::Definition& definition);
+
+/// Fills in the values, the staged operands and the product of a nest that has its iteration.
+void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest& nest,
+                 Kernel& kernel);
+
+/// How many of the nest's loops are around a place inside its leaf `axis`.
+[[nodiscard]] std::size_t level_of(const Nest& nest, const std::string& axis);
+/// The block indices and loops around a place at that level.
+[[nodiscard]] Symbols scope_at(const Nest& nest, std::size_t level);
+
+[[nodiscard]] std::vector<Expr> reads_of(const Expr& value, const std::string& tensor);
+[[nodiscard]] Expr redirect_reads(const Expr& value, const std::string& tensor,
+                                  const std::function<Expr(const Expr&, const ir::Read&)>& to);
+
+}  // namespace tw::tile
