@@ -21,6 +21,24 @@ template <int BYTES> INLINE void read_global(u32* w, const void* from) {
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from) : "memory");
 }
 
+// Leaves `w` alone unless `valid`. With no branch around them, many such loads are in flight at once.
+template <int BYTES> INLINE void read_global_if(bool valid, u32* w, const void* from) {
+#define IF_VALID(load) "{ .reg .pred p; setp.ne.b32 p, " load "; }"
+  if constexpr (BYTES == 1)
+    asm volatile(IF_VALID("%2, 0; @p ld.global.u8 %0, [%1]") : "+r"(w[0]) : "l"(from), "r"((int)valid) : "memory");
+  if constexpr (BYTES == 2)
+    asm volatile(IF_VALID("%2, 0; @p ld.global.u16 %0, [%1]") : "+r"(w[0]) : "l"(from), "r"((int)valid) : "memory");
+  if constexpr (BYTES == 4)
+    asm volatile(IF_VALID("%2, 0; @p ld.global.u32 %0, [%1]") : "+r"(w[0]) : "l"(from), "r"((int)valid) : "memory");
+  if constexpr (BYTES == 8)
+    asm volatile(IF_VALID("%3, 0; @p ld.global.v2.u32 {%0, %1}, [%2]")
+                 : "+r"(w[0]), "+r"(w[1]) : "l"(from), "r"((int)valid) : "memory");
+  if constexpr (BYTES == 16)
+    asm volatile(IF_VALID("%5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]")
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]) : "l"(from), "r"((int)valid) : "memory");
+#undef IF_VALID
+}
+
 template <int BYTES> INLINE void write_global(void* to, const u32* w) {
   if constexpr (BYTES == 1) asm volatile("st.global.u8 [%0], %1;" :: "l"(to), "r"(w[0]) : "memory");
   if constexpr (BYTES == 2) asm volatile("st.global.u16 [%0], %1;" :: "l"(to), "r"(w[0]) : "memory");
@@ -122,11 +140,15 @@ template <class T, int V> INLINE Packed<T, V> pack(const Value<T> (&values)[V]) 
   return packed;
 }
 
-template <int V, class T, int N> INLINE void fill(Packed<T, N>& to, int at, Value<T> value) {
+template <class T, int V> INLINE Packed<T, V> repeated(Value<T> value) {
   Value<T> values[V];
 #pragma unroll
   for (int i = 0; i < V; ++i) values[i] = value;
-  insert_packed(to, at, pack<T>(values));
+  return pack<T>(values);
+}
+
+template <int V, class T, int N> INLINE void fill(Packed<T, N>& to, int at, Value<T> value) {
+  insert_packed(to, at, repeated<T, V>(value));
 }
 
 template <int V, class T, int N> INLINE void load_global(Packed<T, N>& to, int at, const T* from) {
@@ -138,6 +160,20 @@ template <int V, class T, int N> INLINE void load_global(Packed<T, N>& to, int a
 template <int V, class T, int N> INLINE void load_shared(Packed<T, N>& to, int at, u32 from) {
   Packed<T, V> part;
   read_shared<Access<T, V>::bytes>(part.words, from);
+  insert_packed(to, at, part);
+}
+
+template <int V, class T, int N>
+INLINE void load_global_if(bool valid, Packed<T, N>& to, int at, const T* from, Value<T> otherwise) {
+  Packed<T, V> part = repeated<T, V>(otherwise);
+  read_global_if<Access<T, V>::bytes>(valid, part.words, from);
+  insert_packed(to, at, part);
+}
+
+template <int V, class T, int N>
+INLINE void load_shared_if(bool valid, Packed<T, N>& to, int at, u32 from, Value<T> otherwise) {
+  Packed<T, V> part = repeated<T, V>(otherwise);
+  if (valid) read_shared<Access<T, V>::bytes>(part.words, from);
   insert_packed(to, at, part);
 }
 

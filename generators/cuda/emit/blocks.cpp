@@ -1,0 +1,136 @@
+#include "generators/cuda/emit/blocks.h"
+
+#include <fmt/core.h>
+
+#include "generators/cuda/emit/elements.h"
+#include "generators/cuda/emit/operations.h"
+#include "generators/cuda/emit/scalars.h"
+#include "generators/cuda/registers.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+namespace {
+
+using namespace tile;
+
+void emit_block(Context& context, const Block& block);
+
+/// Declares the register tiles that `op` is the first to write. Those of a loop are its own, but
+/// what an If loads may be stored by a later one.
+void declare_registers(Context& context, const Op& op) {
+  if (contains<Loop>(op) || std::holds_alternative<Roles>(op)) return;
+  for (const std::string& name : effects_of(op).writes) {
+    const auto found = context.kernel.tiles.find(name);
+    if (found == context.kernel.tiles.end() || found->second.space != Space::registers ||
+        !context.locals.insert(name).second) {
+      continue;
+    }
+    const Tile& tile = found->second;
+    const int registers = count(tile.layout->offset);
+    const std::string& id = context.ids.of(name);
+    context.out.line(tile.packed ? fmt::format("Packed<{}, {}> {} = {{}};", storage_name(tile.type),
+                                               registers, id)
+                                 : fmt::format("{} {}[{}];", value_name(tile.type), id, registers));
+  }
+}
+
+void emit_loop(Context& context, const Loop& loop) {
+  const std::string& id = context.ids.of(loop.variable.name());
+  context.out.line(loop.unrolled ? "#pragma unroll" : "#pragma unroll 1");
+  context.out.braces(
+      fmt::format("for ({0} {1} = {2}; {1} < {3}; {4})", value_name(index_type(loop.end)), id,
+                  print(context, loop.begin), print(context, loop.end),
+                  loop.step == 1 ? "++" + id : fmt::format("{} += {}", id, loop.step)),
+      [&] { emit_block(context, loop.body); });
+}
+
+/// Prints `block` for the threads of one role, which start at warp `first_warp`.
+void emit_team(Context& context, const Block& block, int first_warp) {
+  const tile::Kernel& kernel = context.kernel;
+  const int warps = context.team() / kWarpSize;
+  const std::string warp =
+      first_warp == 0 ? "u32(warp_index())" : fmt::format("u32(warp_index() - {})", first_warp);
+  define(context, context.warp(), fmt::format("{} % {}", warp, warps));
+  const bool has_teams = kernel.teams() > 1 && !context.in_producer;
+  if (has_teams) define(context, team_symbol(kernel), fmt::format("{} / {}", warp, warps));
+  for (const auto& [name, start] : context.shared.tiles) {
+    const Tile& tile = kernel.tiles.at(name);
+    const bool per_team = has_teams && !is_in_ring(kernel, name);
+    const Index offset =
+        start + (per_team ? Index(team_symbol(kernel)) * slot_bytes(tile) * tile.slots : 0);
+    const std::string& id = context.ids.of(name);
+    context.out.definition(
+        id, fmt::format("const u32 {} = {};", id, print_sum(context, "shared_base()", offset)));
+  }
+  if (context.in_producer && has_lone_producer(kernel)) {
+    context.out.braces(
+        fmt::format("if ({} == 0 && elect_one())", print(context, Index(context.warp()))),
+        [&] { emit_block(context, block); });
+    return;
+  }
+  emit_block(context, block);
+  const auto stores_by_tma = [](const Op& op) {
+    const auto* store = std::get_if<Store>(&op);
+    return store != nullptr && store->engine == Engine::tensor;
+  };
+  // Shared memory must outlast TMA's reads of it.
+  if (any_within(If{{}, block}, stores_by_tma))
+    context.out.line("if (elect_one()) tma_store_wait_read<0>();");
+}
+
+void emit_roles(Context& context, const Roles& roles) {
+  constexpr int kProducerWarps = kWarpgroupSize / kWarpSize;
+  const std::optional<RegisterTrade> trade = register_trade(context.kernel);
+  context.out.braces(fmt::format("if (warp_index() < {})", kProducerWarps), [&] {
+    context.out.line("// The producer.");
+    if (trade) context.out.line(fmt::format("registers_shrink<{}>();", trade->producer));
+    context.in_producer = true;
+    emit_team(context, roles.producer, 0);
+    context.in_producer = false;
+  });
+  context.out.braces("else", [&] {
+    context.out.line("// The consumers.");
+    if (trade) context.out.line(fmt::format("registers_grow<{}>();", trade->consumer));
+    emit_team(context, roles.consumer, kProducerWarps);
+  });
+}
+
+void emit_block(Context& context, const Block& block) {
+  const std::set<std::string> outer = context.locals;
+  for (const Op& op : block) {
+    declare_registers(context, op);
+    match(
+        op, [&](const Loop& loop) { emit_loop(context, loop); },
+        [&](const Let& let) {
+          define(context, let.variable, print(context, let.value));
+          context.locals.insert(let.variable.name());
+        },
+        [&](const If& branch) {
+          context.out.braces(fmt::format("if ({})", print(context, branch.when)),
+                             [&] { emit_block(context, branch.body); });
+        },
+        [&](const Stage& stage) { emit_block(context, stage.body); },
+        [&](const UseSlot& use) { context.slots[use.tile] = use.slot; },
+        [&](const Roles& roles) { emit_roles(context, roles); },
+        [&](const auto& simple) { emit(context, simple); });
+  }
+  context.locals = outer;
+}
+
+}  // namespace
+
+void define(Context& context, const Symbol& symbol, const std::string& value) {
+  const std::string& id = context.ids.of(symbol.name());
+  context.out.definition(
+      id, fmt::format("const {} {} = {};", value_name(index_type(symbol)), id, value));
+}
+
+void emit_body(Context& context) {
+  if (context.kernel.specialization) {
+    emit_block(context, context.kernel.body);
+  } else {
+    emit_team(context, context.kernel.body, 0);
+  }
+}
+
+}  // namespace tw::cuda

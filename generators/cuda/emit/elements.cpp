@@ -1,0 +1,122 @@
+#include "generators/cuda/emit/elements.h"
+
+#include <fmt/core.h>
+
+#include "generators/cuda/emit/scalars.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+
+using namespace tile;
+
+void unrolled(Context& context, const std::string& name, int count,
+              const std::function<void(const Index&)>& body) {
+  if (count == 1) {
+    context.out.braces("", [&] { body(0); });
+    return;
+  }
+  const Symbol round = Symbol::axis("$" + name, count);
+  context.out.line("#pragma unroll");
+  context.out.braces(
+      fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", context.ids.of(round.name()), count),
+      [&] { body(round); });
+}
+
+void take_element(Context& context, const Domain& domain, const Index& number) {
+  const Layout& layout = *domain.layout;
+  context.coordinates.clear();
+  context.in_registers.clear();
+  for (int dim = 0; dim < std::ssize(domain.dims); ++dim) {
+    const std::string& name = domain.dims[dim].name();
+    context.in_registers[name] = coordinate(layout.offset, dim, number);
+    context.coordinates[name] = context.in_registers[name] +
+                                coordinate(layout.thread, dim, context.thread()) +
+                                coordinate({layout.block}, dim, rank_symbol(context.kernel));
+    const std::string& id = context.ids.of(name);
+    context.out.definition(
+        id, fmt::format("const int {} = {};", id, print(context, context.coordinates[name])));
+  }
+}
+
+void for_each_vector(Context& context, const Domain& domain, int width,
+                     const std::function<void(const Index&)>& body) {
+  context.temporaries = 0;
+  unrolled(context, "r", count(domain.layout->offset) / width, [&](const Index& round) {
+    take_element(context, domain, round * width);
+    body(round * width);
+  });
+}
+
+std::string compute_packed(Context& context, const Domain& domain, const Expr& value, Type type,
+                           const Index& first, int width) {
+  const std::string& values = context.ids.of("$values");
+  const ir::Substitution coordinates = context.coordinates;
+  const ir::Substitution in_registers = context.in_registers;
+  context.out.line(fmt::format("{} {}[{}];", value_name(type), values, width));
+  unrolled(context, "v", width, [&](const Index& v) {
+    take_element(context, domain, first + v);
+    const std::string text = print_unrounded(context, value, type);
+    context.out.line(fmt::format("{}[{}] = {};", values, print(context, v), text));
+  });
+  context.coordinates = coordinates;
+  context.in_registers = in_registers;
+  return fmt::format("pack<{}>({})", storage_name(type), values);
+}
+
+Conditions within_tile(const Domain& domain) {
+  Conditions inside;
+  for (int dim = 0; dim < std::ssize(domain.dims); ++dim) {
+    const Symbol& symbol = domain.dims[dim];
+    if (coverage(*domain.layout, dim) > extent_of(symbol))
+      inside.push_back({symbol, symbol.extent()});
+  }
+  return inside;
+}
+
+Conditions is_first_replica(const Context& context, const Layout& layout, bool in_cluster) {
+  Conditions first;
+  int below = 1;
+  for (const Digit& digit : layout.thread) {
+    if (digit.dim == kReplicated) first.push_back({context.thread() / below % digit.size, 1});
+    below *= digit.size;
+  }
+  const tile::Kernel& kernel = context.kernel;
+  if (in_cluster && kernel.cluster > 1 && !kernel.cluster_axis && layout.block.dim == kReplicated) {
+    first.push_back({rank_symbol(kernel), 1});
+  }
+  return first;
+}
+
+std::string guarded(Context& context, const Conditions& when, const std::string& statement) {
+  return when.empty() ? statement : fmt::format("if ({}) {}", print(context, when), statement);
+}
+
+std::string shared_address(Context& context, const std::string& name, const Index& offset,
+                           bool swizzled) {
+  const Tile& tile = context.kernel.tiles.at(name);
+  const Index bytes = offset * ir::bytes_of(tile.type);
+  const Index slot = tile.slots > 1 ? context.slots.at(name) * slot_bytes(tile) : 0;
+  const int width = swizzled ? tile.layout->swizzle_bytes : 0;
+  if (width == 0) return print_sum(context, context.ids.of(name), slot + bytes);
+  // Whole periods of the swizzle stay outside it, where they become an instruction's offset.
+  const int period = 8 * width;
+  Index periods = bytes.offset() / period * period;
+  for (const ir::Term& term : bytes.terms()) {
+    if (term.coefficient % period == 0) periods = periods + index_of(term);
+  }
+  return fmt::format("{} + swizzle<{}>({})",
+                     print_sum(context, context.ids.of(name), slot + periods), width,
+                     print(context, bytes - periods));
+}
+
+std::string address_of(Context& context, const Access& access) {
+  const Index offset = offset_of(context.kernel, access);
+  if (context.kernel.buffers.contains(access.memory)) {
+    return print_sum(context, context.parameters.pointer(access.memory), offset);
+  }
+  return shared_address(
+      context, access.memory,
+      is_data_dependent(offset) ? offset : substitute(offset, context.coordinates));
+}
+
+}  // namespace tw::cuda

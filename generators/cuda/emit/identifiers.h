@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "schedules/tile/names.h"
+
+namespace tw::cuda {
+
+/// A C++ identifier for each name of a tile program: like it, but never a keyword, a device
+/// function or another name's.
+class Identifiers {
+ public:
+  Identifiers();
+  [[nodiscard]] const std::string& of(const std::string& name);
+
+ private:
+  tile::Names taken_;
+  std::map<std::string, std::string> given_;
+};
+
+/// `name` with all that cannot stand in an identifier replaced.
+[[nodiscard]] std::string as_identifier(const std::string& name);
+
+}  // namespace tw::cuda

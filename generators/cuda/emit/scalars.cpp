@@ -1,0 +1,249 @@
+#include "generators/cuda/emit/scalars.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+#include <unordered_map>
+
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+/// A longer operand gets a line of its own.
+constexpr std::size_t kLongestOperand = 60;
+
+/// C++ text, and how tightly it binds.
+struct Text {
+  enum Binding : std::uint8_t { loose, sum, product, atom };
+  std::string text;
+  Binding binding = atom;
+
+  [[nodiscard]] std::string within(Binding outer) const {
+    return binding >= outer ? text : "(" + text + ")";
+  }
+};
+
+Text print_real(Type type, double value) {
+  const bool is_double = type == Type::f64;
+  std::string text = is_double ? fmt::format("{}", std::abs(value))
+                               : fmt::format("{}", static_cast<float>(std::abs(value)));
+  if (text == "nan" || text == "inf") {
+    text = fmt::format(fmt::runtime(is_double ? "double({})" : "{}"),
+                       text == "nan" ? "kNaN" : "kInfinity");
+  } else {
+    text += fmt::format("{}{}", text.find_first_of(".e") == std::string::npos ? ".0" : "",
+                        is_double ? "" : "f");
+  }
+  return std::signbit(value) ? Text{"-" + text, Text::sum} : Text{text};
+}
+
+Text print_constant(Type type, const ir::Constant& constant) {
+  if (ir::is_float(type)) return print_real(type, constant.real);
+  const std::int64_t value = constant.integer;
+  if (type == Type::boolean) return {value != 0 ? "true" : "false"};
+  if (value == std::numeric_limits<std::int64_t>::min()) return {"i64(1ull << 63)"};
+  if (type == Type::i32 && value >= 0) return {std::to_string(value)};
+  return {fmt::format("{}({})", value_name(type), value)};
+}
+
+bool is_one(const Expr& value) {
+  const auto* constant = ir::as<ir::Constant>(value);
+  return constant != nullptr && constant->real == 1;
+}
+
+class Printer {
+ public:
+  Printer(Context& context, const std::vector<Expr>& values) : context_(context) {
+    for (const Expr& value : values) count(value);
+  }
+
+  Text operator()(const Expr& value) {
+    if (const auto named = names_.find(value); named != names_.end()) return {named->second};
+    Text text = std::visit([&](const auto& what) { return node(value->type, what); }, value->what);
+    const bool worth_naming =
+        uses_[value] > 1 && ir::as<ir::Apply>(value) != nullptr && !is_free(value);
+    return worth_naming ? name(value, text) : text;
+  }
+
+ private:
+  void count(const Expr& value) {
+    const auto* apply = ir::as<ir::Apply>(value);
+    if ((uses_[value]++ > 0 && !is_free(value)) || apply == nullptr) return;
+    for (const Expr& arg : apply->args) count(arg);
+  }
+
+  /// A conversion that needs no code, since registers hold the wider type already.
+  static bool is_free(const Expr& value) {
+    const auto* apply = ir::as<ir::Apply>(value);
+    if (apply == nullptr) return false;
+    const Type held = ir::arithmetic_type(apply->args.front()->type);
+    return (apply->op == Op::cast && held == value->type) ||
+           (apply->op == Op::narrow && held == ir::arithmetic_type(value->type));
+  }
+
+  Text name(const Expr& value, const Text& text) {
+    const std::string id = context_.ids.of(fmt::format("$t{}", context_.temporaries++));
+    context_.out.line(fmt::format("const {} {} = {};", value_name(value->type), id, text.text));
+    names_[value] = id;
+    return {id};
+  }
+
+  Text operand(const Expr& value) {
+    const Text text = (*this)(value);
+    return text.text.size() > kLongestOperand ? name(value, text) : text;
+  }
+
+  static Text node(Type type, const ir::Constant& constant) {
+    return print_constant(type, constant);
+  }
+
+  Text node(Type /*type*/, const ir::IndexValue& value) {
+    return {fmt::format("i64({})", print(context_, value.index))};
+  }
+
+  Text node(Type type, const ir::Variable& variable) {
+    if (variable.name.starts_with('$')) return {context_.ids.of(variable.name)};
+    return {context_.parameters.scalar(variable.name, type)};
+  }
+
+  Text node(Type /*type*/, const ir::Read& read) {
+    std::vector<ir::Index> coordinates;
+    coordinates.reserve(read.indices.size());
+    for (const ir::Index& dim : read.indices)
+      coordinates.push_back(substitute(dim, context_.in_registers));
+    const ir::Index number =
+        number_of(context_.kernel.tiles.at(read.tensor).layout->offset, coordinates);
+    return {fmt::format("{}[{}]", context_.ids.of(read.tensor), print(context_, number))};
+  }
+
+  Text node(Type type, const ir::Apply& apply) {
+    const std::vector<Expr>& args = apply.args;
+    switch (apply.op) {
+      case Op::cast:
+      case Op::narrow: return conversion(type, apply);
+      case Op::add: return addition(type, apply);
+      case Op::sub: return arithmetic(type, args, "-", Text::sum);
+      case Op::mul: return arithmetic(type, args, "*", Text::product);
+      case Op::neg:
+        if (ir::is_float(type)) return {"-" + operand(args[0]).within(Text::atom), Text::sum};
+        return arithmetic(type, {ir::make_integer(type, 0), args[0]}, "-", Text::sum);
+      case Op::bit_not:
+        if (type == Type::boolean) return {"!" + operand(args[0]).within(Text::atom)};
+        return {fmt::format("{}(~{})", value_name(type), operand(args[0]).within(Text::atom))};
+      case Op::bit_and: return bitwise(type, args, "&");
+      case Op::bit_or: return bitwise(type, args, "|");
+      case Op::bit_xor: return bitwise(type, args, "^");
+      case Op::less: return comparison(args, "<");
+      case Op::less_equal: return comparison(args, "<=");
+      case Op::equal: return comparison(args, "==");
+      case Op::not_equal: return comparison(args, "!=");
+      case Op::select: return choice(args);
+      case Op::exp: return call(coarse(type) ? "exp_fast" : "exp", args);
+      default: return call(std::string(ir::name_of(apply.op)), args);
+    }
+  }
+
+  [[nodiscard]] bool coarse(Type type) const {
+    return context_.coarse_results && type == Type::f32;
+  }
+
+  Text call(const std::string& function, const std::vector<Expr>& args) {
+    std::string text;
+    for (const Expr& arg : args) text += (text.empty() ? "" : ", ") + operand(arg).text;
+    return {fmt::format("math::{}({})", function, text)};
+  }
+
+  Text conversion(Type type, const ir::Apply& apply) {
+    const Expr& from = apply.args[0];
+    const Type held = ir::arithmetic_type(type);
+    const auto* index = ir::as<ir::IndexValue>(from);
+    Text text = index != nullptr ? Text{print(context_, index->index), Text::sum} : (*this)(from);
+    if (ir::arithmetic_type(from->type) != held) {
+      text = {fmt::format("convert<{}>({})", value_name(type), text.text)};
+    }
+    if (held == type || apply.op == Op::narrow) return text;
+    return {fmt::format("round_to<{}>({})", storage_name(type), text.text)};
+  }
+
+  /// Next to 1, erf needs only absolute accuracy, which is much cheaper.
+  Text addition(Type type, const ir::Apply& apply) {
+    for (std::size_t n = 0; n < 2; ++n) {
+      const ir::Apply* erf = ir::as(apply.args[n], Op::erf);
+      if (erf != nullptr && is_one(apply.args[1 - n])) {
+        return call(coarse(type) ? "one_plus_erf_fast" : "one_plus_erf", erf->args);
+      }
+    }
+    return arithmetic(type, apply.args, "+", Text::sum);
+  }
+
+  Text arithmetic(Type type, const std::vector<Expr>& args, const char* sign,
+                  Text::Binding binding) {
+    const Text left = operand(args[0]);
+    const Text right = operand(args[1]);
+    if (ir::is_float(type)) {
+      return {fmt::format("{} {} {}", left.within(binding), sign,
+                          right.within(static_cast<Text::Binding>(binding + 1))),
+              binding};
+    }
+    // Integers wrap, which C++ promises only of unsigned ones.
+    return {fmt::format("{0}({1}({2}) {3} {1}({4}))", value_name(type),
+                        type == Type::i64 ? "u64" : "u32", left.text, sign, right.text)};
+  }
+
+  Text bitwise(Type type, const std::vector<Expr>& args, const char* sign) {
+    const Text left = operand(args[0]);
+    return {fmt::format("{}({} {} {})", value_name(type), left.within(Text::atom), sign,
+                        operand(args[1]).within(Text::atom))};
+  }
+
+  Text comparison(const std::vector<Expr>& args, const char* sign) {
+    const auto side = [&](const Expr& arg) {
+      const std::optional<ir::Index> index = tile::as_index(arg);
+      return index && ir::as<ir::Constant>(arg) == nullptr ? print(context_, *index)
+             : index && index_type(*index) == Type::i32    ? print(context_, *index)
+                                                           : operand(arg).within(Text::sum);
+    };
+    const std::string left = side(args[0]);
+    return {fmt::format("{} {} {}", left, sign, side(args[1])), Text::loose};
+  }
+
+  Text choice(const std::vector<Expr>& args) {
+    const Text test = operand(args[0]);
+    const Text yes = operand(args[1]);
+    return {fmt::format("{} ? {} : {}", test.within(Text::sum), yes.within(Text::sum),
+                        operand(args[2]).within(Text::sum)),
+            Text::loose};
+  }
+
+  Context& context_;
+  std::unordered_map<Expr, int, ir::ExprHash, ir::ExprSame> uses_;
+  std::unordered_map<Expr, std::string, ir::ExprHash, ir::ExprSame> names_;
+};
+
+}  // namespace
+
+std::vector<std::string> print(Context& context, const std::vector<Expr>& values) {
+  Printer printer(context, values);
+  std::vector<std::string> texts;
+  texts.reserve(values.size());
+  for (const Expr& value : values) texts.push_back(printer(value).text);
+  return texts;
+}
+
+std::string print(Context& context, const Expr& value) {
+  return print(context, std::vector{value}).front();
+}
+
+std::string print_unrounded(Context& context, const Expr& value, Type type) {
+  const ir::Apply* cast = ir::as(value, Op::cast);
+  const bool rounds_twice = cast != nullptr && value->type == type &&
+                            ir::arithmetic_type(cast->args[0]->type) == ir::arithmetic_type(type);
+  return print(context, rounds_twice ? cast->args[0] : value);
+}
+
+}  // namespace tw::cuda

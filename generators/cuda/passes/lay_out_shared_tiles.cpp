@@ -1,0 +1,51 @@
+#include <algorithm>
+#include <numeric>
+
+#include "generators/cuda/passes/passes.h"
+#include "generators/cuda/shared_memory.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+namespace {
+
+using namespace tile;
+
+/// The tile's dimensions, those that lie closest together in its Stage's source first.
+std::vector<int> source_order(const tile::Kernel& kernel, const std::string& name) {
+  std::vector<int> order(kernel.tiles.at(name).shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  for_each_op(kernel.body, [&](const Op& op) {
+    const auto* stage = std::get_if<Stage>(&op);
+    if (stage == nullptr || stage->tile != name) return;
+    const auto* copy = std::get_if<Copy>(&stage->body.front());
+    const Symbols& dims = std::get<Store>(stage->body.back()).domain.dims;
+    if (copy == nullptr || copy->domain.dims != dims) return;
+    const Index offset = offset_of(kernel, copy->from);
+    std::ranges::stable_sort(order, {}, [&](int dim) { return distance_along(offset, dims[dim]); });
+  });
+  return order;
+}
+
+/// Windows start at any row, where undoing a swizzle would cost more than it saves.
+bool is_read_in_windows(const tile::Kernel& kernel, const std::string& name) {
+  bool found = false;
+  for_each_op(kernel.body, [&](const Op& op) {
+    const auto* copy = std::get_if<Copy>(&op);
+    if (copy == nullptr || copy->from.memory != name) return;
+    found = found || !std::ranges::all_of(copy->from.indices,
+                                          [](auto& index) { return index.symbol().has_value(); });
+  });
+  return found;
+}
+
+}  // namespace
+
+void lay_out_shared_tiles(tile::Kernel& kernel) {
+  for (auto& [name, tile] : kernel.tiles) {
+    if (tile.space != Space::shared || tile.layout) continue;
+    tile.layout =
+        shared_layout(tile, source_order(kernel, name), !is_read_in_windows(kernel, name));
+  }
+}
+
+}  // namespace tw::cuda

@@ -1,0 +1,44 @@
+// The passes from a lowered tile program to one that can be printed. generate.cpp gives their
+// order.
+#pragma once
+
+#include "schedules/tile/program.h"
+
+namespace tw::cuda {
+
+/// Gives each shared tile that has none a layout that is contiguous where its source is.
+void lay_out_shared_tiles(tile::Kernel& kernel);
+
+/// Turns each Stage that only moves data into one Copy by TMA or cp.async, where its index map
+/// allows. TMA is for warp-specialised kernels. Requires shared layouts.
+void choose_copy_engines(tile::Kernel& kernel);
+
+/// Moves the Stages, inside a copy of the loops around them, to a producer warpgroup, which hands
+/// them to the consumers through rings of slots.
+void specialize_warps(tile::Kernel& kernel);
+
+/// Gives every operation and register tile a layout. Where two disagree, a load is repeated or the
+/// tile goes through shared memory.
+void infer_layouts(tile::Kernel& kernel);
+
+/// Leaves to each Merge what shuffles can do, and follows it with the exchanges between warps and
+/// between the blocks of a cluster. Requires layouts.
+void expand_merges(tile::Kernel& kernel);
+
+/// Sends Stores of matrix fragments through shared memory, so that they write whole lines.
+void regroup_stores(tile::Kernel& kernel);
+
+/// Waits for each asynchronous Multiply: one iteration later if nothing else needs its sums.
+void await_products(tile::Kernel& kernel);
+
+/// Runs the Stages that have several slots, and that no producer took, that many iterations ahead.
+void pipeline_loops(tile::Kernel& kernel);
+
+/// Starts loads that follow a loop of Multiplies before it, as far as registers allow.
+void prefetch_loads(tile::Kernel& kernel);
+
+/// Separates each write to a shared tile from other threads' accesses to it. Leaves alone the tiles
+/// that a ring or a pipelined loop orders.
+void place_barriers(tile::Kernel& kernel);
+
+}  // namespace tw::cuda

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "generators/cuda/passes/passes.h"
+#include "generators/cuda/tensor_map.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+namespace {
+
+using namespace tile;
+using Kind = Sync::Kind;
+
+/// The Stages of one block that are needed by the same operations, and so share a ring.
+struct Handover {
+  std::size_t first_use = 0;
+  std::size_t last_use = 0;
+  int ring = 0;
+  Block stages;
+};
+
+class Splitter {
+ public:
+  explicit Splitter(tile::Kernel& kernel) : kernel_(kernel) {}
+
+  /// `step` counts how often `block` has run before. Both roles count alike.
+  Roles split(const Block& block, const Index& step) {
+    const std::vector<Handover> handovers = plan(block);
+    Roles roles;
+    for (std::size_t n = 0; n < block.size(); ++n) {
+      for (const Handover& handover : handovers) {
+        if (handover.first_use == n) hand_over(handover, step, roles);
+      }
+      distribute(block[n], step, roles);
+      for (const Handover& handover : handovers) {
+        if (handover.last_use == n)
+          roles.consumer.emplace_back(Sync{Kind::release, step, handover.ring});
+      }
+    }
+    return roles;
+  }
+
+ private:
+  std::vector<Handover> plan(const Block& block) {
+    std::vector<Handover> handovers;
+    for (const Op& op : block) {
+      const auto* stage = std::get_if<Stage>(&op);
+      if (stage == nullptr) continue;
+      std::vector<std::size_t> uses;
+      for (std::size_t n = 0; n < block.size(); ++n) {
+        if (effects_of(block[n]).reads.contains(stage->tile)) uses.push_back(n);
+      }
+      if (uses.empty()) continue;
+      const int slots = kernel_.tiles.at(stage->tile).slots;
+      auto same = std::ranges::find_if(handovers, [&](const Handover& other) {
+        return other.first_use == uses.front() && kernel_.rings[other.ring].slots == slots;
+      });
+      if (same == handovers.end()) {
+        same = handovers.insert(same, {uses.front(), 0, static_cast<int>(kernel_.rings.size())});
+        kernel_.rings.push_back({.slots = slots});
+      }
+      same->last_use = std::max(same->last_use, uses.back());
+      same->stages.push_back(op);
+      add_to_ring(*stage, kernel_.rings[same->ring]);
+    }
+    return handovers;
+  }
+
+  void add_to_ring(const Stage& stage, Ring& ring) const {
+    ring.tiles.push_back(stage.tile);
+    const auto* copy = std::get_if<Copy>(&stage.body.back());
+    if (copy == nullptr) {
+      ring.has_stores = true;
+    } else if (copy->engine == Engine::async) {
+      ring.has_async = true;
+    } else {
+      const Tile& tile = kernel_.tiles.at(stage.tile);
+      ring.tensor_bytes += count(tile.layout->offset) * ir::bytes_of(tile.type);
+      ring.multicast = ring.multicast || plan_tensor_load(kernel_, *copy)->multicast;
+    }
+  }
+
+  void hand_over(const Handover& handover, const Index& step, Roles& roles) const {
+    const Ring& ring = kernel_.rings[handover.ring];
+    Block slots;
+    for (const std::string& tile : ring.tiles) slots.emplace_back(UseSlot{tile, step % ring.slots});
+    roles.producer.emplace_back(Sync{Kind::acquire, step, handover.ring});
+    append(roles.producer, joined(slots, handover.stages));
+    roles.producer.emplace_back(Sync{Kind::publish, step, handover.ring});
+    roles.consumer.emplace_back(Sync{Kind::await_slot, step, handover.ring});
+    append(roles.consumer, slots);
+  }
+
+  void distribute(const Op& op, const Index& step, Roles& roles) {
+    if (std::holds_alternative<Stage>(op)) return;
+    if (std::holds_alternative<Let>(op)) roles.producer.push_back(op);
+    const auto* loop = std::get_if<Loop>(&op);
+    if (loop == nullptr) {
+      roles.consumer.push_back(op);
+      return;
+    }
+    Roles inner = split(loop->body, step * loop->variable.extent() + loop->variable);
+    Loop copy = *loop;
+    if (contains<Stage>(op)) {
+      copy.body = std::move(inner.producer);
+      roles.producer.emplace_back(copy);
+    }
+    copy.body = std::move(inner.consumer);
+    if (loop->variable == kernel_.turn && kernel_.teams() > 1) take_turns(copy);
+    roles.consumer.emplace_back(std::move(copy));
+  }
+
+  /// A barrier's parity tells only neighbouring phases apart, so a consumer must not look at a ring
+  /// until the one before it has taken all of its own slots.
+  void take_turns(Loop& loop) const {
+    loop.begin = team_symbol(kernel_);
+    loop.step = kernel_.teams();
+    const auto waits = [](const Op& op) {
+      return any_within(op, [](const Op& inner) { return is_sync(inner, Kind::await_slot); });
+    };
+    const auto last = std::find_if(loop.body.rbegin(), loop.body.rend(), waits);
+    if (last == loop.body.rend()) return;
+    const Index turn = loop.variable;
+    loop.body.insert(last.base(), If{{{turn + 1, loop.end}}, {Sync{Kind::pass_turn}}});
+    loop.body.insert(std::ranges::find_if(loop.body, waits),
+                     If{{{0, turn}}, {Sync{Kind::take_turn}}});
+  }
+
+  tile::Kernel& kernel_;
+};
+
+}  // namespace
+
+void specialize_warps(tile::Kernel& kernel) {
+  if (!kernel.specialization) return;
+  Roles roles = Splitter(kernel).split(kernel.body, 0);
+  kernel.body = {std::move(roles)};
+}
+
+}  // namespace tw::cuda

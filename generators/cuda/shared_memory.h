@@ -1,0 +1,32 @@
+// The layouts of plain shared tiles, and where everything lies in a block's shared memory.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "schedules/tile/program.h"
+
+namespace tw::cuda {
+
+inline constexpr int kBarrierBytes = 8;
+
+/// Dense, with the dimensions of `order` from the contiguous one outward, or by default from the
+/// last. If allowed, and if its rows suit, it is swizzled so that columns can be read as well.
+[[nodiscard]] tile::Layout shared_layout(const tile::Tile& tile, std::vector<int> order = {},
+                                         bool may_swizzle = false);
+
+/// Of one slot, with the padding that keeps the next one aligned.
+[[nodiscard]] int slot_bytes(const tile::Tile& tile);
+
+[[nodiscard]] bool is_in_ring(const tile::Kernel& kernel, const std::string& tile);
+
+struct SharedMemory {
+  /// Each team has its own copy of a tile that is not in a ring, one after the other.
+  std::map<std::string, std::int64_t> tiles;
+  std::vector<std::int64_t> rings;  ///< Of each ring's "full" barriers, which "free" ones follow.
+  std::int64_t bytes = 0;
+};
+[[nodiscard]] SharedMemory allocate_shared_memory(const tile::Kernel& kernel);
+
+}  // namespace tw::cuda
