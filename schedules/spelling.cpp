@@ -36,7 +36,11 @@ std::string suggest(std::string_view wrong, const std::vector<std::string>& name
                     std::string_view plural) {
   if (names.empty()) return fmt::format("There are no {}.", plural);
   const auto edits = [&](const std::string& name) { return edits_between(wrong, name); };
-  const std::string& nearest = *std::ranges::min_element(names, {}, edits);
+  // Between equals, the name that was cut short is the likelier: sm_90 means sm_90a, not sm_80.
+  const auto distance = [&](const std::string& name) {
+    return std::pair(edits(name), !name.starts_with(wrong));
+  };
+  const std::string& nearest = *std::ranges::min_element(names, {}, distance);
   if (edits(nearest) <= std::max(wrong.size(), nearest.size()) / 3 + (wrong.size() == 2 ? 1 : 0)) {
     return fmt::format("Did you mean {}?", nearest);
   }

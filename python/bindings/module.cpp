@@ -33,6 +33,7 @@ PYBIND11_MODULE(_compiler, module) {
   module.doc() = "Tilewright's compiler. Its public names are those of the package tilewright.";
   py::register_local_exception_translator(translate);
   bind_dsl(module);
+  bind_schedules(module);
   bind_ops(module);
   bind_library(module);
   bind_driver(module);
