@@ -44,7 +44,9 @@ Token next_token(std::string_view text, const SourceLocation& where) {
   if (text[0] == '"' || text[0] == '\'') {
     throw ScheduleError("names in a schedule have no quotes. Write split(i, 8).", where);
   }
-  if (text[0] < ' ') throw ScheduleError("this is not UTF-8 text. Save it as UTF-8.", where);
+  if (text[0] < ' ') {
+    throw ScheduleError("this line has a control character. Save it as UTF-8 plain text.", where);
+  }
   throw ScheduleError(
       fmt::format("'{}' has no meaning in a schedule. Comments start with #.", text[0]), where);
 }

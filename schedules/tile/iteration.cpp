@@ -54,6 +54,7 @@ class Iterator {
       return;
     }
     const auto& fuse = std::get<sched::AxisFuse>(relation);
+    if (fuse.parts.empty()) return;  // The one block of gpu_blocks().
     Value rest = values_.at(fuse.fused);
     for (const std::string& part :
          std::views::reverse(fuse.parts) | std::views::take(fuse.parts.size() - 1)) {
