@@ -6,6 +6,7 @@
 #include <memory>
 #include <memory_resource>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/cpu_context.h"
@@ -20,8 +21,13 @@ constexpr const char* kTooLarge =
     "a CPU kernel needs every extent, stride and loop below 2^31, though a tensor may hold more "
     "elements than that. Give the tensor more dimensions, or call on parts of it";
 
-// Kernels work out every extent and stride from their sizes, so these values are never used.
-constexpr std::array<std::int32_t, 256> kNoDimensions{};
+/// The layout of halide_dimension_t.
+struct Dimension {
+  std::int32_t min = 0;
+  std::int32_t extent = 1;
+  std::int32_t stride = 1;
+  std::uint32_t flags = 0;
+};
 
 /// The layout of halide_buffer_t.
 struct KernelBuffer {
@@ -31,8 +37,58 @@ struct KernelBuffer {
   std::uint64_t flags = 0;
   std::uint32_t type = 0;
   std::int32_t rank = 0;
-  const void* dimensions = kNoDimensions.data();
+  Dimension* dimensions = nullptr;
   void* padding = nullptr;
+};
+
+/// The array of pointers that an entry takes: to the context, buffers, scalars and sizes.
+///
+/// A kernel's sizes start with a group for each buffer: the bytes of a stand-in, the rank, and each
+/// dimension's extent and stride. Only an empty buffer has a stand-in. Kernels guard a read by
+/// clamping its indices, which needs an element to land on.
+class PackedArguments {
+ public:
+  PackedArguments(CpuContext* context, const CpuArguments& arguments) : sizes_(arguments.sizes) {
+    pointers_.push_back(static_cast<void*>(memory_.new_object<CpuContext*>(context)));
+    for (void* const data : arguments.buffers) add_buffer(data);
+    for (const void* scalar : arguments.scalars) pointers_.push_back(const_cast<void*>(scalar));
+    while (!sizes_.empty()) pointers_.push_back(memory_.new_object<std::int32_t>(next_narrow()));
+  }
+
+  [[nodiscard]] void** pointers() { return pointers_.data(); }
+  [[nodiscard]] const char* error() const { return error_; }
+
+ private:
+  std::int64_t next() { return std::exchange(sizes_, sizes_.subspan(1)).front(); }
+
+  std::int32_t next_narrow() {
+    const std::int64_t size = next();
+    if (size > std::numeric_limits<std::int32_t>::max()) error_ = kTooLarge;
+    return static_cast<std::int32_t>(size);
+  }
+
+  void add_buffer(void* data) {
+    if (const std::int64_t bytes = next(); bytes > 0) {
+      data = stand_ins_.emplace_back(std::calloc(bytes, 1), std::free).get();
+      if (data == nullptr) error_ = kNoMemory;
+    }
+    const std::int32_t rank = next_narrow();
+    // Halide sees a result of rank 0 as one element of rank 1.
+    auto* dimensions = memory_.allocate_object<Dimension>(rank + 1);
+    std::construct_at(dimensions);
+    for (int d = 0; d < rank; ++d)
+      dimensions[d] = {.extent = next_narrow(), .stride = next_narrow()};
+    pointers_.push_back(memory_.new_object<KernelBuffer>(
+        KernelBuffer{.host = data, .rank = rank, .dimensions = dimensions}));
+  }
+
+  std::array<std::byte, 4096> stack_;
+  std::pmr::monotonic_buffer_resource arena_{stack_.data(), stack_.size()};
+  std::pmr::polymorphic_allocator<> memory_{&arena_};
+  std::pmr::vector<void*> pointers_{&arena_};
+  std::vector<std::unique_ptr<void, decltype(&std::free)>> stand_ins_;
+  std::span<const std::int64_t> sizes_;
+  const char* error_ = nullptr;
 };
 
 CpuLevel machine_level() {
@@ -67,36 +123,11 @@ const char* name_of(CpuLevel level) {
   return kNames.at(static_cast<std::size_t>(level));
 }
 
-// The sizes start with one for each buffer: 0, or for an empty buffer, the bytes of a stand-in.
-// Kernels guard a read by clamping its indices, which needs an element to land on.
 CpuResult run_cpu_kernel(CpuEntry entry, const CpuArguments& arguments) {
-  std::array<std::byte, 4096> stack;
-  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-  const std::size_t count = arguments.buffers.size();
-  std::pmr::vector<KernelBuffer> buffers(count, &arena);
-  std::pmr::vector<std::int32_t> sizes(&arena);
-  std::pmr::vector<void*> pointers(&arena);
-  std::vector<std::unique_ptr<void, decltype(&std::free)>> stand_ins;
-
   CpuContext context{parallel_for, allocate_scratch, release_scratch, 0, false};
-  void* context_address = &context;
-  pointers.push_back(static_cast<void*>(&context_address));
-  for (std::size_t i = 0; i < count; ++i) {
-    buffers[i].host = arguments.buffers[i];
-    if (arguments.sizes[i] > 0) {
-      buffers[i].host = stand_ins.emplace_back(std::calloc(arguments.sizes[i], 1), std::free).get();
-      if (buffers[i].host == nullptr) return {.error = kNoMemory};
-    }
-    pointers.push_back(&buffers[i]);
-  }
-  for (const std::int64_t size : arguments.sizes.subspan(count)) {
-    if (size > std::numeric_limits<std::int32_t>::max()) return {.error = kTooLarge};
-    sizes.push_back(static_cast<std::int32_t>(size));
-  }
-  for (const void* scalar : arguments.scalars) pointers.push_back(const_cast<void*>(scalar));
-  for (std::int32_t& size : sizes) pointers.push_back(&size);
-
-  auto call = [&] { entry(pointers.data()); };
+  PackedArguments packed(&context, arguments);
+  if (packed.error() != nullptr) return {.error = packed.error()};
+  auto call = [&] { entry(packed.pointers()); };
   const auto start = [](void* closure) { (*static_cast<decltype(call)*>(closure))(); };
   if (!run_with_scratch(start, &call) || context.ran_out_of_memory) return {.error = kNoMemory};
   return {.failure = context.failure};

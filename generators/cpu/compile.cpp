@@ -8,6 +8,7 @@
 #include <set>
 
 #include "generators/cpu/halide/pipeline.h"
+#include "generators/cpu/indices.h"
 #include "generators/cpu/lower.h"
 #include "generators/cpu/symbols.h"
 
@@ -42,10 +43,14 @@ ir::Index stand_in_bytes(const sched::Buffer& buffer) {
   return (1 - ir::min(buffer.elements, 1)) * (last + 1) * ir::bytes_of(buffer.type);
 }
 
+/// runtime/cpu.cpp explains the order of the sizes.
 void describe_arguments(const Nest& nest, const HalideOutput& output, Kernel& kernel) {
   for (const sched::Buffer& buffer : output.buffers) {
     kernel.buffers.push_back(buffer.name);
-    kernel.sizes.push_back(stand_in_bytes(buffer));
+    kernel.sizes.insert(kernel.sizes.end(), {stand_in_bytes(buffer), std::ssize(buffer.shape)});
+    for (int d = 0; d < std::ssize(buffer.shape); ++d) {
+      kernel.sizes.insert(kernel.sizes.end(), {buffer.shape[d], used_stride(buffer, d)});
+    }
   }
   kernel.sizes.insert(kernel.sizes.end(), output.sizes.begin(), output.sizes.end());
   kernel.scalars = output.scalars;

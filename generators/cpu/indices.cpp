@@ -48,6 +48,10 @@ ir::Index product(std::span<const ir::Index> factors) {
   return result;
 }
 
+ir::Index used_stride(const sched::Buffer& buffer, int d) {
+  return ir::range_of(buffer.shape[d]).max > 1 ? buffer.strides[d] : 0;
+}
+
 Scope enter(const Scope& scope, const std::string& array, std::span<const Loop> loops) {
   Scope inner = scope;
   for (const Loop& loop : loops) {

@@ -21,6 +21,9 @@ using AxisTest = std::function<bool(const ir::Symbol&)>;
 [[nodiscard]] std::vector<ir::Index> extents_of(std::span<const Loop> loops);
 [[nodiscard]] ir::Index product(std::span<const ir::Index> factors);
 
+/// The buffer's stride along `d`, or 0 if it has one position there and so needs none.
+[[nodiscard]] ir::Index used_stride(const sched::Buffer& buffer, int d);
+
 /// `scope` followed by `loops`, which are the first loops of the last sweep of `array`.
 [[nodiscard]] Scope enter(const Scope& scope, const std::string& array,
                           std::span<const Loop> loops);

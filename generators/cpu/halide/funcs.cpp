@@ -126,13 +126,12 @@ class FuncBuilder final : public Environment {
     return Translator(*this, {}).index(value);
   }
 
-  /// The caller gives only an address: extents and strides follow from the sizes.
+  /// Bounds are left open on purpose. Halide's simplifier believes its own checks, even those that
+  /// it leaves out, and one that ignores a mask would teach it something false about a size.
   void describe(Halide::OutputImageParam image, const sched::Buffer& buffer) {
-    for (int d = 0; d < image.dimensions(); ++d) {
-      const bool real = d < std::ssize(buffer.shape);
-      const bool steps = real && ir::range_of(buffer.shape[d]).max > 1;
-      image.dim(d).set_bounds(0, real ? extent(buffer.shape[d]) : 1);
-      image.dim(d).set_stride(steps ? extent(buffer.strides[d]) : 0);
+    for (int d = 0; d < std::ssize(buffer.shape); ++d) {
+      require_32_bits(buffer.shape[d]);
+      image.dim(d).set_stride(extent(used_stride(buffer, d)));
     }
   }
 
@@ -164,20 +163,26 @@ class FuncBuilder final : public Environment {
     std::vector<Expr> nothing;
     for (const Type type : array.types) nothing.push_back(Halide::undef(stored_type(type)));
     func(vars) = Halide::Tuple(nothing);
+    if (array.buffers.empty()) touch_corners(array, func, Halide::Tuple(nothing));
     for (const Sweep& sweep : array.sweeps) add_update(array, sweep, func);
 
     for (std::size_t i = 0; i < array.buffers.size(); ++i) {
       describe(func.output_buffers()[i], array.buffers[i]);
     }
-    for (std::size_t d = 0; d < vars.size() && array.buffers.empty(); ++d) {
-      if (d >= rank) {
-        func.bound_extent(vars[d], 1);
-      } else {
-        func.bound(vars[d], 0,
-                   array.shape.empty() ? 1 : extent(ir::max(array.shape[rank - 1 - d], 1)));
-      }
-    }
+    for (const ir::Symbol& loop : array.scope.loops) func.bound_extent(var(loop), 1);
     return funcs_[name] = func;
+  }
+
+  /// Makes Halide allocate the whole shape, and not a varying part that the masks allow.
+  void touch_corners(const Array& array, Halide::Func& func, const Halide::Tuple& nothing) {
+    LoopValues loops;
+    for (const ir::Symbol& loop : array.scope.loops) loops[loop.name()] = var(loop);
+    std::vector<Expr> last;
+    for (const ir::Index& size : array.shape) last.push_back(extent(ir::max(size, 1)) - 1);
+    for (const auto& corner : {std::vector<Expr>(last.size(), 0), last}) {
+      func(arguments(array, corner, loops)) = nothing;
+      last_stage(func).unscheduled();
+    }
   }
 
   void add_update(const Array& array, const Sweep& sweep, Halide::Func& func) {

@@ -14,8 +14,8 @@ struct ScheduledFuncs {
 /// Defines and schedules a Func for each array, and lists their arguments in `output` too.
 ///
 /// Halide's bounds inference is left nothing to do. A Func has a dimension of extent 1 for each
-/// loop around it, which is how its definition learns their values, and its own dimensions are
-/// bound to its shape. Its pure definition is empty, and each sweep is an update.
+/// loop around it, which is how its definition learns their values, and its own dimensions span
+/// its shape. Its pure definition is empty, and each sweep is an update.
 [[nodiscard]] ScheduledFuncs define_funcs(const Nest& nest, HalideOutput& output);
 
 }  // namespace tw::cpu
