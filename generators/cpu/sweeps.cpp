@@ -179,7 +179,7 @@ class SweepBuilder {
       sweep.values = cast_to(totals.types, reads_of(parts, indices_of(rest)));
       sweep.loops.insert(sweep.loops.end(), rest.begin(), rest.end());
     }
-    sweep.mask = mask_of_totals(sweep, scope);
+    sweep.mask = mask_of_totals(sweep, scope, cut < loops.size());
     totals.sweeps = {{.loops = kept, .indices = sweep.indices, .values = combiner.identity}, sweep};
     return add(std::move(totals));
   }
@@ -187,7 +187,7 @@ class SweepBuilder {
   /// Totals in the tail of a tile are never stored, so it is quicker to compute them from clamped
   /// reads than to branch: unless the lanes would then need a gather, or the error flag is at
   /// stake.
-  ir::Conditions mask_of_totals(const Sweep& sweep, const Scope& scope) const {
+  ir::Conditions mask_of_totals(const Sweep& sweep, const Scope& scope, bool of_totals) const {
     const auto is_vector = [](const FuncLoop& loop) {
       return loop.loop.kind == Loop::Kind::vector;
     };
@@ -200,7 +200,8 @@ class SweepBuilder {
     }
     const bool may_fail = std::ranges::any_of(sweep.values, gathers);
     const AxisTest spare = is([&](const FuncLoop& loop) {
-      if (loop.reduces || may_fail) return false;
+      if (loop.reduces) return loop.is_lane && of_totals;
+      if (may_fail) return false;
       return is_vector(loop) ? !lanes_read_tensors : loop.loop.kind == Loop::Kind::unrolled;
     });
     const std::vector<ir::Symbol> own = axes_of(sweep.loops);

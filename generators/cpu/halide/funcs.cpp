@@ -201,7 +201,7 @@ class FuncBuilder final : public Environment {
     }
 
     Translator direct(*this, loops);
-    for (const ir::Less& less : sweep.mask) domain.where(direct.condition(less));
+    for (const ir::Less& less : sweep.mask) domain.where(Halide::likely(direct.condition(less)));
     std::vector<Expr> target =
         arguments(array, direct.subscripts(sweep.indices, array.shape), loops);
     target[0] += once;
