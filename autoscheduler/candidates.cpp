@@ -1,10 +1,9 @@
 #include "autoscheduler/candidates.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "autoscheduler/cpu_schedule.h"
+#include "autoscheduler/gpu/schedules.h"
 #include "schedules/apply.h"
 
 namespace tw::autoscheduler {
@@ -13,9 +12,7 @@ namespace {
 // Each target's proposals have the signature of `candidates`, and come in any order.
 std::vector<Candidate> proposals(const ir::Program& program, const sched::Target& target,
                                  const sched::Steps& given) {
-  if (!target.is_gpu()) return cpu_schedules(program, target, given);
-  throw ScheduleError(fmt::format("{} needs a schedule for {} that puts every Func in a kernel.",
-                                  program.name, target.architecture));
+  return (target.is_gpu() ? gpu_schedules : cpu_schedules)(program, target, given);
 }
 
 }  // namespace

@@ -198,7 +198,7 @@ sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
 
 std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
                                const std::vector<std::string>& open,
-                               const std::set<std::string>& fixed) {
+                               const std::set<std::string>& fixed, FusionRule rule) {
   std::map<std::string, Work> stored;
   for (const ir::Definition& definition : scheduled.program.definitions) {
     if (scheduled.funcs.at(definition.name).placement == sched::Placement::inlined) continue;
@@ -216,7 +216,7 @@ std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
     const auto home = needed_in.size() == 1 ? *needed_in.begin() : std::nullopt;
     if (home && !fixed.contains(func) && !reads_updated_input(scheduled.program, work)) {
       Kernel larger = joined(kernels[*home], work);
-      if (is_worthwhile(kernels[*home], larger)) {
+      if ((rule != nullptr ? rule : is_worthwhile)(kernels[*home], larger)) {
         kernels[*home] = std::move(larger);
         homes[func] = *home;
         continue;

@@ -35,9 +35,13 @@ struct Kernel {
 [[nodiscard]] sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
                                               const std::set<std::string>& fixed);
 
-/// Groups the Funcs at root that are `open` to be scheduled.
+/// Whether a kernel should take one more member, the last of `after`.
+using FusionRule = bool (*)(const Kernel& before, const Kernel& after);
+
+/// Groups the Funcs at root that are `open` to be scheduled. With no rule, as suits the CPU.
 [[nodiscard]] std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
                                              const std::vector<std::string>& open,
-                                             const std::set<std::string>& fixed);
+                                             const std::set<std::string>& fixed,
+                                             FusionRule rule = nullptr);
 
 }  // namespace tw::autoscheduler::cpu

@@ -34,6 +34,12 @@ Expr unwidened(const Expr& value) {
   return ir::make_cast(narrow->type, value);
 }
 
+const ir::Apply* summed_product(const ir::Definition& definition, const Expr& value) {
+  const bool sums =
+      definition.reduction && definition.reduction->combiner.kind == ir::Combiner::Kind::sum;
+  return sums ? ir::as(value, ir::Op::mul) : nullptr;
+}
+
 int warps_along(const Symbols& dims, const Kernel& kernel) {
   int warps = 0;
   for (const Symbol& dim : dims) {
@@ -54,21 +60,26 @@ std::string describe(const Symbols& dims) {
 
 }  // namespace
 
+std::optional<Factors> matrix_factors(const ir::Definition& definition, const Expr& value,
+                                      const sched::Target& target) {
+  const ir::Apply* product = summed_product(definition, value);
+  if (product == nullptr) return {};
+  const std::array sides = {unwidened(product->args[0]), unwidened(product->args[1])};
+  const Type type = sides[0]->type;
+  if (sides[1]->type != type || matrix_instructions(target.gpu, type).empty()) return {};
+  return Factors{sides, type};
+}
+
 Factors split_product(const ir::Definition& definition, const Expr& value,
                       const sched::Target& target, const SourceLocation& where) {
-  const ir::Apply* product = ir::as(value, ir::Op::mul);
-  if (!definition.reduction || definition.reduction->combiner.kind != ir::Combiner::Kind::sum ||
-      product == nullptr) {
+  if (const std::optional<Factors> factors = matrix_factors(definition, value, target))
+    return *factors;
+  const ir::Apply* product = summed_product(definition, value);
+  if (product == nullptr) {
     throw ScheduleError(fmt::format("{0}.tensorize: {0} is not a sum of a product of two "
                                     "expressions.\nMove other terms and factors out of the sum.",
                                     definition.name),
                         where);
-  }
-  const Factors factors{{unwidened(product->args[0]), unwidened(product->args[1])},
-                        unwidened(product->args[0])->type};
-  if (factors.sides[1]->type == factors.type &&
-      !matrix_instructions(target.gpu, factors.type).empty()) {
-    return factors;
   }
   std::string types;
   for (const Type type : {Type::f16, Type::bf16, Type::tf32, Type::i8}) {
@@ -78,8 +89,8 @@ Factors split_product(const ir::Definition& definition, const Expr& value,
   throw ScheduleError(
       fmt::format("{}.tensorize: the factors are {} and {}, but tensor cores on {} take two of one "
                   "type: {}.\nWrap a factor in narrow(type, ...) to allow rounding it.",
-                  definition.name, ir::name_of(factors.type), ir::name_of(factors.sides[1]->type),
-                  target.architecture, types),
+                  definition.name, ir::name_of(unwidened(product->args[0])->type),
+                  ir::name_of(unwidened(product->args[1])->type), target.architecture, types),
       where);
 }
 

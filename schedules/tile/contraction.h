@@ -14,8 +14,11 @@ struct Factors {
   Type type = Type::bf16;
 };
 
-/// Splits `value`, the summand of `definition`. Throws ScheduleError, saying what stands in the
-/// way, unless it is a product that `target` has an instruction for.
+/// Splits `value`, the summand of `definition`, if it is a product that `target` has an instruction
+/// for.
+[[nodiscard]] std::optional<Factors> matrix_factors(const ir::Definition& definition,
+                                                    const Expr& value, const sched::Target& target);
+/// The same, but throws ScheduleError, saying what stands in the way.
 [[nodiscard]] Factors split_product(const ir::Definition& definition, const Expr& value,
                                     const sched::Target& target, const SourceLocation& where);
 

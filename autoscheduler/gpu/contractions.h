@@ -1,0 +1,16 @@
+// Kernels around matrix products, convolutions among them.
+#pragma once
+
+#include "autoscheduler/gpu/common.h"
+
+namespace tw::autoscheduler::gpu {
+
+[[nodiscard]] bool has_contraction(const Kernel& kernel);
+
+/// Whether a kernel with a contraction can be tiled as one: its products have the same axes and
+/// read no other member, and whatever else needs whole rows finds them short enough.
+[[nodiscard]] bool can_tile_contractions(const Kernel& kernel);
+
+[[nodiscard]] Offers contraction_offers(const Kernel& kernel);
+
+}  // namespace tw::autoscheduler::gpu

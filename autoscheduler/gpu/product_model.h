@@ -1,0 +1,38 @@
+// The tilings that fit a GPU for a matrix product, and how long each should take.
+#pragma once
+
+#include <vector>
+
+#include "autoscheduler/gpu/product.h"
+
+namespace tw::autoscheduler::gpu {
+
+/// One or more products with the same axes, and what is computed from them.
+struct ProductProblem {
+  Product product;
+  int products = 1;                   ///< They share their first side.
+  std::int64_t whole_columns = 0;     ///< If not 0, a tile must be this wide.
+  double finishing_instructions = 0;  ///< For each element of the result.
+  double bytes = 0;
+  sched::Gpu gpu;
+};
+
+struct Tiling {
+  std::array<int, 2> tile = {};
+  /// Whether a tile runs through all of a side's axes, rather than along the last alone.
+  std::array<bool, 2> fused = {true, true};
+  int depth = 0;
+  int slots = 0;
+  int warps = 0;  ///< That work on one tile.
+  bool specialized = false;
+  bool pingpong = false;
+  int cluster = 1;
+  double seconds = 0;
+
+  [[nodiscard]] std::int64_t tiles_along(const Product& product, std::size_t side) const;
+};
+
+/// The fastest first.
+[[nodiscard]] std::vector<Tiling> tilings_for(const ProductProblem& problem);
+
+}  // namespace tw::autoscheduler::gpu

@@ -1,0 +1,134 @@
+#include "autoscheduler/gpu/schedules.h"
+
+#include <algorithm>
+
+#include "autoscheduler/gpu/contractions.h"
+#include "autoscheduler/gpu/streams.h"
+#include "schedules/apply.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::autoscheduler {
+namespace {
+
+using namespace gpu;
+using tile::append;
+using tile::joined;
+using Funcs = std::set<std::string>;
+
+constexpr std::size_t kMostCandidates = 32;
+
+bool is_worth_fusing(const Kernel& /*before*/, const Kernel& after) {
+  return has_contraction(after) ? can_tile_contractions(after) : can_stream(after);
+}
+
+/// The n-th candidate has the n-th best option of every kernel that has so many.
+std::vector<Candidate> side_by_side(const std::vector<std::vector<Candidate>>& kernels) {
+  std::size_t count = 1;
+  for (const std::vector<Candidate>& options : kernels) count = std::max(count, options.size());
+  std::vector<Candidate> candidates(count);
+  for (std::size_t n = 0; n < count; ++n) {
+    for (const std::vector<Candidate>& options : kernels) {
+      const Candidate& chosen = options[n % options.size()];
+      append(candidates[n].steps, chosen.steps);
+      candidates[n].predicted_seconds += chosen.predicted_seconds;
+    }
+  }
+  return candidates;
+}
+
+/// Makes a kernel of a Func whose axes the user has begun to reshape: the loops that they made
+/// become its blocks, or else all of its kept axes do.
+sched::Step finish_by_hand(const sched::Scheduled& scheduled, const std::string& func) {
+  std::vector<std::string> loops;
+  std::vector<std::string> plain;
+  for (const sched::Leaf& leaf : scheduled.funcs.at(func).leaves) {
+    if (leaf.reduces || leaf.unrolled || leaf.vector_width != 0 || leaf.threads != 0 ||
+        leaf.warps != 0 || leaf.cluster != 0) {
+      continue;
+    }
+    const bool is_inner = leaf.name.ends_with(".inner");
+    if (leaf.kind == sched::Leaf::Kind::loop || !is_inner) plain.push_back(leaf.name);
+    if (leaf.kind == sched::Leaf::Kind::loop) loops = plain;
+  }
+  return {func, sched::GpuBlocks{loops.empty() ? plain : loops}};
+}
+
+class Search {
+ public:
+  Search(const ir::Program& program, const sched::Target& target, Funcs fixed)
+      : program_(program), target_(target), fixed_(std::move(fixed)) {}
+
+  /// Steps to follow `steps`, which put all open Funcs but `others` in kernels.
+  std::vector<Candidate> complete(const sched::Steps& steps, const Funcs& others,
+                                  bool may_rewrite) {
+    const sched::Scheduled scheduled = sched::apply(program_, target_, steps);
+    std::vector<std::string> open = sched::unscheduled(scheduled, steps);
+    const Funcs all(open.begin(), open.end());
+    std::erase_if(open, [&](const std::string& func) { return others.contains(func); });
+    std::vector<std::vector<Candidate>> options;
+    Funcs planned;
+    for (const Kernel& kernel : cpu::kernels_of(scheduled, open, fixed_, is_worth_fusing)) {
+      if (is_reshaped(scheduled, kernel.members.front().work.definition->name)) continue;
+      Funcs rest = all;
+      for (const Member& member : kernel.members) {
+        rest.erase(member.work.definition->name);
+        planned.insert(member.work.definition->name);
+      }
+      options.push_back(options_for(kernel, steps, rest, may_rewrite));
+    }
+    for (const std::string& func : open) {
+      if (!planned.contains(func)) options.push_back({{{finish_by_hand(scheduled, func)}}});
+    }
+    return side_by_side(options);
+  }
+
+ private:
+  [[nodiscard]] bool is_reshaped(const sched::Scheduled& scheduled, const std::string& func) const {
+    const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
+    const auto is_marked = [](const sched::Leaf& leaf) {
+      return leaf.unrolled || leaf.vector_width != 0 || leaf.threads != 0 || leaf.warps != 0 ||
+             leaf.cluster != 0;
+    };
+    return fixed_.contains(func) &&
+           (!schedule.relations.empty() || !schedule.stagings.empty() || schedule.tensorization ||
+            schedule.specialization || schedule.persistence ||
+            std::ranges::any_of(schedule.leaves, is_marked));
+  }
+
+  std::vector<Candidate> options_for(const Kernel& kernel, const sched::Steps& steps,
+                                     const Funcs& others, bool may_rewrite) {
+    Offers offers;
+    if (has_contraction(kernel)) offers = contraction_offers(kernel);
+    if (offers.tilings.empty()) offers = stream_offers(kernel);
+    std::vector<Candidate> options = std::move(offers.tilings);
+    for (const sched::Steps& rewrite :
+         may_rewrite ? offers.rewrites : std::vector<sched::Steps>{}) {
+      try {
+        for (const Candidate& rest : complete(joined(steps, rewrite), others, false)) {
+          options.push_back({joined(rewrite, rest.steps), rest.predicted_seconds});
+        }
+      } catch (const ScheduleError&) {
+        continue;  // The rewrite does not apply to this Func.
+      }
+    }
+    std::ranges::stable_sort(options, {}, &Candidate::predicted_seconds);
+    options.resize(std::min(options.size(), kMostCandidates));
+    return options;
+  }
+
+  const ir::Program& program_;
+  const sched::Target& target_;
+  Funcs fixed_;
+};
+
+}  // namespace
+
+std::vector<Candidate> gpu_schedules(const ir::Program& program, const sched::Target& target,
+                                     const sched::Steps& given) {
+  std::vector<Candidate> candidates =
+      Search(program, target, cpu::funcs_fixed_by(given)).complete(given, {}, true);
+  for (Candidate& candidate : candidates) candidate.steps = joined(given, candidate.steps);
+  return candidates;
+}
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,14 @@
+// Kernels that reuse little of what they read: maps, transposes, windows and reductions.
+#pragma once
+
+#include "autoscheduler/gpu/common.h"
+
+namespace tw::autoscheduler::gpu {
+
+/// Whether a kernel with no contraction leaves enough blocks to be worth having as one.
+[[nodiscard]] bool can_stream(const Kernel& kernel);
+
+/// At least one tiling, for any kernel.
+[[nodiscard]] Offers stream_offers(const Kernel& kernel);
+
+}  // namespace tw::autoscheduler::gpu

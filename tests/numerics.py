@@ -1,0 +1,57 @@
+"""Builds a pipeline, runs it on random data, and holds the result to the reference."""
+
+import ml_dtypes
+import numpy as np
+
+import tilewright as tw
+
+DTYPES = {
+    tw.f16: np.float16,
+    tw.bf16: ml_dtypes.bfloat16,
+    tw.f32: np.float32,
+    tw.i8: np.int8,
+    tw.i32: np.int32,
+    tw.i64: np.int64,
+}
+
+
+def random_inputs(pipeline, seed=0, **sizes):
+    """Normal floats and full-range int8s. `sizes` gives the dims that are not fixed."""
+    random = np.random.default_rng(seed)
+    arrays = []
+    for spec in pipeline.inputs:
+        shape = [n if isinstance(n, int) else sizes[str(n)] for n in spec.shape]
+        values = random.integers(-128, 128, shape) if spec.type == tw.i8 else random.normal(size=shape)
+        arrays.append(values.astype(DTYPES[spec.type]))
+    return arrays
+
+
+def assert_close(got, want, unit=None):
+    """Within 4 units in the last place in RMS, with no single element far off, and NaN for NaN."""
+    assert got.shape == want.shape
+    if got.dtype.kind in "iub":
+        np.testing.assert_array_equal(got, want)
+        return
+    unit = unit or float(ml_dtypes.finfo(got.dtype).eps)
+    got, finite = got.astype(np.float64), np.isfinite(want)
+    np.testing.assert_array_equal(got[~finite], want[~finite])
+    if not finite.any():
+        return
+    error, size = np.abs(got[finite] - want[finite]), np.sqrt(np.mean(want[finite] ** 2))
+    assert np.sqrt(np.mean(error**2)) <= 4 * unit * size
+    assert np.all(error <= 32 * unit * (size + np.abs(want[finite])))
+
+
+def assert_right(library, pipeline, arguments, unit=None):
+    wide = [a.astype(np.float32) if getattr(a, "dtype", None) == DTYPES[tw.bf16] else a for a in arguments]
+    want = tw.reference(pipeline, *wide)
+    got = library(*arguments)
+    for one, wanted in zip(*(r if isinstance(r, tuple) else (r,) for r in (got, want)), strict=True):
+        assert_close(one, wanted, unit)
+
+
+def check(pipeline, schedule, target, unit=None, **sizes):
+    """Returns the library, which gave the right answer."""
+    library = tw.build(pipeline, schedule, target=target)
+    assert_right(library, pipeline, random_inputs(pipeline, **sizes), unit)
+    return library
