@@ -4,15 +4,18 @@
 
 #include <unordered_map>
 
-#include "dsl/ir/arithmetic.h"
 #include "dsl/ir/number.h"
 #include "dsl/ir/sizes.h"
+#include "dsl/ir/tape.h"
 #include "dsl/ir/text.h"
 
 namespace tw::ir {
 namespace {
 
-using Shape = std::vector<std::int64_t>;
+using reference::Environment;
+using reference::Shape;
+using reference::Source;
+using reference::Tape;
 
 Shape evaluate_all(const std::vector<Index>& indices, const Sizes& sizes) {
   Shape values;
@@ -35,17 +38,6 @@ void store(const HostTensor& tensor, std::byte* address, const Constant& value) 
   store_integer(tensor.type, address, value.integer);
 }
 
-// An input or a Func, to be read.
-class Source {
- public:
-  Source(Shape shape, Shape strides) : shape(std::move(shape)), strides(std::move(strides)) {}
-  virtual ~Source() = default;
-  virtual Constant at(std::int64_t offset, int component) = 0;
-
-  Shape shape;
-  Shape strides;
-};
-
 class InputSource : public Source {
  public:
   InputSource(const HostTensor& tensor, Type type)
@@ -58,149 +50,6 @@ class InputSource : public Source {
  private:
   HostTensor tensor_;
   Type type_;
-};
-
-struct Environment {
-  Sizes sizes;
-  Scalars scalars;
-  std::map<std::string, std::unique_ptr<Source>> sources;
-};
-
-// Expressions flattened into steps that each fill one slot. Both branches of a select run, so that
-// a bad gather index is reported whichever is taken.
-class Tape {
- public:
-  explicit Tape(const Environment& environment) : environment_(environment) {}
-
-  // A slot that the caller fills: an axis, or an operand of a combiner.
-  int parameter(const std::string& name) { return parameters_[name] = slot_for({}); }
-  Constant& operator[](int slot) { return slots_[slot]; }
-
-  int compile(const Expr& expr) {
-    if (const auto found = compiled_.find(expr); found != compiled_.end()) return found->second;
-    const int slot = compile_node(expr);
-    return compiled_[expr] = slot;
-  }
-
-  void run() {
-    Constant* const slots = slots_.data();
-    for (const Step& step : steps_) {
-      const int* const args = step.args.data();
-      Constant& result = slots[step.result];
-      if (step.source != nullptr) {
-        result = read(step);
-      } else if (step.op == Op::select) {
-        result = slots[slots[args[0]].integer != 0 ? args[1] : args[2]];
-      } else if (step.op == Op::cast) {
-        result = apply_cast(step.type, step.operand_type, slots[args[0]]);
-      } else {
-        result = apply_op(step.op, step.operand_type, slots[args[0]], slots[step.args.back()]);
-      }
-    }
-  }
-
- private:
-  struct Step {
-    Op op = Op::add;
-    Type type = Type::i64;
-    Type operand_type = Type::i64;
-    std::vector<int> args;
-    Source* source = nullptr;  // Set for a read, with its node.
-    Expr node;
-    int result = 0;
-  };
-
-  int slot_for(const Constant& value) {
-    slots_.push_back(value);
-    return static_cast<int>(slots_.size()) - 1;
-  }
-
-  int add(Step step) {
-    step.result = slot_for({});
-    return steps_.emplace_back(std::move(step)).result;
-  }
-
-  int compile_node(const Expr& node) {
-    if (const auto* constant = as<Constant>(node)) return slot_for(*constant);
-    if (const auto* value = as<IndexValue>(node)) return compile(value->index);
-    if (const auto* variable = as<Variable>(node)) {
-      const auto found = parameters_.find(variable->name);
-      return found != parameters_.end() ? found->second
-                                        : slot_for(environment_.scalars.at(variable->name));
-    }
-    Step step{.type = node->type, .node = node};
-    if (const auto* read = as<Read>(node)) {
-      step.source = environment_.sources.at(read->tensor).get();
-      for (const Index& index : read->indices) step.args.push_back(compile(index));
-      return add(step);
-    }
-    const Apply& apply = *as<Apply>(node);
-    if (apply.op == Op::narrow) return compile(apply.args[0]);
-    step.op = apply.op;
-    step.operand_type = apply.args[0]->type;
-    for (const Expr& arg : apply.args) step.args.push_back(compile(arg));
-    return add(step);
-  }
-
-  int compile(const Index& index) {
-    const auto chain = [&](Op op, std::optional<int> left, int right) {
-      return left ? add({.op = op, .args = {*left, right}}) : right;
-    };
-    std::optional<int> sum;
-    if (index.offset() != 0 || index.terms().empty()) sum = slot_for({.integer = index.offset()});
-    for (const Term& term : index.terms()) {
-      std::optional<int> product;
-      if (term.coefficient != 1) product = slot_for({.integer = term.coefficient});
-      for (const Atom& atom : term.factors) product = chain(Op::mul, product, compile(atom));
-      sum = chain(Op::add, sum, *product);
-    }
-    return *sum;
-  }
-
-  int compile(const Atom& atom) {
-    const auto binary = [&](Op op) {
-      return add({.op = op, .args = {compile(atom.operands[0]), compile(atom.operands[1])}});
-    };
-    switch (atom.kind) {
-      case Atom::Kind::div: return binary(Op::floor_div);
-      case Atom::Kind::mod: return binary(Op::mod);
-      case Atom::Kind::min: return binary(Op::min);
-      case Atom::Kind::max: return binary(Op::max);
-      case Atom::Kind::opaque: return compile(atom.value);
-      case Atom::Kind::symbol: break;
-    }
-    const std::string& name = atom.symbol->name();
-    return atom.symbol->is_axis() ? parameters_.at(name)
-                                  : slot_for({.integer = environment_.sizes.at(name)});
-  }
-
-  Constant read(const Step& step) {
-    const Read& read = *as<Read>(step.node);
-    Source& source = *step.source;
-    std::int64_t offset = 0;
-    bool inside = true;
-    for (std::size_t d = 0; d < step.args.size(); ++d) {
-      const std::int64_t index = slots_[step.args[d]].integer;
-      if (index >= 0 && index < source.shape[d]) {
-        offset += index * source.strides[d];
-        continue;
-      }
-      if (read.fill) return *as<Constant>(read.fill);
-      if (is_data_dependent(read.indices[d])) {
-        throw Error(fmt::format("index {} is out of range for dimension {} of {}, of size {}.",
-                                index, d, read.tensor, source.shape[d]),
-                    step.node->where);
-      }
-      inside = false;  // In a branch that is not taken.
-    }
-    return inside ? source.at(offset, read.component) : Constant{};
-  }
-
-  const Environment& environment_;
-  std::vector<Constant> slots_;
-  std::vector<Step> steps_;
-  std::map<std::string, int> parameters_;
-  std::unordered_map<Expr, int, ExprHash, ExprSame> compiled_;
 };
 
 Shape row_major_strides(const Shape& shape) {
@@ -298,6 +147,33 @@ class FuncSource : public Source {
   std::unordered_map<std::int64_t, Page> pages_;
 };
 
+HostTensor copy_as(Type type, const HostTensor& tensor) {
+  HostTensor copy = HostTensor::zeros(type, tensor.shape);
+  for (std::int64_t n = 0, count = copy.size(); n < count; ++n) {
+    store(copy, copy.address(n), load(type, tensor.type, tensor.address(n)));
+  }
+  return copy;
+}
+
+HostTensor slice_of(HostTensor tensor, const Shape& shape, const Update& update,
+                    const Environment& environment, const SourceLocation& where) {
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    Tape tape(environment);
+    const int slot = tape.compile(make_index_value(update.offsets[d]));
+    tape.run();
+    const std::int64_t start = tape[slot].integer;
+    if (start < 0 || start > tensor.shape[d] - shape[d]) {
+      throw Error(
+          fmt::format("{} elements from {} on do not fit into dimension {} of {}, of size {}.",
+                      shape[d], start, d, update.input, tensor.shape[d]),
+          where);
+    }
+    tensor.data += start * tensor.strides[d] * bytes_of(tensor.type);
+  }
+  tensor.shape = shape;
+  return tensor;
+}
+
 void check_ranks(const Program& program, const std::vector<HostTensor>& inputs) {
   if (inputs.size() != program.inputs.size()) {
     const std::string names =
@@ -393,33 +269,13 @@ HostTensor Interpreter::output(const Output& output) {
   const Definition& func = *find_definition(state_->program, output.func);
   Source& source = *state_->environment.sources.at(output.func);
   const Type type = is_float(func.values[0]->type) ? Type::f64 : func.values[0]->type;
-  HostTensor whole;
-  HostTensor slice;
-  if (output.update) {
-    const HostTensor& before = state_->inputs.at(output.update->input);
-    whole = slice = HostTensor::zeros(type, before.shape);
-    for (std::int64_t n = 0; n < whole.size(); ++n) {
-      store(whole, whole.address(n), load(type, before.type, before.address(n)));
-    }
-    slice.shape = source.shape;
-    Tape tape(state_->environment);
-    for (std::size_t d = 0; d < slice.shape.size(); ++d) {
-      const int slot = tape.compile(make_index_value(output.update->offsets[d]));
-      tape.run();
-      const std::int64_t start = tape[slot].integer;
-      if (start < 0 || start > whole.shape[d] - slice.shape[d]) {
-        throw Error(
-            fmt::format("{} elements from {} on do not fit into dimension {} of {}, of size {}.",
-                        slice.shape[d], start, d, output.update->input, whole.shape[d]),
-            func.where);
-      }
-      slice.data += start * slice.strides[d] * bytes_of(type);
-    }
-  } else {
-    whole = slice = HostTensor::zeros(type, source.shape);
-  }
-  for (std::int64_t n = 0, count = slice.size(); n < count; ++n)
-    store(slice, slice.address(n), source.at(n, 0));
+  HostTensor whole = output.update ? copy_as(type, state_->inputs.at(output.update->input))
+                                   : HostTensor::zeros(type, source.shape);
+  const HostTensor written =
+      output.update ? slice_of(whole, source.shape, *output.update, state_->environment, func.where)
+                    : whole;
+  for (std::int64_t n = 0, count = written.size(); n < count; ++n)
+    store(written, written.address(n), source.at(n, 0));
   return whole;
 }
 

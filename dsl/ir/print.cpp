@@ -62,8 +62,9 @@ class Printer {
  public:
   std::string print(const Expr& expr) {
     ir::visit(expr, [&](const Expr& node) {
-      if (const auto* apply = as<Apply>(node)) {
-        for (const Expr& arg : apply->args) ++uses_[arg.get()];
+      const auto* apply = as<Apply>(node);
+      if (uses_.emplace(node, 0).second && apply != nullptr) {
+        for (const Expr& arg : apply->args) ++uses_[arg];
       }
     });
     const std::string body = text_of(expr).text;
@@ -74,14 +75,14 @@ class Printer {
   static constexpr std::size_t kLongOperand = 32;
 
   Text text_of(const Expr& node) {
-    if (const auto found = texts_.find(node.get()); found != texts_.end()) return found->second;
+    if (const auto found = texts_.find(node); found != texts_.end()) return found->second;
     Text text = spell(node);
-    if (uses_[node.get()] > 1 && text.text.size() > kLongOperand) {
+    if (uses_[node] > 1 && text.text.size() > kLongOperand) {
       const std::string name = fmt::format("${}", bindings_.size());
       bindings_.push_back(fmt::format("{} = {}", name, text.text));
       text = {name};
     }
-    return texts_[node.get()] = text;
+    return texts_[node] = text;
   }
 
   std::string operand(const Expr& node, int precedence) {
@@ -120,8 +121,8 @@ class Printer {
     return {fmt::format("{}({})", apply.op == Op::cast ? name_of(type) : name_of(apply.op), args)};
   }
 
-  std::unordered_map<const ExprNode*, int> uses_;
-  std::unordered_map<const ExprNode*, Text> texts_;
+  std::unordered_map<Expr, int, ExprHash, ExprSame> uses_;
+  std::unordered_map<Expr, Text, ExprHash, ExprSame> texts_;
   std::vector<std::string> bindings_;
 };
 

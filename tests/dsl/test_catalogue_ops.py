@@ -1,5 +1,7 @@
 """Every catalogue op, through the reference, against NumPy."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from catalogue_cases import CASES
@@ -18,8 +20,10 @@ def check(case, pipeline, arguments):
     np.testing.assert_allclose(got, want, rtol=1e-11, atol=1e-12)
 
 
-def test_every_op_has_a_case():
+def test_every_op_has_a_case_and_is_in_the_manual():
     assert {case.op for case in CASES} == set(tw.ops.__all__)
+    manual = (Path(__file__).parents[2] / "docs" / "ops.md").read_text()
+    assert [op for op in tw.ops.__all__ if f"`{op}`" not in manual] == []
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -1,6 +1,7 @@
 """What definitions mean, and the form that they are put in."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,7 +37,10 @@ def reduced(function, array):
 
 @pytest.mark.parametrize(
     "name",
-    ["abs", "floor", "ceil", "round", "trunc", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "isnan"],
+    [
+        *("abs", "floor", "ceil", "round", "trunc", "isnan", "sqrt", "sin", "cos", "tanh"),
+        *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+    ],
 )
 def test_functions_match_numpy(name):
     x = np.float32([-2.5, -0.5, 0, 1e-8, 0.5, 1.5, 7, inf, nan])
@@ -317,3 +321,12 @@ def test_dims_can_only_be_narrowed():
         pipeline.with_dims(K=1)
     with pytest.raises(tw.AlgorithmError, match="max over j needs at least one element"):
         pipeline.with_dims(N=0)
+
+
+@pytest.mark.parametrize("page", ["language.md", "ops.md"])
+def test_the_manual_runs(page, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks), {})
