@@ -34,10 +34,12 @@ Pipeline define(const Entry& entry, Choices& choices, const Settings& settings) 
   try {
     return entry.define(choices);
   } catch (const AlgorithmError& error) {
-    // The line is the catalogue's own, so lead with what the user wrote.
+    // The line is the catalogue's own, so put what the user wrote in its place.
+    const std::string_view located = error.what();
+    const std::string_view problem = located.substr(located.find(": ") + 2);
     const std::string given =
         ir::join(settings, [](const auto& s) { return s.first + "=" + s.second; }, " ");
-    throw BuildError(fmt::format("{} has no meaning with {}: {}", entry.name, given, error.what()));
+    throw BuildError(fmt::format("{} has no meaning with {}: {}", entry.name, given, problem));
   }
 }
 

@@ -87,9 +87,11 @@ std::optional<std::int64_t> optional_integer(py::handle value) {
 
 void bind_named_numbers(py::module_& module) {
   py::class_<Dim, Expr>(module, "Dim", "A size that each call takes from the shapes of its inputs.")
-      .def(py::init([](const std::string& name, std::int64_t min, py::handle max,
-                       std::int64_t multiple_of, py::handle typical) {
-             return Dim(name, {min, optional_integer(max), multiple_of, optional_integer(typical)},
+      .def(py::init([](const std::string& name, py::handle min, py::handle max,
+                       py::handle multiple_of, py::handle typical) {
+             return Dim(name,
+                        {optional_integer(min).value_or(0), optional_integer(max),
+                         optional_integer(multiple_of).value_or(1), optional_integer(typical)},
                         user_line());
            }),
            "name"_a, "min"_a = 0, "max"_a = py::none(), py::kw_only(), "multiple_of"_a = 1,

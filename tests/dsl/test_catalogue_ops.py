@@ -88,7 +88,11 @@ def test_transposed_convolution_uses_each_tap_in_one_phase():
         ("conv2d", {"stride": (1, 2, 3)}, "stride must be 1 or 2 integers"),
         ("conv2d", {"C": 6, "groups": 4}, "C=6 must be a multiple of 4"),
         ("conv2d", {"padding": "same", "stride": 2}, "stride must be 1 with padding=same"),
-        ("conv1d", {"L": 2, "kernel": 5}, "conv1d has no meaning with L=2 kernel=5"),
+        (
+            "conv1d",
+            {"L": 2, "kernel": 5},
+            "conv1d has no meaning with L=2 kernel=5: the extent of q is -2",
+        ),
         ("max_pool2d", {"padding": 2}, "padding must be at most half the kernel"),
         ("transpose", {"order": (0, 0)}, "order must be each dimension once"),
     ],
