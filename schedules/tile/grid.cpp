@@ -164,10 +164,12 @@ void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel)
   }
   if (kernel.work == 0) return;
 
-  const Symbol tile = Symbol::axis(kernel.names.fresh("tile"), kernel.work);
+  const Symbol tile = root.schedule->persistence
+                          ? Symbol::axis(kernel.names.fresh("tile"), kernel.work)
+                          : block_symbol(kernel);
   const Block work = joined(define_block_indices(root, extents, tile, kernel), one_tile);
   if (!root.schedule->persistence) {
-    kernel.body = joined({Let{tile, block_symbol()}}, work);
+    kernel.body = work;
     return;
   }
   const Symbol turn = Symbol::axis(kernel.names.fresh("turn"), kernel.work);
@@ -175,11 +177,11 @@ void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel)
       Symbol::size(kernel.names.fresh("turns"), {0, ir::range_of(kernel.work).max});
   kernel.turn = turn;
   kernel.body = {
-      Let{turns, (kernel.work - 1 - block_symbol()) / blocks_symbol() + 1},
+      Let{turns, (kernel.work - 1 - block_symbol(kernel)) / blocks_symbol() + 1},
       Loop{.variable = turn,
            .end = turns,
-           .body =
-               joined({Let{tile, Index(block_symbol()) + Index(turn) * blocks_symbol()}}, work)}};
+           .body = joined({Let{tile, Index(block_symbol(kernel)) + Index(turn) * blocks_symbol()}},
+                          work)}};
 }
 
 }  // namespace tw::tile

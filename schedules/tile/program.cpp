@@ -18,7 +18,7 @@ int Kernel::teams() const {
   return specialization && specialization->pingpong ? specialization->consumers : 1;
 }
 
-Symbol block_symbol() { return Symbol::axis("$block", std::numeric_limits<int>::max()); }
+Symbol block_symbol(const Kernel& kernel) { return Symbol::axis("$block", kernel.work); }
 
 Symbol blocks_symbol() { return Symbol::size("$blocks", {1, std::numeric_limits<int>::max()}); }
 

@@ -235,8 +235,8 @@ struct Kernel {
 };
 
 // What the hardware tells a thread about itself.
-[[nodiscard]] Symbol block_symbol();   ///< Its cluster's place in the grid.
-[[nodiscard]] Symbol blocks_symbol();  ///< Clusters in the grid.
+[[nodiscard]] Symbol block_symbol(const Kernel& kernel);  ///< Its cluster's place in the grid.
+[[nodiscard]] Symbol blocks_symbol();                     ///< Clusters in the grid.
 [[nodiscard]] Symbol rank_symbol(const Kernel& kernel);
 [[nodiscard]] Symbol team_symbol(const Kernel& kernel);
 

@@ -106,7 +106,9 @@ void emit_block(Context& context, const Block& block) {
           context.locals.insert(let.variable.name());
         },
         [&](const If& branch) {
-          context.out.braces(fmt::format("if ({})", print(context, branch.when)),
+          Conditions when = branch.when;
+          std::erase_if(when, [](const ir::Less& test) { return ir::proves(test); });
+          context.out.braces(when.empty() ? "" : fmt::format("if ({})", print(context, when)),
                              [&] { emit_block(context, branch.body); });
         },
         [&](const Stage& stage) { emit_block(context, stage.body); },

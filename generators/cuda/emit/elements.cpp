@@ -49,6 +49,10 @@ void for_each_vector(Context& context, const Domain& domain, int width,
 
 std::string compute_packed(Context& context, const Domain& domain, const Expr& value, Type type,
                            const Index& first, int width) {
+  if (width == 1) {
+    return fmt::format("pack<{}, 1>({{{}}})", storage_name(type),
+                       print_unrounded(context, value, type));
+  }
   const std::string& values = context.ids.of("$values");
   const ir::Substitution coordinates = context.coordinates;
   const ir::Substitution in_registers = context.in_registers;

@@ -42,7 +42,7 @@ void emit_statements(Context& context) {
   const auto in_clusters = [&](const char* blocks) {
     return program.cluster == 1 ? blocks : fmt::format("{} / {}", blocks, program.cluster);
   };
-  define(context, tile::block_symbol(), in_clusters("blockIdx.x"));
+  define(context, tile::block_symbol(program), in_clusters("blockIdx.x"));
   define(context, tile::blocks_symbol(), in_clusters("gridDim.x"));
   define(context, rank_symbol(program), fmt::format("blockIdx.x % {}", program.cluster));
   define(context, Context::lane(), "threadIdx.x % 32");

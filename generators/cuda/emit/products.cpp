@@ -28,7 +28,7 @@ class Product {
     line("wgmma_fence();");
     const int columns = shape_.instruction_columns();
     const int across = shape_.unit_columns / columns;
-    unrolled(context_, "step", steps(), [&](const Index& step) {
+    unrolled(context_, "slice", steps(), [&](const Index& step) {
       const Index depth = step * shape_.instruction_depth();
       const auto issue = [&](const Index& n) {
         const Index slab = n / across;
@@ -51,7 +51,7 @@ class Product {
     const std::string& a = context_.ids.of("$a_fragments");
     const std::string& b = context_.ids.of("$b_fragments");
     const int squares = shape_.unit_columns / kSlab;
-    unrolled(context_, "step", steps(), [&](const Index& step) {
+    unrolled(context_, "slice", steps(), [&](const Index& step) {
       if (multiply_.a.format) load_fragments(a, multiply_.a, slabs(), first_row_, step, true);
       load_fragments(b, multiply_.b, squares, first_column_, step, false);
       unrolled(context_, "part", slabs() * squares * 2, [&](const Index& n) {

@@ -40,7 +40,12 @@ void Writer::braces(const std::string& head, const std::function<void()>& body) 
   body();
   indent_.resize(indent_.size() - 2);
   drop_unused(first);
-  line("}");
+  if (!head.empty() || lines_.size() != first + 1) {
+    line("}");
+    return;
+  }
+  lines_.erase(lines_.end() - 2);
+  lines_.back().text.erase(0, 2);
 }
 
 void Writer::drop_unused(std::size_t first) {

@@ -12,7 +12,8 @@ class Writer {
   void line(const std::string& text);
   /// A line that is dropped unless a later one in the same braces mentions `name`.
   void definition(const std::string& name, const std::string& text);
-  /// `head {`, what `body` writes, and `}`. A head that starts with "else" joins the last brace.
+  /// `head {`, what `body` writes, and `}`. A head that starts with "else" joins the last brace,
+  /// and one statement with no head needs no braces.
   void braces(const std::string& head, const std::function<void()>& body);
 
   [[nodiscard]] std::string text() const;

@@ -19,7 +19,8 @@ bool can_run_on(const tile::Kernel& kernel, const Loop& loop) {
   const auto is_harmless = [&](const Op& op) {
     if (const Multiply* multiply = asynchronous(op)) return multiply->a.format.has_value();
     if (is_sync(op, Kind::release)) return kernel.rings[std::get<Sync>(op).ring].slots > 1;
-    return is_sync(op, Kind::await_slot) || std::holds_alternative<UseSlot>(op);
+    return is_sync(op, Kind::await_slot) || std::holds_alternative<UseSlot>(op) ||
+           std::holds_alternative<Let>(op);
   };
   return loop.variable != kernel.turn && std::ranges::any_of(loop.body, asynchronous) &&
          std::ranges::all_of(loop.body, is_harmless);
@@ -32,15 +33,19 @@ Block run_on(Loop& loop) {
   Block body;
   If late{{{0, loop.variable}}};
   If last{{{0, loop.end}}};
+  ir::Substitution at_end = {{loop.variable.name(), loop.end - 1}};
   for (const Op& op : loop.body) {
     if (const Multiply* multiply = asynchronous(op)) sums.push_back(multiply->into);
+    if (const auto* let = std::get_if<Let>(&op)) {
+      at_end[let->variable.name()] = ir::substitute(let->value, at_end);
+    }
     if (!is_sync(op, Kind::release)) {
       body.push_back(op);
       continue;
     }
     const auto& release = std::get<Sync>(op);
     late.body.emplace_back(Sync{Kind::release, release.value - 1, release.ring});
-    substitute(last.body.emplace_back(release), {{loop.variable.name(), loop.end - 1}});
+    substitute(last.body.emplace_back(release), at_end);
   }
   loop.body = joined(body, {Sync{Kind::await_products, std::ssize(sums)}, late});
   return {Sync{.kind = Kind::await_products, .tiles = sums}, last};

@@ -22,15 +22,20 @@ class Splitter {
  public:
   explicit Splitter(tile::Kernel& kernel) : kernel_(kernel) {}
 
-  /// `step` counts how often `block` has run before. Both roles count alike.
-  Roles split(const Block& block, const Index& step) {
+  /// `runs` counts how often `block` has run before. Both roles count alike.
+  Roles split(const Block& block, const Index& runs) {
     const std::vector<Handover> handovers = plan(block);
     Roles roles;
+    Index step = runs;
+    if (!handovers.empty() && runs.terms().size() > 1) {
+      step = Symbol::axis(kernel_.names.fresh("step"), range_of(runs).max + 1);
+      roles.producer = roles.consumer = {Let{*step.symbol(), runs}};
+    }
     for (std::size_t n = 0; n < block.size(); ++n) {
       for (const Handover& handover : handovers) {
         if (handover.first_use == n) hand_over(handover, step, roles);
       }
-      distribute(block[n], step, roles);
+      distribute(block[n], runs, roles);
       for (const Handover& handover : handovers) {
         if (handover.last_use == n)
           roles.consumer.emplace_back(Sync{Kind::release, step, handover.ring});

@@ -5,11 +5,15 @@ import tilewright as tw
 
 def two_layers(dtype=tw.f16, M=150, K=72, H=96, N=40):
     """relu(x A) B."""
-    x, a, b = tw.Input("x", dtype, [M, K]), tw.Input("a", dtype, [K, H]), tw.Input("b", dtype, [H, N])
+    x, a, b = (
+        tw.Input("x", dtype, [M, K]),
+        tw.Input("a", dtype, [K, H]),
+        tw.Input("b", dtype, [H, N]),
+    )
     i, j, k, h = tw.Axis("i", M), tw.Axis("j", N), tw.Axis("k", K), tw.Axis("h", H)
     first, hidden, second, y = map(tw.Func, ("first", "hidden", "second", "y"))
     first[i, h] = tw.sum(k, x[i, k] * a[k, h])
-    hidden[i, h] = tw.narrow(dtype, tw.max(first[i, h], 0))
+    hidden[i, h] = tw.narrow(dtype, tw.relu(first[i, h]))
     second[i, j] = tw.sum(h, hidden[i, h] * b[h, j])
     y[i, j] = tw.cast(dtype, second[i, j])
     return tw.Pipeline("two_layers", [x, a, b], [y])
