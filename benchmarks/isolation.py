@@ -1,0 +1,62 @@
+"""Runs contest.py in other processes, so that a crash or a hang costs one case."""
+
+import multiprocessing
+import os
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any, Self
+
+SPAWN = multiprocessing.get_context("spawn")
+
+
+def serve(parent: Connection, environment: dict[str, str]) -> None:
+    os.environ.update(environment)
+    import contest
+
+    while request := parent.recv():
+        name, *arguments = request
+        try:
+            result = getattr(contest, name)(*arguments)
+            contest.free_memory()
+            parent.send((result, None))
+        except Exception:
+            parent.send((None, traceback.format_exc(limit=-4)))
+
+
+class Worker:
+    """Calls functions of contest.py in a process that is replaced after any failure."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._start()
+
+    def _start(self) -> None:
+        self._child, other_end = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=serve, args=(other_end, self._environment))
+        self._process.start()
+        other_end.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+    def call(self, seconds: float, *request: Any) -> Any:
+        if not self._process.is_alive():
+            self._start()
+        failure = f"it did not finish in {seconds:.0f} s"
+        try:
+            self._child.send(request)
+            if self._child.poll(seconds):
+                result, failure = self._child.recv()
+                if failure is None:
+                    return result
+        except (EOFError, OSError):
+            failure = "its process died"
+        self.stop()
+        raise RuntimeError(failure)

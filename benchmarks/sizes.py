@@ -1,0 +1,30 @@
+"""Each case: the function of cases.py that makes it, and its arguments."""
+
+from typing import Any
+
+CASES: dict[str, tuple[Any, ...]] = {
+    "matmul_4096": ("matmul", 4096),
+    "matmul_8192": ("matmul", 8192),
+    "matmul_1024": ("matmul", 1024),
+    "matmul_4096_tf32": ("matmul", 4096, "tf32"),
+    "linear_qkv": ("linear", 7500, 1536, 512),
+    "linear_998": ("linear", 7500, 998, 512),
+    "linear_decode": ("linear", 16, 4096, 4096),
+    "linear_gelu": ("linear_gelu", 8192, 3072, 768),
+    "swiglu": ("swiglu", 4096, 5632, 2048),
+    "linear_add_layernorm": ("linear_add_layernorm", 7500, 512, 512),
+    "conv1d_speech": ("conv1d", 10, 161, 512, 1500, 7, 2),
+    "conv2d_3x3": ("conv2d", 32, 128, 128, 28, 3, 1),
+    "conv2d_1x1": ("conv2d", 32, 64, 256, 56, 1, 1),
+    "conv2d_stem": ("conv2d", 32, 3, 64, 224, 7, 2),
+    "conv2d_depthwise": ("conv2d", 32, 256, 256, 56, 3, 1, True),
+    "softmax_4096": ("softmax", 16384, 4096),
+    "softmax_998": ("softmax", 7500, 998),
+    "softmax_131072": ("softmax", 512, 131072),
+    "layernorm": ("layernorm", 16384, 4096),
+    "add_rmsnorm": ("add_rmsnorm", 16384, 4096),
+    "cross_entropy": ("cross_entropy", 8192, 32000),
+    "rotary": ("rotary", 4, 32, 4096, 128),
+    "column_sum": ("column_sum", 16384, 4096),
+    "transpose": ("transpose", 8192, 8192),
+}

@@ -1,0 +1,82 @@
+"""How contenders are timed: in CUDA graphs, on inputs that rotate past the cache, taking turns."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+ROTATED_BYTES = 200e6  # Four times the L2 cache of an H100.
+ROUNDS = 15
+
+Call = Callable[[], object]
+
+
+def sets_to_rotate(bytes_per_call: int) -> int:
+    return max(4, min(32, int(ROTATED_BYTES / bytes_per_call) + 1))
+
+
+def _captured(work: Call) -> torch.cuda.CUDAGraph:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        work()
+        work()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph
+
+
+def _gpu_timer(work: Call) -> Callable[[], float]:
+    graph = _captured(work)
+
+    def seconds() -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        graph.replay()  # Keeps the GPU busy while the host enqueues the timed replay.
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) * 1e-3
+
+    return seconds
+
+
+def _host_timer(work: Call) -> Callable[[], float]:
+    work()
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return seconds
+
+
+def microseconds(contenders: dict[str, Sequence[Call]], device: str) -> dict[str, float]:
+    """The median time of a call. Each contender has one call for each set of inputs.
+
+    Contenders take turns, since a card slows as it warms.
+    """
+    timer = _gpu_timer if device == "cuda" else _host_timer
+    # Results stay alive until the last call has run, so that outputs rotate past the cache too.
+    timers = {
+        name: timer(lambda calls=calls: [call() for call in calls])
+        for name, calls in contenders.items()
+    }
+    times: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(ROUNDS if device == "cuda" else 1):
+        for name, seconds in timers.items():
+            times[name].append(seconds() * 1e6 / len(contenders[name]))
+    return {name: round(statistics.median(seen), 2) for name, seen in times.items()}
+
+
+def copy_bytes_per_second(device: str) -> float:
+    """Bytes read and written in a second by a large copy."""
+    size = 1 << (29 if device == "cuda" else 20)
+    source = torch.randint(256, (size,), dtype=torch.uint8, device=device)
+    copy = torch.empty_like(source)
+    calls = [lambda: copy.copy_(source)] * 4
+    return 2 * size / microseconds({"copy": calls}, device)["copy"] * 1e6
