@@ -74,7 +74,7 @@ std::vector<Record> read_records(const std::filesystem::path& file,
   for (int number = 1; std::getline(in, text); ++number) {
     if (text.find_first_not_of(" \t\r") == std::string::npos) continue;
     const auto skip = [&](std::string_view what) {
-      warn(fmt::format("{}:{}: warning: skipped {}", file.string(), number, what));
+      warn(fmt::format("{}:{}: skipped {}", file.string(), number, what));
     };
     try {
       const Json line = Json::parse(text);

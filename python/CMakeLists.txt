@@ -2,9 +2,6 @@ if(NOT TILEWRIGHT_PYTHON)
   return()
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-
 # The build tree holds an importable package: links to the sources, beside the built modules.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -17,22 +14,24 @@ endforeach()
 
 add_custom_target(tilewright_python)
 
-# python_module(NAME FOLDER [COMPONENT...]): the module tilewright.NAME, made of FOLDER/*.cpp.
+# python_module(NAME FOLDER [LIBRARY...]): the module tilewright.NAME, made of FOLDER/*.cpp.
 function(python_module name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   pybind11_add_module(${name} NO_EXTRAS ${sources})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE ${TILEWRIGHT_WARNINGS})
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  target_link_libraries(${name} PRIVATE ${ARGN})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-  foreach(component IN LISTS ARGN)
-    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:tilewright_${component}>)
-  endforeach()
+  if(SKBUILD)
+    install(TARGETS ${name} DESTINATION .)
+  endif()
   add_dependencies(tilewright_python ${name})
 endfunction()
 
-python_module(_compiler bindings driver library emulator cpu cuda autoscheduler schedules dsl)
-python_module(_runtime runtime_bindings runtime)
+python_module(_compiler bindings tilewright_driver)
+python_module(_runtime runtime_bindings tilewright_runtime)
+
+# These bindings are slow to optimise, and only pass calls on.
+target_compile_options(_compiler PRIVATE $<$<CONFIG:Release>:-O0>)
+set_target_properties(_compiler PROPERTIES INSTALL_RPATH "$ORIGIN/../halide/lib64")

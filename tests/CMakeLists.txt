@@ -2,6 +2,8 @@ if(NOT TILEWRIGHT_TESTS)
   return()
 endif()
 
+set(CMAKE_CXX_FLAGS_RELEASE -O0)  # Tests take longer to optimise than to run.
+
 tilewright_test(dsl dsl tilewright_dsl)
 tilewright_test(schedules schedules tilewright_schedules)
 tilewright_test(autoscheduler autoscheduler tilewright_autoscheduler)

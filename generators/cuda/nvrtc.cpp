@@ -7,7 +7,9 @@
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <sstream>
 
 #include "dsl/error.h"
@@ -191,11 +193,7 @@ AssemblerReport read_report(const std::string& log) {
   return report;
 }
 
-}  // namespace
-
-const NvrtcInfo& find_nvrtc() { return loaded_nvrtc().info; }
-
-Binary compile(std::string_view source, const sched::Target& target) {
+Binary compile_anew(std::string_view source, const sched::Target& target) {
   const Nvrtc& nvrtc = loaded_nvrtc();
   const NvrtcInfo& info = nvrtc.info;
   Nvrtc::Program program = nullptr;
@@ -223,6 +221,25 @@ Binary compile(std::string_view source, const sched::Target& target) {
   // A cubin runs on any driver of its major version, but PTX needs one as new as its compiler.
   binary.driver_version = 1000 * info.major + (binary.is_ptx ? 10 * info.minor : 0);
   return binary;
+}
+
+}  // namespace
+
+const NvrtcInfo& find_nvrtc() { return loaded_nvrtc().info; }
+
+// A kernel is compiled once to see whether it spills, and is asked for again when it is packaged.
+Binary compile(std::string_view source, const sched::Target& target) {
+  constexpr std::size_t kMostRemembered = 256;
+  static std::mutex mutex;
+  static std::map<std::pair<std::string, std::string>, Binary> remembered;
+  const std::pair key(target.compiled_for, std::string(source));
+  std::unique_lock lock(mutex);
+  if (const auto found = remembered.find(key); found != remembered.end()) return found->second;
+  lock.unlock();
+  Binary binary = compile_anew(source, target);
+  lock.lock();
+  if (remembered.size() == kMostRemembered) remembered.clear();
+  return remembered[key] = std::move(binary);
 }
 
 }  // namespace tw::cuda

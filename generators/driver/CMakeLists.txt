@@ -2,6 +2,3 @@ tilewright_component(driver tilewright_library tilewright_autoscheduler tilewrig
 target_link_libraries(tilewright_driver PRIVATE CLI11::CLI11)
 set_property(SOURCE command_line.cpp PROPERTY COMPILE_DEFINITIONS
              TILEWRIGHT_VERSION="${PROJECT_VERSION}")
-if(EXISTS ${PROJECT_SOURCE_DIR}/generators/cuda/generate.cpp)
-  set_property(SOURCE no_lowering.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_HAS_LOWERING)
-endif()

@@ -5,6 +5,8 @@
 
 #include "autoscheduler/stopwatch.h"
 #include "generators/emulator/device.h"
+#include "generators/library/sizes.h"
+#include "runtime/arguments.h"
 #include "runtime/cuda_device.h"
 
 namespace tw::driver {
@@ -20,15 +22,6 @@ constexpr double kMostFills = 400;
 runtime::Device& device_for(bool on_gpu) {
   static runtime::HostDevice host;
   return on_gpu ? runtime::cuda_device(0) : host;
-}
-
-DLDataType dlpack_type(Type type) {
-  constexpr std::uint8_t kBool = 6;  // Newer than some of the DLPack headers in use.
-  std::uint8_t code = ir::is_float(type) ? kDLFloat : kDLInt;
-  if (type == Type::bf16) code = kDLBfloat;
-  if (type == Type::u8) code = kDLUInt;
-  if (type == Type::boolean) code = kBool;
-  return {code, static_cast<std::uint8_t>(8 * ir::bytes_of(type)), 1};
 }
 
 ir::HostTensor room_for(const ir::Definition& output, const ir::Sizes& sizes) {
@@ -93,7 +86,7 @@ TestBench::ArgumentSet TestBench::make_set() {
     set.tensors.push_back({.data = address,
                            .device = {on_gpu_ ? kDLCUDA : kDLCPU, 0},
                            .ndim = static_cast<int>(tensor.shape.size()),
-                           .dtype = dlpack_type(tensor.type),
+                           .dtype = runtime::to_dlpack(library::to_runtime(tensor.type)),
                            .shape = tensor.shape.data(),
                            .strides = tensor.strides.data()});
   }

@@ -30,7 +30,7 @@ def build(
     """Compiles a pipeline, or a list of them with a list of schedules, into one library.
 
     `schedule` is a Schedule, its text, or the path of a .schedule file. What it leaves open comes
-    from the tuning `records`, or else from the cost model. Nothing is measured, so no GPU is needed.
+    from the tuning `records`, or else from the cost model. It measures nothing, and needs no GPU.
     `target` is a name such as "sm_90a", "cpu" or "emulate:sm_86", or a list of them; by default
     it is this machine's GPU, else its CPU. `jobs` limits how much compiles at once.
     """

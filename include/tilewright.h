@@ -1,0 +1,7 @@
+// All of Tilewright's C++ API, in namespace tw. What lies in namespaces below that is internal.
+#pragma once
+
+#include "dsl/dsl.h"
+#include "dsl/ops/catalogue.h"
+#include "generators/driver/export.h"
+#include "schedules/schedule.h"

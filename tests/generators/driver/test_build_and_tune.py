@@ -1,0 +1,133 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from targets import GPU_CAPABILITY
+
+import tilewright as tw
+
+RECORDED = "y.split(i, 5).parallel(i.outer)"
+
+
+def sigmoid(**settings: Any) -> Any:
+    return tw.ops.sigmoid(**{"M": (1, 64), "N": 24} | settings)
+
+
+@pytest.fixture(scope="module")
+def record(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Any]:
+    """What the tuner wrote, with steps that the cost model would never choose."""
+    file = tmp_path_factory.mktemp("tuned") / "records.jsonl"
+    tw.tune(sigmoid(), target="cpu", budget=0.01, records=file)
+    return json.loads(file.read_text()) | {"steps": RECORDED}
+
+
+def write(folder: Path, *lines: object) -> Path:
+    file = folder / "records.jsonl"
+    file.write_text("\n".join(it if isinstance(it, str) else json.dumps(it) for it in lines))
+    return file
+
+
+def test_a_record_serves_only_what_was_tuned(record: dict[str, Any], tmp_path: Path) -> None:
+    file = write(tmp_path, record | {"steps": "y.parallel(i)"}, record)
+    assert RECORDED in tw.build(sigmoid(), target="cpu", records=file).schedule
+    for other in (sigmoid(N=25), sigmoid(dtype="f16"), tw.ops.relu(M=(1, 64), N=24)):
+        assert "cost model" in tw.explain(other, target="cpu", records=file)
+
+
+def test_damaged_records_are_skipped(record: dict[str, Any], tmp_path: Path) -> None:
+    file = write(tmp_path, "[1]", record, record | {"version": 2}, json.dumps(record)[:40])
+    with pytest.warns(UserWarning) as warned:
+        assert RECORDED in tw.explain(sigmoid(), target="cpu", records=file)
+    assert [str(each.message).removeprefix(f"{file}:") for each in warned] == [
+        "1: skipped a damaged record",
+        "3: skipped a record of version 2; this Tilewright reads version 1",
+        "4: skipped a damaged record",
+    ]
+    with pytest.warns(UserWarning, match="skipped"):
+        tw.tune(sigmoid(), target="cpu", budget=0.01, records=file)
+    assert json.loads(file.read_text().splitlines()[4])["content"] == record["content"]
+
+
+def test_a_stale_record_gives_way_to_the_model(record: dict[str, Any], tmp_path: Path) -> None:
+    file = write(tmp_path, record | {"steps": "gone.parallel(i)"})
+    with pytest.warns(UserWarning, match="its record is stale"):
+        library = tw.build(sigmoid(), target="cpu", records=file)
+    np.testing.assert_array_equal(library(np.zeros((3, 24), np.float32)), 0.5)
+
+
+def test_tuning_keeps_the_given_steps_and_sections() -> None:
+    given = f"[cpu: M <= 8]\n{RECORDED}\n"
+    tuned = tw.tune(sigmoid(), given, target="cpu", budget=0.01)
+    assert f"{given}\n[cpu]\ny." in str(tuned)
+    library = tw.build(sigmoid(), tuned, target="cpu")
+    for rows in (8, 9):
+        x = np.linspace(-4, 4, rows * 24, dtype=np.float32).reshape(rows, 24)
+        np.testing.assert_allclose(library(x), 1 / (1 + np.exp(-x)), rtol=1e-6)
+
+
+def test_with_no_budget_the_tuner_says_that_it_measured_nothing() -> None:
+    with pytest.warns(UserWarning, match="measured nothing, as the budget is 0"):
+        tuned = tw.tune(sigmoid(), target="cpu", budget=0)
+    assert tuned == tw.Schedule(tw.build(sigmoid(), target="cpu").schedule)
+
+
+def test_tuning_needs_no_main_guard(tmp_path: Path) -> None:
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"import sys; sys.path.insert(0, {str(Path(tw.__file__).absolute().parents[1])!r})\n"
+        "import tilewright as tw\n"
+        "print('once')\n"
+        "tw.tune(tw.ops.relu(M=4, N=4), target='cpu', budget=0.01)\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "once\n"
+
+
+def test_the_default_target_is_this_machine() -> None:
+    [target] = tw.build(sigmoid()).targets
+    assert (target == "cpu") == (GPU_CAPABILITY == 0)
+
+
+def test_explain_shows_the_loop_nest_and_the_work() -> None:
+    steps = "y.split(i, 4).parallel(i.outer)\ndot.compute_at(y, i.outer).vectorize(j)"
+    text = tw.explain(tw.ops.matmul(M=8, N=16, K=32), steps, target="cpu")
+    nest = """
+  parallel i.outer < 2:
+    for i:
+      vectorized j:
+        for k < 32:
+          accumulate dot
+    for i.inner < 4:
+      for j < 16:
+        compute y
+"""
+    assert nest in text
+    assert "3.58 kB moved, 8.19 kFLOP of scalar arithmetic" in text
+
+
+def test_a_wrong_schedule_is_the_users_error_even_when_partial() -> None:
+    with pytest.raises(tw.ScheduleError, match="dto"):
+        tw.build(tw.ops.matmul(), "dto.compute_root()", target="cpu")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"pipeline": "linear"}, "pipeline is 'linear', but must be a tw.Pipeline"),
+        ({"pipeline": []}, "must be a Pipeline or a list of them"),
+        ({"pipeline": [sigmoid()], "schedule": [None, None]}, "a list of 1, one for each"),
+        ({"schedule": 3}, "schedule is 3, but must be a Schedule"),
+        ({"schedule": "none.schedule"}, "none.schedule"),
+        ({"target": 90}, "target is 90, but must be a name"),
+        ({"target": []}, "target is .., but must be a name"),
+        ({"target": "sm_10"}, "sm_90a"),
+        ({"jobs": 0}, "jobs is 0"),
+        ({"name": "my ops"}, "C identifier"),
+    ],
+)
+def test_a_wrong_argument_names_the_callers_line(arguments: dict[str, Any], message: str) -> None:
+    with pytest.raises(tw.BuildError, match=rf"test_build_and_tune.py:\d+: .*{message}"):
+        tw.build(**{"pipeline": sigmoid(), "target": "cpu"} | arguments)

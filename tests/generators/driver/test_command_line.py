@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+
+SOURCE = """\
+import tilewright as tw
+
+def scale(dtype=tw.f32):
+    n = tw.Dim("N")
+    x, i, y = tw.Input("x", dtype, [n]), tw.Axis("i", n), tw.Func("y")
+    y[i] = tw.cast(dtype, 3 * x[i])
+    return tw.Pipeline("scale", [x], [y])
+
+ready = scale()
+
+def broken():
+    return 1 / 0
+
+def unsound():
+    return tw.Input("x", tw.f32, [4])[1, 2]
+"""
+
+
+@pytest.fixture
+def folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    path = tmp_path / "my models (v2) é"
+    path.mkdir()
+    (path / "ops.py").write_text(SOURCE)
+    monkeypatch.setenv("PYTHONPATH", str(Path(tw.__file__).absolute().parents[1]))
+    monkeypatch.chdir(path)
+    return path
+
+
+def tilewright(line: str, status: int = 0) -> str:
+    command = [sys.executable, "-m", "tilewright", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+def test_builds_python_and_catalogue_sources_into_one_library(folder: Path) -> None:
+    Path("scale.schedule").write_text("[cpu]\ny.vectorize(i, 8)\n")
+    tilewright(
+        "build ops.py:scale sum --name both --target cpu --dtype f16 --dim N=1..99 --dim M=2"
+        " --set axes=0 --schedule scale.schedule -o out"
+    )
+    assert {"libboth.so", "libboth.a", "both.h", "manifest.json"} <= {
+        file.name for file in Path("out").iterdir()
+    }
+    library = tw.load(folder / "out")
+    x = np.arange(10, dtype=np.float16)
+    np.testing.assert_array_equal(library["scale"](x), 3 * x)
+    np.testing.assert_array_equal(library["sum"](x.reshape(2, 5)), x[:5] + x[5:])
+    assert "vectorize(i, 8)" in library["scale"].schedule
+    with pytest.raises(tw.ArgumentError, match="99"):
+        library["scale"](np.zeros(100, np.float16))
+
+
+def test_a_build_from_records_has_the_tuned_schedule(folder: Path) -> None:
+    tw.ops.softmax(M=(1, 64), N=40).save("op.json")
+    said = tilewright("tune op.json --target cpu --budget 1 --records tuned.jsonl -o tuned")
+    assert " after" in said
+    [record] = map(json.loads, Path("tuned.jsonl").read_text().splitlines())
+    assert (record["version"], record["pipeline"], record["target"]) == (1, "softmax", "cpu")
+    assert "from the records" in tilewright(
+        "build op.json --target cpu --records tuned.jsonl -o out"
+    )
+    assert tw.Schedule(tw.load("out").schedule) == tw.Schedule.load("tuned/softmax.schedule")
+
+
+@pytest.mark.parametrize("op", ["cache_update --dim S=16 --dim D=8", "cross_entropy --dim M=9"])
+def test_bench_checks_updates_and_gathers(folder: Path, op: str) -> None:
+    assert "matches the reference, and takes" in tilewright(f"bench {op} --target cpu")
+
+
+def test_ops_lists_the_catalogue_and_describes_an_op(folder: Path) -> None:
+    assert [line.split()[0] for line in tilewright("ops").splitlines()] == tw.ops.__all__
+    assert "K=768" in tilewright("ops linear")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("explain", "name a SOURCE"),
+        ("explain linear_gleu", "linear_gelu"),
+        ("explain linear --dim Q=3", "there is no dim or setting Q. There are K, M, N"),
+        ("explain linear --dim M", "'M' is not NAME=VALUE"),
+        ("explain linear --dim M=1 --dim M=2", "M is given twice"),
+        ("explain linear --target sm_10", "sm_90a"),
+        ("explain linear --records none.jsonl", "cannot read the records none.jsonl"),
+        ("explain linear sum --schedule a.schedule", "linear.schedule, sum.schedule"),
+        ("explain ops.py", "as in ops.py:my_op"),
+        ("explain none.py:f", "there is no file none.py"),
+        ("explain ops.py:scael", "ops.py has no scael. Its pipelines and functions: scale, ready"),
+        ("explain ops.py:ready --dtype f16", "a function with a parameter dtype"),
+        ("explain ops.py:tw", "must give a tw.Pipeline"),
+        ("explain ops.py:unsound", "error: ops.py:15: "),
+        ("explain ops.py:broken", 'File "ops.py", line 12, in broken'),
+        ("tune sigmoid --records no/folder.jsonl", "cannot write the records no/folder.jsonl"),
+    ],
+)
+def test_mistakes_are_explained(folder: Path, line: str, message: str) -> None:
+    said = tilewright(line, status=1)
+    assert message in said
+    assert "_command_line" not in said
+
+
+def test_a_wrong_flag_has_its_own_status(folder: Path) -> None:
+    assert "--output is required" in tilewright("build linear", status=2)
