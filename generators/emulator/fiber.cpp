@@ -1,6 +1,9 @@
 #include "generators/emulator/fiber.h"
 
-#include <boost/context/protected_fixedsize_stack.hpp>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -21,13 +24,23 @@ constexpr std::size_t kStackBytes = std::size_t{512} * 1024;
 // Thrown inside a fiber to unwind it.
 struct Cancelled {};
 
+// Boost's own allocators bring in a part of its static library that needs static thread-local
+// storage, and a Python module with that fails to load after PyTorch.
+context::stack_context map_stack() {
+  void* bottom =
+      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (bottom == MAP_FAILED) throw std::bad_alloc();
+  mprotect(bottom, getpagesize(), PROT_NONE);
+  return {.size = kStackBytes, .sp = static_cast<char*>(bottom) + kStackBytes};
+}
+
 struct StackPool {
-  context::protected_fixedsize_stack source{kStackBytes};
   std::vector<context::stack_context> free;
   std::size_t made = 0;
 
   ~StackPool() {
-    for (context::stack_context& stack : free) source.deallocate(stack);
+    for (context::stack_context& stack : free)
+      munmap(static_cast<char*>(stack.sp) - stack.size, kStackBytes);
   }
 };
 
@@ -46,7 +59,7 @@ class Fiber::PooledStacks {
   context::stack_context allocate() {
     StackPool& pool = stack_pool();
     if (pool.free.empty()) {
-      context::stack_context fresh = pool.source.allocate();
+      context::stack_context fresh = map_stack();
       const std::size_t stagger = pool.made++ % 16 * 256;  // Or all tops share one cache set.
       fresh.sp = static_cast<char*>(fresh.sp) - stagger;
       fresh.size -= stagger;
