@@ -1,5 +1,6 @@
 #include "runtime/cpu.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <limits>
@@ -41,18 +42,26 @@ struct KernelBuffer {
   void* padding = nullptr;
 };
 
-/// The array of pointers that an entry takes: to the context, buffers, scalars and sizes.
+/// The array of pointers that an entry takes: to the context, the buffers that it reads, scalars,
+/// sizes, and the buffers that it writes.
 ///
-/// A kernel's sizes start with a group for each buffer: the bytes of a stand-in, the rank, and each
-/// dimension's extent and stride. Only an empty buffer has a stand-in. Kernels guard a read by
-/// clamping its indices, which needs an element to land on.
+/// A kernel's sizes start with the number of buffers that it reads and of sizes that it takes. Any
+/// at the end beyond those only have to fit in 32 bits. In between is a group for each buffer: the
+/// bytes of a stand-in, the rank, and each dimension's extent and stride. Only an empty buffer has
+/// a stand-in. Kernels guard a read by clamping its indices, which needs an element to land on.
 class PackedArguments {
  public:
   PackedArguments(CpuContext* context, const CpuArguments& arguments) : sizes_(arguments.sizes) {
     pointers_.push_back(static_cast<void*>(memory_.new_object<CpuContext*>(context)));
+    const std::int64_t reads = next();
+    const std::int64_t taken = next();
     for (void* const data : arguments.buffers) add_buffer(data);
+    const auto after_buffers = std::ssize(pointers_);
     for (const void* scalar : arguments.scalars) pointers_.push_back(const_cast<void*>(scalar));
-    while (!sizes_.empty()) pointers_.push_back(memory_.new_object<std::int32_t>(next_narrow()));
+    for (std::int64_t i = 0; i < taken; ++i)
+      pointers_.push_back(memory_.new_object<std::int32_t>(next_narrow()));
+    while (!sizes_.empty()) next_narrow();
+    std::rotate(pointers_.begin() + 1 + reads, pointers_.begin() + after_buffers, pointers_.end());
   }
 
   [[nodiscard]] void** pointers() { return pointers_.data(); }

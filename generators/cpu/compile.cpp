@@ -45,6 +45,7 @@ ir::Index stand_in_bytes(const sched::Buffer& buffer) {
 
 /// runtime/cpu.cpp explains the order of the sizes.
 void describe_arguments(const Nest& nest, const HalideOutput& output, Kernel& kernel) {
+  kernel.sizes = {static_cast<std::int64_t>(output.buffers_read), std::ssize(output.sizes)};
   for (const sched::Buffer& buffer : output.buffers) {
     kernel.buffers.push_back(buffer.name);
     kernel.sizes.insert(kernel.sizes.end(), {stand_in_bytes(buffer), std::ssize(buffer.shape)});
@@ -53,6 +54,7 @@ void describe_arguments(const Nest& nest, const HalideOutput& output, Kernel& ke
     }
   }
   kernel.sizes.insert(kernel.sizes.end(), output.sizes.begin(), output.sizes.end());
+  kernel.sizes.insert(kernel.sizes.end(), output.limits.begin(), output.limits.end());
   kernel.scalars = output.scalars;
   for (const auto& [name, input] : nest.inputs) kernel.reads.push_back(name);
   for (const auto& [name, array] : nest.arrays) {

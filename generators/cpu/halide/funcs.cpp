@@ -55,7 +55,8 @@ class FuncBuilder final : public Environment {
       arguments.push_back(parameter);
       output.sizes.push_back(value);
     }
-    output.sizes.insert(output.sizes.end(), limits_.begin(), limits_.end());
+    output.limits = limits_;
+    output.buffers_read = inputs_.size();
     for (const auto& [name, array] : nest_.arrays) {
       output.buffers.insert(output.buffers.end(), array.buffers.begin(), array.buffers.end());
     }

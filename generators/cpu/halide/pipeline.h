@@ -11,13 +11,13 @@
 namespace tw::cpu {
 
 struct HalideOutput {
-  std::vector<std::string> objects;  ///< One for each entry, as Halide wrote it.
-  std::string statement;             ///< The first entry's loops.
-  /// The arguments that follow the context. The sizes past those that the code reads only have to
-  /// fit in 32 bits.
-  std::vector<sched::Buffer> buffers;
+  std::vector<std::string> objects;    ///< One for each entry, as Halide wrote it.
+  std::string statement;               ///< The first entry's loops.
+  std::vector<sched::Buffer> buffers;  ///< Those that it reads, then those that it writes.
+  std::size_t buffers_read = 0;
   std::vector<std::string> scalars;
   std::vector<ir::Index> sizes;
+  std::vector<ir::Index> limits;  ///< No arguments, but they must fit in 32 bits.
 };
 
 /// The suffix that Halide gives to the form of a function that takes an array of pointers.
