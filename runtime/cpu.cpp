@@ -94,7 +94,7 @@ class PackedArguments {
   std::array<std::byte, 4096> stack_;
   std::pmr::monotonic_buffer_resource arena_{stack_.data(), stack_.size()};
   std::pmr::polymorphic_allocator<> memory_{&arena_};
-  std::pmr::vector<void*> pointers_{&arena_};
+  std::pmr::vector<void*> pointers_{memory_};
   std::vector<std::unique_ptr<void, decltype(&std::free)>> stand_ins_;
   std::span<const std::int64_t> sizes_;
   const char* error_ = nullptr;
