@@ -159,8 +159,8 @@ void Instance::run(const Call& call, const Arguments& arguments) {
   report_deferred();
   if (has_nothing_to_write(sizes)) return;
 
-  std::pmr::vector<void*> slots(variant.workspace.size(), &scratch);
-  std::pmr::vector<void*> buffers(variant.buffers.size(), &scratch);
+  std::pmr::vector<void*> slots(variant.workspace.size(), nullptr, &scratch);
+  std::pmr::vector<void*> buffers(variant.buffers.size(), nullptr, &scratch);
   const Workspace workspace(device_, call, bytes);
   workspace.divide(variant, sizes, slots);
   locate(loaded, call, slots, buffers);
