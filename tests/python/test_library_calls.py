@@ -267,7 +267,7 @@ def test_a_loaded_library_tells_what_the_built_one_did(lib: tw.Library, tmp_path
     assert loaded.launches == built.launches == 1
     assert loaded.manifest == built.manifest
     assert loaded.source == built.source != ""
-    assert loaded.schedule == built.schedule == tw.Schedule.parse(built.schedule).to_string()
+    assert loaded.schedule == built.schedule == str(tw.Schedule(built.schedule))
 
 
 def test_saving_over_a_library_drops_its_kernels(lib: tw.Library, tmp_path: Path) -> None:

@@ -154,8 +154,8 @@ TEST_F(Calls, WithoutCodeForTheDeviceTheErrorGivesTheFlag) {
 }
 
 TEST_F(Calls, AnOldDriverIsNamed) {
-  plan.targets[0].driver_version = 13000;
-  EXPECT_THAT(running(), fails_with("needs a driver for CUDA 13.0, but this one is for CUDA 12.4"));
+  plan.targets[0].driver_version = 14000;
+  EXPECT_THAT(running(), fails_with("needs a driver for CUDA 14.0, but this one is for CUDA 13.1"));
 }
 
 TEST_F(Calls, AFailureOfTheDriverNamesTheKernel) {

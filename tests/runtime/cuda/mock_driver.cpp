@@ -139,7 +139,7 @@ Result cuModuleUnload(Handle module) {
   });
 }
 Result cuModuleGetFunction(Handle* function, Handle module, const char* name) {
-  return std::strcmp(name, "kernel") == 0 ? give(function, module) : kInvalidValue;
+  return std::strcmp(name, "absent") != 0 ? give(function, module) : kInvalidValue;
 }
 Result cuFuncSetAttribute(Handle function, int attribute, int value) {
   if (attribute != cu::kMaxDynamicSharedBytes) return cu::kSuccess;

@@ -14,7 +14,7 @@ namespace cu = runtime::cu;
 
 /// The capabilities of cuda:0, cuda:1, ...
 inline constexpr std::array kGpus = {90, 75, 80, 86, 89, 120};
-inline constexpr int kDriverVersion = 12040;
+inline constexpr int kDriverVersion = 13010;
 
 struct Context {
   int device = 0;
