@@ -23,6 +23,19 @@ bool reads_tile(const Expr& value, const Kernel& kernel, std::optional<Space> sp
   return found;
 }
 
+/// The conditions of the nest that mean something where `operand` is built.
+Conditions wanted_of(const Nest& nest, const StagedOperand& operand) {
+  const Symbols known = joined(scope_at(nest, operand.level), operand.dims);
+  const auto is_unknown = [&](const Symbol& symbol) {
+    return symbol.is_axis() && position_of(known, symbol.name()) < 0;
+  };
+  Conditions wanted = nest.wanted;
+  std::erase_if(wanted, [&](const ir::Less& condition) {
+    return std::ranges::any_of(ir::symbols_of(condition.left - condition.right), is_unknown);
+  });
+  return wanted;
+}
+
 /// Whether the source of `operand` is contiguous along its own side rather than along the depth.
 bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Symbols& reduced,
                      const Kernel& kernel) {
@@ -126,7 +139,7 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
 void Operands::fill(const Entry& entry, Builder& builder) {
   const StagedOperand& operand = *entry.operand;
   const Expr value =
-      builder.load_or_zero(operand.value, operand.dims, entry.nest->wanted, operand.nonzero);
+      builder.load_or_zero(operand.value, operand.dims, wanted_of(*entry.nest, operand), operand.nonzero);
   if (kernel_.tiles.at(entry.tile).space == Space::registers) {
     builder.add(Map{.domain = {operand.dims}, .to = entry.tile, .value = value});
   } else {

@@ -22,6 +22,13 @@ bool contracts(const Sweep& sweep) {
          ir::is_float(sweep.values[0]->type) && ir::as(sweep.values[0], ir::Op::mul) != nullptr;
 }
 
+/// Halide may solve such a comparison for the loop's variable, as if the total did not change.
+bool compares_integers(const Sweep& sweep) {
+  return sweep.combiner && sweep.combiner->kind != ir::Combiner::Kind::sum &&
+         std::ranges::any_of(sweep.values,
+                             [](const ir::Expr& v) { return !ir::is_float(v->type); });
+}
+
 Halide::MemoryType memory_type(sched::Memory memory) {
   switch (memory) {
     case sched::Memory::registers: return Halide::MemoryType::Register;
@@ -271,6 +278,7 @@ class FuncBuilder final : public Environment {
       if (loop.kind == Loop::Kind::parallel) stage.parallel(name);
       if (loop.kind == Loop::Kind::unrolled) stage.unroll(name);
       if (loop.kind == Loop::Kind::vector) stage.vectorize(name);
+      if (compares_integers(sweep)) stage.never_partition({name});
       // Peeling such a loop would copy everything in it, to save a few tests per tile.
       if (is_last && holds_arrays(loop.axis)) stage.never_partition({name});
     }

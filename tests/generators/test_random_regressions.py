@@ -1,0 +1,27 @@
+"""The smallest forms of the pipelines on which test_random_pipelines has found a bug."""
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+
+
+def test_argmin_keeps_the_first_of_equals_where_a_loop_could_be_peeled():
+    x, i, k, y = tw.Input("x", tw.f32, [8]), tw.Axis("i", 8), tw.Axis("k", 4), tw.Func("y")
+    y[i] = tw.argmin(k, tw.pad(x)[i + k - 2])
+    library = tw.build(tw.Pipeline("p", [x], [y]), "y_argmin.split(k, 8)", target="cpu")
+    np.testing.assert_array_equal(library(np.ones(8, np.float32)), [0, 0, 0, 0, 0, 0, 0, 3])
+
+
+def test_a_staged_gather_is_checked_without_the_readers_tails():
+    x, ids = tw.Input("x", tw.f32, [6, 5]), tw.Input("ids", tw.i32, [4])
+    i, j, k = tw.Axis("i", 4), tw.Axis("j", 3), tw.Axis("k", 5)
+    rows, y = tw.Func("rows"), tw.Func("y")
+    rows[i, k] = x[ids[i], k]
+    y[i, j] = tw.sum(k, rows[i, k] * j)
+    schedule = "y.tile(i, j, 3, 2).gpu_blocks(i.outer, j.outer).split(k, 4).stage(rows, k.outer)"
+    library = tw.build(tw.Pipeline("p", [x, ids], [y]), schedule, target="emulate:sm_86")
+    table, picks = np.arange(30, dtype=np.float32).reshape(6, 5), np.int32([5, 0, 2, 2])
+    np.testing.assert_array_equal(library(table, picks), np.outer(table[picks].sum(1), range(3)))
+    with pytest.raises(tw.ArgumentError, match="out of range"):
+        library(table, np.int32([5, 0, 2, 6]))
