@@ -8,6 +8,7 @@ namespace tw::autoscheduler {
 namespace {
 
 constexpr double kShareForTrials = 0.9;  // The rest of the time is the race's.
+constexpr std::size_t kTriesPastTheBudget = 4;
 
 std::vector<Trial> run_trials(std::size_t candidates, Measurer& measurer,
                               const SearchLimits& limits) {
@@ -20,7 +21,8 @@ std::vector<Trial> run_trials(std::size_t candidates, Measurer& measurer,
     const bool must_prepare = trials.size() == prepared;
     const double start = watch.seconds();
     const double ready = start + (must_prepare ? seconds_to_prepare : 0);
-    if (passed > 0 && ready > kShareForTrials * limits.seconds) break;
+    const bool may_overrun = passed == 0 && trials.size() < kTriesPastTheBudget;
+    if (!may_overrun && ready > kShareForTrials * limits.seconds) break;
     if (must_prepare) {
       prepared += measurer.prepare(prepared);
       seconds_to_prepare = watch.seconds() - start;

@@ -26,7 +26,7 @@ class Measurer {
 };
 
 struct SearchLimits {
-  double seconds = 60;        ///< Overrun only to find a first candidate that works.
+  double seconds = 60;        ///< Overrun only by a few tries to find one that works.
   std::size_t measured = 48;  ///< Failures do not count.
   std::size_t leaders = 5;
 };

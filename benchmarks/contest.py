@@ -1,5 +1,6 @@
 """One case: builds ours, checks it, and times it beside the peers."""
 
+import gc
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -27,10 +28,8 @@ def _set_up() -> None:
 
 
 def describe_machine(options: Namespace) -> dict[str, Any]:
-    on_gpu = options.device == "cuda"
     return {
-        "device": torch.cuda.get_device_name() if on_gpu else "CPU",
-        "target": options.target or tw.build(tw.ops.sigmoid()).targets[0],
+        "device": torch.cuda.get_device_name() if options.device == "cuda" else "CPU",
         "torch": torch.__version__,
         "copy_bytes_per_second": copy_bytes_per_second(options.device),
     }
@@ -98,7 +97,8 @@ def _ours(
     """The contenders of ours that meet the numerics rule."""
     pipeline = getattr(tw.ops, case.op)(**case.settings)
     eager = case.function(*inputs)
-    exact = case.function(*(x.double() if x.is_floating_point() else x for x in inputs))
+    with torch.backends.cudnn.flags(enabled=False):  # Or it would tune for float64 too.
+        exact = case.function(*(x.double() if x.is_floating_point() else x for x in inputs))
     passed = {}
     for name, file in _schedule_files(row["case"], options).items():
         try:
@@ -108,8 +108,9 @@ def _ours(
         except (tw.Error, tw.InternalError) as error:
             row["failures"][name] = f"{type(error).__name__}: {error}"
             continue
-        row["ours"][name] = {
+        row["builds"][name] = {
             "origin": origin,
+            "target": library.targets[0],
             "schedule": library.schedule,
             "launches": library.launches,
             "share_of_allowed_error": share,
@@ -127,7 +128,7 @@ def run_case(name: str, options: Namespace) -> dict[str, Any]:
     case = make_case(name, options.tiny)
     inputs = case.inputs(options.device)
     moved = sum(tensor.nbytes for tensor in (*inputs, case.function(*inputs)))
-    row = {"case": name, "bytes": moved, "flops": case.flops, "ours": {}, "failures": {}}
+    row = {"case": name, "bytes": moved, "flops": case.flops, "builds": {}, "failures": {}}
     ours = _ours(case, inputs, options, row)
     if options.device == "cuda":
         torch.cuda.synchronize()  # If ours has ruined the context, the case ends here.
@@ -142,4 +143,5 @@ def run_case(name: str, options: Namespace) -> dict[str, Any]:
 
 
 def free_memory() -> None:
+    gc.collect()  # Graphs hold on to their memory.
     torch.cuda.empty_cache()

@@ -98,7 +98,7 @@ def run_case(worker: Worker, name: str, options: argparse.Namespace) -> report.R
     try:
         row = worker.call(options.timeout + options.budget, "run_case", name, options)
     except RuntimeError as error:
-        row = {"case": name, "us": {}, "failures": {"ours": str(error)}}
+        row = {"case": name, "us": {}, "builds": {}, "failures": {"ours": str(error)}}
     times = ", ".join(f"{who} {us} us" for who, us in row["us"].items())
     print(f"{name}: {times} ({row.get('wall_seconds', '?')} s)", flush=True)
     for who, failure in row["failures"].items():

@@ -26,13 +26,14 @@ def cells(row: Row, peers: list[str], copy_bytes_per_second: float) -> list[str]
         f"**{times['ours']:.1f}**",
         f"{best / times['ours']:.2f}x" if best else "",
         _rate(row, copy_bytes_per_second),
-        row["ours"]["ours"]["origin"],
+        row["builds"]["ours"]["origin"],
     ]
 
 
 def table(run: dict[str, Any]) -> str:
     rows, copy = run["rows"], run["copy_bytes_per_second"]
     peers = [peer for peer in PEERS if any(peer in row["us"] for row in rows)]
+    targets = ", ".join({build["target"] for row in rows for build in row["builds"].values()})
     heads = ["Case", *map(str.capitalize, peers), "Tilewright", "Speed-up", "Rate", "Schedule"]
     rule = ["---", *["---:"] * (len(heads) - 2), "---"]
     lines = [heads, rule, *(cells(row, peers, copy) for row in rows)]
@@ -40,7 +41,7 @@ def table(run: dict[str, Any]) -> str:
         [
             f"`{run['command']}`",
             "",
-            f"{run['device']}, target `{run['target']}`, PyTorch {run['torch']}. Times are in",
+            f"{run['device']}, target `{targets}`, PyTorch {run['torch']}. Times are in",
             "microseconds, and the speed-up is over the best peer. In the same run a copy moved",
             f"{copy / 1e12:.2f} TB/s.",
             "",

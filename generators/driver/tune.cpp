@@ -103,13 +103,12 @@ class DeviceMeasurer final : public autoscheduler::Measurer {
   Worker worker_;
 };
 
-// The last winner goes first, so that tuning again on a smaller budget loses nothing.
+// What a build would choose goes first, so that even a small budget loses nothing.
 std::vector<Candidate> candidates_for(const Task& task, const Choice& standing) {
   auto candidates =
       autoscheduler::candidates(task.variant.program, task.target, task.variant.steps);
-  if (standing.origin != Choice::Origin::record) return candidates;
-  const std::string recorded = sched::to_string(standing.steps);
-  auto same = std::ranges::find(candidates, recorded,
+  const std::string first = sched::to_string(standing.steps);
+  auto same = std::ranges::find(candidates, first,
                                 [](const Candidate& it) { return sched::to_string(it.steps); });
   if (same == candidates.end()) same = candidates.insert(same, {standing.steps});
   std::rotate(candidates.begin(), same, same + 1);

@@ -67,6 +67,10 @@ TEST(Search, WithNoTimeItStopsAtTheFirstThatWorks) {
   EXPECT_EQ(result.winner, 2);
 }
 
+TEST(Search, WithNoTimeItGivesUpOnFailures) {
+  EXPECT_EQ(Playback(std::vector(100, kFails)).run({.seconds = -1}).trials.size(), 4);
+}
+
 TEST(Search, HasNoWinnerIfAllFail) { EXPECT_FALSE(Playback({kFails, kFails}).run().winner); }
 
 }  // namespace
