@@ -132,7 +132,7 @@ class NestBuilder {
     const Region& region = regions_.at(array.name);
     std::vector<ir::Index> indices;
     for (const int d : definition.storage_order) {
-      array.shape.push_back(ir::max(region[d].extent, 1));
+      array.shape.push_back(region[d].extent);
       indices.push_back(loops.axes.at(definition.axes[d].name()) - region[d].start);
     }
     array.memory = scheduled_.funcs.at(array.name).memory;
@@ -152,13 +152,13 @@ class NestBuilder {
     array.shape = array.buffers[0].shape;
     std::vector<ir::Index> indices;
     for (const ir::Symbol& axis : definition.axes) indices.push_back(loops.axes.at(axis.name()));
-    if (update != nullptr) offset_slice(*update, definition, array.shape, indices, loops.mask);
+    if (update != nullptr) offset_slice(*update, definition, array, indices, loops.mask);
     return indices;
   }
 
-  void offset_slice(const ir::Update& update, const ir::Definition& definition,
-                    const std::vector<ir::Index>& shape, std::vector<ir::Index>& indices,
-                    ir::Conditions& mask) {
+  void offset_slice(const ir::Update& update, const ir::Definition& definition, Array& array,
+                    std::vector<ir::Index>& indices, ir::Conditions& mask) {
+    const std::vector<ir::Index>& shape = array.shape;
     ir::Conditions fits;
     ir::Conditions inside;
     for (std::size_t d = 0; d < shape.size(); ++d) {
@@ -178,7 +178,10 @@ class NestBuilder {
     if (fits.empty()) return;
     const std::string message = fmt::format("the slice that {} updates does not lie inside {}",
                                             definition.name, update.input);
-    mask.push_back({check(nest_, fits, message, definition.where), 1});
+    // This sweep's mask makes the check and never holds.
+    array.sweeps.push_back({.mask = {{0, check(nest_, fits, message, definition.where)}},
+                            .indices = std::vector<ir::Index>(shape.size()),
+                            .values = {ir::make_constant(array.types[0], 0)}});
     mask.insert(mask.end(), inside.begin(), inside.end());
   }
 

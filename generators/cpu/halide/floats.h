@@ -38,6 +38,12 @@ inline Expr choose(const Expr& condition, const Expr& yes, const Expr& no) {
   return float_from(Halide::select(condition, bits_of(yes), bits_of(no)));
 }
 
+/// Halide's own round is relaxed arithmetic where there is no instruction for it.
+inline Expr round_to_even(const Expr& x) {
+  const Expr whole = x.type().bits() == 64 ? Expr(0x1p52) : Expr(0x1p23F);
+  return choose(magnitude(x) < whole, times_sign(magnitude(x) + whole - whole, x), x);
+}
+
 /// Builds the float expressions of one sweep. Whoever finishes one applies strict_float to it.
 class Floats {
  public:
@@ -52,7 +58,8 @@ class Floats {
 
   /// `x`, of which LLVM can prove nothing.
   [[nodiscard]] Expr hide(const Expr& x) const {
-    return float_from(bits_of(x) ^ Halide::cast(Halide::UInt(x.type().bits()), zero_));
+    return Halide::reinterpret(x.type(),
+                               bits_of(x) ^ Halide::cast(Halide::UInt(x.type().bits()), zero_));
   }
 
   /// c[0] + x * (c[1] + x * ...), with FMA. `x` is named, and finite or NaN.

@@ -193,19 +193,32 @@ class FuncBuilder final : public Environment {
     }
   }
 
+  /// Halide shares only loops that stand at the same place in their RDoms, so those of arrays that
+  /// are computed together are padded to one depth.
+  int depth_of(const Array& array, const Sweep& sweep) const {
+    const auto leader = [](const Array& a) { return a.with ? a.with->array : a.name; };
+    std::size_t depth = sweep.loops.size();
+    for (const auto& [name, other] : nest_.arrays) {
+      if (name == array.name || leader(other) != leader(array)) continue;
+      depth = std::max(depth, other.sweeps.back().loops.size());
+    }
+    return static_cast<int>(depth);
+  }
+
   void add_update(const Array& array, const Sweep& sweep, Halide::Func& func) {
     // An RDom lists its innermost loop first. The last, of extent 1, ties it to the update.
-    Halide::Region box;
+    const int depth = depth_of(array, sweep);
+    Halide::Region box(depth - sweep.loops.size(), {0, 1});
     for (const Loop& loop : std::views::reverse(sweep.loops)) {
       box.emplace_back(0, extent(loop.axis.extent()));
     }
     box.emplace_back(0, 1);
     Halide::RDom domain(box, "r");
-    const Halide::RVar once = domain[static_cast<int>(sweep.loops.size())];
+    const Halide::RVar once = domain[depth];
     LoopValues loops;
     for (const ir::Symbol& loop : array.scope.loops) loops[loop.name()] = var(loop);
     for (std::size_t i = 0; i < sweep.loops.size(); ++i) {
-      loops[sweep.loops[i].axis.name()] = domain[static_cast<int>(sweep.loops.size() - 1 - i)];
+      loops[sweep.loops[i].axis.name()] = domain[depth - 1 - static_cast<int>(i)];
     }
 
     Translator direct(*this, loops);
@@ -274,7 +287,7 @@ class FuncBuilder final : public Environment {
     for (std::size_t i = 0; i < sweep.loops.size(); ++i) {
       const Loop& loop = sweep.loops[i];
       const Halide::RVar name = rvar(loop.axis.name() + (is_last ? "" : "$first"));
-      stage.rename(domain[static_cast<int>(sweep.loops.size() - 1 - i)], name);
+      stage.rename(domain[domain.dimensions() - 2 - static_cast<int>(i)], name);
       if (loop.kind == Loop::Kind::parallel) stage.parallel(name);
       if (loop.kind == Loop::Kind::unrolled) stage.unroll(name);
       if (loop.kind == Loop::Kind::vector) stage.vectorize(name);
@@ -282,7 +295,7 @@ class FuncBuilder final : public Environment {
       // Peeling such a loop would copy everything in it, to save a few tests per tile.
       if (is_last && holds_arrays(loop.axis)) stage.never_partition({name});
     }
-    stage.rename(domain[static_cast<int>(sweep.loops.size())], Halide::RVar("once"));
+    stage.rename(domain[domain.dimensions() - 1], Halide::RVar("once"));
   }
 
   static Halide::Stage last_stage(Halide::Func func) {

@@ -75,9 +75,15 @@ Expr exp2_32(const Floats& f, const Expr& any) {
   return scaled_exp(f, (x - (rounded - kRounder)) * std::numbers::ln2_v<float>, rounded);
 }
 
-Expr expm1_32(const Floats& f, const Expr& x) {
-  const Expr small = x + x * x * f.polynomial(x, exp_terms());
-  return choose(magnitude(x) < 0.3465F, small, exp32(f, x) - 1.0F);
+Expr expm1_32(const Floats& f, const Expr& any) {
+  const Expr x = limit(f, any, -20.0F, 89.0F);
+  const Expr rounded = f.keep(x * kLog2E + kRounder);
+  const Expr n = rounded - kRounder;
+  const Expr r = f.keep(x - n * kLn2High - n * kLn2Low);
+  const Expr small = f.keep(r + r * r * f.polynomial(r, exp_terms()));
+  // Half of 2^n, since 2^128 itself overflows.
+  const Expr half = f.keep(float_from((bits_of(rounded) + 126) << 23));
+  return choose(n == 0.0F, small, (half * small + (half - 0.5F)) * 2.0F);
 }
 
 /// A positive finite x is mantissa * 2^exponent, with sqrt(1/2) <= mantissa < sqrt(2).
@@ -145,8 +151,8 @@ Expr sin32(const Floats& f, const Expr& x, int quarters) {
   const Expr wide = f.keep(f.hide(cast<double>(x)));
   Expr halves = Expr(quarters / 2.0);
   for (const double piece : kPieces) {
-    const Expr turns = wide * Expr(piece / 2);
-    halves = halves + (turns - f.hide(Halide::round(turns))) * 2;
+    const Expr turns = f.keep(wide * Expr(piece / 2));
+    halves = halves + (turns - round_to_even(turns)) * 2;
   }
   halves = f.keep(halves);
   const Expr rounded = f.keep(halves + Expr(kWideRounder));

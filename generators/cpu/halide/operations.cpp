@@ -68,7 +68,7 @@ Expr to_short_float(const Floats& f, const Expr& value, Type to) {
 Expr to_integer(const Floats& f, const Expr& value, Halide::Type type) {
   const Expr x = f.keep(value);
   const Expr fits = magnitude(x) < cast(x.type(), 0x1p63F);
-  const Expr whole = cast<std::int64_t>(choose(fits, x, cast(x.type(), 0)));
+  const Expr whole = f.hide(cast<std::int64_t>(choose(fits, x, cast(x.type(), 0))));
   return select(fits, cast(type, cast<std::uint64_t>(whole)), type.min());
 }
 
@@ -83,7 +83,7 @@ Expr floor_divide(const Floats& f, Op op, const Expr& a, const Expr& b) {
   if (op == Op::mod) return choose(wrong_side, rest + b, rest);
   const Expr quotient = (a - rest) / b;
   const Expr lowered = f.keep(choose(wrong_side, quotient - 1, quotient));
-  const Expr whole = round_with(f, Halide::round, lowered);
+  const Expr whole = round_to_even(lowered);
   return choose(b == 0, a / b, choose(lowered == 0, times_sign(magnitude(lowered), a / b), whole));
 }
 
@@ -95,7 +95,7 @@ Expr float_op(const Floats& f, Op op, const std::vector<Expr>& args) {
     case Op::abs: return magnitude(a);
     case Op::floor: return round_with(f, Halide::floor, a);
     case Op::ceil: return round_with(f, Halide::ceil, a);
-    case Op::round: return round_with(f, Halide::round, a);
+    case Op::round: return round_to_even(f.keep(a));
     case Op::trunc: return round_with(f, Halide::trunc, a);
     case Op::add: return a + b;
     case Op::sub: return a - b;
