@@ -25,3 +25,17 @@ def test_a_staged_gather_is_checked_without_the_readers_tails():
     np.testing.assert_array_equal(library(table, picks), np.outer(table[picks].sum(1), range(3)))
     with pytest.raises(tw.ArgumentError, match="out of range"):
         library(table, np.int32([5, 0, 2, 6]))
+
+
+def test_a_peeled_copy_is_no_wider_than_its_layout():
+    x, w = tw.Input("x", tw.f32, [16, 65]), tw.Weight("w", tw.f32, [16, 65])
+    i, j, k, y = tw.Axis("i", 16), tw.Axis("j", 16), tw.Axis("k", 65), tw.Func("y")
+    y[i, j] = tw.sum(k, x[i, k] * w[j, k])
+    schedule = """
+        w.reorder_storage(0, 1)
+        y.gpu_blocks().split(k, 16).stage(w, k.outer, depth=2)
+    """
+    library = tw.build(tw.Pipeline("p", [x, w], [y]), schedule, target="emulate:sm_86")
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 16, 65)).astype(np.float32)
+    library.set_weights(b)
+    np.testing.assert_array_equal(library(a), a @ b.T)

@@ -40,7 +40,10 @@ void copy_to_registers(Context& context, const Copy& copy) {
 }
 
 void copy_asynchronously(Context& context, const Copy& copy) {
-  const Vector vector = direct_vector(context.kernel, copy);
+  // A peeled iteration may have lost its mask, and allow more than the layout was chosen for.
+  Vector vector = direct_vector(context.kernel, copy);
+  const Access to{copy.to, indices_of(copy.domain.dims)};
+  vector.width = std::min(vector.width, held_vector(context.kernel, to, copy.domain).width);
   Domain domain = copy.domain;
   domain.layout = with_neighbours_first(*domain.layout, vector.dim);
   const int bytes = vector.width * ir::bytes_of(context.kernel.tiles.at(copy.to).type);
@@ -49,8 +52,7 @@ void copy_asynchronously(Context& context, const Copy& copy) {
   for_each_vector(context, domain, vector.width, [&](const Index&) {
     context.out.line(
         guarded(context, mine,
-                fmt::format("copy_async<{}>({}, {}, {});", bytes,
-                            address_of(context, {copy.to, indices_of(domain.dims)}),
+                fmt::format("copy_async<{}>({}, {}, {});", bytes, address_of(context, to),
                             address_of(context, copy.from), print(context, copy.from.mask))));
   });
 }
