@@ -92,7 +92,8 @@ Block block_of(const Work& work, const Factors& factors, const Choice& choice, s
 /// The cycles to pack each element of a factor that runs along `axis`.
 double packing_cycles(const Factor& factor, const std::string& axis) {
   double cycles = 0.3;
-  for (const Access& read : factor.reads) cycles += access_cycles(read.stride(axis));
+  for (const Access& read : factor.reads)
+    cycles += access_cycles(read.stride(axis)) + (read.is_padded ? 0.6 : 0);
   return cycles;
 }
 
@@ -114,10 +115,10 @@ double predict(const Work& work, const Factors& factors, const Choice& choice) {
     block_rows *= static_cast<double>(choice.block.at(axis.name));
   const auto columns = static_cast<double>(choice.block.at(choice.lane_axis.name));
 
-  // Two FMAs and two loads a cycle, and four cycles from one term of a total to the next.
+  // Two FMAs and two loads a cycle, but a total takes about five cycles for each term.
   const auto [rows, vectors] = choice.tile;
   const double step = std::max({static_cast<double>(rows * vectors) / 2,
-                                static_cast<double>(rows + vectors) / 2, 4.2}) +
+                                static_cast<double>(rows + vectors) / 2, 5.0}) +
                       (vectors % 2 == 1 ? 0.6 : 0.3);
   // Rows along any other axis touch more cache lines, both to read and to store.
   const double scattered = choice.row_axis.name == factors[1].own.back().name ? 1 : 1.2;
@@ -170,6 +171,15 @@ std::vector<Choice> best_choices(const Work& work, Factors factors) {
   return best;
 }
 
+/// Whether one row reads at some term what the next reads at another. Unrolled, LLVM would keep
+/// those numbers in registers that the totals need.
+bool overlaps(const Factor& factor, const Axis& row, const Axis& term) {
+  return std::ranges::any_of(factor.reads, [&](const Access& read) {
+    return std::abs(read.stride(row.name)) < std::abs(read.stride(term.name)) * term.extent &&
+           std::abs(read.stride(row.name)) >= std::abs(read.stride(term.name));
+  });
+}
+
 void arrange(const sched::Scheduled& scheduled, const Work& work, const Factors& factors,
              const Choice& choice, TaskLoops& loops) {
   const ir::Definition& definition = *work.definition;
@@ -205,6 +215,7 @@ void arrange(const sched::Scheduled& scheduled, const Work& work, const Factors&
   std::int64_t unrolled = 1;
   for (const Axis& axis : std::views::reverse(loops.axes())) {
     if (!axis.reduces || !axis.is_constant || (unrolled *= axis.extent) > 9) break;
+    if (overlaps(factors[1], choice.row_axis, axis)) break;
     if (axis.extent > 1) then.emplace_back(sched::Unroll{axis.name});
   }
   for (const std::string& operand : packed) then.emplace_back(sched::Stage{operand, panel});

@@ -47,8 +47,8 @@ double instructions(ir::Op op) {
     case Op::mod:
     case Op::trunc_div: return 16;
     case Op::exp:
-    case Op::exp2:
-    case Op::erf: return 24;
+    case Op::exp2: return 24;
+    case Op::erf:
     case Op::expm1:
     case Op::log:
     case Op::log2:

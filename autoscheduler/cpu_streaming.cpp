@@ -7,7 +7,7 @@
 namespace tw::autoscheduler::cpu {
 namespace {
 
-// Elements in a task's block: the first is the default, and keeps a block in the L1 cache.
+// Elements in a task's block, best first.
 constexpr std::array<std::int64_t, 3> kBlockElements = {4096, 16384, 1024};
 constexpr double kMostCyclesPerTask = 3e4;
 constexpr double kFewestCyclesForThreads = 2e4;
@@ -15,6 +15,7 @@ constexpr std::int64_t kTransposeTile = 64;
 // A reduction of more terms than this reads too many rows at once to keep its totals in registers.
 constexpr double kMostRowsAtOnce = 64;
 constexpr std::int64_t kMostUnrolledTerms = 9;
+constexpr std::int64_t kInterleavedRows = 4;
 
 double arithmetic_cycles(const Work& work) {
   return (instructions(work.values) + (work.definition->reduction ? 1 : 0)) / 2.5;
@@ -56,10 +57,11 @@ const Axis* crossed_axis(const Work& work, const Axis& vector) {
   return nullptr;
 }
 
-/// Several vectors hide the latency of a total, unless they leave a long tail.
+/// Several vectors hide the latency of arithmetic, unless they leave a long tail.
 std::int64_t vector_width(const Work& work, const Axis& axis) {
-  const bool has_one_total = work.definition->reduction && work.values.size() == 1;
-  std::int64_t width = work.lanes * std::int64_t{has_one_total ? 4 : 2};
+  constexpr double kManyInstructions = 48;
+  const bool is_light = work.values.size() == 1 && instructions(work.values) < kManyInstructions;
+  std::int64_t width = work.lanes * std::int64_t{is_light ? 4 : 2};
   if (axis.is_constant && axis.extent <= work.lanes) return axis.extent;
   const auto padded = [&](std::int64_t w) { return parts(axis.extent, w) * w; };
   while (width > work.lanes && axis.extent < 8 * width && padded(width) > padded(work.lanes)) {
@@ -82,7 +84,7 @@ Block smallest_block(const Kernel& kernel) {
     const Axis* crossed = vector->reduces ? nullptr : crossed_axis(work, *vector);
     const bool walks_rows = work.terms() > kMostRowsAtOnce;
     for (const auto& [shared, own] : member.follows) {
-      if (own == vector->name) block[shared] = walks_rows ? 512 : kTransposeTile;
+      if (own == vector->name) block[shared] = walks_rows ? 1024 : kTransposeTile;
       if (crossed != nullptr && own == crossed->name) block[shared] = kTransposeTile;
     }
   }
@@ -109,13 +111,14 @@ Block block_of(const Kernel& kernel, std::int64_t elements, double cycles) {
   for (const Axis& axis : std::views::reverse(kernel.shared)) {
     const std::int64_t unit = least[axis.name];
     const auto times = static_cast<std::int64_t>(std::max(room, 1.0));
-    const std::int64_t size = unit * times;
+    const bool interleaves = unit == 1 && times > kInterleavedRows;
+    const std::int64_t size = interleaves ? times - times % kInterleavedRows : unit * times;
     const bool is_outermost = &axis == kernel.shared.data();
     if (size >= axis.extent && !is_outermost && (axis.is_constant || 2 * axis.extent > unit)) {
       room /= static_cast<double>(axis.extent) / static_cast<double>(std::min(unit, axis.extent));
       continue;
     }
-    const std::int64_t grain = std::min(unit, kTransposeTile);
+    const std::int64_t grain = interleaves ? kInterleavedRows : std::min(unit, kTransposeTile);
     block[axis.name] =
         axis.is_constant ? std::min(balanced(axis.extent, size, grain), axis.extent) : size;
     room = 1;
@@ -138,6 +141,22 @@ std::vector<sched::Verb> stage_padding(const sched::Scheduled& scheduled, const 
   return verbs;
 }
 
+/// A long, cheap reduction waits for memory, which serves several rows at once faster than one.
+const Axis* rows_to_interleave(const Work& work, const Axis& vector,
+                               const std::vector<Axis>& axes) {
+  const bool is_long = vector.reduces || work.terms() > kMostRowsAtOnce;
+  constexpr double kFewInstructions = 3;
+  constexpr std::int64_t kLongRow = 512;
+  if (!is_long || vector.extent < kLongRow || work.values.size() > 1 ||
+      instructions(work.values) > kFewInstructions)
+    return nullptr;
+  const Axis* rows = nullptr;
+  for (const Axis& axis : axes) {
+    if (axis.reduces != vector.reduces && axis.extent >= kInterleavedRows) rows = &axis;
+  }
+  return rows;
+}
+
 }  // namespace
 
 double streaming_cycles(const Work& work) {
@@ -155,21 +174,37 @@ void arrange_streaming(const sched::Scheduled& scheduled, const Work& work, Task
   const auto is_vector = [&](const Axis& a) { return chosen != nullptr && a.name == chosen->name; };
   // Totals side by side stay in registers if the reduction is short, and else in the cache.
   const bool last = chosen != nullptr && (chosen->reduces || work.terms() > kMostRowsAtOnce);
+  // A transpose follows each of a vector's lanes along its own cache line.
+  const Axis* crossed = chosen != nullptr && !last ? crossed_axis(work, *chosen) : nullptr;
   std::ranges::stable_sort(axes, {}, [&](const Axis& axis) {
-    if (is_vector(axis)) return last ? 3 : 1;
-    return axis.reduces ? 2 : 0;
+    if (is_vector(axis)) return last ? 4 : 1;
+    if (crossed != nullptr && axis.name == crossed->name) return 2;
+    return axis.reduces ? 3 : 0;
   });
+  const Axis* rows = chosen != nullptr ? rows_to_interleave(work, *chosen, axes) : nullptr;
+  const auto width_along = [&](const Axis& axis) {
+    const std::int64_t most = work.lanes * std::int64_t{crossed != nullptr ? 1
+                                                        : rows != nullptr  ? 2
+                                                                           : 4};
+    return std::min(vector_width(work, axis), most);
+  };
   std::vector<std::string> order;
   std::int64_t unrolled = 1;
   for (const Axis& axis : std::views::reverse(axes)) {
     const std::string leaf = loops.leaf(axis.name);
     order.insert(order.begin(), leaf);
     if (is_vector(axis) && axis.extent > 1) {
-      then.insert(then.begin(), sched::Vectorize{leaf, vector_width(work, axis)});
+      then.insert(then.begin(), sched::Vectorize{leaf, width_along(axis)});
     } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1 &&
                (unrolled *= axis.extent) <= kMostUnrolledTerms) {
       then.emplace_back(sched::Unroll{leaf});
     }
+  }
+  if (rows != nullptr) {
+    const auto [outer, inner] = loops.split(loops.leaf(rows->name), kInterleavedRows);
+    std::ranges::replace(order, loops.leaf(rows->name), outer);
+    order.push_back(inner);
+    then.emplace_back(sched::Unroll{inner});
   }
   loops.finish(order, then);
 }
@@ -179,7 +214,11 @@ std::vector<Candidate> streaming_loops(const Kernel& kernel) {
   for (const Member& member : kernel.members) cycles += streaming_cycles(member.work);
   std::vector<Block> seen;
   std::vector<Candidate> options;
-  for (const std::int64_t elements : kBlockElements) {
+  auto sizes = kBlockElements;
+  // Rows that are read more than once should stay in the L1 cache, beside the results.
+  if (kernel.shared.size() < kernel.members[0].work.definition->axes.size())
+    std::swap(sizes[0], sizes[2]);
+  for (const std::int64_t elements : sizes) {
     const Block block = block_of(kernel, elements, cycles);
     if (std::ranges::find(seen, block) != seen.end()) continue;
     seen.push_back(block);

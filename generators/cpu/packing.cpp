@@ -27,14 +27,18 @@ std::vector<int> storage_order_of(const ir::Program& program, const std::string&
                           : ir::find_definition(program, tensor)->storage_order;
 }
 
-/// Whether `index` adds a reduction's loop to another, with any lanes side by side.
+/// Whether `index` adds a reduction's loop to another, with any lanes close together.
 bool slides(const ir::Index& index, std::span<const FuncLoop> inner) {
+  // Lanes two apart cost a shuffle, which is too dear where unrolled rows wait for the result.
+  const bool has_rows = std::ranges::any_of(inner, [](const FuncLoop& loop) {
+    return !loop.reduces && loop.loop.kind == Loop::Kind::unrolled;
+  });
   bool reduces = false;
   bool moves = false;
   for (const FuncLoop& loop : inner) {
     if (!ir::uses(index, loop.loop.axis.name())) continue;
     const auto stride = ir::stride_along(index, loop.loop.axis);
-    if (!stride || (loop.is_lane && *stride != 1)) return false;
+    if (!stride || (loop.is_lane && *stride != 1 && (*stride != 2 || has_rows))) return false;
     (loop.reduces ? reduces : moves) = true;
   }
   return reduces && moves;
@@ -43,7 +47,7 @@ bool slides(const ir::Index& index, std::span<const FuncLoop> inner) {
 /// Chooses the copy's dimensions, and rewrites the indices of `read` in terms of them.
 std::vector<Coordinate> coordinates_of(ir::Read& read, const std::vector<int>& storage_order,
                                        const std::string& name, const Scope& scope,
-                                       std::span<const FuncLoop> inner) {
+                                       std::span<const FuncLoop> inner, bool may_widen) {
   std::vector<Coordinate> coordinates;
   for (std::size_t source = 0; source < storage_order.size(); ++source) {
     ir::Index& index = read.indices[storage_order[source]];
@@ -53,9 +57,13 @@ std::vector<Coordinate> coordinates_of(ir::Read& read, const std::vector<int>& s
       if (!ir::uses(index, loop.axis.name())) continue;
       used.push_back({loop.axis, loop.axis, depth, source, loop.kind == Loop::Kind::vector});
     }
-    const auto window = slides(index, inner) ? covering_span({index}, scope.loops) : std::nullopt;
+    const auto window =
+        may_widen && slides(index, inner) ? covering_span({index}, scope.loops) : std::nullopt;
     if (window) {
-      const auto axis = ir::Symbol::axis(fmt::format("{}${}", name, source), window->extent);
+      // Whole vectors copy faster than the exact length would.
+      const std::int64_t unit = source + 1 == storage_order.size() ? kCopyLanes : 1;
+      const auto axis = ir::Symbol::axis(fmt::format("{}${}", name, source),
+                                         ir::ceil_div(window->extent, unit) * unit);
       used = {{axis, index - window->start, used.back().depth, source, used.back().is_lane}};
       index = window->start + axis;
     }
@@ -127,8 +135,10 @@ ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
 Packed pack(const sched::Scheduled& scheduled, const ir::Expr& operand, const std::string& name,
             const Scope& scope, std::span<const FuncLoop> inner, const ir::Conditions& mask) {
   ir::Read read = *read_under_cast(operand);
-  std::vector<Coordinate> coordinates =
-      coordinates_of(read, storage_order_of(scheduled.program, read.tensor), name, scope, inner);
+  // A window's copy holds elements that nobody reads, whose indices must not be checked.
+  const bool may_fail = gathers(inline_funcs(scheduled, operand));
+  std::vector<Coordinate> coordinates = coordinates_of(
+      read, storage_order_of(scheduled.program, read.tensor), name, scope, inner, !may_fail);
 
   // The copy walks the operand in the order that it is stored, but for the consumer's lanes.
   std::ranges::stable_sort(coordinates, {}, &Coordinate::is_lane);
@@ -147,7 +157,7 @@ Packed pack(const sched::Scheduled& scheduled, const ir::Expr& operand, const st
   }
 
   const std::vector<ir::Symbol> known = enter(scope, name, copy.loops).loops;
-  if (gathers(copy.values[0])) {
+  if (may_fail) {
     copy.mask = relaxed(mask, [&](const ir::Symbol& axis) { return !contains(known, axis); });
   }
   const ir::Expr fill = move_bounds_to_mask(scheduled.program, copy);

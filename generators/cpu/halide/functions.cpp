@@ -52,14 +52,17 @@ const std::vector<double>& exp_terms() {
   return terms;
 }
 
-/// exp(r) * 2^n, where `rounded` is n + kRounder. Two factors reach subnormals and infinity.
-Expr scaled_exp(const Floats& f, const Expr& r, const Expr& rounded) {
+Expr exp_near_zero(const Floats& f, const Expr& r) {
   std::vector<double> terms = exp_terms();
   terms.insert(terms.begin(), {1, 1});
+  return f.polynomial(f.keep(r), terms);
+}
+
+/// exp(r) * 2^n, where `rounded` is n + kRounder. Two factors reach subnormals and infinity.
+Expr scaled_exp(const Floats& f, const Expr& r, const Expr& rounded) {
   const Expr twice_biased = bits_of(rounded) + 254;
   const Expr half = twice_biased >> 1;
-  return f.polynomial(f.keep(r), terms) * float_from(half << 23) *
-         float_from((twice_biased - half) << 23);
+  return exp_near_zero(f, r) * float_from(half << 23) * float_from((twice_biased - half) << 23);
 }
 
 Expr exp32(const Floats& f, const Expr& any) {
@@ -132,14 +135,19 @@ Expr tanh32(const Floats& f, const Expr& x) {
 }
 
 Expr erf32(const Floats& f, const Expr& x) {
-  // erf(a) / a as a ratio in a^2, for a <= 3.92. From there on erf rounds to 1.
-  const Expr square = f.keep(x * x);
-  const Expr above = f.polynomial(square, {1.12837915, 0.190407279, 0.0527488364, 0.00376565355,
-                                           0.000284883853, 2.05008491e-06});
-  const Expr below = f.polynomial(
-      square, {1, 0.502076798, 0.114109453, 0.0149692894, 0.00116254497, 3.80917497e-05});
-  const Expr ratio = f.keep(magnitude(x) * above / below);
-  return times_sign(choose(square > 3.92F * 3.92F || ratio > 1.0F, 1.0F, ratio), x);
+  const Expr a = f.keep(choose(4.0F < magnitude(x), 4.0F, magnitude(x)));
+  // erf(a) / a - 1 in a^2, for a <= 1.
+  const Expr small =
+      a + a * f.polynomial(f.keep(a * a), {0.128379166, -0.376126258, 0.112835851, -0.0268538119,
+                                           0.00518832768, -0.000801019357, 7.85386116e-05});
+  // log(1 - erf(a)) in a - 1, for 1 <= a <= 4. From there on erf rounds to 1.
+  const Expr log_rest = f.keep(f.polynomial(
+      f.keep(a - 1.0F), {-1.84960551, -2.63896736, -0.84310947, -0.0415509106, 0.0100175385,
+                         -0.00198045217, 0.000273768364, -1.88241271e-05}));
+  const Expr rounded = f.keep(log_rest * kLog2E + kRounder);
+  const Expr r = log_rest - (rounded - kRounder) * std::numbers::ln2_v<float>;
+  const Expr rest = exp_near_zero(f, r) * float_from((bits_of(rounded) + 127) << 23);
+  return times_sign(choose(a < 1.0F, small, 1.0F - rest), x);
 }
 
 /// sin(x + quarters * pi / 2), for every finite x.

@@ -74,7 +74,7 @@ def test_functions_over_all_floats(dtype, level):
     results = library(x.astype({"f32": np.float32, "f64": np.float64}[dtype]))
     for (name, function), got in zip(UNARY.items(), results, strict=True):
         with np.errstate(all="ignore"):
-            assert_within_ulps(got, function(x.astype(np.float64)), 5 if name == "erf" else 3, name)
+            assert_within_ulps(got, function(x.astype(np.float64)), 3, name)
 
 
 def test_functions_of_two_floats():
