@@ -4,6 +4,10 @@ import pytest
 from targets import GPU_CAPABILITY, gpu_targets
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--seeds", metavar="FIRST:END", help="which random pipelines to test")
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") and not GPU_CAPABILITY:
         pytest.skip("this machine has no NVIDIA GPU")

@@ -14,7 +14,7 @@ from targets import ARCHITECTURES, gpu_targets
 import tilewright as tw
 
 QUICK_SEEDS = {
-    "cpu": range(6),  # Halide takes ten times as long as the others.
+    "cpu": range(5),  # Halide takes ten times as long as the emulator.
     "sm_75": range(20),
     "sm_80": range(20, 30),
     "sm_86": range(30, 40),

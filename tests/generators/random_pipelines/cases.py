@@ -37,21 +37,39 @@ def draw_case(seed: int) -> Case:
         wanted[-1], outputs[-1] = _as_update(graph, last)
     arguments = [node.tensor for node in graph.inputs] + [scalar for scalar, _ in graph.scalars]
     pipeline = tw.Pipeline("drawn", arguments, wanted)
-    if any(f"  {node.name}(" not in str(pipeline) for node in funcs):
-        return draw_case(seed + 2**32)  # A mask was always false, and its Funcs are gone.
+    if not all(_is_defined(node, str(pipeline)) for node in funcs):
+        return draw_case(seed + 2**32)
     return Case(graph, pipeline, funcs, results, outputs)
 
 
-def _draw_chain(graph: Graph) -> Node:
-    shape: list[Size] = []
+def _is_defined(node: Node, pipeline: str) -> bool:
+    """The DSL drops a Func under a mask that never holds, and an unused axis of a reduction."""
+    heads = [line.partition(" = ")[0] for line in pipeline.splitlines()]
+    mine = [head for head in heads if head.startswith(f"  {node.name}(")]
+    return bool(mine) and mine[0].count(" < ") == len(node.axes)
+
+
+def _draw_input(graph: Graph) -> Node:
+    if graph.starts_with_product:
+        shape = [graph.size(208, least=8), graph.size(208, least=8)]
+        if graph.chance(0.3):
+            shape = [graph.size(3), graph.size(72, least=8), shape[1]]
+        return graph.input(graph.random.choice(["f16", "f16", "bf16", "i8", "f32"]), shape)
+    shape = []
     room = MOST_ELEMENTS // graph.random.choice([1, 1, 8])
     for _ in range(graph.random.choice([1, 2, 2, 2, 2, 3, 3, 4])):
         shape.insert(0, graph.size(room, least=graph.random.choice([1, 8]) if room >= 8 else 1))
         room //= shape[0].value
     types = ["f32", "f16", "bf16"] * 4 + ["i8", "i8", "u8", "i32", "i64"]
-    node = graph.input(graph.random.choice(types), shape)
+    return graph.input(graph.random.choice(types), shape)
+
+
+def _draw_chain(graph: Graph) -> Node:
+    node = _draw_input(graph)
+    if graph.starts_with_product:
+        node = graph.random.choice(stages.CONTRACTIONS)(graph, node) or node
     kinds = [stages.ELEMENTWISE, stages.MOVEMENTS, stages.REDUCTIONS, stages.CONTRACTIONS]
-    length = graph.random.randint(1, 6)
+    length = graph.random.randint(1, 4 if graph.starts_with_product else 6)
     while len(graph.funcs) < length and node.shape:
         (kind,) = graph.random.choices(kinds, weights=[4, 2.5, 1.5, 2.5])
         node = graph.random.choice(kind)(graph, node) or node

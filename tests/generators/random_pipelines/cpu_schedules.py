@@ -28,7 +28,12 @@ class CpuScheduler(Scheduler):
             placed, spans = self.placed.setdefault(node, Placed([], [])), whole(node.axes)
         if node not in self.case.results and len(node.axes) > 1 and self.chance(0.2):
             self.add(node, "reorder_storage", *self.shuffled(list(node.axes)))
-        if "k" in node.reduced and not placed.outside and self._reads_only_inputs(node) and self.chance(0.3):
+        if (
+            "k" in node.reduced
+            and not placed.outside
+            and self._reads_only_inputs(node)
+            and self.chance(0.3)
+        ):
             self.add(node, "split", "k", self.random.choice([4, 7, 16]))
             self.add(node, "rfactor", "k.outer")
         else:
@@ -52,7 +57,9 @@ class CpuScheduler(Scheduler):
             self.add(node, "split", name, factor)
         outer = [f"{name}.outer" if name in factors else name for name in spans]
         inner = [f"{name}.inner" for name in factors]
-        outer, inner = [self.shuffled(part) if self.chance(0.4) else part for part in (outer, inner)]
+        outer, inner = [
+            self.shuffled(part) if self.chance(0.4) else part for part in (outer, inner)
+        ]
         loops = outer + inner
         if len(loops) > 1:
             self.add(node, "reorder", *loops)

@@ -45,7 +45,9 @@ class GpuScheduler(Scheduler):
                     self.add(node, "split", name, self.random.choice([3, 4, 8]))
         elif self._joins_a_kernel(node):
             return
-        elif "k" in node.reduced and not any(r.node.is_func for r in node.reads) and self.chance(0.1):
+        elif (
+            "k" in node.reduced and not any(r.node.is_func for r in node.reads) and self.chance(0.1)
+        ):
             self.add(node, "split", "k", self.random.choice([16, 24, 64]))
             self.add(node, "rfactor", "k.outer")  # The two halves are autoscheduled.
             self.placed[node] = Placed([], [])
@@ -73,7 +75,9 @@ class GpuScheduler(Scheduler):
 
     def _leads_to_product(self, node: Node) -> bool:
         return node.factor_type is not None or any(
-            self._leads_to_product(read.node) for read in node.reads if read.node.shape == node.shape
+            self._leads_to_product(read.node)
+            for read in node.reads
+            if read.node.shape == node.shape
         )
 
     def _tile_of(self, node: Node) -> Spans:
@@ -82,7 +86,9 @@ class GpuScheduler(Scheduler):
             self.matrix_roots.add(node)
             rows = self.random.choice([16, 32, 48, 64, 64, 64, 128, 128])
             columns = self.random.choice([8, 16, 24, 32, 64, 64, 96, 128])
-            return dict.fromkeys(names[:-2], 1) | dict(zip(names[-2:], (rows, columns), strict=True))
+            return dict.fromkeys(names[:-2], 1) | dict(
+                zip(names[-2:], (rows, columns), strict=True)
+            )
         room, tile = MOST_IN_TILE // self.random.choice([1, 4, 16]), {}
         for name in reversed(names):
             bound = node.axes[name].bound
@@ -114,16 +120,22 @@ class GpuScheduler(Scheduler):
         if outer and not loop and volume(tile) <= MOST_IN_TILE:
             splits = {name: n for name, n in tile.items() if f"{name}.inner" in inner}
             self.grids[node] = (splits, outer, tile)
-        in_block = tile | whole(node.reduced) | (whole({loop[0]: node.axes[loop[0]]}) if loop else {})
+        in_block = (
+            tile | whole(node.reduced) | (whole({loop[0]: node.axes[loop[0]]}) if loop else {})
+        )
         placed.sites.append(Site(node, outer[-1] if outer else "block", in_block))
         if loop:
             placed.sites.append(Site(node, loop, tile | whole(node.reduced)))
         if outer and self.chance(0.5 if node in self.matrix_roots else 0.25):
             self.persistent.add(node)
             self.add(node, "persistent", self.random.choice([1, 2, 3]))
-        if outer and self.capability == 90 and self.chance(0.12):
+        if (
+            outer
+            and self.capability == 90
+            and self.chance(0.3 if node in self.matrix_roots else 0.1)
+        ):
             self.add(node, "cluster", self.random.choice(outer), 2)
-        if node not in self.matrix_roots and not node.factor_type:
+        elif node not in self.matrix_roots and not node.factor_type:
             self._constrain(node, inner)
         elif inner and self.chance(0.1):
             self.add(node, "warps", self.random.choice(list(inner)), self.random.choice([2, 4]))
@@ -190,7 +202,9 @@ class GpuScheduler(Scheduler):
             if size.bound <= room and self.chance(0.5):
                 inside[name] = dims[name] = size.bound
             else:
-                choices = [n for n in (1, 2, 4, 7, 8, 16, 32, 64, 256) if n <= min(room, 4 * size.bound)]
+                choices = [
+                    n for n in (1, 2, 4, 7, 8, 16, 32, 64, 256) if n <= min(room, 4 * size.bound)
+                ]
                 inside[name] = dims[f"{name}.inner"] = self.random.choice(choices[-5:])
                 self.add(node, "split", name, inside[name])
                 loops.append(f"{name}.outer")
@@ -212,7 +226,11 @@ class GpuScheduler(Scheduler):
             if self.chance(0.9):
                 self.add(node, "stage", operand.name, loop, f"depth={depth}")
         may_specialise = self.capability == 90 and root not in self.specialised
-        if may_specialise and "depth" in self.steps[node.name][-1] and self.chance(0.6 if is_large else 0.15):
+        if (
+            may_specialise
+            and "depth" in self.steps[node.name][-1]
+            and self.chance(0.6 if is_large else 0.15)
+        ):
             self.specialised.add(root)
             consumers = self.random.choice([1, 1, 2, 2])
             pingpong = consumers == 2 and root in self.persistent and self.chance(0.6)

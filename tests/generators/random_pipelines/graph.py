@@ -23,7 +23,30 @@ DTYPES: dict[str, Any] = {
     "f32": np.float32,
 }
 EPSILONS = {"f16": 2.0**-10, "bf16": 2.0**-7, "tf32": 2.0**-10, "f32": 2.0**-23}
-AWKWARD_SIZES = (1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 31, 32, 33, 40, 64, 65, 72, 96, 100, 128, 161, 208)
+AWKWARD_SIZES = (
+    1,
+    2,
+    3,
+    5,
+    7,
+    8,
+    12,
+    16,
+    17,
+    24,
+    31,
+    32,
+    33,
+    40,
+    64,
+    65,
+    72,
+    96,
+    100,
+    128,
+    161,
+    208,
+)
 MOST_ELEMENTS = 20_000
 
 
@@ -93,8 +116,11 @@ class Graph:
         self.numbers = np.random.default_rng(seed)
         # Whole numbers keep most results exact, so that one wrong element shows.
         self.whole_numbers = self.chance(0.6)
+        self.starts_with_product = self.chance(0.35)
         # Wide loads, cp.async and TMA need rows that are a multiple of 16 bytes.
-        self._multiple = self.random.choice([1, 1, 8, 16])
+        self._multiple = self.random.choice(
+            [1, 8, 8, 16] if self.starts_with_product else [1, 1, 8]
+        )
         self.inputs: list[Node] = []
         self.scalars: list[tuple[Any, float]] = []
         self.funcs: list[Node] = []
@@ -111,11 +137,20 @@ class Graph:
             return Size(value, value)
         self.dims.append(f"D{len(self.dims)}")
         largest = self.random.choice([None, 4096, 2 * value])
-        multiple = self.random.choice([n for n in (1, self._multiple, self._multiple) if value % n == 0])
+        multiple = self.random.choice(
+            [n for n in (1, self._multiple, self._multiple) if value % n == 0]
+        )
         dim = tw.Dim(self.dims[-1], least, largest, multiple_of=multiple)
         return Size(dim, value)
 
-    def input(self, type_: str, shape: Sequence[Size], values: np.ndarray | None = None, *, may_be_weight: bool = True) -> Node:
+    def input(
+        self,
+        type_: str,
+        shape: Sequence[Size],
+        values: np.ndarray | None = None,
+        *,
+        may_be_weight: bool = True,
+    ) -> Node:
         name = f"x{len(self.inputs)}"
         order = list(range(len(shape)))
         if self.chance(0.25):
@@ -127,7 +162,9 @@ class Graph:
         if values is None:
             values = self._values(type_, [size.value for size in shape])
         eager = rounded(values, type_)
-        self.inputs.append(Node(name, tensor, type_, shape, eager, is_weight=is_weight, order=order))
+        self.inputs.append(
+            Node(name, tensor, type_, shape, eager, is_weight=is_weight, order=order)
+        )
         return self.inputs[-1]
 
     def scalar(self) -> tuple[Any, float]:

@@ -1,4 +1,4 @@
-"""The kinds of Func that are drawn. Each takes a tensor, and gives None if that does not suit it."""
+"""The kinds of Func that are drawn. Each takes a tensor, and gives None if that is unsuitable."""
 
 import dataclasses
 import math
@@ -10,8 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tilewright as tw
 
-from .graph import MOST_ELEMENTS, Axes, Graph, Node, Read, Size
-from .graph import dsl_type, elements_of, read, rms, rounded
+from .graph import (
+    MOST_ELEMENTS,
+    Axes,
+    Graph,
+    Node,
+    Read,
+    Size,
+    dsl_type,
+    elements_of,
+    read,
+    rms,
+    rounded,
+)
 
 Formula = Callable[..., Any]
 EXACT_LIMIT = 2**24  # f32 holds every whole number below this.
@@ -52,7 +63,9 @@ def activate(graph: Graph, x: Node) -> Node | None:
         return graph.define(axes, tw.relu(value), np.maximum(x.eager, 0), [source])
     ours, theirs = graph.random.choice(SMOOTH)
     # They squash large values, but not the error of the small ones among them.
-    return graph.define(axes, ours(value), theirs(x.eager), [source], exact=False, terms=rms(x.eager))
+    return graph.define(
+        axes, ours(value), theirs(x.eager), [source], exact=False, terms=rms(x.eager)
+    )
 
 
 def convert(graph: Graph, x: Node, to: str | None = None) -> Node | None:
@@ -338,7 +351,9 @@ def _contract(
         exact = exact and not np.any(np.abs(x.eager) > 2048)
     usual = rms(x.eager) * rms(w.eager) * math.sqrt(elements_of(over.sizes))
     value = tw.sum(list(over), a * b if graph.chance(0.7) else b * a)
-    node = graph.define(axes, value, eager, [from_a, from_b], exact=exact, reduced=over, terms=usual)
+    node = graph.define(
+        axes, value, eager, [from_a, from_b], exact=exact, reduced=over, terms=usual
+    )
     node.factor_type = factor_type
     if factor_type == "tf32" and not node.exact:
         node.epsilon = max(node.epsilon, 2.0**-10)
@@ -372,7 +387,11 @@ def convolve(graph: Graph, operand: Node) -> Node | None:
     steps = [*({axis.name: 1} for axis in axes[:d]), step, {"k": 1}]
     sides = [(tensor[(*axes[:d], position, over[1])], Read(x, steps)), read(w, [axes[-1], *over])]
     return _contract(
-        graph, axes, over, sides, lambda to: np.tensordot(to(windows), to(w.eager), ([-1, -2], [1, 2]))
+        graph,
+        axes,
+        over,
+        sides,
+        lambda to: np.tensordot(to(windows), to(w.eager), ([-1, -2], [1, 2])),
     )
 
 
