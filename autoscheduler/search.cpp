@@ -57,7 +57,12 @@ SearchResult search(std::size_t candidates, Measurer& measurer, const SearchLimi
   std::vector<std::size_t> leaders = leaders_of(result.trials, limits.leaders);
   if (leaders.size() > 1) {
     const std::vector<double> seconds = measurer.race(leaders);
-    for (std::size_t n = 0; n < seconds.size(); ++n) result.trials[leaders[n]].seconds = seconds[n];
+    for (std::size_t n = 0; n < leaders.size(); ++n) {
+      // A failed race does not say whose fault it was, so each leader must pass again alone.
+      result.trials[leaders[n]] =
+          seconds.empty() ? measurer.measure(leaders[n]) : Trial{seconds[n]};
+    }
+    std::erase_if(leaders, [&](std::size_t rank) { return !result.trials[rank].seconds; });
     sort_by_time(leaders, result.trials);
   }
   if (!leaders.empty()) result.winner = leaders.front();

@@ -26,9 +26,11 @@ struct Playback final : Measurer {
   std::vector<double> race(const std::vector<std::size_t>& ranks) override {
     raced = ranks;
     std::vector<double> times;
-    if (in_race.empty()) return times;
+    times.reserve(ranks.size());
     for (const std::size_t rank : ranks) times.push_back(in_race[rank]);
-    return times;
+    if (std::ranges::find(times, kFails) == times.end()) return times;
+    alone = in_race;
+    return {};
   }
   SearchResult run(const SearchLimits& limits = {}) { return search(alone.size(), *this, limits); }
 
@@ -47,10 +49,10 @@ TEST(Search, TheRaceDecidesAndIncludesTheFirstChoice) {
   EXPECT_EQ(result.trials[2].failure, "wrong");
 }
 
-TEST(Search, WithoutARaceTheFirstTimesStand) {
+TEST(Search, ALeaderThatFailsLaterLoses) {
   Playback device({9, 3, 2});
-  device.in_race.clear();
-  EXPECT_EQ(device.run().winner, 2);
+  device.in_race[2] = kFails;
+  EXPECT_EQ(device.run().winner, 1);
 }
 
 TEST(Search, FailuresDoNotCountAgainstTheLimit) {

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -106,6 +107,30 @@ def test_explain_shows_the_loop_nest_and_the_work() -> None:
 """
     assert nest in text
     assert "3.58 kB moved, 8.19 kFLOP of scalar arithmetic" in text
+
+
+def test_explain_shows_a_gpu_kernels_resources_and_bottleneck() -> None:
+    product = tw.explain(tw.ops.matmul(M=4096, N=4096, K=4096, dtype="bf16"), target="sm_90a")
+    assert "101 MB moved, 137 GFLOP on tensor cores" in product
+    assert re.search(r"bottleneck +tensor cores", product)
+    assert re.search(r"registers +\d+ a thread, no spills", product)
+    assert "copy.tma" in product
+    assert re.search(r"bottleneck +memory", tw.explain(tw.ops.relu(), target="sm_86"))
+
+
+def test_a_gpu_that_is_absent_is_tuned_by_the_model() -> None:
+    absent = "sm_86" if GPU_CAPABILITY == 75 else "sm_75"
+    with pytest.warns(UserWarning, match="no GPU that runs it. The schedule is the cost model's"):
+        tuned = tw.tune(sigmoid(), target=absent)
+    assert tuned == tw.Schedule(tw.build(sigmoid(), target=absent).schedule)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("error")
+def test_every_measured_candidate_is_right_on_the_gpu(tmp_path: Path) -> None:
+    pipeline, file = tw.ops.linear(M=998, N=520, K=264, dtype="f16"), tmp_path / "records.jsonl"
+    tuned = tw.tune(pipeline, budget=4, records=file)
+    assert json.loads(file.read_text())["steps"] in str(tuned)
 
 
 def test_a_wrong_schedule_is_the_users_error_even_when_partial() -> None:
