@@ -8,7 +8,7 @@ from common import check, matmul, show
 
 import tilewright as tw
 
-# tile splits i into i.outer and i.inner, and j likewise. 16 does not divide 136: the tail is masked.
+# tile splits i into i.outer and i.inner, and j likewise. The tail of j is masked.
 # Placed at j.outer, dot covers just what one tile of y reads, so its own i and j run to 4 and 16.
 schedule = """
     y.tile(i, j, 4, 16)
