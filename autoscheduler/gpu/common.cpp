@@ -94,6 +94,14 @@ std::string Script::fuse(const Axes& axes) {
   return sched::fused_name(names);
 }
 
+std::string Script::fuse_reduced() {
+  Axes axes;
+  for (const sched::Leaf& leaf : leaves_) {
+    if (leaf.reduces) axes.push_back({leaf.name});
+  }
+  return fuse(axes);
+}
+
 std::string Script::split(const std::string& axis, std::int64_t factor) {
   *this << sched::Split{axis, factor};
   return sched::outer_of(axis);

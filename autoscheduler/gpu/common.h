@@ -44,11 +44,16 @@ struct Offers {
 /// Appends the steps of one Func.
 class Script {
  public:
-  Script(sched::Steps& steps, const Work& work) : steps_(steps), func_(work.definition->name) {}
+  Script(sched::Steps& steps, const Kernel& kernel, const Work& work)
+      : steps_(steps),
+        func_(work.definition->name),
+        leaves_(kernel.scheduled->funcs.at(func_).leaves) {}
 
   Script& operator<<(const sched::Verb& verb);
   /// One axis for all of `axes`, of which there must be some.
   std::string fuse(const Axes& axes);
+  /// One axis for all that reduce, which earlier steps may have fused already.
+  std::string fuse_reduced();
   /// Splits, and returns the outer part.
   std::string split(const std::string& axis, std::int64_t factor);
   /// Returns the site inside the blocks.
@@ -57,6 +62,7 @@ class Script {
  private:
   sched::Steps& steps_;
   std::string func_;
+  const std::vector<sched::Leaf>& leaves_;
 };
 
 }  // namespace tw::autoscheduler::gpu

@@ -64,17 +64,9 @@ bool reads_member(const Kernel& kernel, const Work& work) {
   });
 }
 
-/// Its one reducing axis. An earlier rewrite may have fused them already.
-std::string depth_axis(const Kernel& kernel, const Work& work, Script& script) {
-  const std::vector<sched::Leaf>& leaves = kernel.scheduled->funcs.at(work.definition->name).leaves;
-  if (std::ranges::count(leaves, true, &sched::Leaf::reduces) > 1)
-    return script.fuse(reduced_axes(work));
-  return std::ranges::find(leaves, true, &sched::Leaf::reduces)->name;
-}
-
 sched::ComputeAt tile_root(const Kernel& kernel, const Product& product, const Tiling& tiling,
                            sched::Steps& steps) {
-  Script root(steps, kernel.members.front().work);
+  Script root(steps, kernel, kernel.members.front().work);
   std::vector<std::string> blocks = names_of(product.batch);
   std::vector<std::string> tiled;
   for (std::size_t n = 0; n < 2; ++n) {
@@ -117,11 +109,11 @@ sched::Steps steps_for(const Kernel& kernel, const std::vector<Contraction>& con
   const sched::ComputeAt site = tile_root(kernel, contractions.front().product, tiling, steps);
   std::optional<sched::ComputeWith> shared_loop;
   for (const Member& member : kernel.members) {
-    Script script(steps, member.work);
+    Script script(steps, kernel, member.work);
     if (&member != kernel.members.data()) script << site;
     const auto contraction = std::ranges::find(contractions, &member, &Contraction::member);
     if (contraction == contractions.end()) continue;
-    const std::string loop = script.split(depth_axis(kernel, member.work, script), tiling.depth);
+    const std::string loop = script.split(script.fuse_reduced(), tiling.depth);
     if (shared_loop) script << *shared_loop;
     if (!shared_loop) shared_loop = {member.work.definition->name, loop};
     const auto& [first, second] = contraction->product.sides;
@@ -149,8 +141,8 @@ void offer_repacking(const Kernel& kernel, const Contraction& contraction, Offer
     return;
   }
   for (unsigned chosen = 1; chosen < 1U << awkward.size(); ++chosen) {
-    Script script(offers.rewrites.emplace_back(), contraction.member->work);
-    (void)depth_axis(kernel, contraction.member->work, script);
+    Script script(offers.rewrites.emplace_back(), kernel, contraction.member->work);
+    (void)script.fuse_reduced();
     for (std::size_t n = 0; n < awkward.size(); ++n) {
       if ((chosen >> n) % 2 != 0) script << sched::Stage{awkward[n], sched::kRoot};
     }
@@ -164,9 +156,9 @@ void offer_split_depth(const Kernel& kernel, const Contraction& contraction, Off
   const std::int64_t ways = std::min(kernel.scheduled->target.gpu.multiprocessors / tiles,
                                      contraction.product.depth / 512);
   if (ways < 2) return;
-  Script script(offers.rewrites.emplace_back(), work);
+  Script script(offers.rewrites.emplace_back(), kernel, work);
   const std::int64_t each = parts(parts(contraction.product.depth, ways), 64) * 64;
-  script << sched::Rfactor{script.split(depth_axis(kernel, work, script), each)};
+  script << sched::Rfactor{script.split(script.fuse_reduced(), each)};
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ constexpr double kCyclesPerSecond = 1.6e9;
 constexpr double kLoadLatency = 1300;     // Cycles from asking for a tile to being able to use it.
 constexpr double kBytesPerCycle = 64;     // From the L2 cache into one multiprocessor.
 constexpr double kStoreInstructions = 4;  // To round, regroup and store one element.
-constexpr double kStoreLatency = 700;
+constexpr double kStoreLatency = 600;
+constexpr double kStoredBytesPerCycle = 20;  // When all multiprocessors store at once.
+constexpr double kClusterSeconds = 0.6e-6;
 constexpr int kLanes = 128;  // Instructions that a multiprocessor starts in a cycle.
 
 double number(std::int64_t value) { return static_cast<double>(value); }
@@ -46,11 +48,14 @@ class Model {
     // Another block, or the other consumer, multiplies while one finishes its tile.
     const double overlap = std::max<double>(together, teams());
     const double busy = std::max(loop, (loop + finish) / overlap);
-    const double hidden = overlap > 1 ? 0.15 * finish : 0;
-    const double cycles = (rounds - 1) * (busy + hidden) + loop + finish;
+    const double hidden = overlap > 1 ? 0.1 * finish : 0;
+    // A last round with few tiles has the caches and the power to itself.
+    const double spare = rounds > 1 ? 0.25 * (rounds - tiles / gpu_.multiprocessors) : 0;
+    const double cycles = (rounds - 1 - spare) * (busy + hidden) + loop + finish;
     const double compute = cycles / kCyclesPerSecond;
     const double memory = problem_.bytes / gpu_.bytes_per_second;
-    return kLaunchSeconds + std::max(compute, memory) + 0.1 * std::min(compute, memory);
+    return kLaunchSeconds + (tiling_.cluster > 1 ? kClusterSeconds : 0) +
+           std::max(compute, memory) + 0.1 * std::min(compute, memory);
   }
 
  private:
@@ -86,7 +91,9 @@ class Model {
       const int run =
           side.along_depth || side.bytes == 2 || !product_.on_tensor_cores ? side.run : 1;
       if (side.is_plain && run * side.bytes == 16 && tiling_.specialized) continue;
-      instructions += (side.is_plain ? 6.0 : 12.0) * tiling_.tile.at(n) * tiling_.depth / run;
+      const double per_load = run == 1 ? 36 : 8;
+      instructions +=
+          (per_load / run + (side.is_plain ? 0 : 6)) * tiling_.tile.at(n) * tiling_.depth;
     }
     // One producer warp to a scheduler cannot hide its own latencies.
     return instructions / kLanes * (tiling_.specialized ? 3 : 1);
@@ -114,8 +121,10 @@ class Model {
   [[nodiscard]] double finishing_cycles() const {
     const double elements = tiling_.tile[0] * tiling_.tile[1];
     const double stalls = tiling_.warps <= 4 ? 1.3 : 1;
-    return elements * (problem_.finishing_instructions + kStoreInstructions) / kLanes * stalls +
-           kStoreLatency;
+    const double each = (problem_.finishing_instructions + kStoreInstructions) / kLanes * stalls;
+    // With more sums than this, no registers are left to load other operands ahead.
+    const double latency = kStoreLatency * (sums_per_thread() > 128 ? 2 : 1);
+    return elements * std::max(each, product_.sides[0].bytes / kStoredBytesPerCycle) + latency;
   }
 
   const ProductProblem& problem_;
@@ -172,6 +181,8 @@ std::vector<Tiling> styles(const ProductProblem& problem) {
         {.depth = line, .warps = 4, .specialized = true, .pingpong = true, .cluster = cluster});
   }
   all.push_back({.depth = 2 * line, .warps = 4, .specialized = true});
+  if (problem.whole_columns != 0)
+    all.push_back({.depth = line / 2, .warps = 8, .specialized = true});
   return all;
 }
 

@@ -53,6 +53,29 @@ sched::Step finish_by_hand(const sched::Scheduled& scheduled, const std::string&
   return {func, sched::GpuBlocks{loops.empty() ? plain : loops}};
 }
 
+/// The Funcs whose place the user has settled. Steps that only rewrite a reduction settle nothing.
+Funcs settled_by(const sched::Scheduled& scheduled, sched::Steps given) {
+  std::erase_if(given, [&](const sched::Step& step) {
+    const auto schedule = scheduled.funcs.find(step.func);
+    if (schedule == scheduled.funcs.end()) return false;
+    const std::vector<sched::AxisRelation>& relations = schedule->second.relations;
+    const auto is_fused_row = [&](const sched::Leaf& leaf) {
+      const auto* fuse = std::get_if<sched::AxisFuse>(&relations.front());
+      return leaf.reduces && fuse != nullptr && fuse->fused == leaf.name;
+    };
+    const auto* stage = std::get_if<sched::Stage>(&step.verb);
+    const bool rewrites = std::holds_alternative<sched::Fuse>(step.verb) ||
+                          std::holds_alternative<sched::Split>(step.verb) ||
+                          std::holds_alternative<sched::Reorder>(step.verb) ||
+                          std::holds_alternative<sched::Rfactor>(step.verb) ||
+                          (stage != nullptr && stage->axis == sched::kRoot);
+    return rewrites &&
+           (relations.empty() ||
+            (relations.size() == 1 && std::ranges::any_of(schedule->second.leaves, is_fused_row)));
+  });
+  return cpu::funcs_fixed_by(given);
+}
+
 class Search {
  public:
   Search(const ir::Program& program, const sched::Target& target, Funcs fixed)
@@ -126,7 +149,8 @@ class Search {
 std::vector<Candidate> gpu_schedules(const ir::Program& program, const sched::Target& target,
                                      const sched::Steps& given) {
   std::vector<Candidate> candidates =
-      Search(program, target, cpu::funcs_fixed_by(given)).complete(given, {}, true);
+      Search(program, target, settled_by(sched::apply(program, target, given), given))
+          .complete(given, {}, true);
   for (Candidate& candidate : candidates) candidate.steps = joined(given, candidate.steps);
   return candidates;
 }

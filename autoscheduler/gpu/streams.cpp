@@ -90,7 +90,7 @@ class Planner {
   }
 
   void offer_rows() {
-    for (const std::int64_t each : {32, 16, 64}) {
+    for (const std::int64_t each : {32, 16, 64, 128}) {
       for (int cluster = 1; cluster <= gpu_.max_cluster; cluster *= 2) {
         const std::int64_t threads = power_of_two(parts(longest_row_, each * cluster));
         if (threads > 1024 || longest_row_ > 4 * row_ || (cluster > 1 && threads < 256)) continue;
@@ -122,27 +122,39 @@ class Planner {
   }
 
   void offer_columns() {
-    const bool fits = longest_row_ <= 1024 && longest_row_ <= 4 * row_;
+    const Axes& shared = kernel_.shared;
+    const bool alike = shared.size() == 1 || moves_alike();
     // Cutting a fused axis at sizes known only at run time would divide for each element.
-    const bool flat =
-        kernel_.shared.back().is_constant || kernel_.shared.size() == 1 || moves_alike();
-    Stream stream{.inner = kernel_.shared};
-    if (!flat)
-      stream = {.middle = {stream.inner.begin(), stream.inner.end() - 1},
-                .inner = {stream.inner.back()}};
+    if (alike || (shared.back().is_constant && shared.back().extent % vector_ == 0)) {
+      offer_columns({.inner = shared}, 4096);
+    }
+    if (!alike) {
+      const bool is_wide =
+          shared.size() > 2 && shared.back().extent * shared.end()[-2].extent >= 4096;
+      const auto middle = is_wide ? shared.end() - 2 : shared.begin();
+      offer_columns({{shared.begin(), middle}, {middle, shared.end() - 1}, {shared.back()}}, 128);
+    }
+  }
+
+  void offer_columns(Stream stream, std::int64_t widest) {
+    const bool fits = longest_row_ <= 1024 && longest_row_ <= 4 * row_;
     for (const std::int64_t across : {4096, 2048, 1024, 256, 64, 16}) {
-      stream.inner_tile = std::min(across, power_of_two(positions(stream.inner)));
-      stream.middle_tile = flat ? 1 : across / stream.inner_tile;
+      stream.inner_tile = std::min({across, widest, power_of_two(positions(stream.inner))});
+      stream.middle_tile =
+          std::min(across / stream.inner_tile, power_of_two(positions(stream.middle)));
       stream.along = 0;
       if (fits && across * longest_row_ <= 16384) offer(stream);
-      stream.along = 8192 / across;
+      stream.along = 16384 / across;
       if (longest_row_ > stream.along && across <= 1024) offer(stream);
     }
   }
 
   [[nodiscard]] bool moves_alike() const {
-    return std::ranges::all_of(
-        root_.reads, [&](const Access& read) { return read.strides == root_.store.strides; });
+    return std::ranges::all_of(kernel_.members, [&](const Member& member) {
+      return std::ranges::all_of(member.work.reads, [&](const Access& read) {
+        return read.strides == root_.store.strides;
+      });
+    });
   }
 
   /// Splits a long reduction whose results are too few to fill the GPU.
@@ -153,9 +165,8 @@ class Planner {
     const std::int64_t ways =
         std::min(8 * gpu_.multiprocessors / blocks, terms / (rows_are_contiguous() ? 4096 : 64));
     if (ways < 2 || passes_ != 1) return;
-    Script script(offers_.rewrites.emplace_back(), work);
-    script << sched::Rfactor{
-        script.split(script.fuse(reduced_axes(work)), power_of_two(parts(terms, ways)))};
+    Script script(offers_.rewrites.emplace_back(), kernel_, work);
+    script << sched::Rfactor{script.split(script.fuse_reduced(), power_of_two(parts(terms, ways)))};
   }
 
   void offer(const Stream& stream) {
@@ -171,7 +182,9 @@ class Planner {
     const double rounds = stream.along == 0 ? 1 : number(parts(row_, stream.along) * passes_);
     const double threads = stream.row_threads != 0 ? number(stream.row_threads) * across
                                                    : std::clamp(across * row / 16, 32.0, 256.0);
-    const double registers = 32 + std::min(across * row / threads, passes_ > 1 ? 1e9 : 32.0);
+    const double registers =
+        24 + std::min(across * row / threads * (unshared_axes(kernel_).empty() ? 0.75 : 1),
+                      passes_ > 1 ? 1e9 : 32.0);
     const double residents = std::clamp(
         std::floor(std::min(65536 / registers, 1.0 * gpu_.threads_per_multiprocessor) / threads),
         1.0, 24.0);
@@ -193,14 +206,15 @@ class Planner {
         std::max<double>(blocks, gpu_.multiprocessors) * across * row *
         (stream.along == 0 ? number(std::max<std::int64_t>(passes_, 1)) : rounds) * each * 2 /
         gpu_.scalar_flops;
-    return kLaunchSeconds +
-           (stream.cluster > 1 ? 1.05 : 1) * (std::max(memory, compute) + 0.2 * compute) +
-           rounds * 2e-7;
+    // The more threads share a row, the longer they wait for each other.
+    const double waiting =
+        1 + (stream.cluster > 1 ? 0.1 : 0) + 0.15 * std::max(0.0, std::log2(threads / 256));
+    return kLaunchSeconds + waiting * (std::max(memory, compute) + 0.2 * compute) + rounds * 2e-7;
   }
 
   static void cut_row(Script& script, const Axes& axes, const Stream& stream) {
     if (axes.empty() || (stream.along == 0 && stream.row_threads == 0)) return;
-    std::string row = script.fuse(axes);
+    std::string row = axes.front().reduces ? script.fuse_reduced() : script.fuse(axes);
     if (stream.along != 0) {
       (void)script.split(row, stream.along);
       row = inner_of(row);
@@ -211,7 +225,7 @@ class Planner {
 
   [[nodiscard]] sched::Steps steps_for(const Stream& stream) const {
     sched::Steps steps;
-    Script root(steps, root_);
+    Script root(steps, kernel_, root_);
     std::vector<std::string> blocks;
     for (const Axis& axis : stream.outer) blocks.push_back(axis.name);
     for (const auto& [axes, tile] :
@@ -224,7 +238,7 @@ class Planner {
     const sched::ComputeAt site = root.make_blocks(blocks);
     cut_row(root, unshared_axes(kernel_), stream);
     for (const Member& member : kernel_.members) {
-      Script script(steps, member.work);
+      Script script(steps, kernel_, member.work);
       if (&member != kernel_.members.data()) script << site;
       cut_row(script, reduced_axes(member.work), stream);
     }

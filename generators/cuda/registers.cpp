@@ -9,20 +9,11 @@ namespace {
 
 using namespace tile;
 
-constexpr int kRegistersPerMultiprocessor = 65536;
-constexpr int kMostRegisters = 255;
-constexpr int kGranule = 8;
-
-int even_share(const tile::Kernel& kernel) {
-  // Each of a multiprocessor's four parts has a quarter of the registers, and whole warps.
-  const int threads = (kernel.threads() + kWarpgroupSize - 1) / kWarpgroupSize * kWarpgroupSize;
-  return std::min(kMostRegisters, kRegistersPerMultiprocessor / threads / kGranule * kGranule);
-}
-
 RegisterTrade trade(const tile::Kernel& kernel, int producer) {
   const int consumers = kernel.specialization->consumers;
-  const int total = even_share(kernel) * (consumers + 1);
-  return {producer, std::min(248, (total - producer) / consumers / kGranule * kGranule)};
+  const int total = kernel.registers_at_launch() * (consumers + 1);
+  return {producer,
+          std::min(248, (total - producer) / consumers / kRegisterGranule * kRegisterGranule)};
 }
 
 int least_for_producer(const tile::Kernel& kernel) {
@@ -75,21 +66,21 @@ bool has_lone_producer(const tile::Kernel& kernel) {
 }
 
 int register_limit(const tile::Kernel& kernel) {
-  if (!kernel.specialization) return even_share(kernel);
-  return std::max(even_share(kernel), trade(kernel, least_for_producer(kernel)).consumer);
+  if (!kernel.specialization) return kernel.registers_at_launch();
+  return std::max(kernel.registers_at_launch(), trade(kernel, least_for_producer(kernel)).consumer);
 }
 
 std::optional<RegisterTrade> register_trade(const tile::Kernel& kernel) {
-  if (!kernel.specialization || even_share(kernel) == kMostRegisters) return {};
+  if (!kernel.specialization || kernel.registers_at_launch() == kMostRegisters) return {};
   int producer = least_for_producer(kernel);
   // A producer that gathers keeps whatever the consumers can spare.
   const std::int64_t needed = live_registers(kernel, kernel.body) + 2 * kSpareRegisters;
-  while (!has_lone_producer(kernel) && producer < even_share(kernel) &&
-         trade(kernel, producer + kGranule).consumer >= needed) {
-    producer += kGranule;
+  while (!has_lone_producer(kernel) && producer < kernel.registers_at_launch() &&
+         trade(kernel, producer + kRegisterGranule).consumer >= needed) {
+    producer += kRegisterGranule;
   }
   const RegisterTrade result = trade(kernel, producer);
-  if (result.consumer <= even_share(kernel)) return {};
+  if (result.consumer <= kernel.registers_at_launch()) return {};
   return result;
 }
 

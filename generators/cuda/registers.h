@@ -7,8 +7,7 @@
 
 namespace tw::cuda {
 
-/// For addresses, counters and intermediate values.
-inline constexpr int kSpareRegisters = 32;
+using tile::kSpareRegisters;
 
 /// 32-bit registers that a thread's share of a tile takes.
 [[nodiscard]] std::int64_t registers_of(const tile::Tile& tile);

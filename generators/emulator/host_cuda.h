@@ -144,6 +144,7 @@ template <class T, class Acc> void mma(Acc* acc, const unsigned* a, const unsign
 
 #if __CUDA_ARCH__ >= 900
 inline void cluster_sync() { GPU->sync_cluster(); }
+inline void cluster_meet() { GPU->sync_cluster(); }
 template <int BYTES> unsigned long long read_shared_in_cta(unsigned from, int rank) {
   unsigned long long bits = 0;
   GPU->read_shared(&bits, from, BYTES, rank);

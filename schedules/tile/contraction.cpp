@@ -141,7 +141,8 @@ ProductPlan plan_product(const ProductRequest& request, const Kernel& kernel) {
                                   .depth = static_cast<int>(elements_of(request.reduced)),
                                   .warps = kernel.team / kWarpSize,
                                   .row_warps = warps_along(rows, kernel),
-                                  .column_warps = warps_along(columns, kernel)});
+                                  .column_warps = warps_along(columns, kernel),
+                                  .registers = kernel.registers_at_launch()});
       const auto area = [](const MatrixShape& s) { return std::int64_t{s.rows()} * s.columns(); };
       if (shape && (!best || area(*shape) < area(best->shape))) best = {side, *shape};
     }

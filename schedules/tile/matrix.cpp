@@ -52,8 +52,8 @@ std::vector<const MatrixInstruction*> matrix_instructions(const sched::Gpu& gpu,
 }
 
 int MatrixShape::instruction_columns() const {
-  if (instruction->max_columns < kSlab) return instruction->max_columns;
-  int columns = std::min(unit_columns, instruction->max_columns);
+  if (max_columns < kSlab) return max_columns;
+  int columns = std::min(unit_columns, max_columns);
   while (unit_columns % columns != 0) columns -= kSlab;
   return columns;
 }
@@ -83,7 +83,9 @@ std::optional<MatrixShape> arrange(const MatrixInstruction& instruction, Type ty
                             column_units,
                             share(request.rows, row_units, kSlab * instruction.warps),
                             share(request.columns, column_units, kSlab),
-                            request.depth};
+                            request.depth,
+                            std::min(instruction.max_columns,
+                                     2 * (request.registers - kSpareRegisters) / kSlab * kSlab)};
     if (!best || cost(shape) < cost(*best)) best = shape;
   }
   return best;

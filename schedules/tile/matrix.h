@@ -16,6 +16,9 @@ inline constexpr int kDepthBytes = 32;
 /// Each warp holds slabs of this many rows of the sums, and columns come in multiples of it too.
 inline constexpr int kSlab = 16;
 
+/// What a thread needs beside its tiles: addresses, counters and intermediate values.
+inline constexpr int kSpareRegisters = 32;
+
 struct MatrixInstruction {
   std::string_view name;      ///< As `tensorize(instruction=...)` spells it.
   std::string_view function;  ///< The device function.
@@ -41,6 +44,7 @@ struct MatrixShape {
   int unit_rows = 0;
   int unit_columns = 0;
   int depth = 0;
+  int max_columns = 0;  ///< Of one instruction.
 
   [[nodiscard]] int rows() const { return row_units * unit_rows; }
   [[nodiscard]] int columns() const { return column_units * unit_columns; }
@@ -56,6 +60,7 @@ struct MatrixRequest {
   int warps = 0;
   int row_warps = 0;  ///< 0 leaves it open.
   int column_warps = 0;
+  int registers = 0;  ///< That a thread has at launch. One instruction's sums must fit in them.
 };
 
 /// The grid that wastes least and reads least, if the instruction can meet the request at all.

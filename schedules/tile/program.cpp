@@ -14,6 +14,13 @@ int Kernel::threads() const {
   return specialization ? kWarpgroupSize * (1 + specialization->consumers) : team;
 }
 
+int Kernel::registers_at_launch() const {
+  // Each of a multiprocessor's four parts has a quarter of the registers, and whole warps.
+  const int rounded = (threads() + kWarpgroupSize - 1) / kWarpgroupSize * kWarpgroupSize;
+  return std::min(kMostRegisters,
+                  kRegistersPerMultiprocessor / rounded / kRegisterGranule * kRegisterGranule);
+}
+
 int Kernel::teams() const {
   return specialization && specialization->pingpong ? specialization->consumers : 1;
 }

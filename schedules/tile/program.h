@@ -160,6 +160,7 @@ struct Sync {
   enum class Kind : std::uint8_t {
     barrier,          ///< Of the team.
     cluster_barrier,  ///< Of all threads in the cluster.
+    cluster_meeting,  ///< The same, but it waits for no writes.
     fence,            ///< Shows ordinary shared writes to tensor cores and TMA.
     commit_copies,    ///< Closes a group of cp.async copies.
     await_copies,     ///< Until at most `value` groups are left.
@@ -208,6 +209,10 @@ struct Constraint {
   [[nodiscard]] bool empty() const { return vector + threads + warps + cluster == 0; }
 };
 
+inline constexpr int kRegistersPerMultiprocessor = 65536;
+inline constexpr int kMostRegisters = 255;
+inline constexpr int kRegisterGranule = 8;
+
 struct Kernel {
   std::string name;  ///< Of the Func with gpu_blocks.
   SourceLocation where;
@@ -230,6 +235,7 @@ struct Kernel {
   /// Adds a tile under a new name like `hint`, and returns the name.
   std::string add_tile(const std::string& hint, Tile tile);
   [[nodiscard]] int threads() const;
+  [[nodiscard]] int registers_at_launch() const;  ///< The most that each thread can have.
   /// Teams that work on different tiles at once.
   [[nodiscard]] int teams() const;
 };

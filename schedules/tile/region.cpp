@@ -123,7 +123,9 @@ class Inference {
     if (const std::optional<ir::Interval> span = hull(axis)) {
       // A box a little larger than the axis is kept, since its readers then need no mask.
       const std::int64_t spanned =
-          std::max<std::int64_t>(ir::range_of(span->max - span->min).max, 0) + 1;
+          std::max<std::int64_t>(ir::proved_maximum(span->max - span->min).value_or(ir::kUnbounded),
+                                 0) +
+          1;
       if (spanned / 2 < extent) {
         start = span->min;
         extent = spanned;

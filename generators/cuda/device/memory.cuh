@@ -121,6 +121,15 @@ template <class T, int N, int V> INLINE void insert_packed(Packed<T, N>& to, int
   }
 }
 
+// Copies one element as it is stored.
+template <class T, int N, int M> INLINE void move_element(Packed<T, N>& to, int at, const Packed<T, M>& from, int i) {
+  const int byte = i * (int)sizeof(T);
+  Packed<T, 1> one = {from.words[byte / 4] >> byte % 4 * 8};
+  if constexpr (sizeof(T) < 4) one.words[0] &= (1u << 8 * sizeof(T)) - 1;
+  if constexpr (sizeof(T) == 8) one.words[1] = from.words[byte / 4 + 1];
+  insert_packed(to, at, one);
+}
+
 // Rounds to nearest even.
 template <class T, int V> INLINE Packed<T, V> pack(const Value<T> (&values)[V]) {
   Packed<T, V> packed = {};

@@ -25,6 +25,11 @@ INLINE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
 
+// Waits for the cluster's threads, but not for their writes.
+INLINE void cluster_meet() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
 template <int BYTES> INLINE u64 read_shared_in_cta(u32 address, int rank) {
   u64 bits;
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));

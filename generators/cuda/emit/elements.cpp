@@ -56,15 +56,23 @@ std::string compute_packed(Context& context, const Domain& domain, const Expr& v
   const std::string& values = context.ids.of("$values");
   const ir::Substitution coordinates = context.coordinates;
   const ir::Substitution in_registers = context.in_registers;
-  context.out.line(fmt::format("{} {}[{}];", value_name(type), values, width));
+  const auto* read = ir::as<ir::Read>(value);
+  const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
+                          context.kernel.tiles.at(read->tensor).type == type;
+  context.out.line(only_moves
+                       ? fmt::format("Packed<{}, {}> {} = {{}};", storage_name(type), width, values)
+                       : fmt::format("{} {}[{}];", value_name(type), values, width));
   unrolled(context, "v", width, [&](const Index& v) {
     take_element(context, domain, first + v);
-    const std::string text = print_unrounded(context, value, type);
-    context.out.line(fmt::format("{}[{}] = {};", values, print(context, v), text));
+    context.out.line(only_moves
+                         ? fmt::format("move_element({}, {}, {}, {});", values, print(context, v),
+                                       context.ids.of(read->tensor), print_register(context, *read))
+                         : fmt::format("{}[{}] = {};", values, print(context, v),
+                                       print_unrounded(context, value, type)));
   });
   context.coordinates = coordinates;
   context.in_registers = in_registers;
-  return fmt::format("pack<{}>({})", storage_name(type), values);
+  return only_moves ? values : fmt::format("pack<{}>({})", storage_name(type), values);
 }
 
 Conditions within_tile(const Domain& domain) {

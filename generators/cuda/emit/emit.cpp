@@ -26,7 +26,7 @@ int residents(const Context& context) {
       1, std::min<std::int64_t>(
              {gpu.shared_bytes_per_multiprocessor / (context.shared.bytes + kReservedPerBlock),
               gpu.threads_per_multiprocessor / program.threads(),
-              65536 / (registers * program.threads()), 16})));
+              tile::kRegistersPerMultiprocessor / (registers * program.threads()), 16})));
 }
 
 Index blocks_of(const Context& context) {
@@ -54,7 +54,7 @@ void emit_statements(Context& context) {
   emit_body(context);
   // Other blocks may still arrive on this one's barriers.
   if (std::ranges::any_of(program.rings, &tile::Ring::multicast))
-    context.out.line("cluster_sync();");
+    context.out.line("cluster_meet();");
 }
 
 std::string signature(const Context& context, const std::string& name) {

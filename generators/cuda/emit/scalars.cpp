@@ -112,13 +112,7 @@ class Printer {
   }
 
   Text node(Type /*type*/, const ir::Read& read) {
-    std::vector<ir::Index> coordinates;
-    coordinates.reserve(read.indices.size());
-    for (const ir::Index& dim : read.indices)
-      coordinates.push_back(substitute(dim, context_.in_registers));
-    const ir::Index number =
-        number_of(context_.kernel.tiles.at(read.tensor).layout->offset, coordinates);
-    return {fmt::format("{}[{}]", context_.ids.of(read.tensor), print(context_, number))};
+    return {fmt::format("{}[{}]", context_.ids.of(read.tensor), print_register(context_, read))};
   }
 
   Text node(Type type, const ir::Apply& apply) {
@@ -237,6 +231,16 @@ std::vector<std::string> print(Context& context, const std::vector<Expr>& values
 
 std::string print(Context& context, const Expr& value) {
   return print(context, std::vector{value}).front();
+}
+
+std::string print_register(Context& context, const ir::Read& read) {
+  std::vector<ir::Index> coordinates;
+  coordinates.reserve(read.indices.size());
+  for (const ir::Index& dim : read.indices)
+    coordinates.push_back(substitute(dim, context.in_registers));
+  const ir::Index number =
+      number_of(context.kernel.tiles.at(read.tensor).layout->offset, coordinates);
+  return print(context, number);
 }
 
 std::string print_unrounded(Context& context, const Expr& value, Type type) {

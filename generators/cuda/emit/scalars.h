@@ -19,6 +19,8 @@ namespace tw::cuda {
 /// that they use more than once.
 [[nodiscard]] std::vector<std::string> print(Context& context, const std::vector<ir::Expr>& values);
 [[nodiscard]] std::string print(Context& context, const ir::Expr& value);
+/// Which of its tile's registers `read` means at the element in hand.
+[[nodiscard]] std::string print_register(Context& context, const ir::Read& read);
 /// For a value that is about to be rounded to `type` anyway.
 [[nodiscard]] std::string print_unrounded(Context& context, const ir::Expr& value, Type type);
 

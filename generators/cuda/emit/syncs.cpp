@@ -140,7 +140,7 @@ void emit_ring_setup(Context& context) {
           context.parameters.tensor_map(copy->to, plan_tensor_load(kernel, *copy)->map)));
     });
   });
-  context.out.line(std::ranges::any_of(kernel.rings, &Ring::multicast) ? "cluster_sync();"
+  context.out.line(std::ranges::any_of(kernel.rings, &Ring::multicast) ? "cluster_meet();"
                                                                        : "sync_block();");
 }
 
@@ -150,6 +150,7 @@ void emit(Context& context, const Sync& sync) {
   switch (sync.kind) {
     case Kind::barrier: out.line(team_barrier(context)); break;
     case Kind::cluster_barrier: out.line("cluster_sync();"); break;
+    case Kind::cluster_meeting: out.line("cluster_meet();"); break;
     case Kind::fence: out.line("fence_async_proxy();"); break;
     case Kind::commit_copies: out.line("copy_async_commit();"); break;
     case Kind::await_copies:

@@ -139,7 +139,7 @@ void expand_merges(tile::Kernel& kernel) {
       read_by_peers = true;
     }
     // A block must not overwrite its parts, or end, while another may still read them.
-    if (read_by_peers) expanded.emplace_back(Sync{Sync::Kind::cluster_barrier});
+    if (read_by_peers) expanded.emplace_back(Sync{Sync::Kind::cluster_meeting});
     block = std::move(expanded);
   });
 }

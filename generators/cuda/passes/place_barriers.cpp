@@ -68,6 +68,7 @@ class Placer {
   void step(const Op& op, Effects& pending, Block& placed) {
     if (is_sync(op, Kind::barrier) || is_sync(op, Kind::cluster_barrier))
       end_phase(pending, placed);
+    if (is_sync(op, Kind::cluster_meeting)) pending.reads.clear();
     // An asynchronous copy may write at any time until it is waited for.
     if (is_sync(op, Kind::await_copies)) pending.writes.merge(in_flight_);
     if (is_sync(op, Kind::await_copies)) in_flight_.clear();

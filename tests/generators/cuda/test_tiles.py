@@ -73,7 +73,7 @@ def test_a_transpose_is_wide_on_both_sides(target):
     schedule = "y.tile(j, i, 64, 64).gpu_blocks(j.outer, i.outer).warps(i.inner, 2)"
     text = kernel_text(check(tw.ops.transpose(dtype="f16", M=72, N=136), schedule, target))
     assert "load_global_if<8>" in text
-    assert "values[8]" in text
+    assert "Packed<f16, 8> values" in text
 
 
 def test_conflicting_layouts_meet_in_shared_memory(target):
