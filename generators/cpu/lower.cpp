@@ -10,6 +10,7 @@
 #include "generators/cpu/indices.h"
 #include "generators/cpu/loops.h"
 #include "generators/cpu/packing.h"
+#include "generators/cpu/prefetch.h"
 #include "generators/cpu/sweeps.h"
 
 namespace tw::cpu {
@@ -53,6 +54,7 @@ class NestBuilder {
     for (const std::string& func : nest_.funcs) add(func);
     separate_branches(nest_, program_);
     guard_reads(nest_, scheduled_, regions_);
+    add_prefetches(nest_);
     return std::move(nest_);
   }
 

@@ -33,6 +33,8 @@ struct Sweep {
   std::vector<ir::Index> indices;
   std::vector<ir::Expr> values;
   std::optional<ir::Combiner> combiner;
+  /// For some inputs, how many iterations of the loop around the lanes ahead to fetch them.
+  std::map<std::string, ir::Index> prefetches;
 };
 
 /// Inside the loop over `loop` of the last sweep of `array`.

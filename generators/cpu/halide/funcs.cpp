@@ -237,6 +237,11 @@ class FuncBuilder final : public Environment {
     }
     func(target) = Halide::Tuple(values);
     schedule(last_stage(func), sweep, domain, &sweep == &array.sweeps.back());
+    for (const auto& [name, steps] : sweep.prefetches) {
+      const Halide::RVar loop = rvar(sweep.loops[sweep.loops.size() - 2].axis.name());
+      last_stage(func).prefetch(input(name), loop, loop, extent(steps),
+                                Halide::PrefetchBoundStrategy::NonFaulting);
+    }
   }
 
   /// The sweep's values, or the two factors of a contraction. They go through a Func of their own,

@@ -136,18 +136,21 @@ Expr tanh32(const Floats& f, const Expr& x) {
 
 Expr erf32(const Floats& f, const Expr& x) {
   const Expr a = f.keep(choose(4.0F < magnitude(x), 4.0F, magnitude(x)));
-  // erf(a) / a - 1 in a^2, for a <= 1.
+  // erf(a) / a - 1 in a^2, for a <= 0.9.
   const Expr small =
-      a + a * f.polynomial(f.keep(a * a), {0.128379166, -0.376126258, 0.112835851, -0.0268538119,
-                                           0.00518832768, -0.000801019357, 7.85386116e-05});
-  // log(1 - erf(a)) in a - 1, for 1 <= a <= 4. From there on erf rounds to 1.
-  const Expr log_rest = f.keep(f.polynomial(
-      f.keep(a - 1.0F), {-1.84960551, -2.63896736, -0.84310947, -0.0415509106, 0.0100175385,
-                         -0.00198045217, 0.000273768364, -1.88241271e-05}));
-  const Expr rounded = f.keep(log_rest * kLog2E + kRounder);
-  const Expr r = log_rest - (rounded - kRounder) * std::numbers::ln2_v<float>;
-  const Expr rest = exp_near_zero(f, r) * float_from((bits_of(rounded) + 127) << 23);
-  return times_sign(choose(a < 1.0F, small, 1.0F - rest), x);
+      a + a * f.polynomial(f.keep(a * a), {0.128379154, -0.376125233, 0.112821408, -0.026778909,
+                                           0.00501196287, -0.000609036025});
+  // log2(1 - erf(a)) in a - 1, for 0.9 <= a <= 4. From there on erf rounds to 1.
+  const Expr t =
+      f.keep(f.polynomial(f.keep(a - 1.0F), {-2.66841651, -3.8072322, -1.21639243, -0.0594009388,
+                                             0.013086104, -0.00162216631}));
+  const Expr rounded = f.keep(t + kRounder);
+  // 2^r for |r| <= 1/2.
+  const Expr power =
+      f.polynomial(f.keep(t - (rounded - kRounder)),
+                   {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151265, 0.00132647271});
+  const Expr rest = power * float_from((bits_of(rounded) + 127) << 23);
+  return times_sign(choose(a < 0.9F, small, 1.0F - rest), x);
 }
 
 /// sin(x + quarters * pi / 2), for every finite x.

@@ -49,7 +49,8 @@ def twins():
     [
         "y.tile(i, j, 4, 16).parallel(i.outer).vectorize(j.inner)\n"
         "dot.compute_at(y, j.outer).reorder(k, i, j).vectorize(j).unroll(i).store_in(registers)",
-        "dot.tile(i, j, 3, 8).split(k, 5).reorder(j.outer, k.outer, i.outer, k.inner, i.inner, j.inner)\n"
+        "dot.tile(i, j, 3, 8).split(k, 5)\n"
+        "dot.reorder(j.outer, k.outer, i.outer, k.inner, i.inner, j.inner)\n"
         "dot.stage(w, k.outer).stage(a, i.outer).vectorize(j.inner).parallel(j.outer)",
         "dot.compute_at(y, j).vectorize(k, 6)\ny.unroll(i, 2)",
         "dot.reorder(k, j, i).vectorize(i, 4).reorder_storage(j, i)",
