@@ -92,6 +92,14 @@ std::size_t Draft::position(const Step& step, const std::string& name, const std
     refuse(step,
            fmt::format("{}'s axis {} is {}. Use one of {}.", name, axis, fate, ir::join(names)));
   }
+  for (const std::string& operand : operands_of(name)) {
+    const ir::Definition* producer = ir::find_definition(program(), operand);
+    if (producer == nullptr || !producer->reduction) continue;
+    if (std::ranges::count(producer->reduction->axes, axis, &ir::Symbol::name) == 0) continue;
+    refuse(step,
+           fmt::format("{} has no axis {}. It reads {}, which reduces over {}: name that Func.",
+                       name, axis, operand, axis));
+  }
   refuse(step, fmt::format("{} has no axis {}. {}", name, axis, suggest(axis, names, "axes")));
 }
 

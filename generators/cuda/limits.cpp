@@ -43,7 +43,8 @@ void check_tile_sizes(tile::Kernel& kernel) {
     if (each <= kMostPointsPerThread) return;
     std::string dims;
     for (const Symbol& dim : domain->dims) {
-      dims += fmt::format("{}{} ({})", dims.empty() ? "" : " x ", dim.name(), extent_of(dim));
+      dims += fmt::format("{}{} ({})", dims.empty() ? "" : " x ",
+                          dim.name().substr(0, dim.name().find('@')), extent_of(dim));
     }
     throw ScheduleError(
         fmt::format("the kernel of {} has a tile of {}, which is {} points for each of its {} "

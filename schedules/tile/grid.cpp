@@ -64,11 +64,12 @@ void choose_cluster(const std::vector<Nest>& nests, const Nest& root, Kernel& ke
       kernel.cluster = blocks;
     }
     if (in_nest > 1) {
+      const Nest& blamed = spans > 1 ? root : nest;
       throw ScheduleError(
           fmt::format("{}.cluster: a kernel has one cluster, of one size. It lies along one block "
                       "index, or without warp_specialize along one tile dimension of each Func.",
-                      nest.name()),
-          nest.schedule->where);
+                      blamed.name()),
+          blamed.schedule->where);
     }
   }
 }
