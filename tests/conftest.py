@@ -6,6 +6,9 @@ from targets import GPU_CAPABILITY, gpu_targets
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seeds", metavar="FIRST:END", help="which random pipelines to test")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="run each op on every GPU target and type"
+    )
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

@@ -90,8 +90,10 @@ class Search {
     std::erase_if(open, [&](const std::string& func) { return others.contains(func); });
     std::vector<std::vector<Candidate>> options;
     Funcs planned;
-    for (const Kernel& kernel : cpu::kernels_of(scheduled, open, fixed_, is_worth_fusing)) {
-      if (is_reshaped(scheduled, kernel.members.front().work.definition->name)) continue;
+    // A kernel that is finished by hand takes in no producers: they get kernels of their own.
+    std::vector<std::string> untouched = open;
+    std::erase_if(untouched, [&](const std::string& func) { return is_reshaped(scheduled, func); });
+    for (const Kernel& kernel : cpu::kernels_of(scheduled, untouched, fixed_, is_worth_fusing)) {
       Funcs rest = all;
       for (const Member& member : kernel.members) {
         rest.erase(member.work.definition->name);

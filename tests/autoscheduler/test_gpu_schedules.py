@@ -1,0 +1,152 @@
+"""The cost model's first choices for a GPU: they are right, they fuse, and they compile cleanly."""
+
+import itertools
+
+import pytest
+from catalogue_cases import CASES
+from numerics import DTYPES, assert_right, check, random_inputs
+from targets import GPU_CAPABILITY, gpu_targets
+
+import tilewright as tw
+
+ARCHITECTURES = ("sm_75", "sm_86", "sm_90a")
+FLOATS = ("f32", "f16", "bf16")
+THIS_GPU = pytest.param(None, marks=pytest.mark.gpu)
+
+
+def catalogue_runs(exhaustive):
+    """Every case on this machine's GPU, and every third on one architecture. Types take turns."""
+    pairs = list(itertools.product(ARCHITECTURES, FLOATS))
+    for number, case in enumerate(CASES):
+        if exhaustive:
+            runs = [(target, dtype) for name, dtype in pairs for target in gpu_targets(name)]
+        else:
+            runs = [(THIS_GPU, FLOATS[(number + number // 3) % 3])]
+            if number % 3 == 0:
+                name, dtype = pairs[number // 3 % len(pairs)]
+                runs += [(target, dtype) for target in gpu_targets(name)]
+        for target, dtype in runs:
+            (name,), marks = getattr(target, "values", [target]), getattr(target, "marks", ())
+            yield pytest.param(case, name, dtype, marks=marks, id=f"{case}-{name or 'gpu'}-{dtype}")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.function is test_catalogue:
+        runs = list(catalogue_runs(metafunc.config.getoption("exhaustive")))
+        metafunc.parametrize(("case", "architecture", "dtype"), runs)
+
+
+def test_catalogue(case, architecture, dtype):
+    dtype = case.settings.get("dtype", dtype)
+    pipeline, arguments = case.pipeline(dtype=dtype), case.arguments(dtype=dtype)
+    for position, spec in enumerate(pipeline.inputs):
+        arguments[position] = arguments[position].astype(DTYPES[spec.type])
+    assert_right(tw.build(pipeline, target=architecture), pipeline, arguments)
+
+
+@pytest.mark.parametrize(
+    ("op", "dims", "calls"),
+    [
+        ("linear_gelu", "MNK", [(1, 1, 1), (7, 24, 72), (130, 9, 131), (5, 8, 0), (0, 8, 8)]),
+        ("softmax", "MN", [(1, 1), (7, 998), (2, 7500), (0, 5)]),
+        ("layernorm", "MN", [(1, 1), (7, 998), (2, 7500)]),
+        ("sigmoid", "MN", [(1, 1), (7, 998), (3, 0)]),
+    ],
+)
+def test_one_library_takes_any_sizes(hopper_target, op, dims, calls):
+    least = dict(zip(dims, map(min, zip(*calls, strict=True)), strict=True))
+    pipeline = getattr(tw.ops, op)(dtype="bf16", **{dim: (least[dim], 8192) for dim in dims})
+    library = tw.build(pipeline, target=hopper_target)
+    for sizes in calls:
+        inputs = random_inputs(pipeline, **dict(zip(dims, sizes, strict=True)))
+        assert_right(library, pipeline, inputs)
+
+
+@pytest.mark.parametrize(
+    ("op", "given"),
+    [
+        ("linear_gelu", "y.tile(i, j, 32, 48).gpu_blocks(i.outer, j.outer)"),
+        (
+            "linear_gelu",
+            "dot.tile(i, j, 32, 64).gpu_blocks(i.outer, j.outer).split(k, 16).tensorize()",
+        ),
+        ("linear_add_layernorm", "y.split(i, 3)"),
+    ],
+)
+def test_given_steps_are_kept(hopper_target, op, given):
+    library = check(getattr(tw.ops, op)(dtype="f16", M=70, N=72, K=80), given, hopper_target)
+    assert given in library.schedule
+    assert "tensorize" in library.schedule
+
+
+def test_a_missing_section_is_autoscheduled(hopper_target):
+    given = "[sm_90a: M <= 4]\ny.split(j, 24).gpu_blocks(i, j.outer)"
+    pipeline = tw.ops.sigmoid(M=(1, 100), N=40)
+    library = check(pipeline, given, hopper_target, M=3)
+    assert_right(library, pipeline, random_inputs(pipeline, M=50))
+    assert given in library.schedule
+    assert "[sm_90a]\n" in library.schedule
+
+
+REALISTIC = {
+    "sigmoid": {"M": 8192, "N": 4096},
+    "softmax": {"M": 16384, "N": 4096},
+    "layernorm": {"M": 16384, "N": 4096},
+    "matmul": {"M": 4096, "N": 4096, "K": 4096},
+    "linear": {"M": 7500, "N": 1536, "K": 512},
+    "linear_gelu": {"M": 8192, "N": 3072, "K": 768},
+    "conv2d": {"N": 32, "C": 128, "K": 128, "H": 28, "W": 28, "padding": 1, "relu": True}
+    | {"memory_format": "channels_last"},
+}
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "compute_80"])
+@pytest.mark.parametrize("op", REALISTIC)
+def test_default_schedules_are_one_clean_kernel(op, architecture):
+    dtype = "f16" if architecture == "sm_75" else "bf16"
+    library = tw.build(getattr(tw.ops, op)(dtype=dtype, **REALISTIC[op]), target=architecture)
+    (kernel,) = library.manifest["kernels"]
+    assert library.launches == 1
+    assert (kernel["spill_bytes"], kernel["warnings"]) == (0, [])
+    if "K" in REALISTIC[op]:
+        text = library.source[library.source.index('extern "C"') :]
+        assert "mma" in text
+        assert ("wgmma" in text and "tma_load" in text) == (architecture == "sm_90a")
+
+
+@pytest.mark.parametrize("op", ["swiglu", "add_rmsnorm", "log_softmax", "rotary"])
+def test_chains_fuse_into_one_launch(op):
+    text = tw.explain(getattr(tw.ops, op)(dtype="bf16"), target="sm_90a")
+    assert text.count("\nKernel ") == 1
+
+
+def test_an_epilogue_that_nobody_foresaw_fuses(hopper_target):
+    x, w = tw.Input("x", tw.f16, [200, 64]), tw.Input("w", tw.f16, [136, 64])
+    scale, skip = tw.Input("scale", tw.f32, [200]), tw.Input("skip", tw.f16, [200, 136])
+    i, j, k = tw.Axis("i", 200), tw.Axis("j", 136), tw.Axis("k", 64)
+    capped, y = tw.Func("capped"), tw.Func("y")
+    capped[i, j] = 30 * tw.tanh(scale[i] * tw.sum(k, x[i, k] * w[j, k]) / 30)
+    y[i, j] = tw.cast(tw.f16, tw.select(j <= i, capped[i, j], 0) + skip[i, j])
+    library = check(tw.Pipeline("masked", [x, w, scale, skip], [y]), None, hopper_target)
+    assert library.launches == 1
+    assert "tensorize" in library.schedule
+
+
+def test_one_library_carries_several_targets(tmp_path):
+    pipeline = tw.ops.linear(dtype="f16", M=70, N=72, K=80)
+    targets = ["sm_75", "sm_90a", "compute_80", "emulate:sm_86"]
+    tw.build(pipeline, target=targets).save(tmp_path)
+    library = tw.load(tmp_path, target="emulate:sm_86")
+    assert sorted(library.targets) == sorted(targets)
+    assert {kernel["target"] for kernel in library.manifest["kernels"]} == set(targets)
+    assert_right(library, pipeline, random_inputs(pipeline))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "targets", [["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"], ["compute_80"]]
+)
+def test_the_gpu_picks_its_target_at_load(targets):
+    if targets == ["compute_80"] and GPU_CAPABILITY < 80:
+        pytest.skip("compute_80 needs a newer GPU")
+    check(tw.ops.linear(dtype="f16", M=70, N=72, K=80), None, targets)
