@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autoscheduler/cpu_schedule.h"
+#include "autoscheduler/cpu/schedules.h"
 #include "autoscheduler/gpu/schedules.h"
 #include "schedules/apply.h"
 

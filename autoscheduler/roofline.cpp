@@ -41,10 +41,10 @@ Type operand_type(ir::Expr value) {
 
 }  // namespace
 
-Work work_of(const sched::Scheduled& scheduled, const std::vector<std::string>& funcs,
-             const std::vector<std::string>& reads, const std::vector<std::string>& writes) {
+Demand demand_of(const sched::Scheduled& scheduled, const std::vector<std::string>& funcs,
+                 const std::vector<std::string>& reads, const std::vector<std::string>& writes) {
   const ir::Program& program = scheduled.program;
-  Work work;
+  Demand demand;
   double most_points = 0;
   for (const std::string& func : funcs) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
@@ -54,10 +54,10 @@ Work work_of(const sched::Scheduled& scheduled, const std::vector<std::string>& 
     const double points = points_in(definition, program);
     most_points = std::max(most_points, points);
     if (schedule.tensorization) {
-      work.tensor_flops += 2 * points;
-      work.tensor_operands = operand_type(values.front());
+      demand.tensor_flops += 2 * points;
+      demand.tensor_operands = operand_type(values.front());
     } else {
-      work.scalar_flops += points * (operations_in(values) + (definition.reduction ? 1 : 0));
+      demand.scalar_flops += points * (operations_in(values) + (definition.reduction ? 1 : 0));
     }
   }
   for (const sched::Buffer& buffer : sched::buffers_of(scheduled)) {
@@ -67,19 +67,20 @@ Work work_of(const sched::Scheduled& scheduled, const std::vector<std::string>& 
     // A gather from a large table, or an update of a slice, touches only part of its buffer.
     const bool partly =
         ir::find_input(program, buffer.name) != nullptr && elements > 4 * most_points;
-    work.bytes +=
+    demand.bytes +=
         static_cast<double>(uses) * (partly ? most_points : elements) * ir::bytes_of(buffer.type);
   }
-  return work;
+  return demand;
 }
 
-std::vector<Limit> limits_on(const Work& work, const sched::Gpu& gpu) {
+std::vector<Limit> limits_on(const Demand& demand, const sched::Gpu& gpu) {
   // Tensor cores take in a fixed number of bytes a cycle, whatever the type.
-  const double tensor_rate = gpu.tensor_flops * 2 / ir::bytes_of(work.tensor_operands);
-  std::vector<Limit> limits = {{"memory", work.bytes / gpu.bytes_per_second}};
-  if (work.tensor_flops > 0) limits.push_back({"tensor cores", work.tensor_flops / tensor_rate});
-  if (work.scalar_flops > 0) {
-    limits.push_back({"scalar arithmetic", work.scalar_flops / gpu.scalar_flops});
+  const double tensor_rate = gpu.tensor_flops * 2 / ir::bytes_of(demand.tensor_operands);
+  std::vector<Limit> limits = {{"memory", demand.bytes / gpu.bytes_per_second}};
+  if (demand.tensor_flops > 0)
+    limits.push_back({"tensor cores", demand.tensor_flops / tensor_rate});
+  if (demand.scalar_flops > 0) {
+    limits.push_back({"scalar arithmetic", demand.scalar_flops / gpu.scalar_flops});
   }
   std::ranges::stable_sort(limits, std::greater{}, &Limit::seconds);
   return limits;

@@ -9,7 +9,7 @@
 namespace tw::autoscheduler {
 
 /// At the typical sizes, with every element read once and every Func computed once.
-struct Work {
+struct Demand {
   double bytes = 0;
   double tensor_flops = 0;
   double scalar_flops = 0;
@@ -17,16 +17,17 @@ struct Work {
 };
 
 /// Of the kernel that computes `funcs`. `reads` and `writes` name sched::Buffers.
-[[nodiscard]] Work work_of(const sched::Scheduled& scheduled, const std::vector<std::string>& funcs,
-                           const std::vector<std::string>& reads,
-                           const std::vector<std::string>& writes);
+[[nodiscard]] Demand demand_of(const sched::Scheduled& scheduled,
+                               const std::vector<std::string>& funcs,
+                               const std::vector<std::string>& reads,
+                               const std::vector<std::string>& writes);
 
 struct Limit {
   std::string resource;
   double seconds = 0;
 };
 
-/// The resources that `work` uses, the one that it needs longest first.
-[[nodiscard]] std::vector<Limit> limits_on(const Work& work, const sched::Gpu& gpu);
+/// The resources that `demand` uses, the one that it needs longest first.
+[[nodiscard]] std::vector<Limit> limits_on(const Demand& demand, const sched::Gpu& gpu);
 
 }  // namespace tw::autoscheduler

@@ -74,9 +74,14 @@ def microseconds(contenders: dict[str, Sequence[Call]], device: str) -> dict[str
 
 
 def copy_bytes_per_second(device: str) -> float:
-    """Bytes read and written in a second by a large copy."""
-    size = 1 << (29 if device == "cuda" else 20)
-    source = torch.randint(256, (size,), dtype=torch.uint8, device=device)
+    """Bytes read and written in a second by the faster of two large copies.
+
+    In a graph, `copy_` runs on the copy engine, which can be slower than a kernel.
+    """
+    source = torch.randn(1 << (27 if device == "cuda" else 18), device=device)
     copy = torch.empty_like(source)
-    calls = [lambda: copy.copy_(source)] * 4
-    return 2 * size / microseconds({"copy": calls}, device)["copy"] * 1e6
+    ways: dict[str, Sequence[Call]] = {
+        "engine": [lambda: copy.copy_(source)] * 4,
+        "kernel": [lambda: torch.neg(source, out=copy)] * 4,
+    }
+    return 2 * source.nbytes / min(microseconds(ways, device).values()) * 1e6

@@ -21,7 +21,9 @@ def random_inputs(pipeline, seed=0, **sizes):
     arrays = []
     for spec in pipeline.inputs:
         shape = [n if isinstance(n, int) else sizes[str(n)] for n in spec.shape]
-        values = random.integers(-128, 128, shape) if spec.type == tw.i8 else random.normal(size=shape)
+        values = (
+            random.integers(-128, 128, shape) if spec.type == tw.i8 else random.normal(size=shape)
+        )
         arrays.append(values.astype(DTYPES[spec.type]))
     return arrays
 
@@ -43,10 +45,15 @@ def assert_close(got, want, unit=None):
 
 
 def assert_right(library, pipeline, arguments, unit=None):
-    wide = [a.astype(np.float32) if getattr(a, "dtype", None) == DTYPES[tw.bf16] else a for a in arguments]
+    wide = [
+        a.astype(np.float32) if getattr(a, "dtype", None) == DTYPES[tw.bf16] else a
+        for a in arguments
+    ]
     want = tw.reference(pipeline, *wide)
     got = library(*arguments)
-    for one, wanted in zip(*(r if isinstance(r, tuple) else (r,) for r in (got, want)), strict=True):
+    for one, wanted in zip(
+        *(r if isinstance(r, tuple) else (r,) for r in (got, want)), strict=True
+    ):
         assert_close(one, wanted, unit)
 
 

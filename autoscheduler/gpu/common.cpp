@@ -66,7 +66,7 @@ double bytes_moved(const Kernel& kernel) {
   double bytes = 0;
   for (const sched::Buffer& buffer : sched::buffers_of(*kernel.scheduled)) {
     if (!touched.contains(buffer.name)) continue;
-    bytes += static_cast<double>(cpu::typical(kernel.scheduled->program, buffer.elements)) *
+    bytes += static_cast<double>(typical(kernel.scheduled->program, buffer.elements)) *
              ir::bytes_of(buffer.type);
   }
   return bytes;

@@ -5,16 +5,10 @@
 #include <vector>
 
 #include "autoscheduler/candidates.h"
-#include "autoscheduler/cpu_fusion.h"
+#include "autoscheduler/kernels.h"
 
 namespace tw::autoscheduler::gpu {
 
-using cpu::Access;
-using cpu::Axis;
-using cpu::Kernel;
-using cpu::Member;
-using cpu::parts;
-using cpu::Work;
 using Axes = std::vector<Axis>;
 
 /// From the start of a kernel to its first loaded bytes, and from its last store to its end.

@@ -17,7 +17,7 @@ bool uses(const Expr& value, const std::string& axis) {
   return tile::position_of(ir::symbols_of(value), axis) >= 0;
 }
 
-std::vector<const ir::Read*> reads_in(const Expr& value) {
+std::vector<const ir::Read*> all_reads(const Expr& value) {
   std::vector<const ir::Read*> reads;
   ir::visit(value, [&](const Expr& node) {
     if (const auto* read = ir::as<ir::Read>(node)) reads.push_back(read);
@@ -59,7 +59,7 @@ int run_along(const sched::Buffer& buffer, const ir::Read& read, const std::vect
 
 void describe(const sched::Scheduled& scheduled, const ir::Definition& definition,
               const Expr& value, Side& side) {
-  const std::vector<const ir::Read*> reads = reads_in(value);
+  const std::vector<const ir::Read*> reads = all_reads(value);
   Expr bare = value;
   while (ir::as(bare, ir::Op::narrow) != nullptr && bare->type == Type::tf32) {
     bare = ir::as<ir::Apply>(bare)->args[0];

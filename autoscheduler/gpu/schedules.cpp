@@ -4,6 +4,7 @@
 
 #include "autoscheduler/gpu/contractions.h"
 #include "autoscheduler/gpu/streams.h"
+#include "autoscheduler/gpu/windows.h"
 #include "schedules/apply.h"
 #include "schedules/tile/walk.h"
 
@@ -73,7 +74,7 @@ Funcs settled_by(const sched::Scheduled& scheduled, sched::Steps given) {
            (relations.empty() ||
             (relations.size() == 1 && std::ranges::any_of(schedule->second.leaves, is_fused_row)));
   });
-  return cpu::funcs_fixed_by(given);
+  return funcs_fixed_by(given);
 }
 
 class Search {
@@ -93,7 +94,7 @@ class Search {
     // A kernel that is finished by hand takes in no producers: they get kernels of their own.
     std::vector<std::string> untouched = open;
     std::erase_if(untouched, [&](const std::string& func) { return is_reshaped(scheduled, func); });
-    for (const Kernel& kernel : cpu::kernels_of(scheduled, untouched, fixed_, is_worth_fusing)) {
+    for (const Kernel& kernel : kernels_of(scheduled, untouched, fixed_, is_worth_fusing)) {
       Funcs rest = all;
       for (const Member& member : kernel.members) {
         rest.erase(member.work.definition->name);
@@ -125,7 +126,7 @@ class Search {
     Offers offers;
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
     if (offers.tilings.empty()) offers = stream_offers(kernel);
-    std::vector<Candidate> options = std::move(offers.tilings);
+    std::vector<Candidate> options = joined(offers.tilings, window_tilings(kernel));
     for (const sched::Steps& rewrite :
          may_rewrite ? offers.rewrites : std::vector<sched::Steps>{}) {
       try {

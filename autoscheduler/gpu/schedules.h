@@ -1,5 +1,6 @@
-// The GPU autoscheduler. Funcs are grouped into kernels. For each, `contractions` and `streams`
-// offer tilings with the time that a model gives them, and rewrites that may lead to better ones.
+// The GPU autoscheduler. Funcs are grouped into kernels. For each, `contractions`, `streams` and
+// `windows` offer tilings with the time that a model gives them, and rewrites that may lead to
+// better ones.
 #pragma once
 
 #include <vector>

@@ -48,14 +48,14 @@ std::string register_facts(const cuda::Kernel& kernel, const sched::Target& targ
   return text;
 }
 
-std::string work_text(const autoscheduler::Work& work) {
+std::string work_text(const autoscheduler::Demand& work) {
   const std::string tensor =
       work.tensor_flops > 0 ? count_text(work.tensor_flops, "FLOP") + " on tensor cores, " : "";
   return fmt::format("{} moved, {}{} of scalar arithmetic", count_text(work.bytes, "B"), tensor,
                      count_text(work.scalar_flops, "FLOP"));
 }
 
-std::string bottleneck_text(const autoscheduler::Work& work, const sched::Gpu& gpu) {
+std::string bottleneck_text(const autoscheduler::Demand& work, const sched::Gpu& gpu) {
   return ir::join(
       autoscheduler::limits_on(work, gpu),
       [](const autoscheduler::Limit& limit) {
@@ -69,7 +69,7 @@ std::string gpu_kernels(const library::VariantSource& source, bool with_source) 
   std::string text;
   for (const cuda::Kernel& kernel : *source.kernels) {
     const auto work =
-        autoscheduler::work_of(source.scheduled, kernel.funcs, kernel.reads, kernel.writes);
+        autoscheduler::demand_of(source.scheduled, kernel.funcs, kernel.reads, kernel.writes);
     std::string body = fact("computes", ir::join(kernel.funcs));
     body += fact("launch", launch_text(kernel, source.scheduled));
     body += register_facts(kernel, target);
@@ -87,7 +87,8 @@ std::string gpu_kernels(const library::VariantSource& source, bool with_source) 
 std::string cpu_kernels(const sched::Scheduled& scheduled, bool with_source) {
   std::string text;
   for (const cpu::Kernel& kernel : cpu::compile(scheduled, {.host_only = true}).kernels) {
-    const auto work = autoscheduler::work_of(scheduled, kernel.funcs, kernel.reads, kernel.writes);
+    const auto work =
+        autoscheduler::demand_of(scheduled, kernel.funcs, kernel.reads, kernel.writes);
     std::string body = fact("computes", ir::join(kernel.funcs)) + fact("work", work_text(work));
     if (with_source) body += block("source", kernel.source);
     text += block("\nKernel " + kernel.name, body);

@@ -39,7 +39,9 @@ TOGETHER = ".persistent(group=2).warp_specialize(consumers=2)"
 )
 def test_ring_with_tails_and_an_epilogue(hopper_target, kernel, rows, columns):
     pipeline = tw.ops.linear_gelu(dtype="bf16", M=300, N=200, K=136)
-    text = kernel_text(check(pipeline, tiled("x", "w", rows, columns, kernel=kernel), hopper_target))
+    text = kernel_text(
+        check(pipeline, tiled("x", "w", rows, columns, kernel=kernel), hopper_target)
+    )
     assert "tma_load" in text
     assert "tma_store" in text
     assert ("multicast" in text) == ("cluster" in kernel)
@@ -49,7 +51,9 @@ def test_ring_with_tails_and_an_epilogue(hopper_target, kernel, rows, columns):
 @pytest.mark.parametrize("transpose_b", [False, True])
 @pytest.mark.parametrize("target", gpu_targets("sm_86", "sm_90a"))
 def test_either_operand_order(target, transpose_a, transpose_b):
-    pipeline = tw.ops.matmul(dtype="bf16", M=72, N=136, K=80, transpose_a=transpose_a, transpose_b=transpose_b)
+    pipeline = tw.ops.matmul(
+        dtype="bf16", M=72, N=136, K=80, transpose_a=transpose_a, transpose_b=transpose_b
+    )
     library = check(pipeline, tiled("a", "b", 64, 128, kernel=PINGPONG * ("90a" in target)), target)
     assert ("tma_load" if "90a" in target else "copy_async<16>") in kernel_text(library)
 
@@ -133,7 +137,8 @@ def test_row_reductions_follow_a_product(gpu_target):
 
 def test_a_padded_strided_window_is_a_gathered_operand(gpu_target):
     schedule = f"""
-        y.fuse(n, p).tile(f, n_p, 64, 32).gpu_blocks(f.outer, n_p.outer){PINGPONG * ("90a" in gpu_target)}
+        y.fuse(n, p).tile(f, n_p, 64, 32).gpu_blocks(f.outer, n_p.outer)
+            {PINGPONG * ("90a" in gpu_target)}
         taps.compute_at(y, n_p.outer).fuse(c, r).split(c_r, 32).tensorize()
         taps.stage(x, c_r.outer, depth=2).stage(w, c_r.outer, depth=2)
     """
@@ -142,7 +147,17 @@ def test_a_padded_strided_window_is_a_gathered_operand(gpu_target):
 
 @pytest.mark.parametrize(("stride", "padding"), [(1, 1), (2, 1), (2, 0)])
 def test_channels_last_windows_use_im2col(hopper_target, stride, padding):
-    pipeline = tw.ops.conv2d(dtype="f16", N=3, C=64, K=24, H=9, W=8, stride=stride, padding=padding, memory_format="channels_last")
+    pipeline = tw.ops.conv2d(
+        dtype="f16",
+        N=3,
+        C=64,
+        K=24,
+        H=9,
+        W=8,
+        stride=stride,
+        padding=padding,
+        memory_format="channels_last",
+    )
     schedule = f"""
         y.fuse(n, p, q, into=m).tile(m, k, 64, 32).gpu_blocks(m.outer, k.outer){PINGPONG}
         conv.compute_at(y, k.outer).fuse(r, s, c, into=t).split(t, 64).tensorize()

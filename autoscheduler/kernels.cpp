@@ -1,45 +1,10 @@
-#include "autoscheduler/cpu_fusion.h"
+#include "autoscheduler/kernels.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "autoscheduler/cpu_contraction.h"
-
-namespace tw::autoscheduler::cpu {
+namespace tw::autoscheduler {
 namespace {
-
-constexpr double kInstructionsWorthStoring = 12;
-constexpr double kLoneResults = 64;
-constexpr std::int64_t kTermsPerPart = 16384;
-// Fusing must leave this many blocks, unless there is too little work for threads to matter.
-constexpr double kFewestBlocks = 4;
-constexpr double kLittleWork = 65536;
-constexpr double kMostElementsPerBlock = 1 << 18;
-
-std::vector<const ir::Read*> reads_of(const std::vector<ir::Expr>& values,
-                                      const std::string& tensor) {
-  std::vector<const ir::Read*> reads;
-  for (const ir::Expr& value : values) {
-    ir::visit(value, [&](const ir::Expr& node) {
-      const auto* read = ir::as<ir::Read>(node);
-      if (read != nullptr && read->tensor == tensor) reads.push_back(read);
-    });
-  }
-  return reads;
-}
-
-double positions(const ir::Program& program, const std::vector<ir::Symbol>& axes) {
-  double count = 1;
-  for (const ir::Symbol& axis : axes) {
-    count *= static_cast<double>(std::max<std::int64_t>(typical(program, axis.extent()), 1));
-  }
-  return count;
-}
-
-bool is_placed_at(const sched::Scheduled& scheduled, const std::string& tensor) {
-  const auto found = scheduled.funcs.find(tensor);
-  return found != scheduled.funcs.end() && found->second.placement == sched::Placement::at;
-}
 
 /// Whether other Funcs are placed by the names of this one's loops, which must then stay.
 bool hosts_funcs(const sched::Scheduled& scheduled, const std::string& func) {
@@ -82,27 +47,6 @@ Kernel joined(Kernel kernel, const Work& work) {
   return kernel;
 }
 
-bool is_worthwhile(const Kernel& before, const Kernel& after) {
-  const auto contracts = [&](const Member& m) { return is_contraction(*after.scheduled, m.work); };
-  const Work& root = after.members.front().work;
-  const Work& added = after.members.back().work;
-  if (after.shared.empty()) return false;
-  if (std::ranges::any_of(after.members, contracts)) {
-    // Only as the epilogue of register tiles, which need every axis to be free for blocking.
-    const bool whole = after.shared.size() == root.axes.size() &&
-                       added.definition->axes.size() == root.axes.size();
-    const auto feeds = [&](const Member& m) {
-      return contracts(m) && !reads_of(m.work.values, added.definition->name).empty();
-    };
-    return whole && std::ranges::none_of(before.members, feeds);
-  }
-  double blocks = 1;
-  for (const Axis& axis : after.shared) blocks *= static_cast<double>(axis.extent);
-  const double work = std::max(root.elements() * root.terms(), added.elements() * added.terms());
-  return (blocks >= kFewestBlocks || work <= kLittleWork) &&
-         added.elements() / blocks <= kMostElementsPerBlock;
-}
-
 /// The stored Funcs that need `func`, and an empty name if the caller or an update's offset does.
 std::set<std::string> consumers_of(const sched::Scheduled& scheduled,
                                    const std::map<std::string, Work>& stored,
@@ -142,60 +86,6 @@ std::set<std::string> funcs_fixed_by(const sched::Steps& steps) {
   return fixed;
 }
 
-sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
-                                   const std::set<std::string>& fixed) {
-  sched::Steps steps;
-  for (const ir::Definition& definition : scheduled.program.definitions) {
-    if (!definition.reduction || fixed.contains(definition.name)) continue;
-    const Work work = work_of(scheduled, definition);
-    const auto outermost = std::ranges::find_if(
-        work.axes, [](const Axis& axis) { return axis.reduces && axis.extent > 1; });
-    // Results that lie side by side share a vector, and so a thread.
-    const bool side_by_side = std::ranges::any_of(work.reads, [&](const Access& read) {
-      return std::ranges::any_of(work.axes, [&](const Axis& a) {
-        return !a.reduces && a.extent > 1 && read.stride(a.name) == 1;
-      });
-    });
-    if (work.elements() >= (side_by_side ? kLoneResults : kFewestBlocks) ||
-        work.terms() < 8 * kTermsPerPart) {
-      continue;
-    }
-    const auto inside = static_cast<std::int64_t>(work.terms()) / outermost->extent;
-    sched::add_steps(steps, definition.name,
-                     {sched::Split{outermost->name, parts(kTermsPerPart, inside)},
-                      sched::Rfactor{sched::outer_of(outermost->name)}});
-  }
-  return steps;
-}
-
-sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
-                                const std::set<std::string>& fixed) {
-  const ir::Program& program = scheduled.program;
-  sched::Steps steps;
-  std::map<std::string, double> evaluations;
-  for (const ir::Definition& definition : std::views::reverse(program.definitions)) {
-    const double elements = positions(program, definition.axes);
-    double count = evaluations[definition.name];
-    if (scheduled.funcs.at(definition.name).placement != sched::Placement::inlined) {
-      count =
-          elements * (definition.reduction ? positions(program, definition.reduction->axes) : 1);
-    } else if (!fixed.contains(definition.name) &&
-               (count / elements - 1) * instructions(definition.values) >
-                   kInstructionsWorthStoring &&
-               std::ranges::none_of(work_of(scheduled, definition).reads, [&](const Access& read) {
-                 return is_placed_at(scheduled, read.tensor);
-               })) {
-      count = elements;
-      sched::add_steps(steps, definition.name, {sched::ComputeRoot{}});
-    }
-    for (const std::string& tensor : ir::tensors_read(definition)) {
-      evaluations[tensor] +=
-          count * static_cast<double>(reads_of(definition.values, tensor).size());
-    }
-  }
-  return steps;
-}
-
 std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
                                const std::vector<std::string>& open,
                                const std::set<std::string>& fixed, FusionRule rule) {
@@ -216,7 +106,7 @@ std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
     const auto home = needed_in.size() == 1 ? *needed_in.begin() : std::nullopt;
     if (home && !fixed.contains(func) && !reads_updated_input(scheduled.program, work)) {
       Kernel larger = joined(kernels[*home], work);
-      if ((rule != nullptr ? rule : is_worthwhile)(kernels[*home], larger)) {
+      if (rule(kernels[*home], larger)) {
         kernels[*home] = std::move(larger);
         homes[func] = *home;
         continue;
@@ -235,4 +125,4 @@ std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
   return kernels;
 }
 
-}  // namespace tw::autoscheduler::cpu
+}  // namespace tw::autoscheduler

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "autoscheduler/cpu_fusion.h"
+#include "autoscheduler/cpu/fusion.h"
 
 namespace tw::autoscheduler::cpu {
 

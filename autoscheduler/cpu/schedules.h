@@ -1,5 +1,5 @@
-// The CPU autoscheduler. cpu_fusion chooses what each kernel computes; cpu_contraction and
-// cpu_streaming offer loops for a kernel, each with the time that a simple model gives it.
+// The CPU autoscheduler. `fusion` chooses what each kernel computes; `contraction` and
+// `streaming` offer loops for a kernel, each with the time that a simple model gives it.
 #pragma once
 
 #include <vector>

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "autoscheduler/candidates.h"
-#include "autoscheduler/cpu_loops.h"
+#include "autoscheduler/cpu/loops.h"
 
 namespace tw::autoscheduler::cpu {
 

@@ -1,10 +1,10 @@
-#include "autoscheduler/cpu_schedule.h"
+#include "autoscheduler/cpu/schedules.h"
 
 #include <algorithm>
 
-#include "autoscheduler/cpu_contraction.h"
-#include "autoscheduler/cpu_fusion.h"
-#include "autoscheduler/cpu_streaming.h"
+#include "autoscheduler/cpu/contraction.h"
+#include "autoscheduler/cpu/fusion.h"
+#include "autoscheduler/cpu/streaming.h"
 #include "schedules/apply.h"
 
 namespace tw::autoscheduler {
@@ -20,10 +20,10 @@ void append(sched::Steps& steps, const sched::Steps& more) {
 std::vector<Candidate> with_loops(const ir::Program& program, const sched::Target& target,
                                   sched::Steps steps, const std::set<std::string>& fixed) {
   const sched::Scheduled scheduled = sched::apply(program, target, steps);
-  const std::vector<cpu::Kernel> kernels =
-      cpu::kernels_of(scheduled, sched::unscheduled(scheduled, steps), fixed);
+  const std::vector<Kernel> kernels =
+      kernels_of(scheduled, sched::unscheduled(scheduled, steps), fixed, cpu::is_worth_fusing);
   // Funcs that were put at root only to be stored may now have a better place.
-  for (const cpu::Kernel& kernel : kernels) {
+  for (const Kernel& kernel : kernels) {
     for (std::size_t i = 1; i < kernel.members.size(); ++i) {
       std::erase_if(steps, [&](const sched::Step& step) {
         return step.func == kernel.members[i].work.definition->name &&
@@ -33,7 +33,7 @@ std::vector<Candidate> with_loops(const ir::Program& program, const sched::Targe
   }
   std::vector<std::vector<Candidate>> options;
   std::size_t count = 1;
-  for (const cpu::Kernel& kernel : kernels) {
+  for (const Kernel& kernel : kernels) {
     std::vector<Candidate> loops = cpu::streaming_loops(kernel);
     for (Candidate& more : cpu::contraction_loops(kernel)) loops.push_back(std::move(more));
     std::ranges::stable_sort(loops, {}, &Candidate::predicted_seconds);
@@ -55,7 +55,7 @@ std::vector<Candidate> with_loops(const ir::Program& program, const sched::Targe
 
 std::vector<Candidate> cpu_schedules(const ir::Program& program, const sched::Target& target,
                                      const sched::Steps& given) {
-  const std::set<std::string> fixed = cpu::funcs_fixed_by(given);
+  const std::set<std::string> fixed = funcs_fixed_by(given);
   try {
     sched::Steps steps = given;
     append(steps, cpu::split_lone_reductions(sched::apply(program, target, steps), fixed));

@@ -1,4 +1,4 @@
-#include "autoscheduler/cpu_streaming.h"
+#include "autoscheduler/cpu/streaming.h"
 
 #include <algorithm>
 #include <array>
@@ -23,12 +23,12 @@ double arithmetic_cycles(const Work& work) {
 
 /// For each term, with vectors along `axis`.
 double cycles_along(const Work& work, const Axis& axis) {
-  double cycles = arithmetic_cycles(work) / work.lanes;
+  double cycles = arithmetic_cycles(work) / lanes_of(work);
   for (const Access& read : work.reads) cycles += access_cycles(read.stride(axis.name));
   constexpr double kMergeLanes = 12;
   cycles += (axis.reduces ? kMergeLanes : 1.5 * access_cycles(work.store.stride(axis.name))) /
             work.terms();
-  const auto padded = static_cast<double>(parts(axis.extent, work.lanes) * work.lanes);
+  const auto padded = static_cast<double>(parts(axis.extent, lanes_of(work)) * lanes_of(work));
   return cycles * padded / static_cast<double>(axis.extent);
 }
 
@@ -61,10 +61,11 @@ const Axis* crossed_axis(const Work& work, const Axis& vector) {
 std::int64_t vector_width(const Work& work, const Axis& axis) {
   constexpr double kManyInstructions = 48;
   const bool is_light = work.values.size() == 1 && instructions(work.values) < kManyInstructions;
-  std::int64_t width = work.lanes * std::int64_t{is_light ? 4 : 2};
-  if (axis.is_constant && axis.extent <= work.lanes) return axis.extent;
+  std::int64_t width = lanes_of(work) * std::int64_t{is_light ? 4 : 2};
+  if (axis.is_constant && axis.extent <= lanes_of(work)) return axis.extent;
   const auto padded = [&](std::int64_t w) { return parts(axis.extent, w) * w; };
-  while (width > work.lanes && axis.extent < 8 * width && padded(width) > padded(work.lanes)) {
+  while (width > lanes_of(work) && axis.extent < 8 * width &&
+         padded(width) > padded(lanes_of(work))) {
     width /= 2;
   }
   return width;
@@ -183,9 +184,9 @@ void arrange_streaming(const sched::Scheduled& scheduled, const Work& work, Task
   });
   const Axis* rows = chosen != nullptr ? rows_to_interleave(work, *chosen, axes) : nullptr;
   const auto width_along = [&](const Axis& axis) {
-    const std::int64_t most = work.lanes * std::int64_t{crossed != nullptr ? 1
-                                                        : rows != nullptr  ? 2
-                                                                           : 4};
+    const std::int64_t most = lanes_of(work) * std::int64_t{crossed != nullptr ? 1
+                                                            : rows != nullptr  ? 2
+                                                                               : 4};
     return std::min(vector_width(work, axis), most);
   };
   std::vector<std::string> order;

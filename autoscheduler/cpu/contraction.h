@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "autoscheduler/candidates.h"
-#include "autoscheduler/cpu_fusion.h"
+#include "autoscheduler/cpu/fusion.h"
 
 namespace tw::autoscheduler::cpu {
 

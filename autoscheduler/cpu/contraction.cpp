@@ -1,12 +1,12 @@
-#include "autoscheduler/cpu_contraction.h"
+#include "autoscheduler/cpu/contraction.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <ranges>
 
-#include "autoscheduler/cpu_loops.h"
-#include "autoscheduler/cpu_streaming.h"
+#include "autoscheduler/cpu/loops.h"
+#include "autoscheduler/cpu/streaming.h"
 
 namespace tw::autoscheduler::cpu {
 namespace {
@@ -136,10 +136,10 @@ void add_choices(const Work& work, const Factors& factors, std::vector<Choice>& 
   for (const Axis& lane_axis : factors[0].own) {
     for (const Axis& row_axis : factors[1].own) {
       for (const RegisterTile& tile : kRegisterTiles) {
-        Choice choice{lane_axis, row_axis, tile, tile.vectors * work.lanes};
+        Choice choice{lane_axis, row_axis, tile, tile.vectors * lanes_of(work)};
         for (const std::int64_t rows : kBlockRows) {
           for (const std::int64_t vectors : kBlockVectors) {
-            choice.block = block_of(work, factors, choice, rows, vectors * work.lanes);
+            choice.block = block_of(work, factors, choice, rows, vectors * lanes_of(work));
             choice.seconds = predict(work, factors, choice);
             choices.push_back(choice);
           }

@@ -1,14 +1,14 @@
-// Which Funcs the CPU stores, and which of those share a kernel.
+// Groups Funcs into kernels, from the way that they index each other.
 #pragma once
 
 #include <set>
 #include <string>
 #include <vector>
 
-#include "autoscheduler/cpu_model.h"
+#include "autoscheduler/work.h"
 #include "schedules/step.h"
 
-namespace tw::autoscheduler::cpu {
+namespace tw::autoscheduler {
 
 struct Member {
   Work work;
@@ -27,21 +27,12 @@ struct Kernel {
 /// The Funcs that `steps` schedule or refer to, whose placement must stay as it is.
 [[nodiscard]] std::set<std::string> funcs_fixed_by(const sched::Steps& steps);
 
-/// rfactors each long reduction that has too few results to share among threads.
-[[nodiscard]] sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
-                                                 const std::set<std::string>& fixed);
-
-/// Puts at root each inlined Func that costs more to repeat than to store.
-[[nodiscard]] sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
-                                              const std::set<std::string>& fixed);
-
 /// Whether a kernel should take one more member, the last of `after`.
 using FusionRule = bool (*)(const Kernel& before, const Kernel& after);
 
-/// Groups the Funcs at root that are `open` to be scheduled. With no rule, as suits the CPU.
+/// Groups the Funcs at root that are `open` to be scheduled.
 [[nodiscard]] std::vector<Kernel> kernels_of(const sched::Scheduled& scheduled,
                                              const std::vector<std::string>& open,
-                                             const std::set<std::string>& fixed,
-                                             FusionRule rule = nullptr);
+                                             const std::set<std::string>& fixed, FusionRule rule);
 
-}  // namespace tw::autoscheduler::cpu
+}  // namespace tw::autoscheduler

@@ -1,4 +1,4 @@
-#include "autoscheduler/cpu_loops.h"
+#include "autoscheduler/cpu/loops.h"
 
 #include <algorithm>
 

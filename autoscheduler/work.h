@@ -1,20 +1,13 @@
-// What the CPU autoscheduler knows of a Func and of the machine. Schedules must not depend on the
-// machine that makes them, so it is a plain one: 8 cores at 3 GHz, each with two 256-bit FMA units.
+// What the autoschedulers know of a Func: its axes, and how it walks through memory.
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "schedules/scheduled.h"
 
-namespace tw::autoscheduler::cpu {
-
-inline constexpr int kVectorBytes = 32;
-
-/// The time of `cycles` of work in `tasks` equal parts.
-[[nodiscard]] double seconds_for(double cycles, double tasks);
+namespace tw::autoscheduler {
 
 struct Axis {
   std::string name;
@@ -42,7 +35,6 @@ struct Work {
   std::vector<Axis> axes;  ///< Its own in storage order, then its reduction's.
   std::vector<Access> reads;
   Access store;
-  int lanes = 8;  ///< Of its arithmetic, in one vector.
 
   [[nodiscard]] const Axis& axis(const std::string& name) const;
   [[nodiscard]] double elements() const;
@@ -54,15 +46,11 @@ struct Work {
 [[nodiscard]] std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value);
 [[nodiscard]] std::int64_t typical(const ir::Program& program, const ir::Index& size);
 
-/// Roughly the vector instructions that `values` take, without their reads.
-[[nodiscard]] double instructions(const std::vector<ir::Expr>& values);
-/// The cycles for each element of an access whose lanes lie `stride` apart.
-[[nodiscard]] double access_cycles(std::int64_t stride);
-
 [[nodiscard]] inline std::int64_t parts(std::int64_t extent, std::int64_t size) {
   return (extent + size - 1) / size;
 }
-/// The least multiple of `unit` that cuts `extent` into as few parts as `size` does.
-[[nodiscard]] std::int64_t balanced(std::int64_t extent, std::int64_t size, std::int64_t unit = 1);
 
-}  // namespace tw::autoscheduler::cpu
+[[nodiscard]] std::vector<const ir::Read*> reads_of(const std::vector<ir::Expr>& values,
+                                                    const std::string& tensor);
+
+}  // namespace tw::autoscheduler

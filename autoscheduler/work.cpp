@@ -1,15 +1,9 @@
-#include "autoscheduler/cpu_model.h"
+#include "autoscheduler/work.h"
 
 #include <algorithm>
-#include <cmath>
-#include <ranges>
 
-namespace tw::autoscheduler::cpu {
+namespace tw::autoscheduler {
 namespace {
-
-constexpr double kCores = 8;
-constexpr double kCyclesPerSecond = 3e9;
-constexpr double kCyclesToStartThreads = 3000;
 
 Access access_of(const ir::Program& program, const ir::Read& read) {
   const std::vector<ir::Index> shape = ir::shape_of(program, read.tensor);
@@ -34,35 +28,6 @@ Access access_of(const ir::Program& program, const ir::Read& read) {
   return access;
 }
 
-double instructions(ir::Op op) {
-  using ir::Op;
-  switch (op) {
-    case Op::narrow: return 0;
-    case Op::min:
-    case Op::max: return 3;
-    case Op::div:
-    case Op::sqrt: return 8;
-    case Op::rsqrt:
-    case Op::floor_div:
-    case Op::mod:
-    case Op::trunc_div: return 16;
-    case Op::exp:
-    case Op::exp2: return 24;
-    case Op::erf:
-    case Op::expm1:
-    case Op::log:
-    case Op::log2:
-    case Op::log1p:
-    case Op::tanh: return 40;
-    case Op::sin:
-    case Op::cos:
-    case Op::pow:
-    case Op::fmod:
-    case Op::atan2: return 120;
-    default: return 1;
-  }
-}
-
 double product(const std::vector<Axis>& axes, bool reducing) {
   double result = 1;
   for (const Axis& axis : axes) {
@@ -72,11 +37,6 @@ double product(const std::vector<Axis>& axes, bool reducing) {
 }
 
 }  // namespace
-
-double seconds_for(double cycles, double tasks) {
-  if (tasks <= 1) return cycles / kCyclesPerSecond;
-  return (cycles / tasks * std::ceil(tasks / kCores) + kCyclesToStartThreads) / kCyclesPerSecond;
-}
 
 std::int64_t Access::stride(const std::string& axis) const {
   const auto found = strides.find(axis);
@@ -120,29 +80,19 @@ Work work_of(const sched::Scheduled& scheduled, const ir::Definition& definition
   }
   work.store =
       access_of(program, {definition.name, 0, {definition.axes.begin(), definition.axes.end()}});
-  work.lanes = kVectorBytes / std::max(ir::bytes_of(work.values[0]->type), 4);
   return work;
 }
 
-double instructions(const std::vector<ir::Expr>& values) {
-  double count = 0;
+std::vector<const ir::Read*> reads_of(const std::vector<ir::Expr>& values,
+                                      const std::string& tensor) {
+  std::vector<const ir::Read*> reads;
   for (const ir::Expr& value : values) {
     ir::visit(value, [&](const ir::Expr& node) {
-      if (const auto* apply = ir::as<ir::Apply>(node)) count += instructions(apply->op);
+      const auto* read = ir::as<ir::Read>(node);
+      if (read != nullptr && read->tensor == tensor) reads.push_back(read);
     });
   }
-  return count;
+  return reads;
 }
 
-double access_cycles(std::int64_t stride) {
-  if (stride == 0) return 0.02;
-  if (std::abs(stride) == 1) return 0.12;
-  if (stride == 2) return 0.4;
-  return stride == kIrregular ? 2.5 : 1.3;
-}
-
-std::int64_t balanced(std::int64_t extent, std::int64_t size, std::int64_t unit) {
-  return unit * parts(parts(extent, parts(extent, size)), unit);
-}
-
-}  // namespace tw::autoscheduler::cpu
+}  // namespace tw::autoscheduler
