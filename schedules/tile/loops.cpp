@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "schedules/tile/builder.h"
 #include "schedules/tile/operands.h"
@@ -14,39 +13,6 @@ namespace tw::tile {
 namespace {
 
 using Group = std::vector<const Nest*>;
-
-/// Kahan's sum, over (total, what the total has lost).
-ir::Combiner compensated_sum() {
-  const auto apply = [](ir::Op op, const Expr& a, const Expr& b) {
-    return ir::make_apply(op == ir::Op::less ? Type::boolean : Type::f32, op, {a, b});
-  };
-  const Expr zero = ir::make_constant(Type::f32, 0);
-  const Expr before = ir::make_variable(Type::f32, "a0");
-  const Expr addend =
-      apply(ir::Op::add, ir::make_variable(Type::f32, "b0"), ir::make_variable(Type::f32, "a1"));
-  const Expr total = apply(ir::Op::add, before, addend);
-  const Expr lost = apply(ir::Op::sub, addend, apply(ir::Op::sub, total, before));
-  const Expr finite = apply(ir::Op::less, ir::make_apply(Type::f32, ir::Op::abs, {total}),
-                            ir::make_constant(Type::f32, std::numeric_limits<double>::infinity()));
-  return {ir::Combiner::Kind::custom,
-          {zero, zero},
-          {total, ir::make_apply(Type::f32, ir::Op::select, {finite, lost, zero})}};
-}
-
-/// Whether a thread may add so many values in a row that a plain sum would drift. Contractions are
-/// left plain, as the vendor's are: their registers are all taken.
-bool needs_compensation(const Nest& nest) {
-  constexpr std::int64_t kLongestPlainRun = 256;
-  if (nest.product || !nest.staged.empty() || nest.values.front()->type != Type::f32 ||
-      nest.definition->reduction->combiner.kind != ir::Combiner::Kind::sum) {
-    return false;
-  }
-  Index steps = 1;
-  for (const Level& loop : nest.iteration.loops) {
-    if (loop.leaf->reduces) steps = steps * loop.variable.extent();
-  }
-  return ir::range_of(steps).max > kLongestPlainRun;
-}
 
 /// The level at which a reduction starts and ends.
 std::size_t reduction_level(const Nest& nest) {
@@ -166,8 +132,7 @@ class LoopBuilder {
 
   void start(const Nest& nest) {
     const Symbols& dims = nest.iteration.dims;
-    const ir::Combiner combiner =
-        needs_compensation(nest) ? compensated_sum() : nest.definition->reduction->combiner;
+    const ir::Combiner& combiner = nest.definition->reduction->combiner;
     std::vector<std::string>& partial = partials_[&nest];
     if (stays_in_registers(nest)) partial = nest.tiles;
     while (partial.size() < combiner.identity.size()) {
@@ -188,7 +153,7 @@ class LoopBuilder {
     const Iteration& iteration = nest.iteration;
     const Symbols dims = joined(iteration.dims, iteration.reduced);
     std::vector<Expr> values;
-    values.reserve(nest.values.size() + 1);
+    values.reserve(nest.values.size());
     for (const Expr& value : nest.values) {
       values.push_back(builder_.load(value, dims, joined(nest.wanted, iteration.counted)));
     }
@@ -196,19 +161,16 @@ class LoopBuilder {
       deliver(nest, values);
       return;
     }
-    const bool compensated = needs_compensation(nest);
-    if (compensated) values.push_back(ir::make_constant(Type::f32, 0));
-    builder_.add(
-        Reduce{.domain = {dims},
-               .into = partials_.at(&nest),
-               .values = values,
-               .combiner = compensated ? compensated_sum() : nest.definition->reduction->combiner,
-               .mask = iteration.counted});
+
+    builder_.add(Reduce{.domain = {dims},
+                        .into = partials_.at(&nest),
+                        .values = values,
+                        .combiner = nest.definition->reduction->combiner,
+                        .mask = iteration.counted});
   }
 
   void finish(const Nest& nest) {
-    std::vector<std::string> tiles = partials_.at(&nest);
-    tiles.resize(nest.definition->values.size());
+    const std::vector<std::string>& tiles = partials_.at(&nest);
     if (!nest.product) builder_.add(Merge{tiles, nest.definition->reduction->combiner});
     if (stays_in_registers(nest)) return;
     std::vector<Expr> totals;

@@ -25,6 +25,10 @@ void infer_layouts(tile::Kernel& kernel);
 /// between the blocks of a cluster. Requires layouts.
 void expand_merges(tile::Kernel& kernel);
 
+/// Compensates each f32 sum to which one thread adds so many terms in a loop that it would drift.
+/// Requires Merges to be expanded.
+void steady_long_sums(tile::Kernel& kernel);
+
 /// Sends Stores of matrix fragments through shared memory, so that they write whole lines.
 void regroup_stores(tile::Kernel& kernel);
 

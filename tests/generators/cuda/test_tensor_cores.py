@@ -2,7 +2,7 @@
 
 import pytest
 from numerics import assert_right, check, random_inputs
-from targets import gpu_targets
+from targets import GPU_CAPABILITY, gpu_targets
 from unforeseen_ops import normed_layer, strided_filter, two_layers
 
 import tilewright as tw
@@ -173,3 +173,12 @@ def test_plain_float32_contraction(gpu_target):
         dot.compute_at(y, j.outer).split(k, 8).stage(a, k.outer, depth=3).stage(b, k.outer, depth=3)
     """
     assert "mma" not in kernel_text(check(tw.ops.matmul(M=33, N=68, K=44), schedule, gpu_target))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(0 < GPU_CAPABILITY < 80, reason="compute_80 needs a newer GPU")
+def test_a_library_falls_back_to_its_ptx():
+    pipeline = tw.ops.linear(dtype="f16", M=130, N=72, K=200)
+    assert is_one_tensor_core_kernel(check(pipeline, tiled("x", "w"), "compute_80"))
+    both = tw.build(pipeline, tiled("x", "w"), target=["sm_75", "compute_80"])
+    assert_right(both, pipeline, random_inputs(pipeline))

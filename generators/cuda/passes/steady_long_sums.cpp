@@ -1,0 +1,97 @@
+#include <limits>
+#include <utility>
+
+#include "generators/cuda/passes/passes.h"
+#include "schedules/tile/walk.h"
+
+namespace tw::cuda {
+namespace {
+
+using namespace tile;
+
+constexpr std::int64_t kLongestPlainRun = 128;
+/// With more sums in a thread there is no room for two more sets. The vendor's are plain there too.
+constexpr int kMostSums = 32;
+
+/// Kahan's sum, over (total, what the total has lost).
+ir::Combiner compensated_sum() {
+  const auto apply = [](ir::Op op, const Expr& a, const Expr& b) {
+    return ir::make_apply(op == ir::Op::less ? Type::boolean : Type::f32, op, {a, b});
+  };
+  const Expr zero = ir::make_constant(Type::f32, 0);
+  const Expr before = ir::make_variable(Type::f32, "a0");
+  const Expr addend =
+      apply(ir::Op::add, ir::make_variable(Type::f32, "b0"), ir::make_variable(Type::f32, "a1"));
+  const Expr total = apply(ir::Op::add, before, addend);
+  const Expr lost = apply(ir::Op::sub, addend, apply(ir::Op::sub, total, before));
+  const Expr finite = apply(ir::Op::less, ir::make_apply(Type::f32, ir::Op::abs, {total}),
+                            ir::make_constant(Type::f32, std::numeric_limits<double>::infinity()));
+  return {ir::Combiner::Kind::custom,
+          {zero, zero},
+          {total, ir::make_apply(Type::f32, ir::Op::select, {finite, lost, zero})}};
+}
+
+class Steadier {
+ public:
+  explicit Steadier(tile::Kernel& kernel) : kernel_(kernel) {}
+
+  void run(Block& block) {
+    Block result;
+    for (Op& op : block) {
+      if (const auto* map = std::get_if<Map>(&op)) started_[map->to] = loops_.size();
+      const auto* reduce = std::get_if<Reduce>(&op);
+      if (reduce != nullptr && may_drift(*reduce)) {
+        append(result, in_two_steps(*reduce));
+        continue;
+      }
+      const auto* loop = std::get_if<Loop>(&op);
+      if (loop != nullptr) loops_.push_back(loop->end);
+      for (Block* inner : blocks_in(op)) run(*inner);
+      if (loop != nullptr) {
+        loops_.pop_back();
+        append(result, std::exchange(starts_[loops_.size()], {}));
+      }
+      result.push_back(std::move(op));
+    }
+    block = std::move(result);
+  }
+
+ private:
+  [[nodiscard]] bool may_drift(const Reduce& reduce) const {
+    const Tile& sums = kernel_.tiles.at(reduce.into.front());
+    const int held = count(sums.layout->offset);
+    const std::size_t first = started_.at(reduce.into.front());
+    Index terms = count(reduce.domain.layout->offset) / held;
+    for (std::size_t n = first; n < loops_.size(); ++n) terms = terms * loops_[n];
+    return reduce.combiner.kind == ir::Combiner::Kind::sum && sums.type == Type::f32 &&
+           first < loops_.size() && held <= kMostSums && range_of(terms).max > kLongestPlainRun;
+  }
+
+  /// Sums one iteration's terms from zero, and adds that to the total with compensation.
+  Block in_two_steps(Reduce reduce) {
+    const std::string total = reduce.into.front();
+    const Tile sums = kernel_.tiles.at(total);
+    const std::string recent = kernel_.add_tile(total + "_recent", sums);
+    const std::string lost = kernel_.add_tile(total + "_lost", sums);
+    const Symbols& dims = reduce.domain.dims;
+    const Domain kept{{dims.begin(), dims.begin() + std::ssize(sums.shape)}, sums.layout};
+    const Expr zero = ir::make_constant(Type::f32, 0);
+    starts_[started_.at(total)].emplace_back(Map{kept, lost, zero});
+    reduce.into = {recent};
+    return {
+        Map{kept, recent, zero}, reduce,
+        Reduce{
+            kept, {total, lost}, {read_tile(kernel_, recent, kept.dims), zero}, compensated_sum()}};
+  }
+
+  tile::Kernel& kernel_;
+  std::vector<Index> loops_;                    ///< How often each loop around this place runs.
+  std::map<std::string, std::size_t> started_;  ///< How many loops are around a sum's start.
+  std::map<std::size_t, Block> starts_;         ///< What must come before the loop at a depth.
+};
+
+}  // namespace
+
+void steady_long_sums(tile::Kernel& kernel) { Steadier(kernel).run(kernel.body); }
+
+}  // namespace tw::cuda
