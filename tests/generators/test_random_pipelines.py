@@ -46,7 +46,8 @@ def run(seed: int, target: str) -> tuple[str, str]:
         library = tw.build(case.pipeline, tw.Schedule(schedule), target=target)
         check(case, library, on_gpu=target.startswith("sm_"))
     except tw.ScheduleError as error:
-        return "refused" if schedule else "failed", f"{story}{error}"
+        is_refusal = schedule and "Halide's reason" not in str(error)
+        return "refused" if is_refusal else "failed", f"{story}{error}"
     except Exception:
         return "failed", story + traceback.format_exc(limit=-1)
     return "passed", story

@@ -39,3 +39,14 @@ def test_a_peeled_copy_is_no_wider_than_its_layout():
     a, b = np.random.default_rng(0).integers(-3, 4, (2, 16, 65)).astype(np.float32)
     library.set_weights(b)
     np.testing.assert_array_equal(library(a), a @ b.T)
+
+
+def test_a_cpu_kernel_checks_two_gathers():
+    x, ids = tw.Input("x", tw.f32, [3, 3]), tw.Input("ids", tw.i32, [2])
+    i, j, rows, y = tw.Axis("i", 2), tw.Axis("j", 3), tw.Func("rows"), tw.Func("y")
+    rows[i, j] = x[ids[i], j]
+    y[i] = rows[i, ids[i]]
+    schedule = "y.parallel(i)\nrows.compute_at(y, i)"
+    library = tw.build(tw.Pipeline("p", [x, ids], [y]), schedule, target="cpu")
+    table = np.arange(9, dtype=np.float32).reshape(3, 3)
+    np.testing.assert_array_equal(library(table, np.int32([2, 1])), [8, 4])

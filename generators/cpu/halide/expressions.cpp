@@ -143,7 +143,9 @@ const Translator::Translated& Translator::translate(const ir::Expr& expr) {
 
 Expr Translator::translate(const ir::Expr& expr, const ir::Read& read) {
   if (read.tensor == kReportFailure) {
-    return halide_report_failure(Halide::user_context_value(), index(read.indices[0]));
+    // Each call makes a parameter, and a pipeline may have only one of that name.
+    static const Expr context = Halide::user_context_value();
+    return halide_report_failure(context, index(read.indices[0]));
   }
   const std::vector<Expr> indices = subscripts(read.indices, environment_.shape_of(read.tensor));
   const Expr element = environment_.element(read, indices, loops_);
