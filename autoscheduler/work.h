@@ -21,8 +21,9 @@ struct Access {
   std::string tensor;
   /// In elements, along each axis that it uses; kIrregular where that is no constant.
   std::map<std::string, std::int64_t> strides;
-  bool is_padded = false;  ///< It has a fill that may be needed.
-  bool is_short = false;   ///< Its type is narrower than the arithmetic on it.
+  bool is_padded = false;    ///< It has a fill that may be needed.
+  bool is_short = false;     ///< Its type is narrower than the arithmetic on it.
+  bool is_gathered = false;  ///< An index comes from data.
 
   [[nodiscard]] std::int64_t stride(const std::string& axis) const;
 };

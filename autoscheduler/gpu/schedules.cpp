@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/schedules.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "autoscheduler/gpu/contractions.h"
 #include "autoscheduler/gpu/streams.h"
@@ -17,6 +18,7 @@ using tile::joined;
 using Funcs = std::set<std::string>;
 
 constexpr std::size_t kMostCandidates = 32;
+constexpr std::int64_t kPlainMatrixTile = 64;
 
 bool is_worth_fusing(const Kernel& /*before*/, const Kernel& after) {
   return has_contraction(after) ? can_tile_contractions(after) : can_stream(after);
@@ -38,8 +40,8 @@ std::vector<Candidate> side_by_side(const std::vector<std::vector<Candidate>>& k
 }
 
 /// Makes a kernel of a Func whose axes the user has begun to reshape: the loops that they made
-/// become its blocks, or else all of its kept axes do.
-sched::Step finish_by_hand(const sched::Scheduled& scheduled, const std::string& func) {
+/// become its blocks, or else all of its kept axes do. Tensor cores need a tile of the last two.
+sched::Steps finish_by_hand(const sched::Scheduled& scheduled, const std::string& func) {
   std::vector<std::string> loops;
   std::vector<std::string> plain;
   for (const sched::Leaf& leaf : scheduled.funcs.at(func).leaves) {
@@ -51,7 +53,16 @@ sched::Step finish_by_hand(const sched::Scheduled& scheduled, const std::string&
     if (leaf.kind == sched::Leaf::Kind::loop || !is_inner) plain.push_back(leaf.name);
     if (leaf.kind == sched::Leaf::Kind::loop) loops = plain;
   }
-  return {func, sched::GpuBlocks{loops.empty() ? plain : loops}};
+  if (!loops.empty()) return {{func, sched::GpuBlocks{loops}}};
+  sched::Steps steps;
+  if (scheduled.funcs.at(func).tensorization) {
+    for (std::string& axis : plain | std::views::reverse | std::views::take(2)) {
+      steps.insert(steps.begin(), {func, sched::Split{axis, kPlainMatrixTile}});
+      axis = sched::outer_of(axis);
+    }
+  }
+  steps.push_back({func, sched::GpuBlocks{plain}});
+  return steps;
 }
 
 /// The Funcs whose place the user has settled. Steps that only rewrite a reduction settle nothing.
@@ -103,7 +114,7 @@ class Search {
       options.push_back(options_for(kernel, steps, rest, may_rewrite));
     }
     for (const std::string& func : open) {
-      if (!planned.contains(func)) options.push_back({{{finish_by_hand(scheduled, func)}}});
+      if (!planned.contains(func)) options.push_back({{finish_by_hand(scheduled, func)}});
     }
     return side_by_side(options);
   }

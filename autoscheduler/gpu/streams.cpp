@@ -100,7 +100,9 @@ class Planner {
     const Axes& shared = kernel_.shared;
     const bool alike = shared.size() == 1 || moves_alike();
     // Cutting a fused axis at sizes known only at run time would divide for each element.
-    if (alike || (shared.back().is_constant && shared.back().extent % rows_.vector == 0)) {
+    const bool cuts_evenly = shared.back().is_constant && shared.back().extent % rows_.vector == 0;
+    // Along a fused axis each element has its own gathered index, so no load is wider than one.
+    if (alike || (cuts_evenly && std::ranges::none_of(root_.reads, &Access::is_gathered))) {
       offer_columns({.inner = shared}, 4096);
     }
     if (!alike) {

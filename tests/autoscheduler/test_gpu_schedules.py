@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from catalogue_cases import CASES
 from numerics import DTYPES, assert_right, check, random_inputs
@@ -71,6 +72,7 @@ def test_one_library_takes_any_sizes(hopper_target, op, dims, calls):
             "dot.tile(i, j, 32, 64).gpu_blocks(i.outer, j.outer).split(k, 16).tensorize()",
         ),
         ("linear_add_layernorm", "y.split(i, 3)"),
+        ("matmul", "dot.split(k, 32).tensorize()"),
     ],
 )
 def test_given_steps_are_kept(hopper_target, op, given):
@@ -118,6 +120,14 @@ def test_default_schedules_are_one_clean_kernel(op, architecture):
 def test_chains_fuse_into_one_launch(op):
     text = tw.explain(getattr(tw.ops, op)(dtype="bf16"), target="sm_90a")
     assert text.count("\nKernel ") == 1
+
+
+def test_gathered_rows_move_16_bytes_at_a_time(hopper_target):
+    pipeline = tw.ops.embedding(dtype="f16", M=300, V=50, N=768)
+    library = tw.build(pipeline, target=hopper_target)
+    assert "load_global_if<8>" in library.source
+    table = np.random.default_rng(0).normal(size=(50, 768)).astype(np.float16)
+    assert_right(library, pipeline, [np.arange(300) * 7 % 50, table])
 
 
 def test_an_epilogue_that_nobody_foresaw_fuses(hopper_target):
