@@ -53,6 +53,11 @@ class CommandLine {
 
   int run(std::vector<std::string> words) {
     if (words.empty()) words = {"--help"};
+    const auto is_named = [&](const CLI::App* command) { return command->check_name(words[0]); };
+    if (!words[0].starts_with('-') && app_.get_subcommands(is_named).empty()) {
+      app_.exit(CLI::ValidationError("there is no command '" + words[0] + "'."));
+      return 2;
+    }
     std::ranges::reverse(words);  // As CLI11 takes them.
     try {
       app_.parse(words);

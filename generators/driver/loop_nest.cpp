@@ -70,7 +70,11 @@ class Printer {
         continue;
       }
       if (++loops > shared) {
-        line(depth++, fmt::format("{} {}:", keyword_of(leaf), axis_text(definition, leaf)));
+        // A placed Func's axes are often named like those of the loops around it.
+        const std::string owner =
+            func.placement == sched::Placement::at ? definition.name + "." : "";
+        line(depth++,
+             fmt::format("{} {}{}:", keyword_of(leaf), owner, axis_text(definition, leaf)));
       }
       entered.push_back(leaf.name);
       if (leaf.kind == Leaf::Kind::block && --blocks > 0) continue;

@@ -8,9 +8,9 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LESSONS = sorted((EXAMPLES / "lessons").glob("[0-9]*.py"))
 SHOWN = {
-    "01_algorithm": ["for k < 104"],
+    "01_algorithm": ["for dot.k < 104"],
     "02_tile": ["for j.outer < 9"],
-    "03_vectorize": ["parallel i.outer", "vectorized j", "Use rfactor(k)"],
+    "03_vectorize": ["parallel i.outer", "vectorized dot.j", "Use rfactor(k)"],
     "04_gpu_blocks": ["12 blocks", "reduce dot_tile"],
     "05_stage": ["shared a_tile", "barrier"],
     "06_tensorize": ["multiply.", "the factors are f32 and f32"],

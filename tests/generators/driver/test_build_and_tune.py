@@ -97,9 +97,9 @@ def test_explain_shows_the_loop_nest_and_the_work() -> None:
     text = tw.explain(tw.ops.matmul(M=8, N=16, K=32), steps, target="cpu")
     nest = """
   parallel i.outer < 2:
-    for i:
-      vectorized j:
-        for k < 32:
+    for dot.i:
+      vectorized dot.j:
+        for dot.k < 32:
           accumulate dot
     for i.inner < 4:
       for j < 16:

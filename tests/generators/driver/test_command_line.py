@@ -113,3 +113,7 @@ def test_mistakes_are_explained(folder: Path, line: str, message: str) -> None:
 
 def test_a_wrong_flag_has_its_own_status(folder: Path) -> None:
     assert "--output is required" in tilewright("build linear", status=2)
+
+
+def test_a_wrong_command_is_named(folder: Path) -> None:
+    assert "there is no command 'biuld'" in tilewright("biuld matmul", status=2)
