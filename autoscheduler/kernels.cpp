@@ -6,6 +6,8 @@
 namespace tw::autoscheduler {
 namespace {
 
+bool is_unit(const Axis& axis) { return axis.is_constant && axis.extent == 1; }
+
 /// Whether other Funcs are placed by the names of this one's loops, which must then stay.
 bool hosts_funcs(const sched::Scheduled& scheduled, const std::string& func) {
   return std::ranges::any_of(scheduled.funcs, [&](const auto& entry) {
@@ -30,6 +32,17 @@ std::optional<std::string> axis_following(const Member& consumer, const ir::Defi
   return std::nullopt;
 }
 
+/// An axis of extent 1 vanishes from all indices, so any such axis of `member` that is still free
+/// can follow one of the root's.
+std::optional<std::string> free_unit_axis(const Member& member) {
+  for (const Axis& own : member.work.axes) {
+    const auto is_own = [&](const auto& pair) { return pair.second == own.name; };
+    if (is_unit(own) && !own.reduces && std::ranges::none_of(member.follows, is_own))
+      return own.name;
+  }
+  return std::nullopt;
+}
+
 /// `kernel` with `work` as a member, and only the shared axes that it follows too.
 Kernel joined(Kernel kernel, const Work& work) {
   Member member{work};
@@ -37,7 +50,8 @@ Kernel joined(Kernel kernel, const Work& work) {
     std::set<std::optional<std::string>> found;
     for (const Member& consumer : kernel.members) {
       if (reads_of(consumer.work.values, work.definition->name).empty()) continue;
-      found.insert(axis_following(consumer, *work.definition, axis.name));
+      found.insert(is_unit(axis) ? free_unit_axis(member)
+                                 : axis_following(consumer, *work.definition, axis.name));
     }
     if (found.size() != 1) continue;
     if (const auto& own = *found.begin()) member.follows[axis.name] = *own;

@@ -21,7 +21,9 @@ constexpr std::size_t kMostCandidates = 32;
 constexpr std::int64_t kPlainMatrixTile = 64;
 
 bool is_worth_fusing(const Kernel& /*before*/, const Kernel& after) {
-  return has_contraction(after) ? can_tile_contractions(after) : can_stream(after);
+  if (!has_contraction(after)) return can_stream(after);
+  // Whole rows may be too wide for this GPU's shared memory.
+  return can_tile_contractions(after) && !contraction_offers(after).tilings.empty();
 }
 
 /// The n-th candidate has the n-th best option of every kernel that has so many.

@@ -122,6 +122,23 @@ def test_chains_fuse_into_one_launch(op):
     assert text.count("\nKernel ") == 1
 
 
+@pytest.mark.parametrize(
+    ("op", "sizes"),
+    [
+        ("linear_gelu", {"M": 1, "N": 200, "K": 136}),
+        ("conv2d", {"N": 1, "C": 16, "K": 32, "H": 12, "W": 12, "relu": True}),
+    ],
+)
+def test_a_batch_of_one_keeps_its_epilogue(hopper_target, op, sizes):
+    assert check(getattr(tw.ops, op)(dtype="f16", **sizes), None, hopper_target).launches == 1
+
+
+def test_rows_too_wide_for_shared_memory_get_a_second_kernel():
+    library = tw.build(tw.ops.linear_add_layernorm(dtype="f16", N=512), target="sm_75")
+    assert library.launches == 2
+    assert "tensorize" in library.schedule
+
+
 def test_gathered_rows_move_16_bytes_at_a_time(hopper_target):
     pipeline = tw.ops.embedding(dtype="f16", M=300, V=50, N=768)
     library = tw.build(pipeline, target=hopper_target)
