@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 #include "dsl/caller.h"
 #include "dsl/type.h"
@@ -50,11 +51,11 @@ class Expr {
 
 /// An Expr as a parameter. Converting to it notes the caller's line, which an operator cannot do.
 struct Operand : Expr {
-  Operand(const Expr& expr, const Caller& caller = {}) : Expr(expr), where(caller) {}
-  Operand(const Element& element, const Caller& caller = {});
+  Operand(const Expr& expr, Caller caller = {}) : Expr(expr), where(std::move(caller)) {}
+  Operand(const Element& element, Caller caller = {});
   template <class Number>
     requires std::is_arithmetic_v<Number>
-  Operand(Number number, const Caller& caller = {}) : Expr(number), where(caller) {}
+  Operand(Number number, Caller caller = {}) : Expr(number), where(std::move(caller)) {}
 
   Caller where;
 };

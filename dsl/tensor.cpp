@@ -16,8 +16,8 @@ namespace {
 using front::Declaration;
 using front::describe;
 
-const Declaration& defined(const Declaration& tensor, const Caller& where) {
-  if (!tensor.types.empty()) return tensor;
+void require_defined(const Declaration& tensor, const Caller& where) {
+  if (!tensor.types.empty()) return;
   throw AlgorithmError(
       fmt::format("{} is used before it is defined. Define it first; a Func cannot "
                   "read itself.",
@@ -133,11 +133,13 @@ Element Tensor::operator()(const std::vector<Expr>& indices, const Caller& calle
 std::string Tensor::name() const { return front::is_named(*declaration_) ? declaration_->key : ""; }
 
 Type Tensor::type(const Caller& caller) const {
-  return defined(*declaration_, caller).types.front();
+  require_defined(*declaration_, caller);
+  return declaration_->types.front();
 }
 
 std::vector<Expr> Tensor::shape(const Caller& caller) const {
-  return defined(*declaration_, caller).shape;
+  require_defined(*declaration_, caller);
+  return declaration_->shape;
 }
 
 Tensor pad(const Tensor& tensor, const Operand& value) {
@@ -200,7 +202,8 @@ Element& Element::operator=(const std::vector<Expr>& tuple) {
 }
 
 int Element::components() const {
-  return static_cast<int>(defined(*tensor_.declaration_, caller_).types.size());
+  require_defined(*tensor_.declaration_, caller_);
+  return static_cast<int>(tensor_.declaration_->types.size());
 }
 
 Element::operator Expr() const {
@@ -243,8 +246,8 @@ Expr Element::operator[](int component) const {
   return Expr(std::move(value));
 }
 
-Operand::Operand(const Element& element, const Caller& caller)
-    : Expr(element.operator Expr()), where(caller) {}
+Operand::Operand(const Element& element, Caller caller)
+    : Expr(element.operator Expr()), where(std::move(caller)) {}
 
 Input::Input(const std::string& name, Type type, const std::vector<Expr>& shape,
              const std::vector<int>& storage_order, const Caller& caller)

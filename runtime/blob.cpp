@@ -144,7 +144,8 @@ class Reader {
       if (code > static_cast<std::uint8_t>(last_value(T{}))) refuse("a code is unknown");
       value = static_cast<T>(code);
     } else {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      const std::string_view bytes = take(sizeof value);
+      std::memcpy(&value, bytes.data(), bytes.size());
     }
   }
   void get(std::string& value) { value = take(next<std::uint64_t>()); }

@@ -58,7 +58,7 @@ bool run_with_scratch(void (*kernel_code)(void*), void* argument) {
   Run run;
   run.outer = std::exchange(scratch.run, &run);
   // Kernels have no unwind tables to throw through, and nothing to destroy but their scratch.
-  if (setjmp(run.exit) == 0) {
+  if (setjmp(run.exit) == 0) {  // NOLINT(modernize-avoid-setjmp-longjmp): see above.
     kernel_code(argument);
     scratch.run = run.outer;
     return true;
@@ -71,6 +71,7 @@ bool run_with_scratch(void (*kernel_code)(void*), void* argument) {
 void* allocate_scratch(std::size_t bytes) {
   Run& run = *scratch.run;
   Block* block = scratch.take(bytes);
+  // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): a kernel cannot be thrown through.
   if (block == nullptr) std::longjmp(run.exit, 1);
   *block = {bytes, run.in_use};
   run.in_use = block;

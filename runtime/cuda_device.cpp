@@ -18,9 +18,7 @@ constexpr std::uint32_t kPortableCluster = 8;
 
 cu::Address as_address(const void* pointer) { return reinterpret_cast<cu::Address>(pointer); }
 
-void* as_pointer(cu::Address address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* as_pointer(cu::Address address) { return reinterpret_cast<void*>(address); }
 
 // Makes a context current while it lives. Should that fail, so does the next call to the driver.
 class InContext {

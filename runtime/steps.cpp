@@ -106,7 +106,9 @@ class Launcher {
   }
 
   void* place(Word word) { return &words_.emplace_back(word); }
-  void* place(const BufferArgument& argument) { return &frame_.buffers[argument.buffer]; }
+  void* place(const BufferArgument& argument) {
+    return static_cast<void*>(&frame_.buffers[argument.buffer]);
+  }
   void* place(const ScalarArgument& argument) { return place(scalar_word(argument, frame_)); }
   void* place(const ErrorFlagArgument& argument) {
     return place(reinterpret_cast<Word>(frame_.flags + argument.flag));

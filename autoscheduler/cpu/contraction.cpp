@@ -214,8 +214,9 @@ void arrange(const sched::Scheduled& scheduled, const Work& work, const Factors&
   // The loops of a small window would cost as much as its terms.
   std::int64_t unrolled = 1;
   for (const Axis& axis : std::views::reverse(loops.axes())) {
-    if (!axis.reduces || !axis.is_constant || (unrolled *= axis.extent) > 9) break;
-    if (overlaps(factors[1], choice.row_axis, axis)) break;
+    if (!axis.reduces || !axis.is_constant) break;
+    unrolled *= axis.extent;
+    if (unrolled > 9 || overlaps(factors[1], choice.row_axis, axis)) break;
     if (axis.extent > 1) then.emplace_back(sched::Unroll{axis.name});
   }
   for (const std::string& operand : packed) then.emplace_back(sched::Stage{operand, panel});

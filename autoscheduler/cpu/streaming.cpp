@@ -196,9 +196,9 @@ void arrange_streaming(const sched::Scheduled& scheduled, const Work& work, Task
     order.insert(order.begin(), leaf);
     if (is_vector(axis) && axis.extent > 1) {
       then.insert(then.begin(), sched::Vectorize{leaf, width_along(axis)});
-    } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1 &&
-               (unrolled *= axis.extent) <= kMostUnrolledTerms) {
-      then.emplace_back(sched::Unroll{leaf});
+    } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1) {
+      unrolled *= axis.extent;
+      if (unrolled <= kMostUnrolledTerms) then.emplace_back(sched::Unroll{leaf});
     }
   }
   if (rows != nullptr) {

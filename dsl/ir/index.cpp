@@ -42,10 +42,10 @@ std::size_t hash_of(const Atom& atom) {
 std::vector<Term> collect(std::vector<Term> loose, std::int64_t& offset) {
   const auto precedes = [](const Atom& a, const Atom& b) { return terms::compare(a, b) < 0; };
   for (Term& term : loose) {
-    if (term.factors.size() > 1) std::sort(term.factors.begin(), term.factors.end(), precedes);
+    if (term.factors.size() > 1) std::ranges::sort(term.factors, precedes);
   }
-  std::sort(loose.begin(), loose.end(),
-            [](const Term& a, const Term& b) { return terms::compare(a.factors, b.factors) < 0; });
+  std::ranges::sort(
+      loose, [](const Term& a, const Term& b) { return terms::compare(a.factors, b.factors) < 0; });
   std::vector<Term> collected;
   collected.reserve(loose.size());
   for (Term& term : loose) {

@@ -86,9 +86,9 @@ std::optional<Division> settle(const Division& division, const Index& divisor) {
 
 Term common_part(const Term& a, const Term& b) {
   Term common{std::gcd(a.coefficient, b.coefficient), {}};
-  std::set_intersection(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
-                        std::back_inserter(common.factors),
-                        [](const Atom& x, const Atom& y) { return terms::compare(x, y) < 0; });
+  std::ranges::set_intersection(
+      a.factors, b.factors, std::back_inserter(common.factors),
+      [](const Atom& x, const Atom& y) { return terms::compare(x, y) < 0; });
   return common;
 }
 

@@ -76,7 +76,7 @@ ir::Conditions relaxed(const ir::Conditions& mask, const AxisTest& varies) {
 }
 
 std::optional<ir::Less> index_comparison(const ir::Expr& test) {
-  const ir::Apply* apply = ir::as<ir::Apply>(test);
+  const auto* apply = ir::as<ir::Apply>(test);
   if (apply == nullptr || (apply->op != ir::Op::less && apply->op != ir::Op::less_equal))
     return std::nullopt;
   std::vector<ir::Index> sides;

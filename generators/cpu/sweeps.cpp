@@ -123,7 +123,7 @@ class SweepBuilder {
     const Loops inner(site + 1, func_.loops.end());
     std::vector<std::pair<ir::Expr, ir::Expr>> done;
     const auto packed_read = [&](const ir::Expr& node) {
-      const ir::Read* read = ir::as<ir::Read>(node);
+      const auto* read = ir::as<ir::Read>(node);
       if (read == nullptr || read->tensor != staging.operand) return node;
       for (const auto& [before, after] : done) {
         if (ir::same(before, node)) return after;
@@ -219,6 +219,7 @@ class SweepBuilder {
   /// Folds each reducing lane loop of `kept` in halves, and removes it from the list.
   const Array& merge_lanes(const Array& totals, std::vector<FuncLoop>& kept) {
     const auto found = std::ranges::find(kept, true, &FuncLoop::reduces);
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the nest owns every Array.
     if (found == kept.end()) return totals;
     const auto d = static_cast<std::size_t>(found - kept.begin());
     const std::int64_t width = ir::range_of(totals.shape[d]).max;

@@ -40,7 +40,7 @@ struct Nvrtc {
 };
 
 std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
+  const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
@@ -53,7 +53,7 @@ std::vector<std::string> matches(const fs::path& folder, const std::string& patt
   }
   glob_t found{};
   std::vector<std::string> paths;
-  if (glob((escaped + "/" + pattern).c_str(), 0, nullptr, &found) == 0) {  // NOLINT(*-mt-unsafe)
+  if (glob((escaped + "/" + pattern).c_str(), 0, nullptr, &found) == 0) {
     for (std::size_t i = found.gl_pathc; i-- > 0;) paths.emplace_back(found.gl_pathv[i]);
   }
   globfree(&found);
@@ -73,7 +73,7 @@ std::vector<fs::path> wheel_roots() {
     roots.emplace_back(active);
   }
   std::error_code ignored;
-  fs::path folder = fs::absolute(file_holding(&kHowToInstall), ignored).parent_path();
+  fs::path folder = fs::absolute(file_holding(kHowToInstall), ignored).parent_path();
   for (; folder.has_relative_path(); folder = folder.parent_path()) {
     roots.insert(roots.end(), {folder, folder / ".venv"});
   }

@@ -205,7 +205,7 @@ class Planner {
     const std::vector<ir::Term>& terms = axis.index.terms();
     if (std::ranges::count_if(terms, moves) != 1 || !axis.extent.constant()) return {};
     const ir::Term& term = *std::ranges::find_if(terms, moves);
-    const Index window = index_of(ir::Term{1, term.factors});
+    Index window = index_of(ir::Term{1, term.factors});
     const Index tap = axis.index - index_of(term);
     const ir::Range taps = range_of(tap);
     const std::int64_t last = taps.min + term.coefficient * range_of(window).max;

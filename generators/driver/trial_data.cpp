@@ -152,7 +152,7 @@ TrialData::TrialData(const ir::Program& program, const ir::Sizes& sizes)
 
 void TrialData::draw(const ir::Program& program, const ir::Sizes& sizes,
                      std::int64_t integer_bound) {
-  Random random(0);  // NOLINT(bugprone-random-generator-seed): every worker draws the same data.
+  Random random(0);  // Every worker draws the same data.
   inputs_.clear();
   for (const ir::InputTensor& input : program.inputs) {
     inputs_.push_back(

@@ -27,7 +27,7 @@ constexpr std::array kHostHeaders = {
 constexpr std::size_t kCacheSlots = 4096;
 
 std::string environment(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
+  const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 

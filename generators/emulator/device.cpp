@@ -26,7 +26,7 @@ const Instructions& instructions() {
 }
 
 std::uint32_t seed() {
-  const char* text = std::getenv("TILEWRIGHT_EMULATOR_SEED");  // NOLINT(concurrency-mt-unsafe)
+  const char* text = std::getenv("TILEWRIGHT_EMULATOR_SEED");
   return text != nullptr ? std::strtoul(text, nullptr, 10) : 0;
 }
 

@@ -53,7 +53,7 @@ class Product {
   // One side, indexed by k and then by row of A or column of B.
   using Side = std::array<std::array<float, kMaxWidth>, kDepthBytes>;
 
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is set is read.
+  // Leaves the sides uninitialised: only what is set is read.
   Product(Element element, int width)
       : element_(element), size_(bytes_of(element)), width_(width) {}
 

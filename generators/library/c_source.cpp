@@ -51,7 +51,7 @@ std::string comment(std::string text) {
 
 std::string declaration(const Function& function) {
   const std::string start = fmt::format("{} {}(", function.result, function.name);
-  const std::string one_line = start + join(function.parameters) + ")";
+  std::string one_line = start + join(function.parameters) + ")";
   if (one_line.size() < 100) return one_line;
   return start + "\n    " + join(function.parameters, ",\n    ") + ")";
 }

@@ -5,11 +5,9 @@
   asm(".pushsection .rodata\n" #name "_start: .incbin \"" path "\"\n" #name "_end:\n.popsection"); \
   extern "C" [[gnu::visibility("hidden")]] const char name##_start[], name##_end[]
 
-// NOLINTBEGIN(modernize-avoid-c-arrays)
 TILEWRIGHT_EMBED(tw_runtime_object, TILEWRIGHT_RUNTIME_OBJECT);
 TILEWRIGHT_EMBED(tw_c_types, TILEWRIGHT_RUNTIME_FOLDER "/c_types.h");
 TILEWRIGHT_EMBED(tw_c_entry, TILEWRIGHT_RUNTIME_FOLDER "/c_entry.h");
-// NOLINTEND(modernize-avoid-c-arrays)
 
 namespace tw::library::embedded {
 

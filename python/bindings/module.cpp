@@ -11,7 +11,8 @@ void raise(const char* type, const std::exception& error) {
 }
 
 // The exception types are defined in Python, so that _runtime can raise them without this module.
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+void translate(std::exception_ptr thrown) {
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const AlgorithmError& error) {

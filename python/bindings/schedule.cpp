@@ -23,7 +23,7 @@ Lines lines_of(const py::handle& lines) {
 /// Where `text` stands in the caller's source file, which is often well above the call. A text that
 /// was put together at run time is not found, and its lines count from 1.
 SourceLocation start_of(const py::str& text) {
-  const Caller call = user_line();
+  Caller call = user_line();
   const Lines wanted = lines_of(text.attr("splitlines")());
   const Lines source = lines_of(py::module_::import("linecache").attr("getlines")(call.file));
   const auto holds = [](const std::string& part, const std::string& line) {

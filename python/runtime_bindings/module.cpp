@@ -26,7 +26,8 @@ const char* python_type_of(runtime::Status status) {
   }
 }
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+void translate(std::exception_ptr thrown) {
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const runtime::Error& error) {
@@ -37,9 +38,7 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
 
 DLDevice device_of(int gpu) { return gpu < 0 ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, gpu}; }
 
-void* pointer_at(std::uintptr_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* pointer_at(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 // The emulator is part of the compiler, which is loaded only if an emulated target is run.
 std::unique_ptr<Library> load(const py::bytes& blob, const std::string& name,

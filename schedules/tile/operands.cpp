@@ -138,8 +138,8 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
 
 void Operands::fill(const Entry& entry, Builder& builder) {
   const StagedOperand& operand = *entry.operand;
-  const Expr value =
-      builder.load_or_zero(operand.value, operand.dims, wanted_of(*entry.nest, operand), operand.nonzero);
+  const Expr value = builder.load_or_zero(operand.value, operand.dims,
+                                          wanted_of(*entry.nest, operand), operand.nonzero);
   if (kernel_.tiles.at(entry.tile).space == Space::registers) {
     builder.add(Map{.domain = {operand.dims}, .to = entry.tile, .value = value});
   } else {

@@ -26,7 +26,7 @@ bool is_wide(const Index& index) {
 
 /// The index, in parentheses unless it is one name, number or call.
 std::string tight(Context& context, const Index& index) {
-  const std::string text = print(context, index);
+  std::string text = print(context, index);
   int depth = 0;
   for (const char c : text) {
     depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;

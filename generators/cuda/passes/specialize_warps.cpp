@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "generators/cuda/passes/passes.h"
 #include "generators/cuda/tensor_map.h"
@@ -122,7 +123,7 @@ class Splitter {
     const auto waits = [](const Op& op) {
       return any_within(op, [](const Op& inner) { return is_sync(inner, Kind::await_slot); });
     };
-    const auto last = std::find_if(loop.body.rbegin(), loop.body.rend(), waits);
+    const auto last = std::ranges::find_if(std::views::reverse(loop.body), waits);
     if (last == loop.body.rend()) return;
     const Index turn = loop.variable;
     loop.body.insert(last.base(), If{{{turn + 1, loop.end}}, {Sync{Kind::pass_turn}}});

@@ -24,9 +24,7 @@ thread_local int capture_mode = 0;
 
 Context* current() { return context_stack().empty() ? nullptr : context_stack().back(); }
 
-void* pointer(Address address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Result in_context(const auto& work) {
   if (current() == nullptr) return kInvalidContext;
@@ -85,7 +83,6 @@ extern "C" {
 using cu::LaunchConfig;
 TILEWRIGHT_CUDA_FUNCTIONS(DECLARE)
 
-// NOLINTBEGIN(readability-named-parameter)
 Result cuInit(unsigned) { return cu::kSuccess; }
 Result cuDriverGetVersion(int* version) { return give(version, kDriverVersion); }
 Result cuGetErrorName(Result, const char** name) { return give(name, "MOCK_ERROR"); }
@@ -232,7 +229,6 @@ Result cuEventSynchronize(Handle) { return cu::kSuccess; }
 Result cuEventElapsedTime(float* milliseconds, Handle, Handle) {
   return give(milliseconds, 250.0F);
 }
-// NOLINTEND(readability-named-parameter)
 
 }  // extern "C"
 }  // namespace tw::mock
