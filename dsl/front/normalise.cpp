@@ -38,6 +38,19 @@ std::vector<int> order_like(const std::vector<ir::Symbol>& axes, const ir::Defin
   return order;
 }
 
+// An axis of extent 1 is in no index, so a nested reduction would lose it. It takes those of its
+// consumer, so that a schedule finds the same axes for a batch of one as for any other.
+void add_unit_axes(ir::Definition& nested, const ir::Definition& consumer) {
+  const auto has = [](const std::vector<ir::Symbol>& axes, const ir::Symbol& axis) {
+    return std::ranges::count(axes, axis.name(), &ir::Symbol::name) != 0;
+  };
+  for (const ir::Symbol& axis : consumer.axes) {
+    if (axis.extent() == 1 && !has(nested.axes, axis) && !has(nested.reduction->axes, axis)) {
+      nested.axes.push_back(axis);
+    }
+  }
+}
+
 class Normaliser {
  public:
   explicit Normaliser(SourceLocation where) : where_(std::move(where)) {}
@@ -131,7 +144,8 @@ class Normaliser {
     } else {
       ir::expect(consumer != nullptr, "a nested reduction has a consumer");
       definition.name = fresh_name(consumer->name + "_" + func.reduction);
-      definition.storage_order = order;
+      add_unit_axes(definition, *consumer);
+      definition.storage_order = in_order(definition.axes.size());
       order = order_like(definition.axes, *consumer);
       definition.axes = permuted(definition.axes, order);
     }
@@ -148,9 +162,10 @@ class Normaliser {
       const auto* read = ir::as<ir::Read>(node);
       if (read == nullptr || declared_.at(read->tensor)->kind != Kind::func) return node;
       const auto& [name, order] = add_func(*declared_.at(read->tensor), &consumer);
-      return ir::make_read(node->type,
-                           {name, read->component, permuted(read->indices, order), read->fill},
-                           node->where);
+      std::vector<ir::Index> indices = read->indices;
+      indices.resize(order.size(), 0);  // For add_unit_axes.
+      return ir::make_read(
+          node->type, {name, read->component, permuted(indices, order), read->fill}, node->where);
     });
   }
 
