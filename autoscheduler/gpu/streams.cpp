@@ -114,7 +114,8 @@ class Planner {
   }
 
   void offer_columns(Stream stream, std::int64_t widest) {
-    const bool fits = rows_.longest <= 1024 && rows_.longest <= 4 * rows_.length;
+    // A row of up to 16 is never looped over, so it must count as fitting.
+    const bool fits = rows_.longest <= std::clamp<std::int64_t>(4 * rows_.length, 16, 1024);
     for (const std::int64_t across : {4096, 2048, 1024, 256, 64, 16}) {
       stream.inner_tile = std::min({across, widest, power_of_two(positions(stream.inner))});
       stream.middle_tile =

@@ -133,6 +133,22 @@ def test_a_batch_of_one_keeps_its_epilogue(hopper_target, op, sizes):
     assert check(getattr(tw.ops, op)(dtype="f16", **sizes), None, hopper_target).launches == 1
 
 
+def test_a_nested_sum_keeps_a_batch_of_one(hopper_target):
+    x, w = tw.Input("x", tw.f16, [1, 136]), tw.Input("w", tw.f16, [200, 136])
+    i, j, k, y = tw.Axis("i", 1), tw.Axis("j", 200), tw.Axis("k", 136), tw.Func("y")
+    y[i, j] = tw.cast(tw.f16, tw.relu(tw.sum(k, x[i, k] * w[j, k])))
+    pipeline = tw.Pipeline("decode", [x, w], [y])
+    assert "y_sum(i < 1, j < 200)" in str(pipeline)
+    assert check(pipeline, None, hopper_target).launches == 1
+
+
+def test_a_row_that_is_short_but_may_be_several_times_longer(hopper_target):
+    x = tw.Input("x", tw.f32, [N := tw.Dim("N", 1, 12, typical=2), 70])
+    i, j, y = tw.Axis("i", N), tw.Axis("j", 70), tw.Func("y")
+    y[j] = tw.sum(i, x[i, j])
+    check(tw.Pipeline("columns", [x], [y]), None, hopper_target, N=11)
+
+
 def test_rows_too_wide_for_shared_memory_get_a_second_kernel():
     library = tw.build(tw.ops.linear_add_layernorm(dtype="f16", N=512), target="sm_75")
     assert library.launches == 2
