@@ -1,0 +1,65 @@
+"""Convolutions reach tensor cores, by im2col where it applies."""
+
+from pathlib import Path
+
+import pytest
+from catalogue_cases import case
+from numerics import assert_right
+
+import tilewright as tw
+
+LAST = {"dtype": "f16", "memory_format": "channels_last", "C": 64, "K": 64}
+HAND_SCHEDULES = Path(__file__).parents[3] / "benchmarks/schedules"
+
+
+def checked_kernels(layer, target, schedule=None):
+    library = tw.build(layer.pipeline(), schedule, target=target)
+    assert_right(library, layer.pipeline(), layer.arguments())
+    return "".join(part.split("\n}\n")[0] for part in library.source.split('extern "C"')[1:])
+
+
+@pytest.mark.parametrize(
+    ("layer", "fused"),
+    [
+        (case("conv1d", N=3, L=30, kernel=5, stride=2, padding=2, **LAST), ("n, q", "s, c")),
+        (case("conv2d", N=2, H=9, W=7, dilation=2, padding=2, **LAST), ("n, p, q", "r, s, c")),
+        (case("conv2d", N=1, H=8, W=16, padding=1, **LAST), ("n, p, q", "r, s, c")),
+        (
+            case("conv3d", N=2, D=3, H=4, W=5, kernel=2, padding=1, **LAST),
+            ("n, o, p, q", "t, r, s, c"),
+        ),
+    ],
+    ids=["1d", "dilated", "one image", "3d"],
+)
+def test_im2col_of_every_rank(hopper_target, layer, fused):
+    schedule = f"""
+        y.fuse({fused[0]}, into=m).split(m, 64).gpu_blocks(m.outer).warp_specialize()
+        conv.compute_at(y, m.outer).fuse({fused[1]}, into=u).split(u, 64).tensorize()
+        conv.stage(x, u.outer, depth=3).stage(w, u.outer, depth=3)
+    """
+    assert "tma_load_im2col" in checked_kernels(layer, hopper_target, schedule)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        case("conv2d", dtype="f16", N=1, C=3, K=16, H=12, W=12, kernel=7, stride=2, padding=3),
+        case("conv1d", dtype="f16", N=1, C=161, K=16, L=40, kernel=7, stride=2, padding=3),
+        case("conv2d", N=1, H=6, W=6, groups=2, **LAST),
+        case("conv_transpose1d", N=1, L=20, stride=2, **LAST),
+    ],
+    ids=["3 channels", "161 channels", "groups", "transposed"],
+)
+def test_default_schedules_use_tensor_cores(hopper_target, layer):
+    assert "wgmma<" in checked_kernels(layer, hopper_target)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"),
+    [
+        ("conv1d_speech", case("conv1d", dtype="f16", N=2, C=11, K=24, L=70, kernel=7, stride=2)),
+        ("conv2d_stem", case("conv2d", **LAST | {"C": 3}, N=1, H=20, W=40, kernel=7, stride=2)),
+    ],
+)
+def test_the_benchmarks_hand_schedules(hopper_target, name, layer):
+    assert "wgmma<" in checked_kernels(layer, hopper_target, HAND_SCHEDULES / f"{name}.schedule")
