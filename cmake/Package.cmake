@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 # The whole compiler is one shared library, so that its users need none of its dependencies.
-set(components driver library emulator cpu cuda autoscheduler schedules dsl runtime)
+set(components driver library emulator host cpu cuda autoscheduler schedules dsl runtime)
 list(TRANSFORM components PREPEND tilewright_)
 add_library(tilewright SHARED include/tilewright.h)
 target_link_libraries(tilewright PRIVATE ${components})

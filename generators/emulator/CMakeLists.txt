@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/EmbedText.cmake)
 
-tilewright_component(emulator tilewright_runtime Boost::context tilewright_dsl)
+tilewright_component(emulator tilewright_runtime tilewright_host Boost::context)
 tilewright_embed_text(tilewright_emulator host_headers.inc instructions.h host_cuda.h)
 set_property(SOURCE compile.cpp PROPERTY COMPILE_DEFINITIONS
              TILEWRIGHT_HOST_COMPILER="${CMAKE_CXX_COMPILER}")

@@ -1,20 +1,15 @@
 #include "generators/emulator/compile.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
-#include "dsl/error.h"
 #include "generators/emulator/instructions.h"
+#include "generators/host/workshop.h"
 
 namespace tw::emulator {
 namespace {
@@ -64,7 +59,7 @@ extern "C" __attribute__((visibility("default"))) const Entry {7} = {{
 
 // Most kernels take longer to compile than to run, hence no optimisation.
 std::vector<std::string> compiler_command() {
-  return {environment("TILEWRIGHT_EMULATOR_CXX", TILEWRIGHT_HOST_COMPILER),
+  return {host::chosen_tool("TILEWRIGHT_EMULATOR_CXX", TILEWRIGHT_HOST_COMPILER),
 #ifdef __SANITIZE_ADDRESS__
           "-fsanitize=address",
           "-g",
@@ -85,59 +80,13 @@ std::vector<std::string> compiler_command() {
           "-fsigned-char"};
 }
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string pattern = environment("TMPDIR", "/tmp") + "/tilewright-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) {
-      throw BuildError(fmt::format("cannot create {}. Set TMPDIR to a writable folder.", pattern));
-    }
-    path_ = pattern;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  std::string operator/(const char* name) const { return (path_ / name).string(); }
-
- private:
-  fs::path path_;
-};
-
-// Whether `command` succeeded. Its messages go to the file `log`.
-bool run(std::vector<std::string> command, const std::string& log) {
-  std::vector<char*> words(command.size() + 1);
-  for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    throw BuildError(fmt::format(
-        "The emulator needs a host compiler, but cannot run {}: {}. Set TILEWRIGHT_EMULATOR_CXX to "
-        "the path of g++ or clang++.",
-        command[0], std::generic_category().message(error)));
-  }
-  int status = -1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
-}
-
 std::string run_compiler(std::vector<std::string> command, const std::string& source) {
-  const ScratchFolder folder;
-  std::ofstream(folder / "kernel.cpp") << source;
-  command.insert(command.end(), {folder / "kernel.cpp", "-o", folder / "kernel.so", "-lm"});
-  if (!run(std::move(command), folder / "log")) {
-    throw ir::InternalError("the host compiler rejected an emulated kernel:\n" +
-                            read_file(folder / "log"));
-  }
-  return read_file(folder / "kernel.so");
+  const host::Workshop shop("compile a kernel for the emulator",
+                            "Set TILEWRIGHT_EMULATOR_CXX to the path of g++ or clang++.");
+  shop.put("kernel.cpp", source);
+  command.insert(command.end(), {"kernel.cpp", "-o", "kernel.so", "-lm"});
+  shop.run(std::move(command));
+  return shop.get("kernel.so");
 }
 
 // The cache is a fixed number of files, so it needs no tidying. Each starts with a hash of its key

@@ -2,13 +2,20 @@
 
 #include <fmt/core.h>
 
+#include "generators/host/workshop.h"
 #include "generators/library/c_source.h"
 #include "generators/library/embedded.h"
-#include "generators/library/workshop.h"
 #include "runtime/blob.h"
 
 namespace tw::library {
 namespace {
+
+using host::Workshop;
+
+constexpr const char* kRemedy =
+    "Install a C compiler and binutils, or name the compiler in TILEWRIGHT_CC.";
+
+std::string c_compiler() { return host::chosen_tool("TILEWRIGHT_CC", "cc"); }
 
 using Words = std::vector<std::string>;
 
@@ -48,7 +55,7 @@ runtime::Plan without_host_images(runtime::Plan plan) {
 std::string link_shared(const Workshop& shop, const runtime::Plan& plan) {
   const std::string file = fmt::format("lib{}.so", plan.name);
   // The threads of the CPU's pool outlive every handle, so their code must stay mapped.
-  Words command = {Workshop::c_compiler(),
+  Words command = {c_compiler(),
                    "-shared",
                    "-o",
                    file,
@@ -67,20 +74,20 @@ std::string link_shared(const Workshop& shop, const runtime::Plan& plan) {
 }  // namespace
 
 std::string link_cpu_image(const std::vector<std::string>& objects) {
-  const Workshop shop("CPU code");
-  shop.run(Words{Workshop::c_compiler(), "-shared", "-o", "cpu.so", "-Wl,-z,noexecstack"} +
+  const Workshop shop("link CPU code", kRemedy);
+  shop.run(Words{c_compiler(), "-shared", "-o", "cpu.so", "-Wl,-z,noexecstack"} +
            put_objects(shop, objects) + Words{"-lm"});
   return shop.get("cpu.so");
 }
 
 CLibraries link_c_libraries(const Built& built) {
   const runtime::Plan& plan = built.plan;
-  const Workshop shop(fmt::format("lib{0}.so and lib{0}.a", plan.name));
+  const Workshop shop(fmt::format("link lib{0}.so and lib{0}.a", plan.name), kRemedy);
   shop.put("plan", runtime::write_plan(without_host_images(plan)));
   shop.put("api.c", c_definitions(plan, "plan"));
   shop.put("runtime.o", embedded::runtime_object());
   // Sections are taken out of their groups, or a later link could drop one that is local here.
-  shop.run(Words{Workshop::c_compiler(), "-O1", "-fPIC", "-r", "-nostdlib", "-o", "library.o",
+  shop.run(Words{c_compiler(), "-O1", "-fPIC", "-r", "-nostdlib", "-o", "library.o",
                  "-Wl,--force-group-allocation", "api.c", "runtime.o"} +
            put_objects(shop, built.cpu_objects));
   Words hide = {"objcopy", "library.o"};

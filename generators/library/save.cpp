@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "generators/host/workshop.h"
 #include "generators/library/link.h"
-#include "generators/library/workshop.h"
 #include "runtime/blob.h"
 
 namespace tw::library {
@@ -30,8 +30,8 @@ void remove_old_source(const fs::path& folder) {
 void save_plan(const Built& built, const std::filesystem::path& folder) {
   for (const auto& pipeline : built.plan.pipelines)
     remove_old_source(folder / "source" / pipeline.name);
-  for (const auto& [name, text] : built.files) write_atomically(folder / name, text);
-  write_atomically(folder / (built.plan.name + ".plan"), runtime::write_plan(built.plan));
+  for (const auto& [name, text] : built.files) host::write_atomically(folder / name, text);
+  host::write_atomically(folder / (built.plan.name + ".plan"), runtime::write_plan(built.plan));
 }
 
 void save_c_libraries(const Built& built, const std::filesystem::path& folder) {
@@ -41,8 +41,8 @@ void save_c_libraries(const Built& built, const std::filesystem::path& folder) {
         fmt::format("lib{}.so cannot hold emulated targets. Add another target.", name));
   }
   const CLibraries libraries = link_c_libraries(built);
-  write_atomically(folder / fmt::format("lib{}.so", name), libraries.shared);
-  write_atomically(folder / fmt::format("lib{}.a", name), libraries.archive);
+  host::write_atomically(folder / fmt::format("lib{}.so", name), libraries.shared);
+  host::write_atomically(folder / fmt::format("lib{}.a", name), libraries.archive);
 }
 
 bool has_native_target(const Built& built) {

@@ -1,4 +1,4 @@
-#include "generators/library/workshop.h"
+#include "generators/host/workshop.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -14,7 +14,7 @@
 
 #include "dsl/error.h"
 
-namespace tw::library {
+namespace tw::host {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,7 +48,8 @@ bool succeeds(pid_t id) {
 
 }  // namespace
 
-Workshop::Workshop(std::string product) : product_(std::move(product)) {
+Workshop::Workshop(std::string task, std::string remedy)
+    : task_(std::move(task)), remedy_(std::move(remedy)) {
   std::error_code error;
   const fs::path parent = fs::temp_directory_path(error);
   std::string pattern = (error ? fs::path("/tmp") : parent) / "tilewright-XXXXXX";
@@ -64,19 +65,13 @@ Workshop::~Workshop() {
   fs::remove_all(folder_, ignored);
 }
 
-std::string Workshop::c_compiler() {
-  const char* chosen = std::getenv("TILEWRIGHT_CC");
-  if (chosen == nullptr || *chosen == '\0') return "cc";
-  return std::strchr(chosen, '/') == nullptr ? chosen : fs::absolute(chosen).string();
-}
-
 void Workshop::put(const std::string& name, std::string_view bytes) const {
   write_atomically(folder_ / name, bytes);
 }
 
 std::string Workshop::get(const std::string& name) const {
   const std::ifstream file(folder_ / name, std::ios::binary);
-  if (!file) throw BuildError(fmt::format("cannot link {}: no {} was made.", product_, name));
+  if (!file) throw BuildError(fmt::format("cannot {}: no {} was made.", task_, name));
   std::ostringstream bytes;
   bytes << file.rdbuf();
   return std::move(bytes).str();
@@ -85,15 +80,19 @@ std::string Workshop::get(const std::string& name) const {
 void Workshop::run(std::vector<std::string> command) const {
   pid_t id = 0;
   if (const int error = spawn(command, folder_, id)) {
-    throw BuildError(
-        fmt::format("cannot link {}: cannot run '{}' ({}). Install a C compiler and "
-                    "binutils, or name the compiler in TILEWRIGHT_CC.",
-                    product_, command[0], std::strerror(error)));
+    throw BuildError(fmt::format("cannot {}: cannot run '{}' ({}). {}", task_, command[0],
+                                 std::strerror(error), remedy_));
   }
   if (!succeeds(id)) {
-    throw BuildError(fmt::format("cannot link {}: '{}' failed:\n{}", product_, command[0],
+    throw BuildError(fmt::format("cannot {}: '{}' failed:\n{}", task_, command[0],
                                  get(kLog).substr(0, kLogBytesShown)));
   }
+}
+
+std::string chosen_tool(const char* variable, const char* otherwise) {
+  const char* chosen = std::getenv(variable);
+  if (chosen == nullptr || *chosen == '\0') return otherwise;
+  return std::strchr(chosen, '/') == nullptr ? chosen : fs::absolute(chosen).string();
 }
 
 void write_atomically(const fs::path& path, std::string_view bytes) {
@@ -113,4 +112,4 @@ void write_atomically(const fs::path& path, std::string_view bytes) {
   throw BuildError(fmt::format("cannot write {}: {}.", path.string(), why));
 }
 
-}  // namespace tw::library
+}  // namespace tw::host

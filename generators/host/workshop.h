@@ -5,20 +5,17 @@
 #include <string_view>
 #include <vector>
 
-namespace tw::library {
+namespace tw::host {
 
 /// A temporary folder in which the host's tools run. They see only short relative names, so no
 /// path of the user's is ever quoted. Methods throw BuildError.
 class Workshop {
  public:
-  /// `product` is for messages: what is being made.
-  explicit Workshop(std::string product);
+  /// For messages: `task` follows "cannot", and `remedy` says what to do about a missing tool.
+  Workshop(std::string task, std::string remedy);
   ~Workshop();
   Workshop(const Workshop&) = delete;
   Workshop& operator=(const Workshop&) = delete;
-
-  /// TILEWRIGHT_CC, else "cc".
-  [[nodiscard]] static std::string c_compiler();
 
   void put(const std::string& name, std::string_view bytes) const;
   [[nodiscard]] std::string get(const std::string& name) const;
@@ -26,12 +23,16 @@ class Workshop {
   void run(std::vector<std::string> command) const;
 
  private:
-  std::string product_;
+  std::string task_;
+  std::string remedy_;
   std::filesystem::path folder_;
 };
+
+/// The program that the environment's `variable` names, as a Workshop can run it, else `otherwise`.
+[[nodiscard]] std::string chosen_tool(const char* variable, const char* otherwise);
 
 /// Makes the folders above `path`. Readers see the old file or the whole new one, and a program
 /// that has the old one mapped keeps running.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
 
-}  // namespace tw::library
+}  // namespace tw::host

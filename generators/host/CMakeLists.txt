@@ -1,0 +1,1 @@
+tilewright_component(host tilewright_dsl)
