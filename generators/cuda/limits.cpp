@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "generators/cuda/registers.h"
 #include "generators/cuda/shared_memory.h"
@@ -47,10 +48,11 @@ void check_tile_sizes(tile::Kernel& kernel) {
                           dim.name().substr(0, dim.name().find('@')), extent_of(dim));
     }
     throw ScheduleError(
-        fmt::format("the kernel of {} has a tile of {}, which is {} points for each of its {} "
+        fmt::format("the kernel of {} has a tile of {}, which is {}{} points for each of its {} "
                     "threads; the limit is {}.\nSplit the long axes, so that loops or blocks run "
                     "over smaller tiles.",
-                    kernel.name, dims, each, kernel.team, kMostPointsPerThread),
+                    kernel.name, dims, points == std::numeric_limits<int>::max() ? "over " : "",
+                    each, kernel.team, kMostPointsPerThread),
         kernel.where);
   });
 }

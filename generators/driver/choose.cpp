@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "autoscheduler/candidates.h"
+#include "autoscheduler/variants.h"
 #include "generators/cuda/nvrtc.h"
 #include "schedules/apply.h"
 #include "schedules/text.h"
@@ -73,7 +74,8 @@ std::string_view architecture_in(std::string_view target) {
 std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets) {
   std::vector<Task> tasks;
   for (const sched::Target& target : targets) {
-    for (sched::Variant& variant : sched::variants(job.pipeline.program(), job.schedule, target)) {
+    for (sched::Variant& variant :
+         autoscheduler::variants(job.pipeline.program(), job.schedule, target)) {
       tasks.push_back({target, std::move(variant)});
     }
   }

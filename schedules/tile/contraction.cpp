@@ -127,6 +127,14 @@ std::array<Symbols, 2> classify(const std::string& func, const Factors& factors,
 }
 
 ProductPlan plan_product(const ProductRequest& request, const Kernel& kernel) {
+  for (const Symbol& dim : request.reduced) {
+    if (kernel.constraints.at(dim.name()).cluster <= 1) continue;
+    throw ScheduleError(
+        fmt::format("{}.tensorize: {} is spread over a cluster, but an instruction sums in one "
+                    "block.\nUse rfactor to split the sum among blocks.",
+                    request.func, describe({dim})),
+        request.tensorization.where);
+  }
   const std::string& wanted = request.tensorization.instruction;
   for (const MatrixInstruction* instruction :
        matrix_instructions(kernel.target.gpu, request.type)) {

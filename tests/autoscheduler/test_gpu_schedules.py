@@ -193,3 +193,20 @@ def test_the_gpu_picks_its_target_at_load(targets):
     if targets == ["compute_80"] and GPU_CAPABILITY < 80:
         pytest.skip("compute_80 needs a newer GPU")
     check(tw.ops.linear(dtype="f16", M=70, N=72, K=80), None, targets)
+
+
+@pytest.mark.parametrize(
+    ("op", "sizes", "wide"),
+    [
+        ("softmax", {"M": (1, 9), "N": (1, 2048)}, "load_global_if<8>"),
+        ("linear", {"M": (1, 9), "N": 64, "K": (1, 2048)}, "tma_load("),
+    ],
+)
+def test_aligned_rows_of_any_length_get_wide_loads(hopper_target, op, sizes, wide):
+    pipeline = getattr(tw.ops, op)(dtype="bf16", **sizes)
+    library = tw.build(pipeline, target=hopper_target)
+    assert "% 8 == 0]" in library.schedule
+    assert wide in library.source
+    assert tw.build(pipeline, library.schedule, target=hopper_target).source == library.source
+    for length in (72, 73):
+        assert_right(library, pipeline, random_inputs(pipeline, M=3, N=length, K=length))

@@ -242,3 +242,11 @@ def test_a_step_from_python_is_blamed_on_its_own_line():
     line = inspect.currentframe().f_lineno - 1
     with pytest.raises(tw.ScheduleError, match=rf"test_refusals.py:{line}: dot.tensorize: the fac"):
         tw.build(tw.ops.matmul(dtype="f32"), schedule, target="sm_86")
+
+
+def test_a_cluster_cannot_share_one_instructions_sum(refusal):
+    assert refusal(MATMUL, BLOCKS, PRODUCT + ".cluster(k.inner, 2)") == (
+        2,
+        "dot.tensorize: k.inner (64) is spread over a cluster, but an instruction sums in one "
+        "block.\nUse rfactor to split the sum among blocks.",
+    )
