@@ -18,8 +18,8 @@ import torch.nn.functional as F
 
 import tilewright as tw
 
-# PyTorch's threads spin for a while after a call, which must not count against the other side.
-SETTLE_SECONDS = 0.02
+# OpenMP threads spin for up to 0.2 s after a call, which must not count against the other side.
+SETTLE_SECONDS = 0.25
 CALLS_PER_TURN = 3
 
 
@@ -143,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help="the start of a case's name")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--seconds", type=float, default=1, help="for each case")
+    parser.add_argument("--seconds", type=float, default=4, help="for each case")
     options = parser.parse_args()
     cases = [case for case in CASES if case.name.startswith(tuple(options.cases) or "")]
     if not cases:

@@ -1,4 +1,7 @@
 set(TILEWRIGHT_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND TILEWRIGHT_WARNINGS -Wno-maybe-uninitialized)  # g++ 12 is wrong about std::optional.
+endif()
 
 # tilewright_component(NAME [LIBRARY...]): the static library tilewright_NAME, made of every
 # source file in and below the current folder but those of programs, *_main.cpp.
