@@ -85,7 +85,11 @@ std::string run_compiler(std::vector<std::string> command, const std::string& so
                             "Set TILEWRIGHT_EMULATOR_CXX to the path of g++ or clang++.");
   shop.put("kernel.cpp", source);
   command.insert(command.end(), {"kernel.cpp", "-o", "kernel.so", "-lm"});
-  shop.run(std::move(command));
+  try {
+    shop.run(std::move(command));
+  } catch (const host::ToolFailure& failure) {
+    throw ir::InternalError(failure.what());  // The source is ours.
+  }
   return shop.get("kernel.so");
 }
 

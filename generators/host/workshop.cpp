@@ -12,8 +12,6 @@
 #include <fstream>
 #include <sstream>
 
-#include "dsl/error.h"
-
 namespace tw::host {
 namespace {
 
@@ -84,8 +82,8 @@ void Workshop::run(std::vector<std::string> command) const {
                                  std::strerror(error), remedy_));
   }
   if (!succeeds(id)) {
-    throw BuildError(fmt::format("cannot {}: '{}' failed:\n{}", task_, command[0],
-                                 get(kLog).substr(0, kLogBytesShown)));
+    throw ToolFailure(fmt::format("cannot {}: '{}' failed:\n{}", task_, command[0],
+                                  get(kLog).substr(0, kLogBytesShown)));
   }
 }
 

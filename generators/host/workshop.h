@@ -5,7 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "dsl/error.h"
+
 namespace tw::host {
+
+/// A tool ran, and failed.
+class ToolFailure : public BuildError {
+ public:
+  using BuildError::BuildError;
+};
 
 /// A temporary folder in which the host's tools run. They see only short relative names, so no
 /// path of the user's is ever quoted. Methods throw BuildError.
