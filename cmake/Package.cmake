@@ -11,6 +11,10 @@ set_target_properties(tilewright PROPERTIES
   LINKER_LANGUAGE CXX
   LINK_LIBRARY_OVERRIDE ${whole_archives}
   INSTALL_RPATH "$ORIGIN/../../halide/lib64")  # Where a wheel finds Halide's.
+if(TILEWRIGHT_CPU AND TILEWRIGHT_LINK_PATH_IN_RPATH)
+  # CMake leaves out link paths inside the project, which is where ./run puts Halide.
+  set_property(TARGET tilewright APPEND PROPERTY INSTALL_RPATH $<TARGET_FILE_DIR:Halide::Halide>)
+endif()
 target_compile_features(tilewright INTERFACE cxx_std_20)
 target_include_directories(tilewright INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}>"
