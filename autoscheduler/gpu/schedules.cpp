@@ -20,6 +20,11 @@ using Funcs = std::set<std::string>;
 constexpr std::size_t kMostCandidates = 32;
 constexpr std::int64_t kPlainMatrixTile = 64;
 
+bool is_marked(const sched::Leaf& leaf) {
+  return leaf.unrolled || leaf.vector_width != 0 || leaf.threads != 0 || leaf.warps != 0 ||
+         leaf.cluster != 0;
+}
+
 bool is_worth_fusing(const Kernel& /*before*/, const Kernel& after) {
   if (!has_contraction(after)) return can_stream(after);
   // Whole rows may be too wide for this GPU's shared memory.
@@ -47,10 +52,7 @@ sched::Steps finish_by_hand(const sched::Scheduled& scheduled, const std::string
   std::vector<std::string> loops;
   std::vector<std::string> plain;
   for (const sched::Leaf& leaf : scheduled.funcs.at(func).leaves) {
-    if (leaf.reduces || leaf.unrolled || leaf.vector_width != 0 || leaf.threads != 0 ||
-        leaf.warps != 0 || leaf.cluster != 0) {
-      continue;
-    }
+    if (leaf.reduces || is_marked(leaf)) continue;
     const bool is_inner = leaf.name.ends_with(".inner");
     if (leaf.kind == sched::Leaf::Kind::loop || !is_inner) plain.push_back(leaf.name);
     if (leaf.kind == sched::Leaf::Kind::loop) loops = plain;
@@ -124,10 +126,6 @@ class Search {
  private:
   [[nodiscard]] bool is_reshaped(const sched::Scheduled& scheduled, const std::string& func) const {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
-    const auto is_marked = [](const sched::Leaf& leaf) {
-      return leaf.unrolled || leaf.vector_width != 0 || leaf.threads != 0 || leaf.warps != 0 ||
-             leaf.cluster != 0;
-    };
     return fixed_.contains(func) &&
            (!schedule.relations.empty() || !schedule.stagings.empty() || schedule.tensorization ||
             schedule.specialization || schedule.persistence ||

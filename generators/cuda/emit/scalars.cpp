@@ -198,9 +198,9 @@ class Printer {
   Text comparison(const std::vector<Expr>& args, const char* sign) {
     const auto side = [&](const Expr& arg) {
       const std::optional<ir::Index> index = tile::as_index(arg);
-      return index && ir::as<ir::Constant>(arg) == nullptr ? print(context_, *index)
-             : index && index_type(*index) == Type::i32    ? print(context_, *index)
-                                                           : operand(arg).within(Text::sum);
+      const bool is_plain =
+          index && (ir::as<ir::Constant>(arg) == nullptr || index_type(*index) == Type::i32);
+      return is_plain ? print(context_, *index) : operand(arg).within(Text::sum);
     };
     const std::string left = side(args[0]);
     return {fmt::format("{} {} {}", left, sign, side(args[1])), Text::loose};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "generators/cuda/passes/passes.h"
 #include "generators/cuda/shared_memory.h"
@@ -70,8 +71,7 @@ class Placer {
       end_phase(pending, placed);
     if (is_sync(op, Kind::cluster_meeting)) pending.reads.clear();
     // An asynchronous copy may write at any time until it is waited for.
-    if (is_sync(op, Kind::await_copies)) pending.writes.merge(in_flight_);
-    if (is_sync(op, Kind::await_copies)) in_flight_.clear();
+    if (is_sync(op, Kind::await_copies)) pending.writes.merge(std::exchange(in_flight_, {}));
     const Effects effects = shared_effects(op);
     if (overlap(effects.reads, pending.writes) || overlap(effects.writes, pending.reads)) {
       end_phase(pending, placed);

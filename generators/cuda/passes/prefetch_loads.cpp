@@ -9,6 +9,8 @@ namespace tw::cuda {
 using namespace tile;
 
 void prefetch_loads(tile::Kernel& kernel) {
+  // Without warpgroups, the operands' fragments need the registers, and other blocks hide latency.
+  if (!kernel.specialization) return;
   for_each_block(kernel.body, [&](Block& block) {
     const auto multiplies = [&](const Op& op) {
       const auto* loop = std::get_if<Loop>(&op);
@@ -16,9 +18,6 @@ void prefetch_loads(tile::Kernel& kernel) {
     };
     const auto loop = std::ranges::find_if(block, multiplies);
     if (loop == block.end()) return;
-    // Without warpgroups, the operands' fragments need the registers, and other blocks hide
-    // latency.
-    if (!kernel.specialization) return;
     const auto is_setup = [](const Op& op) { return std::holds_alternative<Let>(op); };
     auto front = std::ranges::find_if_not(block, is_setup);
     std::int64_t room = register_limit(kernel) - kSpareRegisters - live_registers(kernel, block);

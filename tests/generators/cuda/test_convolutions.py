@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from catalogue_cases import case
+from emitted import kernel_text
 from numerics import assert_right
 
 import tilewright as tw
@@ -15,7 +16,7 @@ HAND_SCHEDULES = Path(__file__).parents[3] / "benchmarks/schedules"
 def checked_kernels(layer, target, schedule=None):
     library = tw.build(layer.pipeline(), schedule, target=target)
     assert_right(library, layer.pipeline(), layer.arguments())
-    return "".join(part.split("\n}\n")[0] for part in library.source.split('extern "C"')[1:])
+    return kernel_text(library)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Contractions under hand schedules: every way that an operand reaches tensor cores."""
 
 import pytest
+from emitted import kernel_text
 from numerics import assert_right, check, random_inputs
 from targets import GPU_CAPABILITY, gpu_targets
 from unforeseen_ops import normed_layer, strided_filter, two_layers
@@ -14,10 +15,6 @@ def tiled(left, right, rows=64, columns=64, depth=64, slots=3, kernel=""):
         dot.compute_at(y, j.outer).split(k, {depth}).tensorize()
         dot.stage({left}, k.outer, depth={slots}).stage({right}, k.outer, depth={slots})
     """
-
-
-def kernel_text(library):
-    return library.source[library.source.index('extern "C"') :]
 
 
 def is_one_tensor_core_kernel(library):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from emitted import kernel_text
 from numerics import check
 from targets import gpu_targets
 from unforeseen_ops import blurred
@@ -9,10 +10,6 @@ from unforeseen_ops import blurred
 import tilewright as tw
 
 pytestmark = pytest.mark.parametrize("target", gpu_targets("sm_90a"))
-
-
-def kernel_text(library):
-    return library.source[library.source.index('extern "C"') :]
 
 
 def rows(constraint):

@@ -1,0 +1,6 @@
+"""Looks into the CUDA that a library was built from."""
+
+
+def kernel_text(library):
+    """Its kernels, without the device functions that they call."""
+    return "".join(part.split("\n}\n")[0] for part in library.source.split('extern "C"')[1:])
