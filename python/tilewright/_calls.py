@@ -2,12 +2,14 @@
 
 import operator
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilewright import _runtime
 from tilewright._convention import Convention
-from tilewright._frameworks import NUMPY, Framework, Order, framework_of, inverse
+from tilewright._frameworks import NUMPY, Framework, Order, framework_of
+from tilewright._states import States
 from tilewright.errors import ArgumentError
 
 
@@ -33,7 +35,7 @@ class Caller:
         self.source: Any = None
         """The Pipeline that it was built from, unless it was loaded."""
         self.wants_gradients: Callable[[], bool] | None = None
-        """For a model with trainable weights: whether eager would now record a graph."""
+        """Once a weight that requires a gradient was given: whether autograd is on."""
         self.native = _runtime.Caller(library, position, stages_arrays)
         self.name, tensors, self._scalars, self._results, convention = self.native.describe()
         slots = [
@@ -48,9 +50,8 @@ class Caller:
         self._convention = (
             Convention(self.name, convention, self._names, results) if convention else None
         )
-        # The buffers that a model updates. The library holds them, and passes them to each call.
-        self._state_slots = [slot for slot in self._inputs if slot.initial_shape is not None]
-        self._states: dict[str, Any] = {}
+        updated = [slot for slot in self._inputs if slot.initial_shape is not None]
+        self.states = States(self.name, updated, self.native)
 
     @property
     def is_plain(self) -> bool:
@@ -71,8 +72,9 @@ class Caller:
         if self._convention is None:
             return run(self._bind(self._names, args, kwargs, "argument"))
         leaves = self._convention.flatten(args, kwargs)
-        for slot in self._state_slots:
-            leaves[slot.name] = self._state(slot, like=next(iter(leaves.values()), None))
+        for slot in self.states.slots:
+            like = next(iter(leaves.values()), None)
+            leaves[slot.name] = self._ask(self._inputs[0], self.states.get, slot, like)
         results = run(tuple([leaves[name] for name in self._names]))
         return self._convention.rebuild(leaves, (results,) if len(self._results) == 1 else results)
 
@@ -88,16 +90,11 @@ class Caller:
             values = tuple(
                 next((kwargs[k] for k in slot.keys if k in kwargs), None) for slot in self.weights
             )
+        states = self.states.found_in(kwargs)
         self.give_weights(
             {slot.name: value for slot, value in zip(self.weights, values, strict=True)}
         )
-        self._states.clear()
-        for slot in self._state_slots:
-            for value in [kwargs[key] for key in slot.keys if key in kwargs][:1]:
-                framework = self._framework_of([(slot, value)])
-                self._states[slot.name] = framework.from_bytes(
-                    framework.to_bytes(value), slot.type_name, like=value
-                ).reshape(value.shape)
+        self.states.values = states
 
     def give_weights(self, by_name: Mapping[str, Any]) -> None:
         given = [
@@ -111,19 +108,23 @@ class Caller:
             self.native.set_weights(
                 framework.is_pytorch, tuple(tensors.get(it.name) for it in self.weights)
             )
+        if framework.is_pytorch and any(value.requires_grad for _, value in given):
+            self.wants_gradients = sys.modules["torch"].is_grad_enabled
 
     def load_weights(self, path: str | os.PathLike[str]) -> None:
-        if not self.has_weights:
+        if not (self.has_weights or self.states.slots):
             raise ArgumentError(f"{self.name} has no weights.")
-        self.native.load_weights(os.fsencode(path))
+        states = self.states.found_in_file(path)
+        if self.has_weights:
+            self.native.load_weights(os.fsencode(path))
+        self.states.values = states
 
     def call_flat(
         self, args: tuple[Any, ...], out: Any = None, defer: bool = False, trains: bool = False
     ) -> Any:
         """On the pipeline's own inputs and scalars, in order."""
-        is_ordinary = out is None and not defer and not trains
-        if is_ordinary and (result := self.native.try_call(args)) is not None:
-            return result
+        if out is None and not defer and (result := self.native.try_call(args)) is not None:
+            return self._guarded(result, args, trains) if trains else result
         inputs = list(zip(self._inputs, args, strict=False))
         given = inputs + self._pair_outputs(out)
         scalars = self._convert_scalars(args[len(self._inputs) :])
@@ -142,34 +143,24 @@ class Caller:
         found = dict(
             zip(self._results, (results,) if len(self._results) == 1 else results, strict=True)
         )
-        fresh = [position for position in found if position not in tensors]
-        guarded = framework.refuse_backward(
-            self.name, [it for _, it in inputs], [found[it] for it in fresh], trains
-        )
-        found.update(zip(fresh, guarded, strict=True))
         for slot, original in given:
             if slot.role != "input" and tensors[slot.position] is not original:
                 framework.assign(original, tensors[slot.position])
                 found[slot.position] = original
         answer = tuple(found[position] for position in self._results)
-        return answer[0] if len(answer) == 1 else answer
+        return self._guarded(answer[0] if len(answer) == 1 else answer, args, trains)
 
-    def _state(self, slot: _Slot, like: Any) -> Any:
-        framework = self._framework_of([(self._inputs[0], like)])
-        state = self._states.get(slot.name)
-        if state is None:
-            order = slot.order or range(len(slot.initial_shape or ()))
-            flat = framework.from_bytes(self.native.initial(slot.position), slot.type_name, like)
-            state = flat.reshape([(slot.initial_shape or ())[axis] for axis in order])
-            if slot.order:
-                state = (state.permute if framework.is_pytorch else state.transpose)(inverse(order))
-        elif framework_of(state) is not framework or getattr(state, "device", None) != getattr(
-            like, "device", None
-        ):
-            elements = framework_of(state).to_bytes(state)
-            state = framework.from_bytes(elements, slot.type_name, like).reshape(tuple(state.shape))
-        self._states[slot.name] = state
-        return state
+    def _guarded(self, answer: Any, args: tuple[Any, ...], trains: bool) -> Any:
+        """Makes backward raise, through whatever the call has written but the library's state."""
+        results = answer if isinstance(answer, tuple) else (answer,)
+        own = {id(state) for state in self.states.values.values()}
+        framework_of(results[0]).refuse_backward(
+            self.name,
+            args[: len(self._inputs)],
+            [it for it in results if id(it) not in own],
+            trains,
+        )
+        return answer
 
     def _bind(
         self, names: list[str], args: Sequence[Any], kwargs: Mapping[str, Any], noun: str

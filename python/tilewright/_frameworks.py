@@ -54,9 +54,9 @@ class Framework(Protocol):
     def assign(self, target: Any, source: Any) -> None: ...
 
     def refuse_backward(
-        self, name: str, inputs: Sequence[Any], fresh: list[Any], trains: bool
-    ) -> list[Any]:
-        """`fresh`, made to raise if a gradient is ever to flow through them to `inputs`.
+        self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
+    ) -> None:
+        """Makes those raise if a gradient is ever to flow through them, to `inputs` or their past.
 
         With `trains`, the same goes for the weights.
         """
@@ -113,9 +113,9 @@ class _NumPy:
         target[...] = source
 
     def refuse_backward(
-        self, name: str, inputs: Sequence[Any], fresh: list[Any], trains: bool
-    ) -> list[Any]:
-        return fresh
+        self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
+    ) -> None:
+        pass
 
 
 class _PyTorch:
@@ -199,20 +199,27 @@ class _PyTorch:
             target.detach().copy_(source)
 
     def refuse_backward(
-        self, name: str, inputs: Sequence[Any], fresh: list[Any], trains: bool
-    ) -> list[Any]:
-        tracked = [tensor for tensor in inputs if tensor.requires_grad]
-        if trains:  # The library holds a copy of the weights, so this stands for them.
-            tracked.append(self._torch.empty(0, requires_grad=True))
-        if not (tracked and fresh and self.is_grad_enabled()):
-            return fresh
-        return list(self._without_gradient.apply(name, fresh, *tracked))
+        self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
+    ) -> None:
+        tracked = [tensor for tensor in (*inputs, *written) if tensor.requires_grad]
+        if not ((tracked or trains) and self.is_grad_enabled()):
+            return
+        # The library holds a copy of the weights, so a leaf of our own stands for them.
+        sources = tracked or [self._trainable]
+        for tensor in written:
+            if tensor.is_floating_point() and not tensor.is_inference() and not _is_trained(tensor):
+                self._without_gradient.apply(tensor, name, *sources)
+
+    @functools.cached_property
+    def _trainable(self) -> Any:
+        return self._torch.empty(0, requires_grad=True)
 
     @functools.cached_property
     def _without_gradient(self) -> Any:
-        def forward(context: Any, name: str, fresh: list[Any], *tracked: Any) -> tuple[Any, ...]:
+        def forward(context: Any, written: Any, name: str, *tracked: Any) -> Any:
             context.library = name
-            return tuple(fresh)
+            context.mark_dirty(written)
+            return written
 
         def backward(context: Any, *gradients: Any) -> None:
             raise ArgumentError(
@@ -222,6 +229,12 @@ class _PyTorch:
 
         members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         return type("Tilewright", (self._torch.autograd.Function,), members)
+
+
+def _is_trained(tensor: Any) -> bool:
+    """Whether gradients end at it or at its base. Writing to it then loses none, as in a step."""
+    base = tensor if tensor._base is None else tensor._base
+    return bool(base.is_leaf and base.requires_grad)
 
 
 NUMPY: Framework = _NumPy()

@@ -16,6 +16,7 @@ from tilewright.errors import ArgumentError, BuildError, LoadError
 _MANIFEST = "manifest.json"
 _MANIFEST_VERSION = 1
 _WEIGHTS = ".safetensors"
+_STATE = ".state.safetensors"
 _HOST = -1
 
 
@@ -109,6 +110,7 @@ class Library(_runtime.Callable):
         schedule says. So call this again after changing a weight.
         """
         self._only().set_weights(args, kwargs)
+        self._serve(self._callers)
 
     @public
     def load_weights(self, path: str | os.PathLike[str]) -> None:
@@ -139,6 +141,10 @@ class Library(_runtime.Callable):
             for caller in self._callers:
                 if caller.has_weights and (weights := caller.native.weights_file()):
                     _write_atomically(path / f"{caller.name}{_WEIGHTS}", weights)
+                if state := caller.states.file():
+                    _write_atomically(path / f"{caller.name}{_STATE}", state)
+                else:
+                    (path / f"{caller.name}{_STATE}").unlink(missing_ok=True)
             _write_atomically(path / f"{self.name}.plan", self._plan)
             self._link_into(path)
         except OSError as error:
@@ -229,7 +235,7 @@ def from_built(built: Any, pipelines: Any) -> Library:
         caller.source = pipeline
         if model := getattr(pipeline, "_model", None):
             caller.give_weights({name: weight.value for name, weight in model.weights.items()})
-            if any(weight.is_trainable for weight in model.weights.values()):
+            if model.is_trainable:
                 caller.wants_gradients = sys.modules["torch"].is_grad_enabled
     library._serve(library._callers)
     return library
@@ -249,6 +255,8 @@ def load(folder: str | os.PathLike[str], *, target: str | None = None) -> Librar
             weights = path.with_name(f"{caller.name}{_WEIGHTS}")
             if caller.has_weights and weights.exists():
                 caller.load_weights(weights)
+            if (state := path.with_name(f"{caller.name}{_STATE}")).exists():
+                caller.states.values = caller.states.found_in_file(state)
         return library
     except OSError as error:
         raise LoadError(f"cannot read {error.filename}: {error.strerror}.") from None

@@ -38,7 +38,6 @@ class Weight:
     """Its names in a state_dict: several if it is tied, and none if it is a constant."""
     optional: bool = False
     """New weights may lack it, as a state_dict lacks a buffer that is not persistent."""
-    is_trainable: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,3 +46,5 @@ class Model:
     """By the names of the pipeline's Weights."""
     parameters: tuple[Parameter, ...]
     result: Any
+    is_trainable: bool = False
+    """Whether eager's result would require a gradient, for a weight that the user holds."""

@@ -129,7 +129,7 @@ def test_inputs_change_in_place_and_only_where_they_are_written():
     assert_equal(cache, [[0, 0, 0, 1], [0, 1, 1, 1]])
 
 
-def test_buffers_that_the_model_changes_are_the_librarys_own():
+def test_buffers_that_the_model_changes_are_the_librarys_own(tmp_path):
     class Counter(nn.Module):
         def __init__(self):
             super().__init__()
@@ -145,6 +145,18 @@ def test_buffers_that_the_model_changes_are_the_librarys_own():
     library = built(model, x)
     assert [library(x)[0].item() for _ in range(3)] == [0, 1, 2]
     assert model.calls == 0 and model.memo is None and not model.last.any()
+    library.save(tmp_path)
+    assert tw.load(tmp_path)(x)[0] == 3
+    library.set_weights({"calls": torch.tensor(9.0)})
+    with pytest.raises(tw.ArgumentError, match=r"'calls' is i64\[\], but expected f32\[\]"):
+        library.set_weights({"calls": torch.tensor(1)})
+    assert [library(x)[0].item() for _ in range(2)] == [0, 10]
+    state = tmp_path / "Counter.state.safetensors"
+    library.load_weights(state)
+    assert library(x)[0] == 3
+    state.write_bytes(state.read_bytes()[:-1])
+    with pytest.raises(tw.LoadError, match="state.safetensors .* is damaged"):
+        tw.load(tmp_path)
 
 
 def test_backward_raises_and_a_forgotten_eval_is_harmless_without_dropout():
@@ -162,6 +174,58 @@ def test_backward_raises_rather_than_leave_trainable_weights_without_a_gradient(
     with torch.no_grad():
         assert not library(x).requires_grad
     assert not built(model.requires_grad_(False), x)(x).requires_grad
+
+
+def test_only_weights_that_the_user_holds_are_trainable(tmp_path):
+    model, x = nn.Linear(3, 2), torch.ones(2, 3)
+    library = tw.build(tw.from_torch(torch.export.export(model, (x,))), target="cpu")
+    assert library(x).requires_grad
+    library.save(tmp_path)
+    loaded = tw.load(tmp_path)
+    assert_equal(torch.from_numpy(loaded(x).numpy()), model(x).detach(), 1e-6)
+    loaded.set_weights(dict(model.named_parameters()))
+    with pytest.raises(tw.Error, match="gradient"):
+        loaded(x).sum().backward()
+
+
+def test_a_result_requires_a_gradient_where_eagers_does():
+    layer, x = nn.Linear(3, 3), torch.ones(2, 3)
+
+    def partly(x):
+        with torch.no_grad():
+            frozen = layer(x)
+        return layer(frozen)
+
+    def written(x):
+        y = torch.zeros(2, 3)
+        y[0].add_(layer(x)[0])
+        return y
+
+    for model in (
+        torch.no_grad()(lambda x: layer(x)),
+        torch.inference_mode()(lambda x: layer(x)),
+        lambda x: layer(x).detach() + x.to(layer.weight.dtype),
+        lambda x: x[layer(x).argmax(0)],
+        partly,
+        written,
+    ):
+        assert tw.from_torch(model, x)._model.is_trainable == model(x).requires_grad
+
+
+def test_backward_raises_through_what_a_call_writes():
+    def step(cache, x):
+        cache.mul_(x)
+        return x + 1
+
+    library, leaf = built(step, torch.ones(2), torch.ones(2)), torch.ones(2, requires_grad=True)
+    for cache, x in ((leaf * 2, torch.ones(2)), (torch.ones(3, 2)[0], leaf)):
+        library(cache, x)
+        with pytest.raises(tw.Error, match="gradient"):
+            (cache + leaf).sum().backward()
+    out = torch.empty(2)
+    library(torch.ones(2), leaf, out=out)
+    with pytest.raises(tw.Error, match="gradient"):
+        (out + leaf).sum().backward()
 
 
 def test_results_keep_eagers_memory_format():

@@ -51,10 +51,13 @@ def from_torch(
     if isinstance(model, str | os.PathLike | torch.export.ExportedProgram):
         if not (example_inputs is dynamic_shapes is kwargs is None):
             raise origin.error("an exported program has its own examples and dynamic shapes.")
-        if not isinstance(model, torch.export.ExportedProgram):
+        if isinstance(model, torch.export.ExportedProgram):
+            source = from_program(model, name or "model", origin)
+            source.is_trainable = any(each.requires_grad for each in model.parameters())
+        else:  # Nobody else holds a file's weights, so no gradient can be meant for them.
             origin = Origin(os.fspath(model), 1)
-            model, name = load_program(model), name or Path(model).stem
-        return _translated(from_program(model, name or "model", origin), tf32)
+            source = from_program(load_program(model), name or Path(model).stem, origin)
+        return _translated(source, tf32)
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise origin.error("from_torch cannot read TorchScript. Give it the original Python model.")
     if not callable(model):

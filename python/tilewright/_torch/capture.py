@@ -56,7 +56,7 @@ def capture(
         source.inputs[node] = example.name
     held = zip(placeholders[len(examples) :], run.holdings.tensors, strict=True)
     source.weights = {**{node: each.weight() for node, each in held}, **source.weights}
-    source.parameters = signature.parameters
+    source.parameters, source.is_trainable = signature.parameters, run.is_trainable
     outputs = user_outputs(program)
     source.result = described(run.result, lambda position, _: outputs[position.n])
     guards = Guards(source, examples, functools.cache(run.agrees_at))
@@ -93,6 +93,7 @@ class _Run:
         self._device = next((it.device for it in tensors if it.is_cuda), torch.device("cpu"))
         self._is_dynamic = any(each.varying for each in examples)
         self.result: Any = None
+        self.is_trainable = False
 
     def agrees_at(self, dim: str, size: int, symbols: tuple[tuple[Any, Any], ...]) -> bool:
         """Whether the model makes the same calls when the Dim has that size, and asks no more."""
@@ -159,6 +160,7 @@ class _Run:
             raise _explained(error, self._origin) from error
         finally:
             self.holdings.restore()
+        self.is_trainable = any(map(self.watcher.gradients.is_tracked, (*outputs, *inputs)))
         if state:
             outputs = [it.clone() if isinstance(it, Tensor) else it for it in outputs]
         for old, new in state:

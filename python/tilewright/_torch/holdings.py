@@ -27,7 +27,7 @@ class Held:
 
     def weight(self) -> Weight:
         names = tuple(self.keys or self.paths)
-        return Weight(self.tensor.detach(), names, not self.keys, self.tensor.requires_grad)
+        return Weight(self.tensor.detach(), names, not self.keys)
 
 
 class Holdings:

@@ -1,7 +1,7 @@
 """A user's own pipeline as an op of an imported model."""
 
+import io
 import itertools
-import json
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 import tilewright as tw
-from tilewright import _compiler
+from tilewright import _compiler, _safetensors
 from tilewright._model import Weight
 from tilewright._torch.builder import Op, held_in
 from tilewright._torch.origins import Refusal
@@ -102,8 +102,6 @@ def _weights(op: Op, prefix: str, caller: Any) -> dict[str, Value]:
     return values
 
 
-def _read(safetensors: bytes, key: str, dtype: torch.dtype) -> torch.Tensor:
-    start = 8 + int.from_bytes(safetensors[:8], "little")
-    entry = json.loads(safetensors[8:start])[key]
-    first, end = (start + offset for offset in entry["data_offsets"])
-    return torch.frombuffer(bytearray(safetensors[first:end]), dtype=dtype).view(entry["shape"])
+def _read(file: bytes, key: str, dtype: torch.dtype) -> torch.Tensor:
+    stored = _safetensors.read(io.BytesIO(file), [key])[key]
+    return torch.frombuffer(bytearray(stored.elements), dtype=dtype).view(stored.shape)

@@ -11,6 +11,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from tilewright._torch.call_log import CallLog
+from tilewright._torch.gradients import Gradients
 from tilewright._torch.holdings import Holdings
 from tilewright._torch.origins import KEY, Origin, is_the_users
 from tilewright._torch.own_ops import call_in_trace as call_in_trace
@@ -36,6 +37,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         self._device, self._start = device, start
         self._outermost = sys._getframe(1)
         self._graph = get_proxy_mode().tracer.graph
+        pairs = zip(holdings.tensors, stand_ins, strict=True)
+        self.gradients = Gradients(it for held, it in pairs if held.tensor.requires_grad)
         self.log: CallLog | None = None
         """Kept if any size is declared dynamic."""
         self.guards: list[Any] = []
@@ -64,6 +67,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             func = Tensor.detach
         origin, known = self._origin(func), len(self.guards)
         result = substitute_for(func, self.log is not None)(*args, **kwargs)
+        self.gradients.follow(func, args, kwargs, result)
         if self.log:
             self.log.record(func, args, kwargs, result)
         for node in reversed(self._graph.nodes):

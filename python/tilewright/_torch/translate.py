@@ -40,6 +40,7 @@ class Source:
     parameters: tuple[Parameter, ...] = ()
     result: Any = None
     """A tree whose leaves are nodes."""
+    is_trainable: bool = False
     problems: list[tuple[Origin, str]] = field(default_factory=list)
 
 
@@ -177,7 +178,7 @@ class _Translation:
             self._weights[weight.name] = value
         pipeline = tw.Pipeline(identifier(source.name), arguments, results)
         pipeline = _compiler._completed(pipeline, source.sizes.requirements, self._builder.calls)
-        pipeline._model = Model(self._weights, source.parameters, result)
+        pipeline._model = Model(self._weights, source.parameters, result, source.is_trainable)
         return pipeline
 
     def _update(self, node: Node, last: Node) -> Any:
