@@ -99,6 +99,7 @@ struct PoolProperties {
   F(cuModuleUnload, Handle)                                                                       \
   F(cuModuleGetFunction, Handle*, Handle, const char*)                                            \
   F(cuFuncSetAttribute, Handle, int, int)                                                         \
+  F(cuOccupancyMaxActiveClusters, int*, Handle, const LaunchConfig*)                              \
   F(cuLaunchKernelEx, const LaunchConfig*, Handle, void**, void**)                                \
   F(cuTensorMapEncodeTiled, void*, int, unsigned, void*, const std::uint64_t*,                    \
     const std::uint64_t*, const unsigned*, const unsigned*, int, int, int, int)                   \

@@ -1,5 +1,7 @@
 #include "runtime/cuda_kernels.h"
 
+#include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "runtime/cuda_context.h"
@@ -25,6 +27,11 @@ struct Destroy {
 };
 using Owned = std::unique_ptr<void, Destroy>;
 
+/// A grid that is sized by the device does the same work with any number of clusters.
+bool is_persistent(const KernelLaunch& launch) {
+  return std::ranges::count(launch.blocks.tokens, Size::Op::multiprocessors, &Size::Token::op) != 0;
+}
+
 class CudaKernel final : public Kernel {
  public:
   CudaKernel(Handle context, const std::string& image, const KernelLaunch& launch)
@@ -42,6 +49,7 @@ class CudaKernel final : public Kernel {
       check(driver().cuFuncSetAttribute(function_, cu::kNonPortableClusterSizeAllowed, 1),
             "allow large clusters for kernel ", symbol);
     }
+    if (launch.cluster > 2 && is_persistent(launch)) most_blocks_ = resident_blocks();
   }
 
   void launch(std::uint32_t blocks, std::span<void*> arguments, Stream stream) const override {
@@ -49,7 +57,7 @@ class CudaKernel final : public Kernel {
     unsigned count = 0;
     if (launch_.cluster > 1) attributes[count++] = {cu::kClusterDimension, {launch_.cluster, 1, 1}};
     if (launch_.may_start_early) attributes[count++] = {cu::kProgrammaticStreamSerialization, {1}};
-    const cu::LaunchConfig config{.grid = {blocks, 1, 1},
+    const cu::LaunchConfig config{.grid = {std::min(blocks, most_blocks_), 1, 1},
                                   .block = {launch_.threads, 1, 1},
                                   .shared_bytes = launch_.shared_bytes,
                                   .stream = stream,
@@ -62,16 +70,34 @@ class CudaKernel final : public Kernel {
 
   /// It needs no attribute for the cluster, whose size is compiled into the kernel.
   [[nodiscard]] cu::KernelNode as_node(std::uint32_t blocks, std::span<void*> arguments) const {
-    return {
-        function_, {blocks, 1, 1}, {launch_.threads, 1, 1}, launch_.shared_bytes, arguments.data()};
+    return {function_,
+            {std::min(blocks, most_blocks_), 1, 1},
+            {launch_.threads, 1, 1},
+            launch_.shared_bytes,
+            arguments.data()};
   }
   [[nodiscard]] bool may_start_early() const { return launch_.may_start_early; }
 
  private:
+  /// A cluster lies within one group of multiprocessors, so large ones leave some unused.
+  [[nodiscard]] std::uint32_t resident_blocks() const {
+    cu::LaunchAttribute shape{cu::kClusterDimension, {launch_.cluster, 1, 1}};
+    const cu::LaunchConfig config{.grid = {launch_.cluster, 1, 1},
+                                  .block = {launch_.threads, 1, 1},
+                                  .shared_bytes = launch_.shared_bytes,
+                                  .attributes = &shape,
+                                  .attribute_count = 1};
+    int clusters = 0;
+    check(driver().cuOccupancyMaxActiveClusters(&clusters, function_, &config),
+          "count the clusters of kernel ", launch_.symbol.c_str());
+    return static_cast<std::uint32_t>(std::max(clusters, 1)) * launch_.cluster;
+  }
+
   Handle context_;
   const KernelLaunch& launch_;
   Owned module_;
   Handle function_ = nullptr;
+  std::uint32_t most_blocks_ = std::numeric_limits<std::uint32_t>::max();
 };
 
 // Built node by node: while a stream is captured, another thread that synchronises the device

@@ -41,6 +41,20 @@ TEST_F(Calls, LaunchGetsItsShapeStreamAttributesAndParameters) {
   EXPECT_EQ(record.synchronizations, 0);
 }
 
+TEST_F(Calls, PersistentGridHasNoMoreClustersThanTheDeviceHolds) {
+  launch_of(plan).cluster = 4;
+  launch_of(plan).blocks = combine(Size::Op::mul, dim(0), {{{Size::Op::multiprocessors}}});
+  run();
+  EXPECT_THAT(record.launches.at(0).config.grid, ElementsAre(4, 1, 1));
+}
+
+TEST_F(Calls, OtherGridsKeepAllTheirClusters) {
+  launch_of(plan).cluster = 4;
+  launch_of(plan).blocks = constant(28);
+  run();
+  EXPECT_THAT(record.launches.at(0).config.grid, ElementsAre(28, 1, 1));
+}
+
 TEST_F(Calls, TensorMapsAreEncodedUnlessTheyAreEmpty) {
   const Size none = constant(0);
   const Size eight = constant(8);

@@ -173,6 +173,9 @@ Result cuFuncSetAttribute(Handle function, int attribute, int value) {
   if (attribute != cu::kMaxDynamicSharedBytes) return cu::kSuccess;
   return give(&static_cast<Module*>(function)->shared_bytes, value);
 }
+Result cuOccupancyMaxActiveClusters(int* clusters, Handle, const LaunchConfig* config) {
+  return give(clusters, 6 / static_cast<int>(config->attributes[0].value[0]));
+}
 Result cuLaunchKernelEx(const LaunchConfig* config, Handle function, void** parameters, void**) {
   const Module& module = *static_cast<Module*>(function);
   if (module.context != current()) return kInvalidContext;
