@@ -142,8 +142,9 @@ class CudaGraph final : public Graph {
     check(driver().cuGraphUpload(executable, stream), "upload a graph");
   }
 
-  void patch(std::size_t position, std::span<void*> arguments) override {
+  void patch(std::size_t position, std::uint32_t blocks, std::span<void*> arguments) override {
     Node& node = nodes_[position];
+    node.parameters.grid[0] = blocks;
     node.parameters.parameters = arguments.data();
     const InContext scope(context_);
     check(driver().cuGraphExecKernelNodeSetParams_v2(executable_.get(), node.handle,

@@ -74,8 +74,8 @@ class Graph {
   virtual void add(const Kernel& kernel, std::uint32_t blocks, std::span<void*> arguments) = 0;
   /// After the last `add`. It makes the first launch on `stream` as quick as the later ones.
   virtual void finish(Stream stream) = 0;
-  /// Gives a node other arguments, for the launches from now on.
-  virtual void patch(std::size_t node, std::span<void*> arguments) = 0;
+  /// For the launches from now on.
+  virtual void patch(std::size_t node, std::uint32_t blocks, std::span<void*> arguments) = 0;
   virtual void launch(Stream stream) = 0;
 };
 

@@ -76,6 +76,7 @@ Instance::Instance(const Plan& plan, const Roster& roster, std::size_t target, G
     for (std::uint32_t i = 0; i < variant.buffers.size(); ++i) {
       if (!is_resident(signature_, variant.buffers[i])) loaded.transient.push_back(i);
     }
+    replays_.expect(loaded.steps, variant.buffers.size());
   }
   // Constants need nobody to set them.
   const auto is_constant = [&](std::uint32_t i) {
@@ -174,9 +175,10 @@ void Instance::run(const Call& call, const Arguments& arguments, const Sizing& s
                       call.stream,
                       &scratch,
                       &signature_,
-                      &variant};
+                      &variant,
+                      workspace.at(0)};
     if (may_replay && !captured) {
-      replays_.run(loaded.steps, frame, workspace.at(0));
+      replays_.run(loaded.steps, frame);
     } else {
       loaded.steps.run(frame);
     }

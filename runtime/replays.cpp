@@ -1,12 +1,15 @@
 #include "runtime/replays.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "runtime/error.h"
-#include "runtime/parameters.h"
+#include "runtime/replay.h"
 
 namespace tw::runtime {
 namespace {
@@ -14,92 +17,11 @@ namespace {
 // Below this, patching and launching a graph is no quicker than launching the kernels.
 constexpr std::int64_t kFewestLaunches = 8;
 constexpr std::int64_t kMostLaunches = 8192;
-constexpr std::size_t kMostEntries = 32;
-constexpr int kCallsBeforeAGraph = 4;
-
-// A frame as the launches of a call see it, one by one.
-class Viewpoint {
- public:
-  Viewpoint(Device& device, const Frame& call)
-      : call_(call),
-        buffers_(call.buffers.size(), call.scratch),
-        frame_(call),
-        parameters_(device, frame_) {
-    frame_.buffers = buffers_;
-  }
-
-  std::span<void*> parameters_of(const Launch& launch) {
-    for (const auto& [buffer, origin] : launch.buffers) buffers_[buffer] = call_.buffers[origin];
-    frame_.sizes.iteration = launch.iteration;
-    return parameters_.of(*launch.step);
-  }
-
-  // Visits each value that the launch takes and that the next call could change.
-  void for_each_variable(const Launch& launch, const auto& visit) const {
-    for (const auto& [buffer, origin] : launch.buffers) {
-      if (is_the_callers(call_.variant->buffers[origin])) {
-        visit(reinterpret_cast<Parameters::Word>(call_.buffers[origin]));
-      }
-    }
-    for (const Argument& argument : launch.step->arguments) {
-      if (const auto* scalar = std::get_if<ScalarArgument>(&argument)) {
-        visit(parameters_.word_for(*scalar));
-      } else if (const auto* flag = std::get_if<ErrorFlagArgument>(&argument)) {
-        visit(parameters_.word_for(*flag));
-      }
-    }
-  }
-
- private:
-  [[nodiscard]] bool is_the_callers(const Buffer& buffer) const {
-    return buffer.home == Buffer::Home::tensor && !is_resident(*call_.signature, buffer);
-  }
-
-  const Frame& call_;
-  std::pmr::vector<void*> buffers_;
-  Frame frame_;
-  Parameters parameters_;
-};
-
-class Replay {
- public:
-  Replay(Device& device, const LoadedSteps& steps, const Frame& frame)
-      : device_(device), graph_(device.create_graph()) {
-    Viewpoint view(device, frame);
-    std::size_t position = 0;
-    for (Launch& launch : steps.launches(frame.sizes, frame.buffers.size())) {
-      graph_->add(*launch.kernel, launch.blocks, view.parameters_of(launch));
-      Node node{position++, std::move(launch)};
-      view.for_each_variable(node.launch, [&](auto value) { node.values.push_back(value); });
-      if (!node.values.empty()) variable_nodes_.push_back(std::move(node));
-    }
-    graph_->finish(frame.stream);
-  }
-
-  void run(const Frame& frame) {
-    Viewpoint view(device_, frame);
-    for (Node& node : variable_nodes_) {
-      auto held = node.values.begin();
-      view.for_each_variable(node.launch, [&](auto value) {
-        if (std::exchange(*held++, value) != value) node.is_stale = true;
-      });
-      if (node.is_stale) graph_->patch(node.position, view.parameters_of(node.launch));
-      node.is_stale = false;
-    }
-    graph_->launch(frame.stream);
-  }
-
- private:
-  struct Node {
-    std::size_t position = 0;
-    Launch launch;
-    std::vector<Parameters::Word> values;
-    bool is_stale = false;  // Stays set if a patch fails.
-  };
-  Device& device_;
-  std::unique_ptr<Graph> graph_;
-  std::vector<Node> variable_nodes_;
-};
+constexpr std::size_t kMostKept = 32;
+constexpr int kCallsBeforeBuilding = 4;
+// The GPU idles until the first piece is patched, and pauses at the end of each.
+constexpr std::size_t kFirstPiece = 8;
+constexpr std::size_t kPieceGrowth = 8;
 
 // A repeat leaves the buffers of its frame swapped.
 void run_on_a_copy(const LoadedSteps& steps, Frame frame) {
@@ -108,19 +30,87 @@ void run_on_a_copy(const LoadedSteps& steps, Frame frame) {
   steps.run(frame);
 }
 
-}  // namespace
+// Steps without a repeat, at any sizes.
+class Relay {
+ public:
+  Relay(Device& device, const LoadedSteps& steps, std::size_t buffers, Stream stream)
+      : steps_(steps) {
+    const std::vector<Launch> launches = steps.launches(nullptr, buffers);
+    for (std::size_t first = 0, wanted = kFirstPiece; first < launches.size();
+         wanted += kPieceGrowth) {
+      const std::size_t left = launches.size() - first;
+      const std::size_t count = left < wanted + wanted / 2 ? left : wanted;
+      pieces_.push_back(
+          {first, count, {device, std::span(launches).subspan(first, count), nullptr, stream}});
+      first += count;
+    }
+  }
 
-struct Replays::Entry {
-  std::vector<std::int64_t> dims;
-  Stream stream = nullptr;
-  const void* workspace = nullptr;
+  void run(const Frame& frame) {
+    for (auto& [first, count, replay] : pieces_) {
+      if (!replay.try_run(frame)) steps_.run_some(frame, first, count);
+    }
+  }
 
-  std::mutex mutex;  // For the rest.
-  int calls_to_go = kCallsBeforeAGraph;
-  std::optional<Replay> replay;
+ private:
+  struct Piece {
+    std::size_t first;
+    std::size_t count;
+    Replay replay;
+  };
+  const LoadedSteps& steps_;
+  std::vector<Piece> pieces_;
 };
 
-Replays::Replays(Device& device) : device_(device) {
+// What is built for a stream and a setting, once enough calls have asked for it.
+template <class Built>
+struct Slot {
+  /// True once only.
+  bool is_due() { return calls_to_go > 0 && --calls_to_go == 0; }
+
+  Stream stream = nullptr;
+  Setting setting;
+  std::mutex mutex;  // For the rest. A call that finds it held goes another way.
+  int calls_to_go = kCallsBeforeBuilding;
+  Built built;
+};
+
+// The slots that were used last.
+template <class Built>
+class Recent {
+ public:
+  std::shared_ptr<Slot<Built>> find(const Frame& frame) {
+    std::shared_ptr<Slot<Built>> evicted;  // Destroyed after the lock is released.
+    const std::scoped_lock lock(mutex_);
+    auto found = std::ranges::find_if(slots_, [&](const auto& slot) {
+      return slot->stream == frame.stream && slot->setting.is_that_of(frame);
+    });
+    if (found == slots_.end()) {
+      auto slot = std::make_shared<Slot<Built>>();
+      slot->stream = frame.stream;
+      slot->setting = Setting(frame);
+      if (slots_.size() < kMostKept) slots_.emplace_back();
+      evicted = std::exchange(slots_.back(), std::move(slot));
+      found = slots_.end() - 1;
+    }
+    std::rotate(slots_.begin(), found, found + 1);
+    return slots_.front();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Slot<Built>>> slots_;
+};
+
+}  // namespace
+
+struct Replays::Graphs {
+  std::atomic<bool> has_been_called = false;
+  Recent<std::optional<Replay>> wholes;
+  Recent<std::map<const LoadedSteps*, Relay>> relays;  // By their stream alone.
+};
+
+Replays::Replays(Device& device) : device_(device), graphs_(std::make_unique<Graphs>()) {
   const char* variable = std::getenv("TILEWRIGHT_GRAPHS");
   const std::string_view asked = variable == nullptr ? "" : variable;
   if (asked == "always") policy_ = Policy::always;
@@ -129,53 +119,60 @@ Replays::Replays(Device& device) : device_(device) {
 
 Replays::~Replays() = default;
 
+void Replays::expect(const LoadedSteps& steps, std::size_t buffers) {
+  if (!steps.has_a_repeat() && suit(std::ssize(steps))) courses_.push_back({&steps, buffers});
+}
+
 bool Replays::suit(std::int64_t launches) const {
   const std::int64_t fewest = policy_ == Policy::always ? 1 : kFewestLaunches;
   return policy_ != Policy::never && fewest <= launches && launches <= kMostLaunches;
 }
 
-std::shared_ptr<Replays::Entry> Replays::find(const Frame& frame, const void* workspace) {
-  std::shared_ptr<Entry> evicted;  // Destroyed after the lock is released.
-  const std::scoped_lock lock(mutex_);
-  auto found = std::ranges::find_if(entries_, [&](const std::shared_ptr<Entry>& entry) {
-    return entry->workspace == workspace && entry->stream == frame.stream &&
-           std::ranges::equal(entry->dims, frame.sizes.dims);
-  });
-  if (found == entries_.end()) {
-    auto entry = std::make_shared<Entry>();
-    entry->dims.assign(frame.sizes.dims.begin(), frame.sizes.dims.end());
-    entry->stream = frame.stream;
-    entry->workspace = workspace;
-    if (entries_.empty() || policy_ == Policy::always) entry->calls_to_go = 1;
-    if (entries_.size() < kMostEntries) entries_.emplace_back();
-    evicted = std::exchange(entries_.back(), std::move(entry));
-    found = entries_.end() - 1;
-  }
-  std::rotate(entries_.begin(), found, found + 1);
-  return entries_.front();
-}
-
-void Replays::run(const LoadedSteps& steps, const Frame& frame, const void* workspace) {
-  const std::shared_ptr<Entry> entry = find(frame, workspace);
-  const std::unique_lock lock(entry->mutex, std::try_to_lock);
-  if (lock && entry->replay) {
-    entry->replay->run(frame);
-    return;
-  }
-  run_on_a_copy(steps, frame);  // First, so that the GPU works while the graph is built.
-  if (!lock || entry->calls_to_go == 0) return;
-  if (--entry->calls_to_go > 0) return;
+void Replays::try_to_build(const auto& build) const {
   try {
-    entry->replay.emplace(device_, steps, frame);
+    build();
   } catch (const Error&) {
-    // The call has been launched, and later ones can be launched in the same way.
-    if (policy_ == Policy::always) throw;
+    if (policy_ == Policy::always) throw;  // Otherwise calls do without.
   }
 }
 
-void Replays::forget() {
-  const std::scoped_lock lock(mutex_);
-  entries_.clear();
+void Replays::run(const LoadedSteps& steps, const Frame& frame) {
+  const auto slot = graphs_->wholes.find(frame);
+  const std::unique_lock lock(slot->mutex, std::try_to_lock);
+  if (!lock) return run_in_relay(steps, frame);
+  const auto build = [&] {
+    slot->built.emplace(device_, steps.launches(&frame.sizes, frame.buffers.size()), &frame,
+                        frame.stream);
+  };
+  // The first call takes the way of the later ones, so that the second finds nothing cold.
+  const bool is_first = !graphs_->has_been_called && !graphs_->has_been_called.exchange(true);
+  if (!slot->built && (is_first || policy_ == Policy::always)) try_to_build(build);
+  if (is_first && policy_ != Policy::always) build_relays(frame.stream);
+  if (slot->built && slot->built->try_run(frame)) return;
+  run_in_relay(steps, frame);  // First, so that the GPU works while the graph is built.
+  if (slot->is_due()) try_to_build(build);
 }
+
+void Replays::run_in_relay(const LoadedSteps& steps, const Frame& frame) {
+  const auto slot = graphs_->relays.find({.stream = frame.stream});
+  std::unique_lock lock(slot->mutex, std::try_to_lock);
+  if (lock && slot->built.contains(&steps)) return slot->built.at(&steps).run(frame);
+  run_on_a_copy(steps, frame);
+  if (!lock || !slot->is_due()) return;
+  lock.unlock();
+  build_relays(frame.stream);
+}
+
+void Replays::build_relays(Stream stream) {
+  const auto slot = graphs_->relays.find({.stream = stream});
+  const std::scoped_lock lock(slot->mutex);
+  for (const Course& course : courses_) {
+    try_to_build([&] {
+      slot->built.try_emplace(course.steps, device_, *course.steps, course.buffers, stream);
+    });
+  }
+}
+
+void Replays::forget() { graphs_ = std::make_unique<Graphs>(); }
 
 }  // namespace tw::runtime

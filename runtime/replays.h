@@ -1,14 +1,16 @@
-// Calls of many launches as graphs. A graph is good for one set of sizes and one workspace, and
-// runs one launch at a time, so each stream has its own. From call to call only the caller's
-// tensors, the scalars and the error flags can differ, and the few nodes that take them are
-// patched.
+// Calls of many launches as graphs. A graph runs one launch at a time, so each stream has its own.
 //
-// Building a graph costs as much as several plain calls. So the very first call, which loads the
-// code anyway, builds one, and any other sizes get theirs once they have come back a few times.
+// Launching kernels one by one takes the host longer than most of them run, and building a graph
+// takes several times that. Patching one is quicker than both. So there are two kinds:
+//
+//   whole   One for each setting that keeps coming back. A call patches next to nothing.
+//   relay   One for each variant, in pieces, for every other call. The host patches each piece
+//           while the GPU runs the one before.
+//
+// The very first call, which loads the code anyway, builds its whole graph and all the relays.
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "runtime/steps.h"
@@ -23,26 +25,35 @@ class Replays {
   Replays(const Replays&) = delete;
   Replays& operator=(const Replays&) = delete;
 
+  /// Before any call, for the steps of each variant.
+  void expect(const LoadedSteps& steps, std::size_t buffers);
+
   /// Whether a call of so many launches can gain from a graph.
   [[nodiscard]] bool suit(std::int64_t launches) const;
 
   /// Does what `steps.run(frame)` does. The stream must not be captured.
-  void run(const LoadedSteps& steps, const Frame& frame, const void* workspace);
+  void run(const LoadedSteps& steps, const Frame& frame);
 
-  /// For when the weights have moved.
+  /// For when the weights have moved. No call may be under way.
   void forget();
 
  private:
-  /// TILEWRIGHT_GRAPHS. `always` is for tests: any call gets a graph at once, or an error.
+  /// TILEWRIGHT_GRAPHS. `always` is for tests: any call gets a whole graph at once, or an error.
   enum class Policy : std::uint8_t { never, where_they_pay, always };
-  struct Entry;
+  struct Course {
+    const LoadedSteps* steps;
+    std::size_t buffers;
+  };
+  struct Graphs;
 
-  [[nodiscard]] std::shared_ptr<Entry> find(const Frame& frame, const void* workspace);
+  void run_in_relay(const LoadedSteps& steps, const Frame& frame);
+  void build_relays(Stream stream);
+  void try_to_build(const auto& build) const;
 
   Device& device_;
   Policy policy_ = Policy::where_they_pay;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Entry>> entries_;  ///< The one that was used last comes first.
+  std::vector<Course> courses_;  ///< The variants that get a relay.
+  std::unique_ptr<Graphs> graphs_;
 };
 
 }  // namespace tw::runtime

@@ -38,22 +38,13 @@ std::vector<Region> regions_of(const KernelLaunch& launch, const Frame& frame) {
   return regions;
 }
 
-std::uint32_t blocks_of(const KernelLaunch& launch, const Sizes& sizes) {
-  const std::int64_t blocks = sizes.of(launch.blocks);
-  if (blocks > kMaxBlocks) {
-    fail(Status::bad_argument, "at these sizes kernel ", launch.symbol, " has ", blocks,
-         " blocks, but a GPU allows ", kMaxBlocks, ". Schedule it with larger tiles.");
-  }
-  return static_cast<std::uint32_t>(std::max<std::int64_t>(blocks, 0));
-}
-
 // Starts kernels.
 class Launcher {
  public:
   Launcher(Device& device, const Frame& frame) : frame_(frame), parameters_(device, frame) {}
 
   void launch(const KernelLaunch& launch, const Kernel& kernel) {
-    const std::uint32_t blocks = blocks_of(launch, frame_.sizes);
+    const std::uint32_t blocks = count_blocks(launch, frame_.sizes);
     if (blocks == 0) return;
     if (const CheckedKernel* checked = kernel.as_checked()) {
       checked->launch_within(regions_of(launch, frame_), blocks, parameters_.of(launch));
@@ -150,22 +141,43 @@ void LoadedSteps::run(Frame frame) const {
   Profile::any_is_on() ? walk(steps_, frame, start_timed) : walk(steps_, frame, start);
 }
 
-std::vector<Launch> LoadedSteps::launches(const Sizes& sizes, std::size_t buffers) const {
+void LoadedSteps::run_some(const Frame& frame, std::size_t first, std::size_t count) const {
+  Launcher launcher(device_, frame);
+  for (std::size_t i = first; i < first + count; ++i) {
+    launcher.launch(std::get<KernelLaunch>(steps_[i]), *code_[i].kernel);
+  }
+}
+
+bool LoadedSteps::has_a_repeat() const {
+  return std::ranges::any_of(steps_, [](auto& it) { return std::holds_alternative<Repeat>(it); });
+}
+
+std::vector<Launch> LoadedSteps::launches(const Sizes* sizes, std::size_t buffers) const {
   // Each buffer's address is that of its own number, so the addresses tell where swaps took it.
   std::vector<std::uint32_t> numbers(buffers);
   std::vector<void*> addresses(buffers);
   for (std::uint32_t i = 0; i < buffers; ++i) addresses[i] = &(numbers[i] = i);
-  Frame frame{sizes, addresses};
+  Frame frame{sizes == nullptr ? Sizes{} : *sizes, addresses};
   std::vector<Launch> launches;
   walk(steps_, frame, [&](std::size_t i) {
     const auto& step = std::get<KernelLaunch>(steps_[i]);
-    Launch launch{&step, code_[i].kernel, blocks_of(step, frame.sizes), frame.sizes.iteration};
+    if (sizes != nullptr && count_blocks(step, frame.sizes) == 0) return;
+    Launch launch{&step, code_[i].kernel, frame.sizes.iteration};
     for_each_buffer(step, [&](std::uint32_t buffer) {
       launch.buffers.push_back({buffer, *static_cast<std::uint32_t*>(addresses[buffer])});
     });
-    if (launch.blocks > 0) launches.push_back(std::move(launch));
+    launches.push_back(std::move(launch));
   });
   return launches;
+}
+
+std::uint32_t count_blocks(const KernelLaunch& launch, const Sizes& sizes) {
+  const std::int64_t blocks = sizes.of(launch.blocks);
+  if (blocks > kMaxBlocks) {
+    fail(Status::bad_argument, "at these sizes kernel ", launch.symbol, " has ", blocks,
+         " blocks, but a GPU allows ", kMaxBlocks, ". Schedule it with larger tiles.");
+  }
+  return static_cast<std::uint32_t>(std::max<std::int64_t>(blocks, 0));
 }
 
 std::int64_t count_launches(const std::vector<Step>& steps, const Sizes& sizes) {

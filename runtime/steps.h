@@ -26,6 +26,7 @@ struct Frame {
   std::pmr::memory_resource* scratch = nullptr;
   const Signature* signature = nullptr;  ///< These two give the sizes of the buffers.
   const Variant* variant = nullptr;
+  const void* workspace = nullptr;
 };
 
 /// Finds CPU kernels, among the symbols linked into the program or else in the plan's images.
@@ -66,7 +67,6 @@ struct Launch {
   };
   const KernelLaunch* step = nullptr;
   const Kernel* kernel = nullptr;
-  std::uint32_t blocks = 0;
   std::int64_t iteration = 0;
   std::vector<Binding> buffers;
 };
@@ -76,8 +76,13 @@ class LoadedSteps {
  public:
   LoadedSteps(const std::vector<Step>& steps, GpuCode& gpu_code, CpuCode& cpu_code);
   void run(Frame frame) const;
-  /// What `run` would launch, in a variant for a GPU that has so many buffers.
-  [[nodiscard]] std::vector<Launch> launches(const Sizes& sizes, std::size_t buffers) const;
+  /// For a GPU's steps without a repeat.
+  void run_some(const Frame& frame, std::size_t first, std::size_t count) const;
+  /// What `run` would launch, in a variant for a GPU that has so many buffers. Steps without a
+  /// repeat need no `sizes`, and then each is listed.
+  [[nodiscard]] std::vector<Launch> launches(const Sizes* sizes, std::size_t buffers) const;
+  [[nodiscard]] std::size_t size() const { return steps_.size(); }
+  [[nodiscard]] bool has_a_repeat() const;
 
  private:
   struct Code {
@@ -89,6 +94,8 @@ class LoadedSteps {
   std::vector<Code> code_;  ///< One for each step.
 };
 
+/// Throws bad_argument if they are more than a GPU allows.
+[[nodiscard]] std::uint32_t count_blocks(const KernelLaunch& launch, const Sizes& sizes);
 [[nodiscard]] std::int64_t count_launches(const std::vector<Step>& steps, const Sizes& sizes);
 
 }  // namespace tw::runtime

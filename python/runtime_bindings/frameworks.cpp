@@ -212,7 +212,7 @@ const Framework* framework_of(py::handle tensor) {
       (type.is(the_pytorch->tensor_type) || type.is(the_pytorch->parameter_type))) {
     return the_pytorch;
   }
-  return the_numpy != nullptr && type.is(the_numpy->array_type) ? the_numpy : nullptr;
+  return type.is(static_cast<const NumPy&>(numpy()).array_type) ? the_numpy : nullptr;
 }
 
 }  // namespace tw::python

@@ -247,10 +247,16 @@ def _pytorch() -> Framework:
     return description
 
 
+def meet_pytorch() -> None:
+    """So that even a first call on its tensors goes straight to C++, and warms the way."""
+    if sys.modules.get("torch") is not None:
+        _pytorch()
+
+
 def framework_of(tensor: object) -> Framework:
     if isinstance(tensor, np.ndarray | np.generic):
         return NUMPY
-    if "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor):
+    if sys.modules.get("torch") is not None and isinstance(tensor, sys.modules["torch"].Tensor):
         return _pytorch()
     raise ArgumentError(
         f"is a {type(tensor).__name__}, but expected a NumPy array or a PyTorch tensor."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from tilewright import _runtime
 from tilewright._calls import Caller
+from tilewright._frameworks import meet_pytorch
 from tilewright._mistakes import path_from, public, warn
 from tilewright.errors import ArgumentError, BuildError, LoadError
 
@@ -44,6 +45,7 @@ class Library(_runtime.Callable):
         built: Any = None,
     ) -> None:
         super().__init__()
+        meet_pytorch()
         self._plan = plan
         self._files = files
         self._built = built

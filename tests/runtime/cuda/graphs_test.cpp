@@ -43,12 +43,12 @@ class Graphs : public Calls {
   alignas(16) std::array<float, 128> workspace{};
 };
 
-TEST_F(Graphs, TheSecondCallIsOneLaunchWhoseKernelsStartEarly) {
+TEST_F(Graphs, EvenTheFirstCallIsOneLaunchWhoseKernelsStartEarly) {
   expect_the_right_answer(2);
   EXPECT_EQ(record.modules_loaded, 1);
-  EXPECT_EQ(record.graphs_built, 1);
-  EXPECT_EQ(record.graphs_launched, 1);
-  EXPECT_EQ(record.early_edges, kLaunches - 1);
+  EXPECT_EQ(record.graphs_built, 2);  // With the relay.
+  EXPECT_EQ(record.graphs_launched, 2);
+  EXPECT_EQ(record.early_edges, 2 * (kLaunches - 1));
   EXPECT_EQ(record.nodes_patched, 0);
 }
 
@@ -88,22 +88,66 @@ TEST_F(Graphs, ARepeatThatSwapsTheCallersTensorsFollowsThem) {
   const TestTensor other{{4, 8}};
   x.view.data = other.view.data;
   run();
-  EXPECT_EQ(record.graphs_launched, 1);
+  EXPECT_EQ(record.graphs_launched, 2);
   EXPECT_EQ(y.values[0], 9);
 }
 
-TEST_F(Graphs, OtherSizesAndStreamsGetTheirOwnOnceTheyComeBack) {
+TEST_F(Graphs, ANewSizeOrWorkspacePatchesTheRelayAndBuildsNothing) {
+  run();
+  const int built = record.graphs_built;
+  for (const int rows : {2, 3, 3}) {
+    x.shape[0] = y.shape[0] = rows;
+    expect_the_right_answer();
+    EXPECT_EQ(record.launches.back().config.grid[0], rows);
+  }
+  EXPECT_EQ(record.nodes_patched, 2 * kLaunches);
+  alignas(16) std::array<float, 128> other{};
+  call.workspace = other.data();
+  expect_the_right_answer();
+  EXPECT_EQ(other[0], y.values[0] - 1);
+  EXPECT_EQ(record.graphs_built, built);
+  EXPECT_EQ(record.graphs_launched, 5);
+}
+
+TEST_F(Graphs, AVariantHasItsRelayBeforeItsFirstCall) {
+  plan.pipelines[0].variants.push_back(variant_of(plan));
+  variant_of(plan).guards = {{constant(2), dim(0)}};
+  run();
+  const int built = record.graphs_built;
+  x.shape[0] = y.shape[0] = 1;
+  expect_the_right_answer();
+  EXPECT_EQ(record.graphs_built, built);
+  EXPECT_EQ(record.graphs_launched, 2);
+}
+
+TEST_F(Graphs, APieceWithAnEmptyLaunchIsLaunchedPlainly) {
+  auto& steps = variant_of(plan).steps;
+  KernelLaunch idle = launch_of(plan);
+  idle.arguments = {BufferArgument{0}, BufferArgument{1}};  // The last launch overwrites it.
+  steps.insert(steps.begin(), 30, idle);
+  std::get<KernelLaunch>(steps[0]).blocks = combine(Size::Op::add, dim(0), constant(-2));
+  run();
+  for (const int rows : {3, 2, 3}) {
+    record.launches.clear();
+    record.graphs_launched = 0;
+    x.shape[0] = y.shape[0] = rows;
+    expect_the_right_answer();
+    EXPECT_EQ(record.launches.size(), rows == 2 ? 39 : 40);
+    EXPECT_GT(record.graphs_launched, 0);
+  }
+}
+
+TEST_F(Graphs, SizesAndStreamsThatComeBackGetTheirOwn) {
   run();
   x.shape[0] = y.shape[0] = 2;
-  expect_the_right_answer(3);
-  EXPECT_EQ(record.graphs_built, 1);
-  expect_the_right_answer(2);
-  EXPECT_EQ(record.launches.back().config.grid[0], 2);
+  expect_the_right_answer(4);
+  EXPECT_EQ(record.graphs_built, 3);
   call.stream = &stream;
+  record.graphs_launched = 0;
   expect_the_right_answer(5);
   EXPECT_EQ(record.launches.back().config.stream, &stream);
-  EXPECT_EQ(record.graphs_built, 3);
-  EXPECT_EQ(record.graphs_launched, 2);
+  EXPECT_EQ(record.graphs_built, 5);
+  EXPECT_EQ(record.graphs_launched, 1);
 }
 
 TEST_F(Graphs, TheirNumberIsBounded) {
@@ -114,8 +158,8 @@ TEST_F(Graphs, TheirNumberIsBounded) {
     wide_x.shape[0] = wide_y.shape[0] = rows;
     for (int i = 0; i < 5; ++i) run();
   }
-  EXPECT_EQ(record.graphs_built, 100);
-  EXPECT_EQ(record.live_resources, 1 + 2 * 32);  // The module, and two handles a graph.
+  EXPECT_EQ(record.graphs_built, 1 + 100);
+  EXPECT_EQ(record.live_resources, 1 + 2 * (1 + 32));  // The module, and two handles a graph.
 }
 
 TEST_F(Graphs, ACapturedStreamGetsPlainLaunches) {
@@ -123,7 +167,7 @@ TEST_F(Graphs, ACapturedStreamGetsPlainLaunches) {
   run();
   record.captured_stream = &stream;
   expect_the_right_answer();
-  EXPECT_EQ(record.graphs_launched, 0);
+  EXPECT_EQ(record.graphs_launched, 1);
 }
 
 TEST_F(Graphs, ThreadsOnOneStreamGetTheirOwnResults) {
