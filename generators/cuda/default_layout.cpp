@@ -62,7 +62,8 @@ void choose_vectors(const tile::Kernel& kernel, const LayoutRequest& request,
                     const std::vector<Traffic>& traffic, std::vector<Share>& shares) {
   std::int64_t each = elements_of(request.dims) / request.threads;
   for (const Traffic& one : traffic) {
-    const Vector vector = contiguous_vector(kernel, one.access, request.dims);
+    const Vector vector = contiguous_vector(
+        kernel, interior_of(kernel, one.access, request.dims).access, request.dims);
     if (vector.width == 1) continue;
     Share& share = *std::ranges::find(shares, vector.dim, &Share::dim);
     // A second direction makes a block of registers, but must not leave threads idle.

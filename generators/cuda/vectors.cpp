@@ -1,7 +1,9 @@
 #include "generators/cuda/vectors.h"
 
+#include <algorithm>
 #include <numeric>
 
+#include "schedules/tile/masks.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
@@ -16,6 +18,17 @@ int run_along(const tile::Kernel& kernel, const Access& access, const Symbol& di
   if (!uses(offset, dim.name())) return 1;
   return ir::contiguous_run(offset, access.mask, dim,
                             std::gcd(std::gcd(fits, limit), extent_of(dim)));
+}
+
+/// Where `test` holds for a whole tile, if that is so for most tiles.
+std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims) {
+  constexpr std::int64_t kFewestTiles = 8;
+  if (ir::is_data_dependent(test.right - test.left)) return {};
+  const auto margin =
+      margin_of(test, [&](const Symbol& symbol) { return position_of(dims, symbol.name()) >= 0; });
+  const auto spread = margin ? ir::proved_maximum(margin->max - margin->min) : std::nullopt;
+  if (!spread || ir::range_of(margin->min).max / kFewestTiles <= *spread) return {};
+  return ir::Less{-1, margin->min};
 }
 
 }  // namespace
@@ -46,6 +59,26 @@ Vector held_vector(const tile::Kernel& kernel, const Access& access, const Domai
     if (width > best.width) best = {dim, width};
   }
   return best;
+}
+
+bool only_streams(const tile::Kernel& kernel, const Access& access) {
+  return kernel.buffers.contains(access.memory) &&
+         std::ranges::none_of(kernel.body, contains<Multiply>);
+}
+
+Interior interior_of(const tile::Kernel& kernel, const Access& access, const Symbols& dims) {
+  if (access.mask.empty() || !only_streams(kernel, access)) return {access};
+  const int width = contiguous_vector(kernel, access, dims).width;
+  if (contiguous_vector(kernel, {access.memory, access.indices}, dims).width == width) {
+    return {access};
+  }
+  Interior interior{{access.memory, access.indices}};
+  for (const ir::Less& test : access.mask) {
+    const std::optional<ir::Less> whole = usually_whole(test, dims);
+    (whole ? interior.when : interior.access.mask).push_back(whole.value_or(test));
+  }
+  return contiguous_vector(kernel, interior.access, dims).width > width ? interior
+                                                                        : Interior{access};
 }
 
 }  // namespace tw::cuda

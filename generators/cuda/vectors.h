@@ -23,4 +23,19 @@ struct Vector {
 /// The longest run that is contiguous on both sides of a Copy into a shared tile.
 [[nodiscard]] Vector direct_vector(const tile::Kernel& kernel, const tile::Copy& copy);
 
+/// Whether the access is to a buffer, in a kernel with no Multiply. One that has any needs its
+/// registers and its instruction cache for that.
+[[nodiscard]] bool only_streams(const tile::Kernel& kernel, const tile::Access& access);
+
+/// An access for the tiles in which `when` holds.
+struct Interior {
+  tile::Access access;
+  ir::Conditions when;
+};
+
+/// The end of a long axis may cut a vector in two, but only in the last tile. If that is what keeps
+/// vectors short, gives the access without that mask. Otherwise `when` is empty.
+[[nodiscard]] Interior interior_of(const tile::Kernel& kernel, const tile::Access& access,
+                                   const tile::Symbols& dims);
+
 }  // namespace tw::cuda

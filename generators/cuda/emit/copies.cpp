@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
+#include "generators/cuda/emit/blocks.h"
 #include "generators/cuda/emit/elements.h"
 #include "generators/cuda/emit/operations.h"
 #include "generators/cuda/emit/scalars.h"
+#include "generators/cuda/runs.h"
 #include "generators/cuda/vectors.h"
 #include "schedules/tile/walk.h"
 
@@ -22,20 +24,73 @@ void copy_from_peer(Context& context, const Copy& copy) {
   });
 }
 
+/// A load of `width` elements, given its tile, its place in that, and its address.
+std::string load(Context& context, const Copy& copy, int width, const Conditions& mask,
+                 const std::string& operands) {
+  const char* space = context.kernel.buffers.contains(copy.from.memory) ? "global" : "shared";
+  return mask.empty() ? fmt::format("load_{}<{}>({});", space, width, operands)
+                      : fmt::format("load_{}_if<{}>({}, {}, {});", space, width,
+                                    print(context, mask), operands, print(context, copy.fill));
+}
+
+void load_runs(Context& context, const Copy& copy, const Runs& runs) {
+  const std::string& loaded = context.ids.of("$loaded");
+  const std::string& places = context.ids.of("$places");
+  context.out.line(fmt::format("Packed<{}, {}> {} = {{}};",
+                               storage_name(context.kernel.tiles.at(copy.to).type), runs.elements,
+                               loaded));
+  const std::string pointer = context.parameters.pointer(copy.from.memory);
+  for (const Run& run : runs.runs) {
+    context.out.line(load(
+        context, copy, run.width, run.mask,
+        fmt::format("{}, {}, {}", loaded, run.place, print_sum(context, pointer, run.offset))));
+  }
+  std::string list;
+  for (const int place : runs.places) list += fmt::format("{}{}", list.empty() ? "" : ", ", place);
+  context.out.line(fmt::format("constexpr int {}[] = {{{}}};", places, list));
+  unrolled(context, "r", static_cast<int>(runs.places.size()), [&](const Index& number) {
+    context.out.line(fmt::format("move_element({0}, {1}, {2}, {3}[{1}]);", context.ids.of(copy.to),
+                                 print(context, number), loaded, places));
+  });
+}
+
+/// Whether that took fewer loads than `plain_loads`. If not, it has written nothing.
+bool copy_in_runs(Context& context, Copy copy, int plain_loads) {
+  const Layout& layout = *copy.domain.layout;
+  std::vector<Index> origin;
+  std::vector<std::pair<Symbol, Index>> shares;
+  for (int dim = 0; dim < std::ssize(copy.domain.dims); ++dim) {
+    const Index first = coordinate(layout.thread, dim, context.thread()) +
+                        coordinate({layout.block}, dim, rank_symbol(context.kernel));
+    const std::int64_t step = std::max<std::int64_t>(ir::known_factor(first), 1);
+    const Symbol share =
+        Symbol::axis(copy.domain.dims[dim].name() + "_share", ir::range_of(first).max / step + 1);
+    shares.emplace_back(share, first / step);
+    origin.push_back(Index(share) * step);
+  }
+  append(copy.from.mask, within_tile(copy.domain));
+  const std::optional<Runs> runs = runs_for(context.kernel, copy, origin, plain_loads);
+  if (!runs) return false;
+  context.out.braces("", [&] {
+    for (const auto& [share, value] : shares) define(context, share, print(context, value));
+    load_runs(context, copy, *runs);
+  });
+  return true;
+}
+
 void copy_to_registers(Context& context, const Copy& copy) {
   const Digits& registers = copy.domain.layout->offset;
   const Vector vector = held_vector(context.kernel, copy.from, copy.domain);
   const int width = vector.width > 1 && registers.front().dim == vector.dim ? vector.width : 1;
-  const char* space = context.kernel.buffers.contains(copy.from.memory) ? "global" : "shared";
+  const bool is_widest =
+      width * ir::bytes_of(context.kernel.tiles.at(copy.to).type) == kWidestAccess;
+  if (!is_widest && copy_in_runs(context, copy, count(registers) / width)) return;
   const Conditions mask = joined(within_tile(copy.domain), copy.from.mask);
   for_each_vector(context, copy.domain, width, [&](const Index& first) {
     const std::string address = address_of(context, copy.from);
-    const std::string operands =
-        fmt::format("{}, {}, {}", context.ids.of(copy.to), print(context, first), address);
-    context.out.line(mask.empty()
-                         ? fmt::format("load_{}<{}>({});", space, width, operands)
-                         : fmt::format("load_{}_if<{}>({}, {}, {});", space, width,
-                                       print(context, mask), operands, print(context, copy.fill)));
+    context.out.line(
+        load(context, copy, width, mask,
+             fmt::format("{}, {}, {}", context.ids.of(copy.to), print(context, first), address)));
   });
 }
 
@@ -120,7 +175,9 @@ void emit(Context& context, const Copy& copy) {
   } else if (copy.rank) {
     copy_from_peer(context, copy);
   } else {
-    copy_to_registers(context, copy);
+    for_interior_and_edge(context, copy.from, copy.domain, [&](const Access& from) {
+      copy_to_registers(context, {copy.domain, copy.to, from, copy.fill});
+    });
   }
 }
 

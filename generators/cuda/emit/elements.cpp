@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "generators/cuda/emit/scalars.h"
+#include "generators/cuda/vectors.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
@@ -73,6 +74,15 @@ std::string compute_packed(Context& context, const Domain& domain, const Expr& v
   context.coordinates = coordinates;
   context.in_registers = in_registers;
   return only_moves ? values : fmt::format("pack<{}>({})", storage_name(type), values);
+}
+
+void for_interior_and_edge(Context& context, const Access& access, const Domain& domain,
+                           const std::function<void(const Access&)>& body) {
+  const Interior interior = interior_of(context.kernel, access, domain.dims);
+  if (interior.when.empty()) return body(access);
+  context.out.braces(fmt::format("if ({})", print(context, interior.when)),
+                     [&] { body(interior.access); });
+  context.out.braces("else", [&] { body(access); });
 }
 
 Conditions within_tile(const Domain& domain) {

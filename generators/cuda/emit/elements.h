@@ -26,6 +26,10 @@ void for_each_vector(Context& context, const tile::Domain& domain, int width,
                                          const ir::Expr& value, Type type, const ir::Index& first,
                                          int width);
 
+/// Calls `body` with `access`, or in two branches if most tiles can do without part of its mask.
+void for_interior_and_edge(Context& context, const tile::Access& access, const tile::Domain& domain,
+                           const std::function<void(const tile::Access&)>& body);
+
 /// Fails for elements that the layout has room for but the tile does not.
 [[nodiscard]] ir::Conditions within_tile(const tile::Domain& domain);
 /// Holds in one of the threads that have the same elements, in a block or in the whole cluster.

@@ -168,7 +168,9 @@ class PieceWriter {
 
 void emit(Context& context, const Store& store) {
   if (store.through.empty()) {
-    store_directly(context, store);
+    for_interior_and_edge(context, store.to, store.domain, [&](const Access& to) {
+      store_directly(context, {store.domain, to, store.value});
+    });
   } else {
     PieceWriter(context, store).run();
   }

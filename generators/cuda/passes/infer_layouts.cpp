@@ -284,7 +284,8 @@ class Inference {
     if (auto* copy = std::get_if<Copy>(&op); copy != nullptr && copy->engine == Engine::threads) {
       std::optional<Layout>& layout = kernel_.tiles.at(copy->to).layout;
       ir::expect(layout.has_value(), "whatever is loaded is read");
-      const Vector vector = held_vector(kernel_, copy->from, {copy->domain.dims, layout});
+      const Access from = interior_of(kernel_, copy->from, copy->domain.dims).access;
+      const Vector vector = held_vector(kernel_, from, {copy->domain.dims, layout});
       copy->domain.layout = layout = with_neighbours_first(*layout, vector.dim);
     }
     const auto* store = std::get_if<Store>(&op);
