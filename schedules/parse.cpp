@@ -1,4 +1,5 @@
-//   file       = ["version" number] (statement* | (header statement*)*)
+//   file       = text | "begin" text, with "end" after one of its statements
+//   text       = ["version" number] (statement* | (header statement*)*)
 //   header     = "[" name ("," name)* [":" condition] "]"
 //   statement  = name ("." name "(" [argument ("," argument)*] ")")+ [";"]
 //   argument   = [name "="] (number | name ("." name)*)
@@ -32,9 +33,11 @@ class Parser {
       : tokens_(tokens_of(text, start)), file_(start.file) {}
 
   std::vector<Section> file() {
+    if (accept_word("begin")) require_an_end();
     version();
     std::vector<Section> sections;
     while (peek().kind != Token::Kind::end) {
+      if (accept_word("end")) continue;
       if (accept("[")) {
         add_section(sections, header());
         require("]");
@@ -89,6 +92,20 @@ class Parser {
     return true;
   }
 
+  /// A Func may have the same name, but a dot follows that.
+  bool accept_word(std::string_view word) { return peek(1).text != "." && accept(word); }
+
+  void require_an_end() const {
+    for (std::size_t i = 0; peek(i).kind != Token::Kind::end; ++i) {
+      const bool is_alone = peek(i).line < peek(i + 1).line || peek(i + 1).kind == Token::Kind::end;
+      if (peek(i).text == "end" && is_alone && tokens_[next_ + i - 1].line < peek(i).line) return;
+    }
+    throw ScheduleError(
+        "this schedule is cut short: it has the line 'begin', but no line 'end'. Copy it again, "
+        "or if it is whole, add that line.",
+        {file_, tokens_.back().line});
+  }
+
   void require(std::string_view sign) {
     if (!accept(sign)) refuse(fmt::format("'{}'", sign));
   }
@@ -110,9 +127,8 @@ class Parser {
   }
 
   void version() {
-    if (peek().text != "version" || peek(1).text == ".") return;
     const SourceLocation where = here();
-    ++next_;
+    if (!accept_word("version")) return;
     if (const std::int64_t found = number(); found != kTextVersion) {
       throw ScheduleError(fmt::format("this schedule has version {}, and this Tilewright reads "
                                       "version {}. Upgrade Tilewright, or tune again.",

@@ -84,4 +84,6 @@ std::string to_string(const std::vector<Section>& sections) {
   return text;
 }
 
+std::string as_file(std::string_view text) { return fmt::format("begin\n{}\nend\n", text); }
+
 }  // namespace tw::sched

@@ -30,12 +30,15 @@ Schedule Schedule::parse(std::string_view text, const Caller& start) {
 Schedule Schedule::load(const std::string& path) {
   const auto [text, error] = ir::read_text(path);
   if (error != 0) refuse_file("read", path, error);
+  if (text.empty()) {
+    throw ScheduleError("this file is empty. Copy it again, or give no schedule.", {path, 1});
+  }
   return parse(text, SourceLocation{path, 1});
 }
 
 void Schedule::save(const std::string& path) const {
   std::ofstream file(path, std::ios::binary);
-  if (!(file << to_string() << std::flush)) refuse_file("write", path, errno);
+  if (!(file << sched::as_file(to_string()) << std::flush)) refuse_file("write", path, errno);
 }
 
 std::string Schedule::to_string() const { return sched::to_string(sections_); }

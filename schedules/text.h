@@ -29,7 +29,9 @@ std::size_t find_or_add_specialize(Steps& steps, const std::string& func,
 [[nodiscard]] std::string to_string(const Step& step);        ///< "y.split(i, 8)"
 [[nodiscard]] std::string to_string(const Steps& steps);      ///< Lines of chained calls.
 [[nodiscard]] std::string to_string(const Section& section);  ///< The header, then the steps.
-/// A whole file: the version line, then each section.
+/// A whole schedule: the version line, then each section.
 [[nodiscard]] std::string to_string(const std::vector<Section>& sections);
+/// Such a text between the lines `begin` and `end`, so that a copy that is cut short is refused.
+[[nodiscard]] std::string as_file(std::string_view text);
 
 }  // namespace tw::sched

@@ -24,6 +24,7 @@
 #include "generators/driver/serve.h"
 #include "generators/driver/tune.h"
 #include "runtime/error.h"
+#include "schedules/text.h"
 
 namespace tw::driver {
 namespace {
@@ -165,7 +166,8 @@ class CommandLine {
             autoscheduler::with_comments(schedules[n].sections(), all[n].pipeline.program());
         print(fmt::format("\n# {}\n{}\n", file, text));
         const std::filesystem::path path = std::filesystem::path(output_) / file;
-        if (!output_.empty() && !(std::ofstream(path, std::ios::binary) << text << std::flush)) {
+        if (!output_.empty() &&
+            !(std::ofstream(path, std::ios::binary) << sched::as_file(text) << std::flush)) {
           throw BuildError(fmt::format("cannot write the schedule {}.", path.string()));
         }
       }

@@ -41,6 +41,7 @@ void check_names(const std::string& name, const std::vector<PipelineSource>& pip
                     what, word));
   };
   check("library", name);
+  if (name == "tw") throw BuildError("the library name 'tw' is the runtime's own. Give another.");
   if (pipelines.empty()) throw BuildError(fmt::format("library {} has no pipeline.", name));
   std::set<std::string> seen;
   for (const PipelineSource& pipeline : pipelines) {
@@ -85,6 +86,10 @@ class Builder {
     }
     if (const char* flaw = runtime::find_flaw(plan())) {
       throw ir::InternalError(fmt::format("the launch plan has {}", flaw));
+    }
+    for (const runtime::Pipeline& pipeline : plan().pipelines) {
+      std::string& text = built_.files[pipeline.name + ".schedule"];
+      text = sched::as_file(text);
     }
     built_.files[plan().name + ".h"] = c_header(plan());
     built_.files["manifest.json"] = manifest_of(plan(), built_.kernels);

@@ -19,6 +19,8 @@ _MANIFEST_VERSION = 1
 _WEIGHTS = ".safetensors"
 _STATE = ".state.safetensors"
 _HOST = -1
+_BEGIN, _END = "begin\n", "\nend\n"  # They frame a schedule in a file.
+_PLAN_MAGIC = b"TWPLAN\r\n"
 
 
 class Library(_runtime.Callable):
@@ -177,14 +179,17 @@ class Library(_runtime.Callable):
     @public
     def schedule(self) -> str:
         """The schedule that was compiled, in the form that `tw.build` takes."""
-        return self._files.get(f"{self._only().name}.schedule", b"").decode()
+        text = self._files.get(f"{self._only().name}.schedule", b"").decode(errors="replace")
+        if text.startswith(_BEGIN) and text.endswith(_END):  # So that parts of it can be used.
+            return text[len(_BEGIN) : -len(_END)]
+        return text
 
     @property
     def source(self) -> str:
         """Every generated kernel: CUDA C++, or for the CPU its loop nest."""
         folders = tuple(f"source/{name}/" for name in self.pipelines)
         return "\n".join(
-            f"// {name}\n{content.decode()}"
+            f"// {name}\n{content.decode(errors='replace')}"
             for name, content in self._files.items()
             if name.startswith(folders)
         )
@@ -252,7 +257,7 @@ def load(folder: str | os.PathLike[str], *, target: str | None = None) -> Librar
     """
     try:
         path = _find_plan(path_from(folder, "folder"))
-        library = Library(path.read_bytes(), str(path), _read_beside(path), target=target)
+        library = Library(_read_plan(path), str(path), _read_beside(path), target=target)
         for caller in library._callers:
             weights = path.with_name(f"{caller.name}{_WEIGHTS}")
             if caller.has_weights and weights.exists():
@@ -274,6 +279,13 @@ def _find_plan(path: Path) -> Path:
         names = ", ".join(plan.name for plan in plans)
         raise LoadError(f"{path} holds several libraries ({names}). Give the path of one plan.")
     return plans[0]
+
+
+def _read_plan(path: Path) -> bytes:
+    """Of some other file, which may be huge, only enough for the runtime to refuse it."""
+    with path.open("rb") as file:
+        start = file.read(len(_PLAN_MAGIC))
+        return start + file.read() if start == _PLAN_MAGIC else start
 
 
 def _source_files(folder: Path, pipeline: str) -> list[Path]:

@@ -53,3 +53,5 @@ def test_a_huge_file(reader, tmp_path: Path) -> None:
         file.truncate(2**40)
     with pytest.raises(tw.Error, match="huge: File too large"):
         reader.load(tmp_path / "huge")
+    with pytest.raises(tw.LoadError, match="huge is not a Tilewright plan"):
+        tw.load(tmp_path / "huge")

@@ -44,6 +44,23 @@ def test_every_verb_round_trips(tmp_path: Path):
     assert pickle.loads(pickle.dumps(schedule)) == schedule != tw.Schedule()
 
 
+def test_a_saved_file_that_is_cut_anywhere_is_refused(tmp_path: Path):
+    path = tmp_path / "op.schedule"
+    schedule = tw.Schedule("[cpu]\nend.split(end, 2)\nbegin.unroll(i)\n[sm_86]\nversion.unroll(i)")
+    schedule.save(path)
+    whole = path.read_text()
+    for length in range(len(whole) - 1):
+        if whole[:length].endswith("\nend"):
+            continue  # A Func of that name does look like the last line.
+        path.write_text(whole[:length])
+        with pytest.raises(tw.ScheduleError, match=r"op\.schedule:\d+: "):
+            tw.Schedule.load(path)
+    with pytest.raises(tw.ScheduleError, match="cut short: it has the line 'begin', but no line"):
+        tw.Schedule(whole.removesuffix("end\n"))
+    assert tw.Schedule(whole) == schedule
+    assert str(tw.Schedule(whole + "y.unroll(j)")).endswith("y.unroll(j)\n")
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path: Path, line_end: str):
     lines = [
