@@ -17,12 +17,6 @@ template <class... Parts>
   fail(Status::bad_argument, parts...);
 }
 
-std::string bracketed(const auto& items) {
-  std::string result;
-  for (const auto& item : items) result += text(result.empty() ? "" : ", ", item);
-  return text("[", result, "]");
-}
-
 std::span<const std::int64_t> shape_of(const DLTensor& tensor) {
   return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
 }
@@ -113,6 +107,12 @@ const std::string& title_of(const Tensor& tensor) {
   return tensor.keys.empty() ? tensor.name : tensor.keys.front();
 }
 
+std::string label_of(const std::string& pipeline, const Tensor& tensor) {
+  const char* role = tensor.role == Role::weight ? "weight" : "argument";
+  return text(pipeline, ": ", tensor.role == Role::output ? "output" : role, " '", title_of(tensor),
+              "'");
+}
+
 Arguments::Arguments(const Roster& roster, std::span<const DLTensor* const> tensors,
                      Purpose purpose)
     : name_(roster.pipeline.name),
@@ -140,12 +140,7 @@ const DLTensor* Arguments::given(std::size_t i) const {
   return is_weight == (purpose_ == Purpose::set_weights) ? tensors_[i] : nullptr;
 }
 
-std::string Arguments::label(std::size_t i) const {
-  const Tensor& tensor = signature_.tensors[i];
-  const char* role = tensor.role == Role::weight ? "weight" : "argument";
-  return text(name_, ": ", tensor.role == Role::output ? "output" : role, " '", title_of(tensor),
-              "'");
-}
+std::string Arguments::label(std::size_t i) const { return label_of(name_, signature_.tensors[i]); }
 
 void Arguments::check_form(std::size_t i) const {
   const Tensor& wanted = signature_.tensors[i];

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/c_entry.h"
+#include "runtime/error.h"
 #include "runtime/plan.h"
 #include "runtime/size.h"
 
@@ -23,8 +24,18 @@ namespace tw::runtime {
 /// Of a dense tensor.
 [[nodiscard]] std::size_t bytes_of(const DLTensor& tensor);
 
+/// "[2, 3]".
+[[nodiscard]] std::string bracketed(const auto& items) {
+  std::string result;
+  for (const auto& item : items) result += text(result.empty() ? "" : ", ", item);
+  return text("[", result, "]");
+}
+
 /// The name that users know: for a weight, that in its state_dict.
 [[nodiscard]] const std::string& title_of(const Tensor& tensor);
+
+/// "softmax: argument 'x'", with which a message about the tensor starts.
+[[nodiscard]] std::string label_of(const std::string& pipeline, const Tensor& tensor);
 
 /// A pipeline's tensors by who gives them, so that a call need not pass over thousands of weights.
 struct Roster {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "runtime/error.h"
+#include "runtime/json_reader.h"
 
 namespace tw::runtime {
 namespace {
@@ -74,20 +75,6 @@ std::string aligned(const std::vector<Row>& rows) {
   return table;
 }
 
-std::string quoted(const std::string& words) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string json = "\"";
-  for (const char letter : words) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || letter == '"' || letter == '\\') {
-      json += {'\\', 'u', '0', '0', kHex[code / 16], kHex[code % 16]};
-    } else {
-      json += letter;
-    }
-  }
-  return json + "\"";
-}
-
 }  // namespace
 
 std::string time_text(double seconds) {
@@ -133,12 +120,12 @@ std::string chrome_trace_of(const Timings& timings) {
     const std::string place = text(R"("pid": 0, "tid": )", lane);
     if (lanes.insert(lane).second) {
       events.push_back(text(R"({"ph": "M", "name": "thread_name", )", place,
-                            R"(, "args": {"name": )", quoted(kernel.device), "}}"));
+                            R"(, "args": {"name": )", json_string(kernel.device), "}}"));
     }
-    events.push_back(text(R"({"ph": "X", "cat": "kernel", "name": )", quoted(kernel.name), ", ",
-                          place, R"(, "ts": )", fixed(start * 1e6, 3), R"(, "dur": )",
+    events.push_back(text(R"({"ph": "X", "cat": "kernel", "name": )", json_string(kernel.name),
+                          ", ", place, R"(, "ts": )", fixed(start * 1e6, 3), R"(, "dur": )",
                           fixed(seconds * 1e6, 3), R"(, "args": {"source": )",
-                          quoted(joined(kernel.lines, "\n")), "}}"));
+                          json_string(joined(kernel.lines, "\n")), "}}"));
   }
   return text("{\"traceEvents\": [\n", joined(events, ",\n"), "\n]}\n");
 }

@@ -1,6 +1,7 @@
 #include "runtime/sizing.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "runtime/error.h"
 #include "runtime/steps.h"
@@ -12,6 +13,33 @@ std::size_t hash_of(std::span<const std::int64_t> dims) {
   std::size_t hash = 0;
   for (const std::int64_t dim : dims) hash = 31 * hash + static_cast<std::size_t>(dim);
   return hash;
+}
+
+// A CPU kernel counts in 32 bits.
+bool overflows_a_cpu_kernel(const Step& step, const Sizes& sizes) {
+  const auto* call = std::get_if<CpuCall>(&step);
+  return call != nullptr && std::ranges::any_of(call->sizes, [&](const Size& size) {
+           return sizes.of(size) > std::numeric_limits<std::int32_t>::max();
+         });
+}
+
+// Whatever is too large follows from the shapes, and most likely from the largest.
+[[noreturn]] void refuse_the_largest(const Roster& roster, const Sizes& sizes) {
+  const auto elements = [&](const Tensor& tensor) {
+    double product = 1;
+    for (const std::int64_t extent : sizes.of(tensor.shape)) {
+      product *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    }
+    return product;
+  };
+  const std::vector<Tensor>& tensors = roster.pipeline.signature.tensors;
+  const auto largest = std::ranges::max_element(tensors, {}, elements);
+  fail(Status::bad_argument,
+       largest == tensors.end() ? roster.pipeline.name
+                                : text(label_of(roster.pipeline.name, *largest), " has shape ",
+                                       bracketed(sizes.of(largest->shape)), ", which"),
+       " is too large for the CPU: each extent, stride and loop must be below 2^31. Call on parts "
+       "of it, or give it a longer first axis and shorter other ones.");
 }
 
 }  // namespace
@@ -52,6 +80,9 @@ Sizing::Sizing(const Plan& plan, const Roster& roster, const Variant& variant, c
     return signature.tensors[i].role == Tensor::Role::output &&
            std::ranges::count(forecast.tensors[i].shape, 0) > 0;
   });
+  for (const Step& step : variant.steps) {
+    if (!writes_nothing && overflows_a_cpu_kernel(step, sizes)) refuse_the_largest(roster, sizes);
+  }
   forecast.workspace_bytes = slots.back();
   forecast.target = variant.target;
   forecast.launches = writes_nothing ? 0 : count_launches(variant.steps, sizes);

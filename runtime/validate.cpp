@@ -110,7 +110,7 @@ class Validator {
   void check_part(const KernelFacts& facts) {
     for (const auto* amount : {&facts.bytes.amount, &facts.tensor_flops.amount,
                                &facts.scalar_flops.amount, &facts.workspace}) {
-      for (const KernelFacts::Product& product : *amount) check(product.sizes, dims_);
+      for (const KernelFacts::Product& product : *amount) check(product.sizes, step_dims());
     }
   }
   void check_part(const KernelLaunch& launch) {

@@ -16,11 +16,13 @@ using Role = runtime::Tensor::Role;
 
 // What a parameter may not be called: the words of C and C++, common macros, and our own names.
 constexpr std::string_view kReserved =
-    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl "
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await "
+    "co_return co_yield compl "
     "complex concept const consteval constexpr constinit continue decltype default delete do "
     "double else enum errno explicit export extern false float for friend goto I if inline int "
     "linux long mutable namespace new noexcept not not_eq NULL nullptr operator or or_eq private "
-    "protected public register requires restrict return short signed sizeof static stderr stdin "
+    "protected public register requires restrict return short signed sizeof static static_assert "
+    "thread_local stderr stdin "
     "stdout struct switch template this throw true try typedef typeid typename typeof union unix "
     "unsigned using virtual void volatile while xor xor_eq "
     "device library options scalars shapes stream tensors workspace_bytes ";
@@ -41,6 +43,14 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   std::string result;
   for (const std::string& item : items) result.append(result.empty() ? "" : separator).append(item);
   return result;
+}
+
+// Whether it looks like a type, a macro or a function that a header may have declared.
+bool may_be_declared(std::string_view name) {
+  const bool is_in_capitals =
+      name.size() > 2 && std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+  return is_in_capitals || name.ends_with("_t") || name.ends_with("_library") ||
+         name.starts_with("tw_") || name.starts_with("DL");
 }
 
 // Users' names appear in comments, which they must not be able to end.
@@ -106,6 +116,7 @@ class PipelineApi {
   std::string fresh_name(std::string name) {
     std::ranges::replace_if(name, std::not_fn(is_word_character), '_');
     if (!is_identifier(name) || name.starts_with('_')) name.insert(0, "t");
+    if (may_be_declared(name)) name += '_';
     while (kReserved.find(" " + name + " ") != std::string_view::npos || taken_.contains(name)) {
       name += '_';
     }

@@ -1,6 +1,7 @@
 """Bad indices, huge tensors, threads, fork and instruction sets."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,19 @@ def test_offsets_past_two_to_the_31():
     huge = np.zeros((32770, 65536), np.uint8)  # Pages that are never written take no memory.
     huge[-1, -1] = 6
     assert build(tw.Pipeline("last", [x], [y]))(huge)[-2:].tolist() == [1, 7]
+
+
+def test_an_extent_or_stride_past_two_to_the_31_names_its_argument():
+    rows, width = tw.Dim("R", max=2**31, typical=8), tw.Dim("W", max=2**30, typical=8)
+    bias, x = tw.Input("bias", tw.u8, [1]), tw.Input("x", tw.u8, [rows, width, 2])
+    r, y = tw.Axis("r", rows), tw.Func("y")
+    y[r] = x[r, 0, 0] + bias[0]
+    library, one = build(tw.Pipeline("first", [bias, x], [y])), np.ones(1, np.uint8)
+    for shape in ([2**31, 1, 2], [2, 2**30, 2]):
+        words = re.escape(f"first: argument 'x' has shape {shape}, which is too large for the CPU")
+        with pytest.raises(tw.ArgumentError, match=words):
+            library(one, np.zeros(shape, np.uint8))
+    assert library(one, np.ones((2, 3, 2), np.uint8)).tolist() == [2, 2]
 
 
 def test_running_out_of_scratch_is_an_error():

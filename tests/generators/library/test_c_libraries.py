@@ -152,6 +152,16 @@ def test_a_gpu_library_builds_and_saves_with_no_c_compiler(
         tw.build(pipeline, target="cpu")
 
 
+def test_names_that_c_has_other_uses_for(tmp_path: Path) -> None:
+    names = ["size_t", "DLTensor", "tw_run", "INT32_MAX", "EOF", "odd_library", "static_assert"]
+    inputs, y = [tw.Input(name, tw.f32, []) for name in names], tw.Func("y")
+    y[()] = sum(each[()] for each in inputs)
+    tw.build(tw.Pipeline("odd", inputs, [y]), target="cpu").save(tmp_path)
+    assert (tmp_path / "libodd.so").exists()
+    for compiler in ([*STRICT_C, "-xc"], ["c++", "-xc++"]):
+        run(*compiler, "-fsyntax-only", "-include", "stdio.h", tmp_path / "odd.h")
+
+
 def test_a_users_paths_stay_text(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """The file of an algorithm goes into comments and messages, and the folders into commands."""
     odd = "a'\"; touch marker $(touch marker) \\"
