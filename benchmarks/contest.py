@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import halide_peer
 import machine
 import peers
 import torch
@@ -12,12 +13,23 @@ from model_cases import exact, make_model
 from numerics import share_of_allowed_error
 from op_cases import make_op
 from sizes import MODELS
-from timing import captured, latencies, microseconds, sets_to_rotate
+from timing import Call, captured, latencies, microseconds, sets_to_rotate
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 import tilewright as tw
 
 Row = dict[str, Any]
+
+
+HALIDE_ROUNDS = 3
+
+
+def _check(result: Tensor, eager: Tensor, wide: Tensor) -> float:
+    share = share_of_allowed_error(result, eager, wide)
+    if not share <= 1:
+        raise ValueError(f"its error is {share:.3g} times what the numerics rule allows")
+    return share
 
 
 def _that_are_right(
@@ -28,35 +40,58 @@ def _that_are_right(
     for who, build in row["builds"].items():
         with machine.noting_failure(who, row["failures"]):
             library = tw.load(build["folder"])
-            share = build["share_of_allowed_error"] = share_of_allowed_error(
-                run(library), eager, wide
-            )
-            if not share <= 1:
-                raise ValueError(f"its error is {share:.3g} times what the numerics rule allows")
+            build["share_of_allowed_error"] = _check(run(library), eager, wide)
             passed[who] = library
         machine.synchronize(options)  # If ours has ruined the context, the case ends here.
     return passed
 
 
+def _race_halide(
+    row: Row,
+    kernels: dict[str, Callable[..., Tensor]],
+    check: Callable[[Any], float],
+    sets: list[tuple[Tensor, ...]],
+    options: Namespace,
+) -> None:
+    """Its fastest schedule counts. It takes no turns with the others: its products are so slow
+    that the card would cool, to the gain of whoever came next."""
+    for kernel in kernels.values():
+        check(kernel)
+    rounds = 1 if row["flops"] else HALIDE_ROUNDS
+    heat = sets[:1] if row["flops"] else sets
+    trials = microseconds(_calls(kernels, heat), options.device, rounds)
+    best = min(trials, key=trials.__getitem__)
+    row["us"] |= microseconds(
+        _calls({"halide": kernels[best]}, sets), options.device, HALIDE_ROUNDS
+    )
+    row["halide"] = {"version": halide_peer.version(row["case"], options), "trials": trials}
+
+
+def _calls(functions: dict[str, Any], sets: list[tuple[Tensor, ...]]) -> dict[str, list[Call]]:
+    return {who: [partial(call, *each) for each in sets] for who, call in functions.items()}
+
+
 def _race_op(row: Row, rivals: peers.Peers, options: Namespace) -> None:
     case = make_op(row["case"], options.tiny)
     inputs = case.inputs(options.device)
-    eager = case.function(*inputs)
+    eager, wide = case.function(*inputs), case.exact(*inputs)
     moved = sum(tensor.nbytes for tensor in (*inputs, eager))
     row |= {"bytes": moved, "flops": case.flops, "dtype": case.settings["dtype"]}
 
     def run(library: Any) -> Tensor:
         return library(*inputs, out=torch.full_like(eager, float("nan")))
 
-    contenders = _that_are_right(row, run, eager, case.exact(*inputs), options)
+    contenders = _that_are_right(row, run, eager, wide, options)
     for who, function in rivals.functions.items():
         with machine.noting_failure(who, row["failures"]):
             function(*inputs)
             contenders[who] = function
     count = 1 if options.tiny else sets_to_rotate(moved)
     sets = [case.inputs(options.device) for _ in range(count)]
-    calls = {who: [partial(call, *each) for each in sets] for who, call in contenders.items()}
-    row["us"] = microseconds(calls, options.device)
+    row["us"] = microseconds(_calls(contenders, sets), options.device)
+    if rivals.halide:
+        with machine.noting_failure("halide", row["failures"]):
+            _race_halide(row, rivals.halide, lambda it: _check(run(it), eager, wide), sets, options)
 
 
 def _race_model(row: Row, rivals: peers.Peers, options: Namespace) -> None:
@@ -64,6 +99,11 @@ def _race_model(row: Row, rivals: peers.Peers, options: Namespace) -> None:
     inputs = case.inputs(options.device)
     arguments = case.arguments_of_ours(module, inputs)
     eager, wide = module(*inputs), exact(module, *inputs)
+    if case.dtype != "f32":  # The float32 models are too small to have a floor.
+        with FlopCounterMode(display=False) as counter:
+            module(*inputs)
+        moved = sum(tensor.nbytes for tensor in (*inputs, *module.parameters(), eager))
+        row |= {"bytes": moved, "flops": counter.get_total_flops(), "dtype": case.dtype}
     libraries = _that_are_right(row, lambda library: library(*arguments), eager, wide, options)
     calls = peers.calls_of_model(rivals, inputs, options)
     if case.is_one_launch:

@@ -14,9 +14,10 @@ import tempfile
 from pathlib import Path
 
 import chart
+import records
 import report
 from session import Session
-from sizes import MODELS, OPS
+from sizes import MODELS, OPS, numbers, scaled_name
 
 HERE = Path(__file__).resolve().parent
 GROUPS = {"ops": [*OPS], "models": [*MODELS]}
@@ -33,9 +34,6 @@ def make_parser() -> argparse.ArgumentParser:
 
         return {"type": names, "metavar": ",".join(choices)}
 
-    def numbers(text: str) -> list[float]:
-        return [float(number) for number in text.split(",")]
-
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument_group("what to measure").add_argument
     add("cases", nargs="*", metavar="CASE", help="ops (the default), models, growth, 'conv*'...")
@@ -50,9 +48,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--first-call", action="store_true", help="also load and call each model in a new process")
     add("--profile", type=int, default=0, metavar="N", help="show a model's N costliest kernels")
     add("--target", help="such as sm_86@sm_90; default: this machine's GPU")
-    add("--budget", type=float, default=10, help="seconds of tuning an op; 0 builds from --records")
-    add("--model-budget", type=float, default=60, help="the same for a model")
-    add("--records", type=Path, help="tuning records, to start from and add to")
+    add("--budget", type=float, default=10, help="seconds of tuning an op; 0 builds from records")
+    add("--model-budget", type=float, help="the same for a model; default: 6 times --budget")
+    add("--records", type=Path, help="to start from and add to; with no budget, those committed")
+    add("--halide", type=Path, help="a folder from halide_kernels.py, if Halide is not installed")
     add("--schedules", type=Path, default=HERE / "schedules", help="the folder of hand schedules")
     add = parser.add_argument_group("how to run").add_argument
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases compiled at once")
@@ -79,17 +78,15 @@ def parse_options() -> argparse.Namespace:
         if not (matches := GROUPS.get(pattern) or fnmatch.filter(CASES, pattern)):
             parser.error(f"there is no case {pattern}. The cases are {', '.join(CASES)}")
         names += matches
-    options.cases = [
-        *dict.fromkeys(
-            f"{name}@{scale:g}" if name in OPS and scale != 1 else name
-            for scale in options.scale
-            for name in names
-        )
-    ]
-    if options.budget == 0 and not options.records:
-        options.ours = [
-            who for who in options.ours if not who.endswith("tuned") or who == "untuned"
-        ]
+    options.cases = [*dict.fromkeys(scaled_name(n, s) for s in options.scale for n in names)]
+    if options.model_budget is None:
+        options.model_budget = 6 * options.budget
+    if not options.records and not (options.budget or options.model_budget):
+        options.records = records.COMMITTED
+    if "halide" in options.peers and (options.tiny or options.device != "cuda"):
+        parser.error("Halide's kernels need a GPU and the full sizes")
+    if options.halide and not options.halide.is_dir():
+        parser.error(f"there is no folder {options.halide}. halide_kernels.py writes it")
     if options.peer_cache:
         options.peer_cache = options.peer_cache.absolute()
     options.command = command_without_paths(sys.argv[1:])
@@ -105,6 +102,7 @@ def command_without_paths(words: list[str]) -> str:
         "--section",
         "--chart",
         "--records",
+        "--halide",
         "--peer-cache",
         "--deadline",
     ):
@@ -119,6 +117,7 @@ def main() -> int:
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             options.scratch = Path(scratch)
+            options.records = options.records or options.scratch / "records.jsonl"
             try:
                 run = Session(options).run()
             except RuntimeError as error:

@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import threading
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
@@ -31,6 +32,7 @@ class Worker:
 
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
+        self._turn = threading.Lock()
         self._start()
 
     def _start(self) -> None:
@@ -44,6 +46,10 @@ class Worker:
         self._process.join()
 
     def call(self, seconds: float, *request: Any) -> Any:
+        with self._turn:
+            return self._call(seconds, request)
+
+    def _call(self, seconds: float, request: tuple[Any, ...]) -> Any:
         if not self._process.is_alive():
             self._start()
         failure = f"it did not finish in {seconds:.0f} s"

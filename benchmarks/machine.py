@@ -3,10 +3,11 @@
 import fcntl
 import functools
 import gc
+import importlib.metadata
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,9 +24,14 @@ def set_up() -> None:
 
 
 def describe(options: Namespace) -> dict[str, Any]:
+    import tilewright as tw  # Not before: first_call.py times this import.
+
+    versions = {"Tilewright": tw.__version__, "PyTorch": torch.__version__}
+    with suppress(importlib.metadata.PackageNotFoundError):
+        versions["Triton"] = importlib.metadata.version("triton")
     return {
         "device": torch.cuda.get_device_name() if options.device == "cuda" else "CPU",
-        "torch": torch.__version__,
+        "versions": versions,
         "copy_bytes_per_second": copy_bytes_per_second(options.device),
     }
 
@@ -37,6 +43,7 @@ def synchronize(options: Namespace) -> None:
 
 def free_memory() -> None:
     gc.collect()  # Graphs hold on to their memory.
+    gc.freeze()  # Or each collection would walk all of PyTorch again.
     torch.cuda.empty_cache()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import models
 import torch
+from numerics import in_float64
 from op_cases import TYPES, Inputs, normal
 from sizes import MODELS
 from torch import Tensor, nn
@@ -38,9 +39,7 @@ class Model:
 
 
 def exact(module: nn.Module, *inputs: Tensor) -> Tensor:
-    wide = copy.deepcopy(module).double()
-    with torch.backends.cudnn.flags(enabled=False):  # Or it would tune for float64 too.
-        return wide(*(x.double() if x.is_floating_point() else x for x in inputs))
+    return in_float64(copy.deepcopy(module).double(), *inputs)
 
 
 def with_fused_attention(module: nn.Module) -> nn.Module:

@@ -1,7 +1,14 @@
 """The numerics rule: an RMS error against float64 within 4 times that of eager, or 4 ulp."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+
+
+def in_float64(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    with torch.backends.cudnn.flags(enabled=False):  # Or it would tune for float64 too.
+        return function(*(x.double() if x.is_floating_point() else x for x in inputs))
 
 
 def _rms(values: Tensor) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from sizes import OPS
+from numerics import in_float64
+from sizes import OPS, scaled
 from torch import Tensor
 from torch.nn.attention.flex_attention import flex_attention
 
@@ -30,13 +31,17 @@ class Op:
     flops: float = 0  # 0 if memory is the limit.
     expert: Callable[..., Tensor] | None = None  # A fused library call that few users know.
     expert_compiles: bool = False
+    is_batched: bool = False  # Each tensor's first axis is the batch.
 
     def pipeline(self) -> Any:
         return getattr(tw.ops, self.op)(**self.settings)
 
     def exact(self, *inputs: Tensor) -> Tensor:
-        with torch.backends.cudnn.flags(enabled=False):  # Or it would tune for float64 too.
-            return self.function(*(x.double() if x.is_floating_point() else x for x in inputs))
+        """A batch goes one by one, since the scores of attention can take tens of gigabytes."""
+        if self.is_batched:
+            samples = zip(*(x.split(1) for x in inputs), strict=True)
+            return torch.cat([in_float64(self.function, *sample) for sample in samples])
+        return in_float64(self.function, *inputs)
 
 
 def normal(*shapes: Shape, dtype: str = "bf16", channels_last: bool = False) -> Inputs:
@@ -120,7 +125,8 @@ def _attention(function: Callable[..., Tensor], shape: Shape, share: float, **se
     batch, heads, time, depth = shape
     sizes = {"dtype": "bf16", "B": batch, "H": heads, "M": time, "N": time, "D": depth}
     flops = share * 4 * batch * heads * time * time * depth
-    return Op(function, normal(shape, shape, shape), "attention", sizes | settings, flops)
+    inputs = normal(shape, shape, shape)
+    return Op(function, inputs, "attention", sizes | settings, flops, is_batched=True)
 
 
 def attention(batch: int, heads: int, time: int, depth: int, causal: bool = False) -> Op:
@@ -187,12 +193,6 @@ def transpose(m: int, n: int) -> Op:
     return rows("transpose", lambda x: x.t().contiguous(), m, n)
 
 
-def _scaled(size: int, scale: float) -> int:
-    """A multiple of 8 stays one, and a size under 8, such as an image's colours, stays as it is."""
-    step = 1 if size % 8 else 8
-    return size if size < 8 else max(1, round(size * scale / step)) * step
-
-
 def make_op(name: str, tiny: bool) -> Op:
     """`name` may end in a scale, as in matmul_4096@0.7."""
     name, _, scale = name.partition("@")
@@ -201,5 +201,5 @@ def make_op(name: str, tiny: bool) -> Op:
     arguments = inspect.signature(maker).bind(*values).arguments
     if tiny:
         arguments |= {key: min(n, 16) for key, n in arguments.items() if type(n) is int}
-    arguments |= {key: _scaled(arguments[key], float(scale or 1)) for key in SCALED & {*arguments}}
+    arguments |= {key: scaled(arguments[key], float(scale or 1)) for key in SCALED & {*arguments}}
     return maker(**arguments)

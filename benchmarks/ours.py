@@ -13,6 +13,7 @@ from typing import Any
 import machine
 from model_cases import encoder, make_model
 from op_cases import make_op
+from report import TUNED
 from sizes import MODELS
 
 import tilewright as tw
@@ -92,11 +93,9 @@ def build(name: str, options: Namespace) -> Row:
     for who in _wanted(name, options, "untuned", "imported"):
         with machine.noting_failure(who, failures):
             builds[who] = _build(name, who, options)
-    for who in _wanted(name, options, "tuned", "imported-tuned"):
+    for who in _wanted(name, options, *TUNED):
         with machine.noting_failure(who, failures):
             _pipeline(name, who, options)
-            if options.budget == 0:
-                builds[who] = _build(name, who, options, records=options.records)
     for who, file in _hand_schedules(name, options).items() if "hand" in options.ours else ():
         with machine.noting_failure(who, failures):
             schedule = _read_schedule(file, _pipeline(name, who, options)[0], options)
@@ -105,15 +104,24 @@ def build(name: str, options: Namespace) -> Row:
 
 
 def tune(name: str, budget: float, options: Namespace) -> Row:
-    builds, failures = {}, {}
+    """Only adds to the records."""
+    seconds, failures = {}, {}
     settings = {"budget": budget, "records": options.records, "verbose": options.verbose}
-    for who in _wanted(name, options, "tuned", "imported-tuned"):
+    for who in _wanted(name, options, *TUNED):
         with machine.noting_failure(who, failures):
             pipeline, _ = _pipeline(name, who, options)
             start = time.perf_counter()
-            schedule = tw.tune(pipeline, target=options.target, **settings)
-            seconds = round(time.perf_counter() - start, 1)
-            builds[who] = _build(name, who, options, schedule) | {"tuning_seconds": seconds}
+            tw.tune(pipeline, target=options.target, **settings)
+            seconds[who] = round(time.perf_counter() - start, 1)
+    return {"tuning_seconds": seconds, "failures": failures}
+
+
+def build_tuned(name: str, options: Namespace) -> Row:
+    """From the records alone, so that they rebuild the very kernels that are timed."""
+    builds, failures = {}, {}
+    for who in _wanted(name, options, *TUNED):
+        with machine.noting_failure(who, failures):
+            builds[who] = _build(name, who, options, records=options.records)
     return {"builds": builds, "failures": failures}
 
 

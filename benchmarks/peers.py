@@ -1,6 +1,5 @@
 """What a PyTorch user would run instead. A process keeps what it has compiled."""
 
-import functools
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -8,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import halide_peer
 import machine
 import torch
 from model_cases import make_model, with_fused_attention
 from op_cases import make_op
 from sizes import MODELS
-from timing import Call, captured
+from timing import Call, captured, cold_milliseconds
 from torch import Tensor, nn
 
 INDUCTOR_MODES = {"inductor": None, "max-autotune": "max-autotune-no-cudagraphs"}
@@ -24,6 +24,7 @@ class Peers:
     functions: dict[str, Callable[..., Tensor]] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)  # To compile, with the first call.
     failures: dict[str, str] = field(default_factory=dict)
+    halide: dict[str, Callable[..., Tensor]] = field(default_factory=dict)  # By schedule.
     module: nn.Module | None = None  # A model, as it is written.
 
 
@@ -33,21 +34,15 @@ _prepared: dict[str, Peers] = {}
 def _compile(function: Callable[..., Tensor], who: str, options: Namespace) -> Any:
     from torch._inductor.runtime.benchmarking import benchmarker
 
-    if "benchmark_gpu" not in vars(benchmarker):
-        benchmarker.benchmark_gpu = _alone(benchmarker.benchmark_gpu, options)
+    def time_alone(work: Call, **_: Any) -> float:
+        with machine.gpu_to_itself(options):
+            return cold_milliseconds(work)
+
+    benchmarker.benchmark_gpu = time_alone
     torch._dynamo.config.recompile_limit = 100  # Cases share their functions' code.
     # Frozen weights are for models, each of which has a process to itself.
     torch._inductor.config.freezing = isinstance(function, nn.Module)
     return torch.compile(function, mode=INDUCTOR_MODES.get(who), dynamic=False)
-
-
-def _alone(function: Callable[..., Any], options: Namespace) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        with machine.gpu_to_itself(options):
-            return function(*args, **kwargs)
-
-    return wrapped
 
 
 def _add_compiled(
@@ -73,6 +68,11 @@ def _of_op(name: str, wanted: list[str], options: Namespace) -> Peers:
             _add_compiled(peers, who, case.function, inputs, options)
         elif who == "eager":
             peers.functions[who] = case.function
+        elif who == "halide":
+            with machine.noting_failure(who, peers.failures):
+                peers.halide = halide_peer.schedules(name, options)
+                for kernel in peers.halide.values():
+                    kernel(*inputs)  # The driver compiles it now.
         elif case.expert_compiles:
             _add_compiled(peers, who, case.expert, inputs, options)
         elif case.expert:

@@ -7,9 +7,10 @@ from typing import Any
 
 from sizes import MODELS
 
-PEERS = ("eager", "inductor", "max-autotune", "expert")
+PEERS = ("eager", "inductor", "max-autotune", "expert", "halide")
 MODEL_PEERS = ("as written", "eager graph", "inductor", "inductor graph")
 OURS = ("tuned", "untuned", "hand", "imported", "imported-tuned")  # The headline is the first.
+TUNED = ("tuned", "imported-tuned")
 PEAK_FLOPS = {"bf16": 800e12, "f16": 800e12, "tf32": 403e12}  # The best seen on an H100.
 
 Row = dict[str, Any]
@@ -47,6 +48,15 @@ def floor(row: Row, run: Row) -> float | None:
     return 1e6 * max(arithmetic, row["bytes"] / run["copy_bytes_per_second"])
 
 
+def scale_of(row: Row) -> str:
+    """Empty at the listed sizes."""
+    return row["case"].partition("@")[2]
+
+
+def _speed_up(row: Row) -> float | None:
+    return _ratio(best_peer(row), ours(row))
+
+
 def _of_build(who: str | None, *keys: str) -> Callable[[Row], float | None]:
     def total(row: Row) -> float | None:
         build = row["builds"].get(who or _headline(row), {})
@@ -66,15 +76,15 @@ def _over(above: str, below: str) -> Column:
     return heading, "{:.2f}x", lambda row: _ratio(_time(row, above), _time(row, below))
 
 
-SPEED_UP: Column = ("Speed-up", "**{:.2f}x**", lambda row: _ratio(best_peer(row), ours(row)))
+SPEED_UP: Column = ("Speed-up", "**{:.2f}x**", _speed_up)
 COLD: Column = ("Cold build, s", "{:.1f}", _of_build("untuned", "import_seconds", "build_seconds"))
-TUNING: Column = ("Tuning, s", "{:.0f}", _of_build("tuned", "tuning_seconds"))
+TUNING: Column = ("Tuning, s", "{:.1f}", lambda row: row["tuning_seconds"].get("tuned"))
 LAUNCHES: Column = ("Launches", "{}", _of_build(None, "launches"))
 
 
-def _table(rows: list[Row], columns: list[Column]) -> str:
+def _table(rows: list[Row], columns: list[Column], first: str = "Case", mean: bool = True) -> str:
     """Leaves out empty columns. Ratios, whose format has an x, get their geometric mean."""
-    headings, lines = ["Case"], [[row["case"]] for row in rows]
+    headings, lines = [first], [[row["case"]] for row in rows]
     means = ["Geometric mean"]
     for heading, form, value_of in columns:
         values = [value_of(row) for row in rows]
@@ -82,7 +92,9 @@ def _table(rows: list[Row], columns: list[Column]) -> str:
             headings.append(heading)
             for line, value in zip(lines, values, strict=True):
                 line.append("" if value is None else form.format(value))
-            means.append(form.format(statistics.geometric_mean(known)) if "x" in form else "")
+            means.append(
+                form.format(statistics.geometric_mean(known)) if mean and "x" in form else ""
+            )
     if len(headings) == 1:
         return ""
     if len(rows) > 1 and any(means[1:]):
@@ -91,18 +103,95 @@ def _table(rows: list[Row], columns: list[Column]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *lines))
 
 
-def _op_tables(rows: list[Row], run: Row) -> list[str]:
-    speed = [*_times(*PEERS, *OURS), ("Floor", "{:.1f}", lambda row: floor(row, run)), SPEED_UP]
+def _floor(run: Row) -> Column:
+    return "Floor", "{:.1f}", lambda row: floor(row, run)
+
+
+def _op_table(rows: list[Row], run: Row) -> str:
+    speed = [*_times(*PEERS, *OURS), _floor(run), SPEED_UP]
     choices = [
         _over("untuned", "tuned"),
         _over("tuned", "hand"),
         _over("imported", "untuned"),
         _over("imported-tuned", "tuned"),
     ]
-    return [_table(rows, [*speed, *choices, COLD, TUNING])]
+    return _table(rows, [*speed, *choices, COLD, TUNING])
 
 
-def _model_tables(rows: list[Row]) -> list[str]:
+def _halide_note(rows: list[Row]) -> str:
+    timed = [row for row in rows if "halide" in row]
+    if not timed:
+        return ""
+    most = max(len(row["halide"]["trials"]) for row in timed)
+    return (
+        f"Halide {timed[0]['halide']['version']} has the fastest of up to {most} schedules, "
+        "and counts as a peer. It has no tensor cores: it\nreads and writes the same types, "
+        "but computes in float32."
+    )
+
+
+def _scaled_table(by_scale: dict[str, list[Row]], run: Row) -> str:
+    """One line for an op, with a few columns for each scale."""
+    lines: dict[str, Row] = {}
+    columns: list[Column] = []
+    brief = [("Best peer", "{:.1f}", best_peer), ("Ours", "{:.1f}", ours), _floor(run), SPEED_UP]
+    for scale, rows in by_scale.items():
+        for heading, form, value_of in brief:
+            key = f"{heading} at {scale}"
+            columns.append((key, form, lambda line, key=key: line.get(key)))
+            for row in rows:
+                name = row["case"].partition("@")[0]
+                lines.setdefault(name, {"case": name})[key] = value_of(row)
+    return _table([*lines.values()], columns)
+
+
+def _summary(groups: dict[str, list[Row]], run: Row) -> str:
+    """One line for each group of ops."""
+
+    def over(combine: Callable[[list[float]], float], value_of: Callable[[Row], Any]) -> Any:
+        def of_group(group: Row) -> float | None:
+            known = [value for row in group["rows"] if (value := value_of(row)) is not None]
+            return combine(known) if known else None
+
+        return of_group
+
+    def slowest(group: Row) -> str:
+        row = min(group["rows"], key=_speed_up)
+        return f"{_speed_up(row):.2f}x, {row['case']}"
+
+    def over_floor(time_of: Callable[[Row], float | None]) -> Any:
+        return over(statistics.geometric_mean, lambda row: _ratio(time_of(row), floor(row, run)))
+
+    columns: list[Column] = [
+        ("Ops", "{}", lambda group: len(group["rows"])),
+        ("Speed-up, geometric mean", "**{:.2f}x**", over(statistics.geometric_mean, _speed_up)),
+        ("Slowest", "{}", slowest),
+        ("Best peer / floor", "{:.2f}x", over_floor(best_peer)),
+        ("Ours / floor", "{:.2f}x", over_floor(ours)),
+        ("Mean cold build, s", "{:.1f}", over(statistics.mean, COLD[2])),
+        ("Mean tuning, s", "{:.1f}", over(statistics.mean, TUNING[2])),
+    ]
+    lines = [{"case": name, "rows": [*filter(_speed_up, rows)]} for name, rows in groups.items()]
+    return _table([line for line in lines if line["rows"]], columns, "Sizes", mean=False)
+
+
+def _op_tables(rows: list[Row], run: Row) -> list[str]:
+    listed = [row for row in rows if not scale_of(row)]
+    by_scale: dict[str, list[Row]] = {}
+    for row in filter(scale_of, rows):
+        by_scale.setdefault(scale_of(row), []).append(row)
+    groups = {"As listed": listed} | {f"Times {scale}": it for scale, it in by_scale.items()}
+    if len(by_scale) > 1:
+        groups[f"Times {' and '.join(by_scale)}"] = [*filter(scale_of, rows)]
+    return [
+        _summary(groups, run) if len(rows) > 1 else "",
+        _op_table(listed, run),
+        _halide_note(rows),
+        _scaled_table(by_scale, run),
+    ]
+
+
+def _model_tables(rows: list[Row], run: Row) -> list[str]:
     def first_call(key: str, unit: float) -> Callable[[Row], float | None]:
         return lambda row: row["first_call"][key] * unit if row.get("first_call") else None
 
@@ -119,7 +208,7 @@ def _model_tables(rows: list[Row]) -> list[str]:
         ("Second call", "{:.0f}", first_call("second", 1e6)),
         ("Later calls", "{:.0f}", first_call("later", 1e6)),
     ]
-    return [_table(rows, [*speed, SPEED_UP, in_graph, LAUNCHES]), _table(rows, start)]
+    return [_table(rows, [*speed, _floor(run), SPEED_UP, in_graph, LAUNCHES]), _table(rows, start)]
 
 
 def _growth_table(builds: list[Row]) -> str:
@@ -137,19 +226,16 @@ def _growth_table(builds: list[Row]) -> str:
 
 
 def tables(run: Row) -> str:
-    by_scale: dict[str, list[Row]] = {}
-    for row in run["rows"]:
-        if row["case"] not in MODELS:
-            by_scale.setdefault(row["case"].partition("@")[2], []).append(row)
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     targets = {build["target"] for row in run["rows"] for build in row["builds"].values()}
     parts = [
         f"`{run['command']}`",
-        f"{run['device']}, target `{', '.join(sorted(targets))}`, PyTorch {run['torch']}. "
-        "Times are in microseconds\nunless a unit is given, and the speed-up is over the best "
-        f"peer. A copy moved {run['copy_bytes_per_second'] / 1e12:.2f} TB/s.\n"
+        f"{run['device']}, target `{', '.join(sorted(targets))}`, {versions}.\n"
+        "Times are in microseconds unless a unit is given, and the speed-up is over the best "
+        f"peer.\nA copy moved {run['copy_bytes_per_second'] / 1e12:.2f} TB/s. "
         f"Up to {run['jobs']} cases compiled at once.",
-        *(table for rows in by_scale.values() for table in _op_tables(rows, run)),
-        *_model_tables([row for row in run["rows"] if row["case"] in MODELS]),
+        *_op_tables([row for row in run["rows"] if row["case"] not in MODELS], run),
+        *_model_tables([row for row in run["rows"] if row["case"] in MODELS], run),
         _growth_table(run["growth"]),
     ]
     if failed := [row["case"] for row in run["rows"] if not ours(row)]:

@@ -7,14 +7,15 @@ from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
+import records
 from isolation import Worker
-from sizes import LAYERS, MODELS
+from report import TUNED
+from sizes import LAYERS, MODELS, OPS
 
 Row = dict[str, Any]
-
-TUNED = {"tuned", "imported-tuned"}
 
 
 class Session:
@@ -22,12 +23,13 @@ class Session:
         self._options = options
         self._start = time.monotonic()
         self._rows: dict[str, Row] = {
-            name: {"case": name, "us": {}, "builds": {}, "failures": {}}
+            name: {"case": name, "us": {}, "builds": {}, "tuning_seconds": {}, "failures": {}}
             for name in options.cases
             if name != "growth"
         }
         self._run: dict[str, Any] = {"command": options.command, "jobs": options.jobs}
         self._run |= {"rows": [], "growth": [], "failures": {}}
+        self._has_tuned = False
         self._workers: list[Worker] = []
         self._own = threading.local()
         # By case and task: the process that holds what the task made.
@@ -38,13 +40,13 @@ class Session:
             judge = self._new_worker()
             self._prepare_all()
             self._run |= judge.call(self._options.timeout, "machine.describe", self._options)
-            for row in self._rows.values():
-                if self._seconds_left() > 0:
-                    self._measure(row)
+            self._measure_all()
         finally:
             for worker in self._workers:
                 worker.stop()
             self._write()
+            if self._has_tuned and self._options.records.exists():
+                records.compact(self._options.records)
         return self._run
 
     def _say(self, text: str) -> None:
@@ -94,13 +96,31 @@ class Session:
             row["failures"][task] = str(error)
             return None
 
-    def _add_builds(self, row: Row, made: Row | None) -> None:
+    def _add(self, row: Row, made: Row | None) -> None:
         for key, values in (made or {}).items():
             row[key] |= values
 
     def _build(self, row: Row) -> None:
         worker = self._worker_for(row["case"], "ours")
-        self._add_builds(row, self._call(row, worker, "ours.build", row["case"]))
+        self._add(row, self._call(row, worker, "ours.build", row["case"]))
+        if not self._budget(row):
+            self._build_tuned(row)
+
+    def _budget(self, row: Row) -> float:
+        if not {*TUNED} & {*self._options.ours}:
+            return 0
+        return self._options.model_budget if row["case"] in MODELS else self._options.budget
+
+    def _tune(self, row: Row) -> None:
+        name, budget = row["case"], self._budget(row)
+        if budget:
+            self._has_tuned = True
+            worker = self._holders[name, "ours"]
+            self._add(row, self._call(row, worker, "ours.tune", name, budget, extra=2 * budget))
+
+    def _build_tuned(self, row: Row) -> None:
+        worker = self._holders[row["case"], "ours"]
+        self._add(row, self._call(row, worker, "ours.build_tuned", row["case"]))
 
     def _compile_peers(self, row: Row) -> None:
         worker = self._worker_for(row["case"], "peers")
@@ -121,6 +141,7 @@ class Session:
         """What takes longest starts first."""
         models = [row for name, row in self._rows.items() if name in MODELS]
         ops = [row for name, row in self._rows.items() if name not in MODELS]
+        ops.sort(key=lambda row: [*OPS].index(row["case"].partition("@")[0]))
         tasks: list[Callable[[], None]] = []
         if "growth" in self._options.cases:
             tasks += [partial(self._grow, layers) for layers in reversed(LAYERS)]
@@ -134,14 +155,22 @@ class Session:
             list(pool.map(lambda task: task(), tasks))
         self._say("compiled")
 
-    def _measure(self, row: Row) -> None:
+    def _measure_all(self) -> None:
+        """A case's tuned library is built while the next is tuned. Nothing runs beside a race."""
+        with ThreadPoolExecutor(1) as pool:
+            for row, following in pairwise([None, *self._rows.values(), None]):
+                if self._seconds_left() <= 0:
+                    return
+                built = pool.submit(self._build_tuned, row) if row and self._budget(row) else None
+                if following:
+                    self._tune(following)
+                if built:
+                    built.result()
+                if row:
+                    self._race(row)
+
+    def _race(self, row: Row) -> None:
         name, options = row["case"], self._options
-        if options.budget > 0 and TUNED & {*options.ours}:
-            budget = options.model_budget if name in MODELS else options.budget
-            holder = self._holders[name, "ours"]
-            self._add_builds(
-                row, self._call(row, holder, "ours.tune", name, budget, extra=2 * budget)
-            )
         peers = ["eager"] if "peers.prepare" in row["failures"] else options.peers
         row |= self._call(row, self._holders[name, "peers"], "contest.race", row, peers) or {}
         timed = [build["folder"] for who, build in row["builds"].items() if who in row["us"]]

@@ -46,3 +46,18 @@ MODELS: dict[str, tuple[Any, ...]] = {
 }
 
 LAYERS = (12, 120)  # The encoders of the case "growth", which are only built.
+
+
+def scaled(size: int, scale: float) -> int:
+    """A multiple of 8 stays one, and a size under 8, such as an image's colours, stays as it is."""
+    step = 1 if size % 8 else 8
+    return size if size < 8 else max(1, round(size * scale / step)) * step
+
+
+def scaled_name(name: str, scale: float) -> str:
+    """Such as matmul_4096@0.7. Models have one size."""
+    return f"{name}@{scale:g}" if name in OPS and scale != 1 else name
+
+
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]

@@ -9,6 +9,7 @@ import torch
 ROTATED_BYTES = 200e6  # Four times the L2 cache of an H100.
 ROUNDS = 15
 CALLS_PER_TURN = 5
+HEAD_START_CYCLES = 6_000_000  # About 3 ms, in which the host enqueues what is timed.
 
 Call = Callable[[], object]
 
@@ -56,7 +57,9 @@ def _host_timer(work: Call) -> Callable[[], float]:
     return seconds
 
 
-def microseconds(contenders: dict[str, Sequence[Call]], device: str) -> dict[str, float]:
+def microseconds(
+    contenders: dict[str, Sequence[Call]], device: str, rounds: int = ROUNDS
+) -> dict[str, float]:
     """The median GPU time of a call. Each contender has one call for each set of inputs."""
     timer = _gpu_timer if device == "cuda" else _host_timer
     # Results stay alive until the last call has run, so that outputs rotate past the cache too.
@@ -65,10 +68,35 @@ def microseconds(contenders: dict[str, Sequence[Call]], device: str) -> dict[str
         for name, calls in contenders.items()
     }
     times: dict[str, list[float]] = {name: [] for name in timers}
-    for _ in range(ROUNDS if device == "cuda" else 1):
+    for _ in range(rounds if device == "cuda" else 1):
         for name, seconds in timers.items():
             times[name].append(seconds() * 1e6 / len(contenders[name]))
     return {name: round(statistics.median(seen), 2) for name, seen in times.items()}
+
+
+def cold_milliseconds(work: Call) -> float:
+    """The least GPU time of a call that follows a flush of the L2 cache, as Inductor takes it.
+
+    Its own timer counts the host's launch cost whenever the host falls behind. On a busy machine
+    that hides the differences between short kernels, so here the GPU waits until all is enqueued.
+    """
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+    flush = torch.empty(properties.L2_cache_size // 4, dtype=torch.int, device="cuda")
+
+    def least(calls: int) -> float:
+        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(calls)]
+        torch.cuda._sleep(HEAD_START_CYCLES)
+        for start, end in events:
+            flush.zero_()
+            start.record()
+            work()
+            end.record()
+        torch.cuda.synchronize()
+        return min(start.elapsed_time(end) for start, end in events)
+
+    work()
+    estimate = least(1)
+    return min(estimate, least(max(1, min(25, int(10 / max(estimate, 1e-3))))))
 
 
 def latency(work: Call, device: str) -> float:
