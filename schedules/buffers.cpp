@@ -14,25 +14,50 @@ using Names = std::set<std::string>;
 
 constexpr std::int64_t kRowAlignmentBytes = 16;
 constexpr std::int64_t kShortRowBytes = 64;
+constexpr std::int64_t kLineBytes = 128;
+constexpr std::int64_t kLongRowBytes = 256;
+
+/// Whether a sum of products reads `func` row by row, rather than on from one row into the next.
+/// It reads each row many times, which is over twice as fast from whole lines of the cache.
+bool is_factor(const ir::Program& program, const ir::Definition& func) {
+  const auto wraps = [](const ir::Term& term) {
+    return std::ranges::count(term.factors, ir::Atom::Kind::mod, &ir::Atom::kind) != 0;
+  };
+  bool found = false;
+  for (const ir::Definition& reader : program.definitions) {
+    if (!reader.reduction || ir::as(reader.values.front(), ir::Op::mul) == nullptr) continue;
+    ir::visit(reader.values.front(), [&](const ir::Expr& node) {
+      const auto* read = ir::as<ir::Read>(node);
+      if (read == nullptr || read->tensor != func.name) return;
+      found =
+          found || std::ranges::none_of(read->indices[func.storage_order.back()].terms(), wraps);
+    });
+  }
+  return found;
+}
 
 /// A row whose length is not known is padded unless it is always short.
-ir::Index padded_row(const ir::Index& length, Type type) {
+ir::Index padded_row(const ir::Program& program, const ir::Definition& func, Type type) {
+  const ir::Index length = ir::shape_of(program, func.name)[func.storage_order.back()];
   const std::int64_t bytes = ir::bytes_of(type);
   if (ir::range_of(length).max <= kShortRowBytes / bytes) return length;
-  const std::int64_t step = kRowAlignmentBytes / bytes;
+  const std::int64_t known = length.constant().value_or(0) * bytes;
+  const bool to_lines =
+      known > kLongRowBytes && known % kLineBytes != 0 && is_factor(program, func);
+  const std::int64_t step = (to_lines ? kLineBytes : kRowAlignmentBytes) / bytes;
   return ir::ceil_div(length, step) * step;
 }
 
-Buffer laid_out(Buffer buffer, const std::vector<int>& storage_order) {
+Buffer laid_out(Buffer buffer, const std::vector<int>& storage_order,
+                const std::optional<ir::Index>& row = {}) {
   ir::expect(storage_order.size() == buffer.shape.size(), "a storage order has every dimension");
-  const bool ours = buffer.role == Buffer::Role::workspace || buffer.role == Buffer::Role::prepared;
+
   buffer.strides.resize(buffer.shape.size());
   buffer.elements = 1;
   for (const int dimension : std::views::reverse(storage_order)) {
-    const ir::Index& extent = buffer.shape[dimension];
-    const bool padded = ours && storage_order.size() > 1 && dimension == storage_order.back();
     buffer.strides[dimension] = buffer.elements;
-    buffer.elements = buffer.elements * (padded ? padded_row(extent, buffer.type) : extent);
+    buffer.elements = buffer.elements *
+                      (row && dimension == storage_order.back() ? *row : buffer.shape[dimension]);
   }
   return buffer;
 }
@@ -111,7 +136,7 @@ Names prepared_funcs(const Scheduled& scheduled) {
 bool has_padded_rows(const ir::Program& program, const ir::Definition& func) {
   if (func.axes.size() < 2) return false;
   const ir::Index row = ir::shape_of(program, func.name)[func.storage_order.back()];
-  return padded_row(row, func.values.front()->type) != row;
+  return padded_row(program, func, func.values.front()->type) != row;
 }
 
 std::string buffer_name(const std::string& tensor, int component) {
@@ -135,9 +160,12 @@ std::vector<Buffer> buffers_of(const Scheduled& scheduled) {
     Role role = prepared.contains(definition.name) ? Role::prepared : Role::workspace;
     if (output != nullptr) role = Role::output;
     for (int component = 0; const ir::Expr& value : definition.values) {
+      std::optional<ir::Index> row;
+      if (output == nullptr && definition.storage_order.size() > 1)
+        row = padded_row(program, definition, value->type);
       buffers.push_back(laid_out({buffer_name(definition.name, component++), role, value->type,
                                   ir::shape_of(program, definition.name)},
-                                 definition.storage_order));
+                                 definition.storage_order, row));
     }
   }
   return buffers;

@@ -21,7 +21,7 @@ struct Buffer {
   Type type = Type::f32;
   std::vector<ir::Index> shape;
   /// In elements, dense in storage order, except that workspace and prepared buffers of rank 2 and
-  /// up pad rows longer than 64 bytes to a multiple of 16 bytes.
+  /// up pad rows longer than 64 bytes to a multiple of 16 bytes, and a factor's long rows to 128.
   std::vector<ir::Index> strides;
   ir::Index elements;  ///< Padding included.
 };

@@ -127,25 +127,25 @@ class Planner {
   }
 
   /// Boxes of channels by pixels, where one tile dimension counts through sliding windows.
-  std::optional<TensorCopy> im2col() {
+  std::optional<TensorCopy> im2col(int sharers) {
     const std::optional<View> view = view_of(access_, buffer_, dims_, false);
     // The last dimension counts samples and cannot slide, so a batch of one gets its own back.
     if (view && view->size() < std::min<std::size_t>(buffer_.shape.size(), kMaxRank)) {
       const Axis sample{0, 1, view->back().stride * view->back().extent};
-      if (auto copy = im2col(joined(*view, {sample}))) return copy;
+      if (auto copy = im2col(joined(*view, {sample}), sharers)) return copy;
     }
-    return im2col(view);
+    return im2col(view, sharers);
   }
 
  private:
-  std::optional<TensorCopy> im2col(const std::optional<View>& view) {
+  std::optional<TensorCopy> im2col(const std::optional<View>& view, int sharers) {
     if (!view || view->size() < 3 || !start(*view) || rest_.empty() || rest_.front().stride != 1) {
       return {};
     }
     const Symbol& pixel = dims_[rest_.front().dim];
     if (uses(view->front().index, pixel.name())) return {};
     take_digit();
-    std::optional<TensorCopy> copy = finish(*view, 1);
+    std::optional<TensorCopy> copy = finish(*view, sharers);
     if (!copy) return {};
 
     copy->map.im2col.emplace();
@@ -252,7 +252,7 @@ std::optional<TensorCopy> plan_tensor_load(const tile::Kernel& kernel, const Cop
   const int sharers = shared ? kernel.cluster : 1;
   Planner planner(kernel, copy.from, copy.domain.dims, *kernel.tiles.at(copy.to).layout);
   std::optional<TensorCopy> plan = planner.tiled(sharers);
-  if (!plan) plan = planner.im2col();
+  if (!plan) plan = planner.im2col(sharers);
   // Tensor cores would drop the low bits, which biases every product. TMA can round instead.
   if (plan && kernel.tiles.at(copy.to).type == Type::tf32) plan->map.type = Type::tf32;
   return plan;

@@ -100,6 +100,7 @@ template <int BYTES> void read_global(unsigned* to, const void* from) { *to = 0,
 template <int BYTES> void read_global_if(bool valid, unsigned* to, const void* from) { if (valid) read_global<BYTES>(to, from); }
 inline void prefetch_global(const void* from) { unsigned byte; read_global<1>(&byte, from); }
 template <int BYTES> void write_global(void* to, const unsigned* from) { GPU->write_global(to, from, BYTES); }
+template <int BYTES> void write_global_if(bool valid, void* to, const unsigned* from) { if (valid) write_global<BYTES>(to, from); }
 template <int BYTES> void read_shared(unsigned* to, unsigned from) { *to = 0, GPU->read_shared(to, from, BYTES, -1); }
 template <int BYTES> void write_shared(unsigned to, const unsigned* from) { GPU->write_shared(to, from, BYTES); }
 
@@ -176,8 +177,12 @@ template <class... Int> void tma_load(unsigned to, const TensorMap& map, unsigne
   tma_load_multicast(to, map, bar, 0, at...);
 }
 template <int RANK>
+void tma_load_im2col_multicast(unsigned to, const TensorMap& map, unsigned bar, unsigned short ctas, const int (&corner)[RANK], const int (&tap)[RANK - 2]) {
+  GPU->tensor_load({&map, to, bar, ctas, RANK, corner, tap});
+}
+template <int RANK>
 void tma_load_im2col(unsigned to, const TensorMap& map, unsigned bar, const int (&corner)[RANK], const int (&tap)[RANK - 2]) {
-  GPU->tensor_load({&map, to, bar, 0, RANK, corner, tap});
+  tma_load_im2col_multicast(to, map, bar, 0, corner, tap);
 }
 template <class... Int> void tma_store(const TensorMap& map, unsigned from, Int... at) {
   const int corner[] = {(int)at...};

@@ -46,11 +46,31 @@ class Iterator {
     extents_[fuse.fused] = product;
   }
 
+  [[nodiscard]] bool is_leaf(const std::string& axis, Kind kind) const {
+    const auto leaf = std::ranges::find(schedule_.leaves, axis, &sched::Leaf::name);
+    return leaf != schedule_.leaves.end() && leaf->kind == kind;
+  }
+
+  Index start_of(const sched::AxisSplit& split, const Index& outer) {
+    const Index start = outer * split.factor;
+    const Index& extent = extents_.at(split.parent);
+    const int granule = request_.inward_granule;
+    if (granule == 0 || split.factor % granule != 0 || !is_leaf(split.outer, Kind::block) ||
+        !is_leaf(split.inner, Kind::tile) || ir::proves({start + split.factor - 1, extent})) {
+      return start;
+    }
+    // The blocks that only fill up a cluster repeat the last tile.
+    std::erase(result_.inside, ir::Less{outer, extents_.at(split.outer)});
+    const std::int64_t unit =
+        std::gcd(split.factor, ir::known_factor(ceil_div(extent, granule) * granule));
+    return min(start / unit, max(ceil_div(extent - split.factor, unit), 0)) * unit;
+  }
+
   void derive_values(const sched::AxisRelation& relation) {
     if (const auto* split = std::get_if<sched::AxisSplit>(&relation)) {
       const Value outer = values_.at(split->outer);
       bind(split->parent,
-           {outer.index * split->factor + values_.at(split->inner).index, outer.reduces});
+           {start_of(*split, outer.index) + values_.at(split->inner).index, outer.reduces});
       return;
     }
     const auto& fuse = std::get<sched::AxisFuse>(relation);

@@ -23,19 +23,17 @@ int share(int extent, int units, int multiple) {
   return (extent + units * multiple - 1) / (units * multiple) * multiple;
 }
 
-Digits fragment_threads(const MatrixShape& shape, Digit across_column_units) {
-  return {{4, kColumn, 2},
-          {8, kRow, 1},
-          {shape.instruction->warps, kRow, kSlab},
-          across_column_units,
-          {shape.row_units, kRow, shape.unit_rows}};
-}
-
-Digits fragment_registers(const MatrixShape& shape, int columns) {
-  return {{2, kColumn, 1},
-          {2, kRow, 8},
-          {columns / 8, kColumn, 8},
-          {shape.unit_rows / shape.instruction_rows(), kRow, shape.instruction_rows()}};
+/// Four lanes lie along a row, each with `run` neighbours.
+Layout fragments(const MatrixShape& shape, int columns, int run, Digit across_column_units) {
+  return {.offset = {{run, kColumn, 1},
+                     {2, kRow, 8},
+                     {columns / (4 * run), kColumn, 4 * run},
+                     {shape.unit_rows / shape.instruction_rows(), kRow, shape.instruction_rows()}},
+          .thread = {{4, kColumn, run},
+                     {8, kRow, 1},
+                     {shape.instruction->warps, kRow, kSlab},
+                     across_column_units,
+                     {shape.row_units, kRow, shape.unit_rows}}};
 }
 
 }  // namespace
@@ -92,13 +90,11 @@ std::optional<MatrixShape> arrange(const MatrixInstruction& instruction, Type ty
 }
 
 Layout sums_layout(const MatrixShape& shape) {
-  return {.offset = fragment_registers(shape, shape.unit_columns),
-          .thread = fragment_threads(shape, {shape.column_units, kColumn, shape.unit_columns})};
+  return fragments(shape, shape.unit_columns, 2, {shape.column_units, kColumn, shape.unit_columns});
 }
 
 Layout register_operand_layout(const MatrixShape& shape) {
-  return {.offset = fragment_registers(shape, shape.depth),
-          .thread = fragment_threads(shape, {.size = shape.column_units})};
+  return fragments(shape, shape.depth, 4 / ir::bytes_of(shape.type), {.size = shape.column_units});
 }
 
 OperandFormat operand_format(const MatrixShape& shape, int extent, int span,

@@ -69,8 +69,8 @@ struct MatrixRequest {
 
 /// Over (row, column).
 [[nodiscard]] Layout sums_layout(const MatrixShape& shape);
-/// Over (row, depth), for a 16-bit `a` in registers. With one column of units it has the threads of
-/// sums_layout, which is why one product can feed the next with no exchange.
+/// Over (row, depth), for an `a` in registers. With 16 bits and one column of units it has the
+/// threads of sums_layout, which is why one product can feed the next with no exchange.
 [[nodiscard]] Layout register_operand_layout(const MatrixShape& shape);
 
 /// An operand in shared memory: its contiguous axis is cut into panels of `panel_bytes`.

@@ -169,6 +169,26 @@ class NestBuilder {
     return shared;
   }
 
+  /// On an H100, tiles that hang over the edge of a tensor cost TMA up to 15% of a kernel. One with
+  /// a producer keeps its tiles inside, unless computing an element twice could change it.
+  [[nodiscard]] int inward_granule(const Nest& root) const {
+    const ir::Output* output = ir::find_output(scheduled_.program, root.name());
+    const auto is_plain = [&](const ir::Definition* member) {
+      const sched::FuncSchedule& schedule = scheduled_.funcs.at(member->name);
+      return !schedule.roll && member->carries.empty() &&
+             (member == root.definition || schedule.placement == Placement::at);
+    };
+    if (!root.schedule->specialization || !root.schedule->repeated_with.empty() ||
+        (output != nullptr && output->update) || !std::ranges::all_of(members_, is_plain)) {
+      return 0;
+    }
+    int granule = 1;
+    for (const auto& [name, buffer] : kernel_.buffers) {
+      granule = std::max(granule, 16 / ir::bytes_of(buffer.type));
+    }
+    return granule;
+  }
+
   void run_over(Nest& nest, const std::optional<Region>& region, int reduced_multiple) {
     const Symbols& axes = nest.definition->axes;
     IterationRequest request{.shared = shared_levels(nest), .reduced_multiple = reduced_multiple};
@@ -183,6 +203,7 @@ class NestBuilder {
       for (const Symbol& axis : reduction->axes) request.extents[axis.name()] = axis.extent();
     }
     const std::optional<sched::Slice> slice = sched::slice_of(scheduled_, *nest.definition);
+    if (!region) request.inward_granule = inward_granule(nest);
     if (slice) request.extents[axes[slice->dimension].name()] = 1;
     nest.iteration = iterate(nest.name(), *nest.schedule, request, kernel_);
     if (slice) nest.iteration.axes[axes[slice->dimension].name()] = slice->position;

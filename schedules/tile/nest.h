@@ -19,7 +19,8 @@ struct StagedOperand {
   /// How many of the Func's own loops are around it. Below 0, it is outside loops around the Func.
   int level = 0;
   int slots = 1;
-  bool requested = false;  ///< By a `stage` step, rather than because tensor cores need it.
+  bool requested = false;   ///< By a `stage` step, rather than because tensor cores need it.
+  bool is_relayed = false;  ///< A factor that is gathered from another staged operand's tile.
 };
 
 struct Nest {
@@ -32,7 +33,7 @@ struct Nest {
   Conditions wanted;            ///< Holds where that position is inside the Func.
 
   /// These read inputs and root Funcs by their buffers' names, and the rest from their tiles.
-  /// A tensorized Func has no values: its two factors are its staged operands.
+  /// A tensorized Func has no values: its two factors are its first staged operands.
   std::vector<Expr> values;
   std::vector<StagedOperand> staged;
   std::optional<ProductRequest> product;

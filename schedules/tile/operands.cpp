@@ -1,6 +1,7 @@
 #include "schedules/tile/operands.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "schedules/tile/staging.h"
 #include "schedules/tile/walk.h"
@@ -36,36 +37,17 @@ Conditions wanted_of(const Nest& nest, const StagedOperand& operand) {
   return wanted;
 }
 
-/// Whether the source of `operand` is contiguous along its own side rather than along the depth.
-bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Symbols& reduced,
-                     const Kernel& kernel) {
-  bool along_side = false;
-  ir::visit(operand.value, [&](const Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    if (read == nullptr || kernel.tiles.contains(read->tensor)) return;
-    const Index offset =
-        offset_of(kernel, {sched::buffer_name(read->tensor, read->component), read->indices});
-    const std::int64_t by_side = distance_along(offset, own.back());
-    const std::int64_t by_depth = distance_along(offset, reduced.back());
-    along_side = along_side || (by_side != 0 && by_side < by_depth);
-  });
-  return along_side;
-}
-
 }  // namespace
 
 Operands::Operands(const std::vector<Nest>& nests, Kernel& kernel) : kernel_(kernel) {
   for (const Nest& nest : nests) {
-    if (nest.product) {
-      plan(nest);
-      continue;
-    }
-    for (const StagedOperand& operand : nest.staged) {
+    for (const StagedOperand& operand : nest.staged | std::views::drop(nest.product ? 2 : 0)) {
       Entry entry = entry_for(nest, operand);
       entry.tile = operand.name;
       kernel_.tiles.at(entry.tile).slots = entry.from_global ? operand.slots : 1;
       entries_.push_back(entry);
     }
+    if (nest.product) plan(nest);
   }
 }
 
@@ -77,7 +59,8 @@ void Operands::plan(const Nest& nest) {
   ProductRequest request = *nest.product;
   for (std::size_t side = 0; side < 2; ++side) {
     const auto held = [&](std::size_t n) {
-      return reads_tile(nest.staged[n].value, kernel_, Space::registers);
+      return nest.staged[n].is_relayed ||
+             reads_tile(nest.staged[n].value, kernel_, Space::registers);
     };
     if (held(side) && !held(1 - side)) request.row_side = side;
   }
@@ -98,14 +81,15 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
   const MatrixShape& shape = plan.shape;
   const Symbols& own = request.own_dims.at(side);
   const bool gives_rows = side == plan.row_side;
-  // Only 16-bit operands can be transposed by the instructions, or come from registers.
+  // Only 16-bit operands can be transposed by the instructions, or are held as sums are.
   const bool flexible = ir::bytes_of(shape.type) == 2;
 
   Tile tile{.type = shape.type, .shape = shape_of(operand.dims)};
   Entry entry = entry_for(nest, operand);
   std::optional<OperandFormat> format;
-  if (gives_rows && flexible && !operand.requested &&
-      reads_tile(operand.value, kernel_, Space::registers)) {
+  const bool is_held =
+      flexible && !operand.requested && reads_tile(operand.value, kernel_, Space::registers);
+  if (gives_rows && (is_held || operand.is_relayed)) {
     tile.packed = true;
     tile.layout = register_operand_layout(shape);
   } else {

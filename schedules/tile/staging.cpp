@@ -1,7 +1,5 @@
 #include "schedules/tile/staging.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "schedules/tile/region.h"
@@ -34,24 +32,6 @@ int needed_level(const Nest& nest, const StagedOperand& operand) {
   return level;
 }
 
-void place_factor(const Nest& nest, const sched::Staging& staging, StagedOperand& operand) {
-  const int level = level_of(nest, staging.axis);
-  if (level < operand.level) {
-    throw ScheduleError(
-        fmt::format(
-            "{0}.stage({1}, {2}): that factor changes with the loop {3} further in.\n"
-            "Write {0}.stage({1}, {3}).",
-            nest.name(), staging.operand, staging.axis,
-            joined(nest.around, nest.iteration.loops)[std::ssize(nest.around) + operand.level - 1]
-                .leaf->name),
-        staging.where);
-  }
-  operand.name = staging.operand;
-  operand.level = level;
-  operand.slots = staging.depth;
-  operand.requested = true;
-}
-
 /// Whether all that one factor has to itself is an axis of one position, as with a single query.
 /// Such an axis leaves no tile dimension in a Func that is placed, and no step could make one.
 /// The axes before it are taken for a batch.
@@ -74,35 +54,6 @@ bool has_single_row(const sched::Scheduled& scheduled, const Factors& factors, c
            return uses_all(value, later) &&
                   uses_all(ir::substitute(value, nest.iteration.axes), nest.iteration.dims);
          });
-}
-
-void stage_factors(const sched::Scheduled& scheduled, const Factors& named, Nest& nest) {
-  const Iteration& iteration = nest.iteration;
-  const sched::Tensorization& tensorization = *nest.schedule->tensorization;
-  Factors factors = named;
-  for (Expr& side : factors.sides)
-    side = ir::substitute(inline_all(scheduled, side), iteration.axes);
-  const std::array<Symbols, 2> own = classify(nest.name(), factors, iteration, tensorization.where);
-  for (std::size_t side = 0; side < 2; ++side) {
-    StagedOperand operand{.name = first_tensor_in(named.sides.at(side), nest.name()),
-                          .dims = joined(own.at(side), iteration.reduced),
-                          .value = factors.sides.at(side),
-                          .nonzero = iteration.counted};
-    operand.level = needed_level(nest, operand);
-    for (const sched::Staging& staging : nest.schedule->stagings) {
-      const auto reads_it = [&](std::size_t n) {
-        return !reads_of(named.sides.at(n), staging.operand).empty() ||
-               !reads_of(factors.sides.at(n), staging.operand).empty();
-      };
-      // Of two factors from one tensor, one that does not change in that loop stays outside it.
-      const bool stays = reads_it(1 - side) && operand.level < level_of(nest, staging.axis);
-      if (reads_it(side) && !stays) place_factor(nest, staging, operand);
-    }
-    nest.staged.push_back(std::move(operand));
-  }
-  // Neighbouring columns share a thread, so they go along the tile's last dimension.
-  const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
-  nest.product = {nest.name(), tensorization, factors.type, own, iteration.reduced, row_side};
 }
 
 /// Stages one component of an operand, and sends the nest's reads of it to the tile.
@@ -166,6 +117,94 @@ void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& stag
   }
 }
 
+StagedOperand factor_of(const sched::Scheduled& scheduled, const Nest& nest, const Expr& named) {
+  StagedOperand operand{.name = first_tensor_in(named, nest.name()),
+                        .value = ir::substitute(inline_all(scheduled, named), nest.iteration.axes),
+                        .nonzero = nest.iteration.counted};
+  operand.level = needed_level(nest, operand);
+  return operand;
+}
+
+/// Places the factors that read what `staging` names. Returns false, and places none, if one of
+/// them changes in a loop further in.
+bool place_factors(const Nest& nest, const sched::Staging& staging, const Factors& named,
+                   std::vector<StagedOperand>& factors) {
+  const int level = level_of(nest, staging.axis);
+  std::array<bool, 2> reads = {};
+  for (std::size_t n = 0; n < 2; ++n) {
+    reads.at(n) = !reads_of(named.sides.at(n), staging.operand).empty() ||
+                  !reads_of(factors[n].value, staging.operand).empty();
+    if (reads.at(n) && factors[n].level > level) return false;
+  }
+  for (std::size_t n = 0; n < 2; ++n) {
+    // Of two factors from one tensor, one that does not change in that loop stays outside it.
+    if (!reads.at(n) || (reads.at(1 - n) && factors[n].level < level)) continue;
+    factors[n].name = staging.operand;
+    factors[n].level = level;
+    factors[n].slots = staging.depth;
+    factors[n].requested = true;
+  }
+  return true;
+}
+
+/// Stages the operand in its own coordinates, for the factors to gather from.
+void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging, Factors& named,
+               std::vector<StagedOperand>& factors, Nest& nest, Kernel& kernel) {
+  for (const Expr& side : named.sides)
+    nest.values.push_back(ir::substitute(side, nest.iteration.axes));
+  stage_operand(scheduled, staging, nest, kernel);
+  for (std::size_t n = 0; n < 2; ++n) {
+    if (reads_of(named.sides.at(n), staging.operand).empty()) continue;
+    named.sides.at(n) = nest.values[n];
+    factors[n].value = inline_all(scheduled, nest.values[n]);
+    factors[n].is_relayed = true;
+  }
+  nest.values.clear();
+}
+
+/// TMA cannot transpose, and tensor cores do so only for 16 bits. So a producer stages one such
+/// factor as it lies in memory, and the consumers transpose it as they load their fragments.
+void relay_transposed(const ProductRequest& product, std::vector<StagedOperand>& factors,
+                      Nest& nest, Kernel& kernel) {
+  constexpr int kWarpgroupRows = 64;
+  for (const std::size_t n : {1, 0}) {
+    StagedOperand& factor = factors[n];
+    if (product.type != Type::tf32 || !factor.requested || factors[1 - n].is_relayed ||
+        elements_of(product.own_dims.at(n)) % kWarpgroupRows != 0 ||
+        !runs_along_side(factor, product.own_dims.at(n), product.reduced, kernel)) {
+      continue;
+    }
+    StagedOperand& source = nest.staged.emplace_back(factor);
+    source.name = kernel.add_tile(
+        factor.name + "_stored",
+        {.type = product.type, .shape = shape_of(factor.dims), .space = Space::shared});
+    factor.value = read_tile(kernel, source.name, factor.dims);
+    factor.nonzero.clear();
+    factor.is_relayed = true;
+  }
+}
+
+void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest, Kernel& kernel) {
+  const Iteration& iteration = nest.iteration;
+  const sched::Tensorization& tensorization = *nest.schedule->tensorization;
+  std::vector factors = {factor_of(scheduled, nest, named.sides[0]),
+                         factor_of(scheduled, nest, named.sides[1])};
+  const std::array<Symbols, 2> own =
+      classify(nest.name(), {{factors[0].value, factors[1].value}}, iteration, tensorization.where);
+  for (std::size_t n = 0; n < 2; ++n) factors[n].dims = joined(own.at(n), iteration.reduced);
+  for (const sched::Staging& staging : nest.schedule->stagings) {
+    if (!place_factors(nest, staging, named, factors)) {
+      stage_box(scheduled, staging, named, factors, nest, kernel);
+    }
+  }
+  // Neighbouring columns share a thread, so they go along the tile's last dimension.
+  const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
+  nest.product = {nest.name(), tensorization, named.type, own, iteration.reduced, row_side};
+  if (scheduled.funcs.at(kernel.name).specialization)
+    relay_transposed(*nest.product, factors, nest, kernel);
+  nest.staged = joined(factors, nest.staged);
+}
+
 }  // namespace
 
 Expr inline_all(const sched::Scheduled& scheduled, const Expr& value) {
@@ -202,7 +241,7 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
     }
   }
   if (summand.factors && !has_single_row(scheduled, *summand.factors, nest)) {
-    stage_factors(scheduled, *summand.factors, nest);
+    stage_factors(scheduled, *summand.factors, nest, kernel);
     return;
   }
   for (const Expr& value : summand.values) {
@@ -226,6 +265,21 @@ Symbols scope_at(const Nest& nest, int level) {
   for (int n = 0; n < level; ++n) scope.push_back(nest.iteration.loops[n].variable);
   for (int n = level; n < 0; ++n) scope.pop_back();
   return scope;
+}
+
+bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Symbols& reduced,
+                     const Kernel& kernel) {
+  bool along_side = false;
+  ir::visit(operand.value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    if (read == nullptr || kernel.tiles.contains(read->tensor)) return;
+    const Index offset =
+        offset_of(kernel, {sched::buffer_name(read->tensor, read->component), read->indices});
+    const std::int64_t by_side = distance_along(offset, own.back());
+    const std::int64_t by_depth = distance_along(offset, reduced.back());
+    along_side = along_side || (by_side != 0 && by_side < by_depth);
+  });
+  return along_side;
 }
 
 std::vector<Expr> reads_of(const Expr& value, const std::string& tensor) {

@@ -30,6 +30,10 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
 /// The block indices and loops around a place at that level.
 [[nodiscard]] Symbols scope_at(const Nest& nest, int level);
 
+/// Whether the source of a factor is contiguous along its `own` side rather than along the depth.
+[[nodiscard]] bool runs_along_side(const StagedOperand& operand, const Symbols& own,
+                                   const Symbols& reduced, const Kernel& kernel);
+
 [[nodiscard]] std::vector<Expr> reads_of(const Expr& value, const std::string& tensor);
 [[nodiscard]] Expr redirect_reads(const Expr& value, const std::string& tensor,
                                   const std::function<Expr(const Expr&, const ir::Read&)>& to);

@@ -50,6 +50,17 @@ template <int BYTES> INLINE void write_global(void* to, const u32* w) {
                  :: "l"(to), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
 }
 
+// With no branch around it, the compiler shares the work on the addresses of many such stores.
+template <int BYTES> INLINE void write_global_if(bool valid, void* to, const u32* w) {
+#define IF_VALID(store) "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p " store "; }" :: "r"((int)valid), "l"(to)
+  if constexpr (BYTES == 2) asm volatile(IF_VALID("st.global.u16 [%1], %2"), "r"(w[0]) : "memory");
+  if constexpr (BYTES == 4) asm volatile(IF_VALID("st.global.u32 [%1], %2"), "r"(w[0]) : "memory");
+  if constexpr (BYTES == 8) asm volatile(IF_VALID("st.global.v2.u32 [%1], {%2, %3}"), "r"(w[0]), "r"(w[1]) : "memory");
+  if constexpr (BYTES == 16)
+    asm volatile(IF_VALID("st.global.v4.u32 [%1], {%2, %3, %4, %5}"), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
+#undef IF_VALID
+}
+
 template <int BYTES> INLINE void read_shared(u32* w, u32 from) {
   if constexpr (BYTES == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(w[0]) : "r"(from) : "memory");
   if constexpr (BYTES == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(w[0]) : "r"(from) : "memory");
@@ -198,6 +209,11 @@ INLINE void load_shared_if(bool valid, Packed<T, N>& to, int at, u32 from, Value
 
 template <class T, int V> INLINE void store_global(T* to, const Packed<T, V>& values) {
   write_global<Access<T, V>::bytes>(to, values.words);
+}
+
+template <class T, int V> INLINE void store_global_if(bool valid, T* to, const Packed<T, V>& values) {
+  static_assert(sizeof(T) > 1);
+  write_global_if<Access<T, V>::bytes>(valid, to, values.words);
 }
 
 template <class T, int V> INLINE void store_shared(u32 to, const Packed<T, V>& values) {

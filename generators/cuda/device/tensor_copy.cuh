@@ -126,6 +126,26 @@ INLINE void tma_load_im2col(u32 to, const TensorMap& map, u32 bar, const int (&c
                     "h"((u16)tap[0]), "h"((u16)tap[1]), "h"((u16)tap[2]) : "memory");
 }
 
+template <int RANK>
+INLINE void tma_load_im2col_multicast(u32 to, const TensorMap& map, u32 bar, u16 ctas, const int (&c)[RANK], const int (&tap)[RANK - 2]) {
+  if constexpr (RANK == 3)
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                 ".multicast::cluster [%0], [%1, {%4, %5, %6}], [%2], {%7}, %3;"
+                 :: "r"(to), "l"(&map), "r"(bar), "h"(ctas), "r"(c[0]), "r"(c[1]), "r"(c[2]),
+                    "h"((u16)tap[0]) : "memory");
+  if constexpr (RANK == 4)
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                 ".multicast::cluster [%0], [%1, {%4, %5, %6, %7}], [%2], {%8, %9}, %3;"
+                 :: "r"(to), "l"(&map), "r"(bar), "h"(ctas), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]),
+                    "h"((u16)tap[0]), "h"((u16)tap[1]) : "memory");
+  if constexpr (RANK == 5)
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                 ".multicast::cluster [%0], [%1, {%4, %5, %6, %7, %8}], [%2], {%9, %10, %11}, %3;"
+                 :: "r"(to), "l"(&map), "r"(bar), "h"(ctas),
+                    "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]),
+                    "h"((u16)tap[0]), "h"((u16)tap[1]), "h"((u16)tap[2]) : "memory");
+}
+
 // Clips to the tensor, but along the innermost dimension only to the next multiple of 16 bytes.
 template <class... Int> INLINE void tma_store(const TensorMap& map, u32 from, Int... at) {
   const int c[] = {(int)at...};

@@ -122,13 +122,13 @@ std::string load_box(Context& context, const Copy& copy, const TensorCopy& plan,
                   context.parameters.tensor_map(copy.to, plan.map),
                   full_barrier(context, context.filling.ring, context.filling.value));
   const std::string coordinates = print_coordinates(context, plan.coordinates, corner);
-  if (plan.map.im2col) {
-    return fmt::format("tma_load_im2col({}, {{{}}}, {{{}}});", common, coordinates,
-                       print_coordinates(context, plan.taps, corner));
-  }
-  if (!plan.multicast) return fmt::format("tma_load({}, {});", common, coordinates);
-  return fmt::format("tma_load_multicast({}, {:#b}, {});", common,
-                     (1 << context.kernel.cluster) - 1, coordinates);
+  const char* kind = plan.multicast ? "_multicast" : "";
+  const std::string blocks =
+      plan.multicast ? fmt::format(", {:#b}", (1 << context.kernel.cluster) - 1) : "";
+  if (!plan.map.im2col)
+    return fmt::format("tma_load{}({}{}, {});", kind, common, blocks, coordinates);
+  return fmt::format("tma_load_im2col{}({}{}, {{{}}}, {{{}}});", kind, common, blocks, coordinates,
+                     print_coordinates(context, plan.taps, corner));
 }
 
 void copy_by_tma(Context& context, const Copy& copy) {

@@ -18,12 +18,14 @@ constexpr const char* kReserved = R"(
   NULL INLINE GPU assert linux unix offsetof threadIdx blockIdx gridDim blockDim
   u8 i8 u16 i16 u32 i32 u64 i64 f16 bf16 tf32 Packed TensorMap kInfinity kNaN math pack fill convert
   prefetch_global load_scalar wgmma_anew round_to swizzle floor_div floor_mod index_min index_max load_global load_shared load_shared_in_cta
-  move_element load_global_if load_shared_if store_global store_shared load_matrices store_matrices mma mma_turing wgmma wgmma_descriptor
+  move_element load_global_if load_shared_if store_global store_global_if store_shared
+  load_matrices store_matrices mma mma_turing wgmma wgmma_descriptor
   wgmma_fence wgmma_commit wgmma_wait pin shared_base warp_index shuffle_xor sync_block sync_warp
   barrier_sync barrier_arrive cluster_sync cluster_meet elect_one raise_error copy_async copy_async_commit
   copy_async_wait fence_async_proxy mbarrier_init mbarrier_publish_init mbarrier_arrive
   mbarrier_arrive_in_cta mbarrier_arrive_expect mbarrier_arrive_after_copies mbarrier_wait
-  tma_prefetch_map tma_load tma_load_multicast tma_load_im2col tma_store tma_store_commit
+  tma_prefetch_map tma_load tma_load_multicast tma_load_im2col tma_load_im2col_multicast
+  tma_store tma_store_commit
   tma_store_wait_read registers_grow registers_shrink grid_wait_for_previous grid_let_next_start)";
 
 }  // namespace

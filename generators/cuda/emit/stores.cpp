@@ -150,8 +150,11 @@ class PieceWriter {
       line(fmt::format("Packed<{}, {}> {} = {{}};", storage_name(type_), width, row));
       line(fmt::format("load_shared<{}>({}, 0, {});", width, row,
                        address(within_piece(pieces_.row_dim), within_piece(pieces_.column_dim))));
-      line(guarded(context_, joined(within_tile(domain), store_.to.mask),
-                   fmt::format("store_global({}, {});", address_of(context_, store_.to), row)));
+      const Conditions mask = joined(within_tile(domain), store_.to.mask);
+      const std::string address = address_of(context_, store_.to);
+      line(mask.empty()
+               ? fmt::format("store_global({}, {});", address, row)
+               : fmt::format("store_global_if({}, {}, {});", print(context_, mask), address, row));
     });
   }
 

@@ -95,11 +95,11 @@ class Overlapper {
     auto* loop = std::get_if<Loop>(&op);
     if (loop == nullptr || loop->variable == kernel_.turn) return;
     std::optional<Chain> chain = chain_of(loop->body);
-    if (!chain) return;
+    if (!chain) return alternate(*loop);
     const Tile& operand = kernel_.tiles.at(std::get<Multiply>(chain->last.back()).a.tile);
     if (registers_of(operand) > room_) return;
 
-    const Block pass = take_turns(*chain);
+    const Block pass = take_turns(chain->first, chain->first.end() - 1);
     const Index now = loop->variable;
     Op prologue = If{
         {},
@@ -121,12 +121,25 @@ class Overlapper {
   }
 
   /// Warpgroups that share a tile start their Multiplies in turn, so that one computes while the
-  /// tensor cores work for the other. Returns what ends a turn.
-  Block take_turns(Chain& chain) {
+  /// tensor cores work for the other. Returns what ends the turn that begins at `first`.
+  Block take_turns(Block& block, Block::iterator first) {
     if (kernel_.teams() > 1 || kernel_.specialization->consumers < 2) return {};
     took_turns_ = true;
-    chain.first.insert(chain.first.end() - 1, Sync{Kind::take_turn});
+    block.insert(first, Sync{Kind::take_turn});
     return {Sync{Kind::pass_turn}};
+  }
+
+  /// For a loop whose one Multiply waits for an operand that is loaded into registers.
+  void alternate(Loop& loop) {
+    Block& body = loop.body;
+    const auto multiply = std::ranges::find_if(body, is_multiply);
+    if (std::ranges::count_if(body, contains<Multiply>) != 1 || multiply == body.end() ||
+        std::get<Multiply>(*multiply).a.format ||
+        !std::get<Multiply>(*multiply).shape.instruction->asynchronous) {
+      return;
+    }
+    const Block pass = take_turns(body, multiply);
+    body.insert(std::ranges::find_if(body, is_multiply) + 1, pass.begin(), pass.end());
   }
 
   /// `ops` as the iteration `when` of `loop` has them.

@@ -46,7 +46,8 @@ void await_products(tile::Kernel& kernel);
 
 /// Where one Multiply feeds another through registers, runs the second an iteration late, so that
 /// the tensor cores work while the threads compute its next operand. Requires the waits, and
-/// enough registers for two operands.
+/// enough registers for two operands. Warpgroups start such Multiplies in turn, as they do one
+/// whose operand they load into registers.
 void overlap_products(tile::Kernel& kernel);
 
 /// Runs the Stages that have several slots, and that no producer took, that many iterations ahead.

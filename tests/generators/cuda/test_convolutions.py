@@ -41,6 +41,30 @@ def test_im2col_of_every_rank(hopper_target, layer, fused):
     assert "tma_load_im2col" in checked_kernels(layer, hopper_target, schedule)
 
 
+@pytest.mark.parametrize("cluster", [2, 4])
+def test_a_cluster_shares_its_windows(hopper_target, cluster):
+    layer = case("conv2d", N=3, H=7, W=7, padding=1, **LAST | {"K": 16 * cluster})
+    schedule = f"""
+        y.fuse(n, p, q, into=m).tile(m, k, 64, 16).gpu_blocks(m.outer, k.outer)
+        y.cluster(k.outer, {cluster}).persistent().warp_specialize()
+        conv.compute_at(y, k.outer).fuse(r, s, c, into=u).split(u, 64).tensorize()
+        conv.stage(x, u.outer, depth=3).stage(w, u.outer, depth=3)
+    """
+    assert "tma_load_im2col_multicast" in checked_kernels(layer, hopper_target, schedule)
+
+
+@pytest.mark.parametrize("roles", ["", ".persistent().warp_specialize(consumers=2)"])
+def test_windows_are_gathered_from_a_box(hopper_target, roles):
+    layer = case("conv2d", **LAST | {"C": 3}, N=2, H=21, W=40, kernel=7, stride=2, padding=3)
+    schedule = f"""
+        conv.fuse(r, s, c, into=u).stage(w, root)
+        y.tile(p, q, k, 8, 16, 64).gpu_blocks(n, p.outer, q.outer, k.outer){roles}
+        conv.compute_at(y, k.outer).split(u, 32).tensorize()
+        conv.stage(x, k.outer, depth=2).stage(w, u.outer, depth=3)
+    """
+    assert "x_tile_values" in checked_kernels(layer, hopper_target, schedule)
+
+
 @pytest.mark.parametrize(
     "layer",
     [

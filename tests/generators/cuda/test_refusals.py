@@ -225,15 +225,6 @@ def test_overlapping_windows_cannot_stay_in_registers(refusal):
     )
 
 
-def test_a_factor_is_staged_where_it_changes(refusal):
-    product = "dot.compute_at(y, j.outer).split(k, 64).split(k.outer, 2).tensorize()"
-    assert refusal(MATMUL, BLOCKS, product, "dot.stage(a, k.outer.outer)") == (
-        3,
-        "dot.stage(a, k.outer.outer): that factor changes with the loop k.outer.inner further in.\n"
-        "Write dot.stage(a, k.outer.inner).",
-    )
-
-
 def test_a_step_from_python_is_blamed_on_its_own_line():
     schedule = tw.Schedule()
     schedule.func("y").tile("i", "j", 64, 64).gpu_blocks("i.outer", "j.outer")

@@ -83,6 +83,54 @@ def test_every_operand_type(gpu_target, dtype):
     assert is_one_tensor_core_kernel(check(pipeline, tiled("a", "b", depth=32), gpu_target, unit))
 
 
+@pytest.mark.parametrize(("transpose_a", "transpose_b"), [(0, 0), (1, 1), (1, 0)])
+def test_a_transposed_tf32_factor_goes_through_registers(hopper_target, transpose_a, transpose_b):
+    orders = {"transpose_a": bool(transpose_a), "transpose_b": bool(transpose_b)}
+    pipeline = tw.ops.matmul(dtype="tf32", M=136, N=264, K=76, **orders)
+    schedule = tiled("a", "b", 128, 128, depth=32, kernel=TOGETHER)
+    text = kernel_text(check(pipeline, schedule, hopper_target, 2.0**-10))
+    assert "tma_load" in text
+    assert "_tile.words + slice * 4" in text
+    assert "barrier_arrive" in text
+
+
+@pytest.mark.parametrize("dtype", ["f16", "i8"])
+def test_a_factor_that_is_staged_further_out_is_gathered_from_a_box(gpu_target, dtype):
+    schedule = """
+        y.tile(i, j, 64, 32).gpu_blocks(i.outer, j.outer)
+        dot.compute_at(y, j.outer).split(k, 32).split(k.outer, 2).tensorize()
+        dot.stage(a, k.outer.outer, depth=2)
+    """
+    library = check(tw.ops.matmul(dtype=dtype, M=70, N=48, K=150), schedule, gpu_target)
+    assert is_one_tensor_core_kernel(library)
+
+
+@pytest.mark.parametrize("axis", ["i", "j"])
+def test_last_tiles_move_inward_where_they_can(hopper_target, axis):
+    pipeline = tw.ops.linear(dtype="bf16", M=(1, 500), N=(1, 500), K=64)
+    schedule = tiled("x", "w", kernel=f".cluster({axis}.outer, 2)" + PINGPONG)
+    library = tw.build(pipeline, schedule, target=hopper_target)
+    for M, N in [(63, 65), (64, 129), (71, 192), (200, 3)]:
+        assert_right(library, pipeline, random_inputs(pipeline, M=M, N=N))
+
+
+def test_tiles_that_moved_inward_need_no_mask(hopper_target):
+    pipeline = tw.ops.linear(dtype="bf16", M=104, N=72, K=64)
+    text = kernel_text(check(pipeline, tiled("x", "w", kernel=PINGPONG), hopper_target))
+    assert "_if<" not in text
+
+
+def test_an_update_computes_each_element_once(hopper_target):
+    x, w = tw.Input("x", "bf16", [104, 64]), tw.Input("w", "bf16", [72, 64])
+    total = tw.Input("total", "f32", [104, 72])
+    i, j, k = tw.Axis("i", 104), tw.Axis("j", 72), tw.Axis("k", 64)
+    dot, y = tw.Func("dot"), tw.Func("y")
+    dot[i, j] = tw.sum(k, x[i, k] * w[j, k])
+    y[i, j] = total[i, j] + dot[i, j]
+    pipeline = tw.Pipeline("accumulate", [x, w, total], [tw.update(total, [0, 0], y)])
+    check(pipeline, tiled("x", "w", kernel=PINGPONG), hopper_target)
+
+
 def test_few_rows_become_the_columns(hopper_target):
     pipeline = tw.ops.linear(dtype="f16", M=5, N=100, K=128)
     assert "wgmma<f16, 16," in kernel_text(check(pipeline, tiled("x", "w", 16, 64), hopper_target))
