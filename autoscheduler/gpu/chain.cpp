@@ -1,10 +1,10 @@
 #include "autoscheduler/gpu/chain.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "autoscheduler/gpu/product.h"
 #include "schedules/rolling.h"
-#include "schedules/tile/contraction.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -13,23 +13,6 @@ using ir::Expr;
 
 bool reads(const Expr& value, const std::string& tensor) {
   return !reads_of({value}, tensor).empty();
-}
-
-/// The two factors of a sum, as tensor cores take them if they can.
-struct Sides {
-  std::array<Expr, 2> values;
-  bool on_tensor_cores = false;
-};
-
-std::optional<Sides> sides_of(const sched::Scheduled& scheduled, const Work& work) {
-  const std::optional<ir::Reduction>& reduction = work.definition->reduction;
-  const ir::Apply* product = ir::as(work.values.front(), ir::Op::mul);
-  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum || product == nullptr) {
-    return {};
-  }
-  const auto factors =
-      tile::matrix_factors(*work.definition, work.values.front(), scheduled.target);
-  return factors ? Sides{factors->sides, true} : Sides{{product->args[0], product->args[1]}};
 }
 
 Chain::Operand operand_of(const ir::Program& program, const Expr& side) {
@@ -77,6 +60,24 @@ void classify(const Work& work, const Expr& own, const Expr& other, Chain& chain
   chain.most_columns = chain.column.name.empty() ? 1 : most_positions({chain.column});
 }
 
+/// With no rows, those positions of a batch axis that share all that follows the links can stand in
+/// for them. `streamed` are the factors that follow the links.
+void group_batch(const Work& work, const std::vector<Expr>& streamed, Chain& chain) {
+  constexpr std::int64_t kMostRows = 64;
+  for (const ir::Symbol& axis : work.definition->axes) {
+    const auto place = std::ranges::find(chain.batch, axis.name(), &Axis::name);
+    if (!chain.row.name.empty() || place == chain.batch.end()) continue;
+    std::int64_t period = 0;
+    for (const Expr& factor : streamed) {
+      period = std::gcd(period, std::max<std::int64_t>(period_along(factor, axis, 1), 1));
+    }
+    if (period < 2 || period > kMostRows) continue;
+    chain.row = *place;
+    chain.row_period = static_cast<int>(period);
+    chain.batch.erase(place);
+  }
+}
+
 void count_instructions(const Expr& own, Chain& chain) {
   ir::visit(own, [&](const Expr& node) {
     const auto* apply = ir::as<ir::Apply>(node);
@@ -98,7 +99,7 @@ std::optional<Chain> chain_of(const sched::Scheduled& scheduled, const std::stri
   const ir::Definition& definition = *ir::find_definition(program, func);
   if (!definition.reduction) return {};
   const Work work = work_of(scheduled, definition);
-  const std::optional<Sides> sides = sides_of(scheduled, work);
+  const std::optional<Factors> sides = factors_of(work, &scheduled.target);
   const std::optional<sched::Rollable> rollable =
       sides ? sched::rollable(program, func) : std::nullopt;
   if (!rollable || !rollable->repairs || rollable->producers.size() != 1) return {};
@@ -110,7 +111,7 @@ std::optional<Chain> chain_of(const sched::Scheduled& scheduled, const std::stri
   const std::size_t own = reads(sides->values[0], chain.first) ? 0 : 1;
   const Expr& other = sides->values.at(1 - own);
   const Work first = work_of(scheduled, *ir::find_definition(program, chain.first));
-  const std::optional<Sides> first_sides = sides_of(scheduled, first);
+  const std::optional<Factors> first_sides = factors_of(first, &scheduled.target);
   if (!first_sides || reads(other, chain.first) || !reads(sides->values.at(own), chain.first))
     return {};
 
@@ -120,14 +121,21 @@ std::optional<Chain> chain_of(const sched::Scheduled& scheduled, const std::stri
   chain.depth = reduced_axes(first);
   chain.most_depth = most_positions(chain.depth);
 
+  ir::Substitution as_read;
   for (std::size_t d = 0;
        const ir::Index& index : reads_of(work.values, chain.first).front()->indices) {
     const std::string& axis = first.definition->axes[d++].name();
     if (ir::uses(index, chain.links.back().name)) chain.first_link = axis;
+    as_read[axis] = index;
   }
+  std::vector<Expr> streamed = {other};
   for (const Expr& side : first_sides->values) {
     chain.first_operands.push_back(operand_of(program, side));
     chain.first_operands.back().follows_links = uses(side, chain.first_link);
+    if (uses(side, chain.first_link)) streamed.push_back(ir::substitute(side, as_read));
+  }
+  if (chain.first_on_tensor_cores && chain.second_on_tensor_cores && !chain.column.name.empty()) {
+    group_batch(work, streamed, chain);
   }
   count_instructions(sides->values.at(own), chain);
   chain.live_share = live_share(program, rollable->live, work, chain);

@@ -31,6 +31,7 @@ struct Chain {
   // Axes of `second`, but for the depth. A missing row or column has no name.
   Axes batch;
   Axis row;
+  int row_period = 0;  ///< If not 0, only so many rows share the links' operands, and make a tile.
   Axis column;
   Axes links;
   Axes depth;

@@ -7,7 +7,6 @@ namespace tw::autoscheduler::gpu {
 namespace {
 
 // Measured on an H100, and assumed of the others.
-constexpr double kCyclesPerSecond = 1.6e9;
 constexpr double kLanes = 128;         // Instructions that a multiprocessor starts in a cycle,
 constexpr double kSpecialLanes = 16;   // and of them, exponentials and reciprocals.
 constexpr double kBytesPerCycle = 48;  // From the L2 cache into each multiprocessor.
@@ -42,7 +41,8 @@ class Model {
   [[nodiscard]] double seconds() const {
     const std::int64_t links = positions(chain_.links);
     const std::int64_t each = tiling_.links_per_block != 0 ? tiling_.links_per_block : links;
-    const double tiles = number(positions(chain_.batch) * parts(chain_.row.extent, tiling_.rows) *
+    const std::int64_t row_tiles = parts(chain_.row.extent, tiling_.real_rows(chain_));
+    const double tiles = number(positions(chain_.batch) * row_tiles *
                                 parts(chain_.most_columns, columns_) * parts(links, each));
     // A mask's edge runs through tiles that count whole.
     const double all_steps = number(parts(each, tiling_.links));
@@ -55,8 +55,9 @@ class Model {
     const double start = kTileCycles * (tiling_.persistent ? 1 : 2.7) / together +
                          (tiling_.persistent && tiling_.fixed_slots == 1 ? 1200 : 0);
     const double compute = rounds * (steps * step_cycles(together) + start) / kCyclesPerSecond;
-    const double memory = number(positions(chain_.batch) * links) * streamed_bytes() /
-                          tiling_.links / gpu_.bytes_per_second;
+    const std::int64_t streams = positions(chain_.batch) * (chain_.row_period != 0 ? row_tiles : 1);
+    const double memory =
+        number(streams * links) * streamed_bytes() / tiling_.links / gpu_.bytes_per_second;
     return kLaunchSeconds * (each < links ? 2 : 1) + std::max(compute, memory) + 0.05 * compute;
   }
 
@@ -142,7 +143,7 @@ std::vector<ChainTiling> styles(const Chain& chain, const sched::Gpu& gpu) {
   std::vector<ChainTiling> all;
   const auto add = [&](ChainTiling tiling) {
     tiling.on_tensor_cores = true;
-    all.push_back(tiling);
+    if (chain.row_period == 0 || (tiling.rows == 64 && tiling.cluster == 1)) all.push_back(tiling);
   };
   add({.rows = 64});
   add({.rows = 128, .warps = 8});
@@ -173,7 +174,8 @@ std::vector<std::int64_t> shares_of_links(const Chain& chain, const sched::Gpu& 
                                           const ChainTiling& tiling) {
   constexpr std::int64_t kLeastShare = 256;
   std::vector<std::int64_t> shares = {0};
-  const std::int64_t tiles = positions(chain.batch) * parts(chain.row.extent, tiling.rows);
+  const std::int64_t tiles =
+      positions(chain.batch) * parts(chain.row.extent, tiling.real_rows(chain));
   for (const int blocks_each : {1, 4}) {
     const std::int64_t ways = blocks_each * gpu.multiprocessors / tiles;
     if (ways < 2 || tiling.persistent) continue;

@@ -21,6 +21,11 @@ struct ChainTiling {
   int cluster = 1;
   std::int64_t links_per_block = 0;  ///< 0 for all. With fewer, another kernel merges the parts.
   double seconds = 0;
+
+  /// The rows of a tile that are no padding.
+  [[nodiscard]] int real_rows(const Chain& chain) const {
+    return chain.row_period != 0 ? chain.row_period : rows;
+  }
 };
 
 /// The fastest first.

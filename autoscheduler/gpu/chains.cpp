@@ -38,14 +38,6 @@ bool rename_for(const Work& root, const ir::Definition& second, Chain& chain) {
          });
 }
 
-/// One axis for all of `axes`.
-std::string fused(sched::Steps& steps, const std::string& func, const Axes& axes) {
-  const Names names = names_of(axes);
-  if (names.size() == 1) return names.front();
-  add_steps(steps, func, {sched::Fuse{names}});
-  return sched::fused_name(names);
-}
-
 /// Makes `root` a kernel with a tile of rows by columns, and returns the site inside its blocks.
 sched::ComputeAt tile_root(sched::Steps& steps, const std::string& root, Names blocks,
                            const Chain& chain, const ChainTiling& tiling) {
@@ -56,7 +48,7 @@ sched::ComputeAt tile_root(sched::Steps& steps, const std::string& root, Names b
     blocks.push_back(outer_of(axis.name));
   };
   split(chain.column, tiling.columns);
-  split(chain.row, tiling.rows);
+  split(chain.row, tiling.real_rows(chain));
   add_steps(steps, root, {sched::GpuBlocks{blocks}});
   if (tiling.cluster > 1) add_steps(steps, root, {sched::Cluster{blocks.back(), tiling.cluster}});
   if (tiling.persistent) add_steps(steps, root, {sched::Persistent{}});
@@ -78,7 +70,7 @@ sched::ComputeAt tile_root(sched::Steps& steps, const std::string& root, Names b
 void place_first(sched::Steps& steps, const Chain& chain, const ChainTiling& tiling,
                  const sched::ComputeAt& loop, const std::string& block) {
   add_steps(steps, chain.first, {loop});
-  const std::string depth = fused(steps, chain.first, chain.depth);
+  const std::string depth = fuse(steps, chain.first, chain.depth);
   std::string own_loop;
   if (tiling.depth != 0) {
     add_steps(steps, chain.first, {sched::Split{depth, tiling.depth}});
@@ -111,7 +103,7 @@ sched::Steps steps_for(const std::string& root, const Chain& chain, const Chain&
                        const ChainTiling& tiling) {
   sched::Steps steps;
   std::string second = chain.second;
-  std::string links = fused(steps, second, chain.links);
+  std::string links = fuse(steps, second, chain.links);
   sched::ComputeAt site;
   if (tiling.links_per_block != 0) {
     add_steps(steps, second,
@@ -131,6 +123,8 @@ sched::Steps steps_for(const std::string& root, const Chain& chain, const Chain&
   }
   add_steps(steps, second, {sched::Split{links, tiling.links}, sched::Rolling{outer_of(links)}});
   if (tiling.on_tensor_cores) add_steps(steps, second, {sched::Tensorize{}});
+  if (chain.row.name.empty())
+    add_steps(steps, second, {sched::Warps{inner_of(links), tiling.warps}});
   if (!chain.other.name.empty()) {
     add_steps(steps, second, {sched::Stage{chain.other.name, outer_of(links), tiling.slots}});
   }

@@ -168,10 +168,10 @@ Script& Script::operator<<(const sched::Verb& verb) {
   return *this;
 }
 
-std::string Script::fuse(const Axes& axes) {
+std::string fuse(sched::Steps& steps, const std::string& func, const Axes& axes) {
   const std::vector<std::string> names = names_of(axes);
   if (names.size() == 1) return names.front();
-  *this << sched::Fuse{names};
+  sched::add_steps(steps, func, {sched::Fuse{names}});
   return sched::fused_name(names);
 }
 

@@ -14,6 +14,9 @@ using Axes = std::vector<Axis>;
 /// From the start of a kernel to its first loaded bytes, and from its last store to its end.
 inline constexpr double kLaunchSeconds = 2e-6;
 
+/// Of an H100 under load. The models count in these cycles for every card.
+inline constexpr double kCyclesPerSecond = 1.6e9;
+
 /// What a planner offers for one kernel.
 struct Offers {
   std::vector<Candidate> tilings;
@@ -56,6 +59,9 @@ struct Offers {
 /// Whether steps have split or marked any of the Func's reducing axes.
 [[nodiscard]] bool has_cut_reduction(const Kernel& kernel, const Work& work);
 
+/// One axis for all of `axes` of `func`, of which there must be some.
+std::string fuse(sched::Steps& steps, const std::string& func, const Axes& axes);
+
 /// Given the steps that reshape the root, adds the same for the members beside it.
 void bring_along(const Kernel& kernel, sched::Steps& steps);
 
@@ -68,9 +74,8 @@ class Script {
       : Script(steps, *kernel.scheduled, work.definition->name) {}
 
   Script& operator<<(const sched::Verb& verb);
-  /// One axis for all of `axes`, of which there must be some.
-  std::string fuse(const Axes& axes);
-  /// The same for reducing axes. If earlier steps have reshaped them, it is that of those steps.
+  std::string fuse(const Axes& axes) { return gpu::fuse(steps_, func_, axes); }
+  /// Fuses reducing axes. If earlier steps have reshaped them, it is that of those steps.
   std::string fuse_reduced(const Axes& axes);
   /// Splits, and returns the outer part.
   std::string split(const std::string& axis, std::int64_t factor);

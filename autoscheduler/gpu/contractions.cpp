@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoscheduler/gpu/product_boxes.h"
 #include "autoscheduler/gpu/product_steps.h"
 #include "schedules/prepared.h"
 
@@ -100,6 +101,14 @@ bool is_awkward(const Product& product, const Side& side) {
   return !side.operand.empty() && (transposes || !side.is_plain || side.run * side.bytes < 16);
 }
 
+/// Whether a side's rows straddle lines of the cache, and a copy with padded rows would not.
+bool is_misaligned(const Product& product, const Side& side) {
+  constexpr std::int64_t kLongRowBytes = 256;
+  const std::int64_t row = side.along_depth ? product.run.back().extent : side.axes.back().extent;
+  return product.on_tensor_cores && side.alignment < 128 && !side.is_window &&
+         row * side.bytes > kLongRowBytes;
+}
+
 /// The kept axis along which a warp reads the windows of `operand` almost contiguously, if any.
 std::optional<Axis> sliding_axis(const Work& work, const std::string& operand) {
   constexpr std::int64_t kLongestStride = 4;
@@ -145,7 +154,11 @@ void offer_repacking(const Kernel& kernel, const Contraction& contraction, bool 
   std::vector<std::string> awkward;
   for (std::size_t n = 0; n < 2; ++n) {
     const Side& side = product.sides.at(n);
-    if (!is_awkward(product, side) || product.sides.at(1 - n).period != 0) continue;
+    if (product.sides.at(1 - n).period != 0) continue;
+    if (!is_awkward(product, side)) {
+      if (is_misaligned(product, side)) awkward.push_back(side.operand);
+      continue;
+    }
     if (prepared.contains(side.operand) && !side.widens && !side.is_window) {
       return append(offers.packing, repacking(kernel, contraction, {side.operand}));
     }
@@ -156,6 +169,17 @@ void offer_repacking(const Kernel& kernel, const Contraction& contraction, bool 
     offers.rewrites.push_back(repacking(kernel, contraction, {operand}));
   }
   if (awkward.size() > 1) offers.rewrites.push_back(repacking(kernel, contraction, awkward));
+}
+
+/// Makes the sum one axis, along which the other side is repacked, so that box_tilings apply.
+void offer_boxes(const Kernel& kernel, const Contraction& contraction, Offers& offers) {
+  const Product& product = contraction.product;
+  if (!suits_boxes(product) || product.passes.empty()) return;
+  Script script(offers.rewrites.emplace_back(), kernel, contraction.member->work);
+  Axes sum = product.passes;
+  sum.insert(sum.end(), product.run.begin(), product.run.end());
+  script.fuse_reduced(sum);
+  script << sched::Stage{product.sides[1].operand, sched::kRoot};
 }
 
 /// Splits a deep product whose tiles are too few to fill the GPU.
@@ -205,9 +229,11 @@ std::vector<Candidate> tilings_of(const Kernel& kernel,
   problem.staged_bytes = epilogue.bytes;
   problem.column_bytes = epilogue.column_bytes;
   problem.given = given_tiling(kernel, contractions.front());
+  std::vector<Tiling> all = tilings_for(problem);
+  all.resize(std::min(all.size(), kMostTilings));
+  std::ranges::copy(box_tilings(kernel, contractions.front(), problem), std::back_inserter(all));
   std::vector<Candidate> tilings;
-  for (const Tiling& tiling : tilings_for(problem)) {
-    if (tilings.size() == kMostTilings) break;
+  for (const Tiling& tiling : all) {
     tilings.push_back({steps_for(kernel, contractions, epilogue, tiling), tiling.seconds});
   }
   return tilings;
@@ -250,7 +276,9 @@ Offers contraction_offers(const Kernel& kernel) {
   for (const Contraction& contraction : contractions) {
     offer_repacking(kernel, contraction, is_alone && !offers.tilings.empty(), offers);
   }
-  if (is_alone) offer_split_depth(kernel, contractions.front(), offers);
+  if (!is_alone) return offers;
+  offer_boxes(kernel, contractions.front(), offers);
+  offer_split_depth(kernel, contractions.front(), offers);
   return offers;
 }
 

@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/product.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "autoscheduler/graph.h"
@@ -15,19 +16,6 @@ namespace {
 using ir::Expr;
 using ir::Index;
 using ir::Symbol;
-
-/// The multiple of 16 by which `value` divides `axis` wherever it uses it, or 0.
-std::int64_t period_along(const Expr& value, const Symbol& axis) {
-  const std::int64_t extent = axis.extent().constant().value_or(0);
-  for (std::int64_t groups = 2; groups * tile::kSlab <= extent; ++groups) {
-    if (extent % (groups * tile::kSlab) != 0) continue;
-    const Symbol within = Symbol::axis("$within", extent / groups);
-    const Index position = Index(Symbol::axis("$group", groups)) * (extent / groups) + within;
-    if (!uses(ir::substitute(value, {{axis.name(), position}}), within.name()))
-      return extent / groups;
-  }
-  return 0;
-}
 
 std::vector<Symbol> symbols_for(const ir::Definition& definition, const Axes& axes) {
   const std::vector<Symbol> all = sched::all_axes(definition);
@@ -80,6 +68,17 @@ class Source {
     return std::ranges::all_of(read_.indices, is_even) || (mask_.empty() && is_even(offset_));
   }
 
+  /// Of every row, in bytes, up to 128. A stride that is not known yet is taken to be a round one.
+  [[nodiscard]] int alignment() const {
+    std::int64_t bytes = 128;
+    for (std::size_t d = 0; d < buffer_.strides.size(); ++d) {
+      const std::int64_t stride = buffer_.strides[d].constant().value_or(0);
+      if (stride > 1 && buffer_.shape[d] != 1)
+        bytes = std::gcd(bytes, stride * ir::bytes_of(buffer_.type));
+    }
+    return static_cast<int>(bytes);
+  }
+
   /// TMA walks through windows only over dimensions of constant extent, and over samples.
   [[nodiscard]] bool has_fixed_frame() const {
     return std::ranges::all_of(buffer_.shape | std::views::drop(1),
@@ -121,7 +120,7 @@ class Describer {
     for (std::size_t n = 0; n < 2; ++n) name(factors.at(n), product_.sides.at(n));
     const std::size_t lead = rank(product_.sides[1]) > rank(product_.sides[0]) ? 1 : 0;
     order_sum(factors.at(lead), product_.sides.at(lead));
-    for (std::size_t n = 0; n < 2; ++n) measure(factors.at(n), product_.sides.at(n));
+    for (const std::size_t n : {1, 0}) measure(factors.at(n), product_.sides.at(n));
   }
 
  private:
@@ -207,8 +206,13 @@ class Describer {
     const int by_side = source.run_along(symbols({side.axes.back()}));
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
-    if (!side.is_plain || side.run * side.bytes < 16 || (!side.along_depth && side.bytes != 2))
-      return;
+    side.alignment = source.alignment();
+    if (!side.is_plain || side.run * side.bytes < 16) return;
+    if (!side.along_depth && side.bytes != 2) {
+      side.is_relayed = side.bytes == 4 && gpu_.has_warpgroups && product_.on_tensor_cores &&
+                        !product_.sides[1].is_relayed;
+      if (!side.is_relayed) return;
+    }
     for (int terms = 32 / side.bytes; terms * side.bytes <= 128; terms *= 2) {
       if (source.is_box(symbols(product_.run), terms)) side.box_depth = terms;
     }
@@ -232,7 +236,7 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
     std::array used = {uses(factors[0], axis.name), uses(factors[1], axis.name)};
     for (std::size_t side = 0; side < 2 && used[0] && used[1]; ++side) {
       if (!result.sides.at(side).axes.empty()) continue;
-      result.sides.at(side).period = period_along(factors.at(1 - side), symbol);
+      result.sides.at(side).period = period_along(factors.at(1 - side), symbol, tile::kSlab);
       used.at(1 - side) = result.sides.at(side).period == 0;
     }
     const std::size_t side = used[0] ? 0 : 1;
@@ -253,16 +257,7 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
   return result;
 }
 
-std::optional<std::array<Expr, 2>> factors_of(const Work& work) {
-  constexpr double kLeastDepth = 8;
-  const std::optional<ir::Reduction>& reduction = work.definition->reduction;
-  const ir::Apply* product = ir::as(work.values.front(), ir::Op::mul);
-  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum || product == nullptr ||
-      work.terms() < kLeastDepth) {
-    return {};
-  }
-  return std::array{product->args[0], product->args[1]};
-}
+constexpr double kLeastDepth = 8;
 
 }  // namespace
 
@@ -270,22 +265,43 @@ bool uses(const Expr& value, const std::string& axis) {
   return tile::position_of(ir::symbols_of(value), axis) >= 0;
 }
 
+std::int64_t period_along(const Expr& value, const Symbol& axis, int multiple) {
+  const std::int64_t extent = axis.extent().constant().value_or(0);
+  for (std::int64_t groups = 2; groups * multiple <= extent; ++groups) {
+    if (extent % (groups * multiple) != 0) continue;
+    const Symbol within = Symbol::axis("$within", extent / groups);
+    const Index position = Index(Symbol::axis("$group", groups)) * (extent / groups) + within;
+    if (!uses(ir::substitute(value, {{axis.name(), position}}), within.name()))
+      return extent / groups;
+  }
+  return 0;
+}
+
+std::optional<Factors> factors_of(const Work& work, const sched::Target* target) {
+  const std::optional<ir::Reduction>& reduction = work.definition->reduction;
+  const ir::Apply* product = ir::as(work.values.front(), ir::Op::mul);
+  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum || product == nullptr) {
+    return {};
+  }
+  const auto matrices = target != nullptr
+                            ? tile::matrix_factors(*work.definition, work.values.front(), *target)
+                            : std::nullopt;
+  return matrices ? Factors{matrices->sides, true} : Factors{{product->args[0], product->args[1]}};
+}
+
 std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work& work) {
-  std::optional<std::array<Expr, 2>> factors = factors_of(work);
-  if (!factors) return {};
-  const auto matrices =
-      tile::matrix_factors(*work.definition, work.values.front(), scheduled.target);
-  if (matrices) factors = matrices->sides;
-  std::optional<Product> product = classify(work, *factors);
+  std::optional<Factors> factors = factors_of(work, &scheduled.target);
+  if (!factors || work.terms() < kLeastDepth) return {};
+  std::optional<Product> product = classify(work, factors->values);
   if (!product) return {};
-  product->on_tensor_cores = matrices.has_value();
-  Describer(scheduled, work, *product).run(*factors);
+  product->on_tensor_cores = factors->on_tensor_cores;
+  Describer(scheduled, work, *product).run(factors->values);
   return product;
 }
 
 bool is_product(const Work& work) {
-  std::optional<std::array<Expr, 2>> factors = factors_of(work);
-  return factors && classify(work, *factors);
+  std::optional<Factors> factors = factors_of(work, nullptr);
+  return factors && work.terms() >= kLeastDepth && classify(work, factors->values);
 }
 
 }  // namespace tw::autoscheduler::gpu

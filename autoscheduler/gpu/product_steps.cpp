@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/product_steps.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "autoscheduler/gpu/outline.h"
@@ -25,7 +26,8 @@ sched::WarpSpecialize roles_of(const Tiling& tiling) {
 void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, const Tiling& tiling,
                 const std::array<std::string, 2>& dims) {
   if (tiling.specialized) {
-    if (tiling.persistent) root << sched::Persistent{8 / tiling.cluster};
+    if (tiling.persistent)
+      root << sched::Persistent{tiling.cluster_side == 0 ? 8 / tiling.cluster : 8};
     root << roles_of(tiling);
   } else if (!product.on_tensor_cores) {
     for (std::size_t n = 0; n < 2; ++n) {
@@ -35,7 +37,10 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
   } else if (tiling.warps != (tiling.tile[0] * tiling.tile[1] <= 64 * 128 ? 4 : 8) ||
              tiling.patch != 0) {
     const bool tall = gpu.has_warpgroups || tiling.tile[0] > 2 * tiling.tile[1];
-    const int down = tall ? tiling.warps : tiling.tile[0] >= 32 ? 2 : 1;
+    int down = tall ? tiling.warps : tiling.tile[0] >= 32 ? 2 : 1;
+    // Warpgroups that the rows cannot keep busy stand side by side.
+    if (gpu.has_warpgroups && tiling.tile[0] % 64 == 0)
+      down = 4 * std::gcd(down / 4, tiling.tile[0] / 64);
     root << sched::Warps{dims[0], down} << sched::Warps{dims[1], tiling.warps / down};
   }
 }
@@ -66,7 +71,8 @@ sched::ComputeAt tile_root(const Kernel& kernel, const Product& product, const T
     dims[1] = tile.axes.back();
   }
   sched::ComputeAt site = root.make_blocks(blocks);
-  if (tiling.cluster > 1) root << sched::Cluster{outer_of(tile.axes.front()), tiling.cluster};
+  if (tiling.cluster > 1)
+    root << sched::Cluster{outer_of(tile.axes.at(tiling.cluster_side)), tiling.cluster};
   share_tile(root, kernel.scheduled->target.gpu, product, tiling, dims);
   return site;
 }
@@ -103,12 +109,18 @@ std::string step_through(Script& script, const sched::FuncSchedule& given, const
 }
 
 void stage_factors(Script& script, const sched::FuncSchedule& given, const Product& product,
-                   const std::string& loop, int slots) {
+                   const std::string& loop, const sched::ComputeAt& site, const Tiling& tiling) {
   if (product.on_tensor_cores && !given.tensorization) script << sched::Tensorize{};
   std::set<std::string> staged = {""};
   for (const sched::Staging& staging : given.stagings) staged.insert(staging.operand);
+  if (tiling.box_slots != 0 && staged.insert(product.sides[0].operand).second) {
+    // Unrolled, the sum's positions in the box are constants.
+    script << sched::Unroll{loop}
+           << sched::Stage{product.sides[0].operand, site.axis, tiling.box_slots};
+  }
   for (const Side& side : product.sides) {
-    if (staged.insert(side.operand).second) script << sched::Stage{side.operand, loop, slots};
+    if (staged.insert(side.operand).second)
+      script << sched::Stage{side.operand, loop, tiling.slots};
   }
 }
 
@@ -189,7 +201,7 @@ sched::Steps steps_for(const Kernel& kernel, const std::vector<Contraction>& con
     const std::string loop = step_through(script, given, contraction->product, tiling.depth);
     if (is_inside && shared_loop) script << *shared_loop;
     if (is_inside && !shared_loop) shared_loop = {member.work.definition->name, loop};
-    stage_factors(script, given, contraction->product, loop, tiling.slots);
+    stage_factors(script, given, contraction->product, loop, site, tiling);
   }
   if (tiling.epilogue_slots == 0) return steps;
   if (!epilogue.shared.empty()) steps.push_back({epilogue.shared, site});

@@ -1,7 +1,7 @@
 // From a tiling of a kernel's products to its steps.
 #pragma once
 
-#include "autoscheduler/gpu/product_model.h"
+#include "autoscheduler/gpu/product_tilings.h"
 
 namespace tw::autoscheduler::gpu {
 

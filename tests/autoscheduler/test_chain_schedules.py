@@ -26,6 +26,14 @@ def test_heads_too_wide_for_one_tile(hopper_target):
     assert check(pipeline, None, hopper_target).launches == 1
 
 
+@pytest.mark.parametrize("length", [150, 3000])
+def test_heads_that_share_their_keys_share_a_tile(gpu_target, length):
+    pipeline = tw.ops.attention(**SMALL | {"H": 6, "M": 1, "N": length}, group=3, dtype="f16")
+    schedule = str(check(pipeline, None, gpu_target).schedule)
+    assert "split(h, 3)" in schedule
+    assert schedule.count("tensorize") == 2
+
+
 def test_one_query_shares_a_long_cache_among_blocks(hopper_target):
     library = check(tw.ops.attention(**SMALL | {"M": 1, "N": 6000}), None, hopper_target)
     assert "rfactor" in str(library.schedule)

@@ -1,0 +1,100 @@
+#include "autoscheduler/gpu/product_boxes.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tw::autoscheduler::gpu {
+namespace {
+
+constexpr int kStep = 32;
+constexpr int kPatchWidth = 16;
+constexpr std::int64_t kLongestSum = 320;  // Each thread keeps an offset for a quarter of them.
+constexpr std::int64_t kLargestBox = 8192;
+
+// Fitted on an H100, in cycles of one multiprocessor.
+constexpr double kCyclesPerFragmentElement = 0.05;
+constexpr double kCyclesPerBoxElement = 0.8;
+constexpr double kCyclesPerResult = 0.11;
+constexpr double kCostWithoutProducer = 1.35;
+
+/// How many elements the windows of one patch cover.
+double box_elements(const Contraction& contraction, const Tiling& tiling) {
+  const Work& work = contraction.member->work;
+  const Side& side = contraction.product.sides[0];
+  ir::Substitution patch;
+  for (const ir::Symbol& axis : work.definition->axes) patch[axis.name()] = 0;
+  const ir::Symbol down = ir::Symbol::axis("$down", tiling.tile[0] / tiling.patch);
+  const ir::Symbol across = ir::Symbol::axis("$across", tiling.patch);
+  patch[side.axes.end()[-2].name] = down;
+  patch[side.axes.back().name] = across;
+  double elements = 1;
+  for (const ir::Index& index : reads_of(work.values, side.operand).front()->indices) {
+    const ir::Range range = ir::range_of(ir::substitute(index, patch));
+    elements *= static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
+  }
+  return elements;
+}
+
+double seconds_of(const ProductProblem& problem, const Tiling& tiling, double box) {
+  const Product& product = problem.product;
+  const sched::Gpu& gpu = problem.gpu;
+  const auto terms = static_cast<double>(tiling.tile[0] * parts(product.depth, kStep) * kStep);
+  const double multiplying =
+      2 * terms * tiling.tile[1] / gpu.tensor_flops * gpu.multiprocessors * kCyclesPerSecond;
+  const double consuming = terms * kCyclesPerFragmentElement + multiplying +
+                           tiling.tile[0] * tiling.tile[1] * kCyclesPerResult;
+  const double cycles = std::max(consuming, box * kCyclesPerBoxElement) *
+                        (tiling.specialized ? 1 : kCostWithoutProducer);
+  const std::int64_t tiles =
+      tiling.tiles_along(product, 0) * tiling.tiles_along(product, 1) * positions(product.batch);
+  const auto rounds = static_cast<double>(parts(tiles, gpu.multiprocessors));
+  return kLaunchSeconds +
+         std::max(rounds * cycles / kCyclesPerSecond, problem.bytes / gpu.bytes_per_second);
+}
+
+}  // namespace
+
+bool suits_boxes(const Product& product) {
+  const Side& windows = product.sides[0];
+  const Side& other = product.sides[1];
+  return product.on_tensor_cores && windows.is_window && windows.is_plain &&
+         windows.axes.size() > 1 && windows.run * windows.bytes < 8 && windows.period == 0 &&
+         !other.is_window && other.period == 0 && !other.operand.empty() &&
+         other.operand != windows.operand && product.depth <= kLongestSum;
+}
+
+std::vector<Tiling> box_tilings(const Kernel& kernel, const Contraction& contraction,
+                                const ProductProblem& problem) {
+  const Work& work = contraction.member->work;
+  const sched::FuncSchedule& sum = kernel.scheduled->funcs.at(work.definition->name);
+  const Product& product = problem.product;
+  if (!suits_boxes(product) || problem.products > 1 || problem.whole_columns != 0 ||
+      problem.given.is_begun || problem.given.depth != 0 ||
+      !std::ranges::all_of(product.sides[0].axes,
+                           [&](const Axis& axis) { return has_axis(work.axes, axis.name); }) ||
+      std::ranges::count(sum.leaves, true, &sched::Leaf::reduces) != 1) {
+    return {};
+  }
+  const std::int64_t all_columns = positions(product.sides[1].axes);
+  const auto columns = static_cast<int>(parts(all_columns, 32 * parts(all_columns, 128)) * 32);
+  const auto steps = static_cast<int>(parts(product.depth, kStep));
+  std::vector<Tiling> tilings;
+  for (const int rows : {256, 128}) {
+    for (const bool specialized : {true, false}) {
+      Tiling tiling{.tile = {rows, columns},
+                    .patch = kPatchWidth,
+                    .depth = kStep,
+                    .slots = specialized ? 2 * steps : std::min(steps, 3),
+                    .warps = specialized ? 8 : rows / 32,
+                    .specialized = specialized,
+                    .box_slots = specialized ? 3 : 1};
+      const double box = box_elements(contraction, tiling);
+      if ((specialized && !problem.gpu.has_warpgroups) || box > kLargestBox) continue;
+      tiling.seconds = seconds_of(problem, tiling, box);
+      tilings.push_back(tiling);
+    }
+  }
+  return tilings;
+}
+
+}  // namespace tw::autoscheduler::gpu

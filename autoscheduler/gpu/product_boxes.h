@@ -1,0 +1,15 @@
+// Products over short sums whose windows cannot be loaded in wide pieces, as with three channels.
+// A block stages the box that its windows cover once, and gathers its fragments from there.
+#pragma once
+
+#include "autoscheduler/gpu/product_steps.h"
+
+namespace tw::autoscheduler::gpu {
+
+[[nodiscard]] bool suits_boxes(const Product& product);
+
+/// None unless earlier steps have made the sum one axis.
+[[nodiscard]] std::vector<Tiling> box_tilings(const Kernel& kernel, const Contraction& contraction,
+                                              const ProductProblem& problem);
+
+}  // namespace tw::autoscheduler::gpu

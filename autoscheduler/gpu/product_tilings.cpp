@@ -1,0 +1,205 @@
+#include "autoscheduler/gpu/product_tilings.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "autoscheduler/gpu/product_model.h"
+
+namespace tw::autoscheduler::gpu {
+namespace {
+
+std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
+  if (n == 1 && problem.whole_columns != 0)
+    return {static_cast<int>(parts(problem.whole_columns, 32) * 32)};
+  if (problem.given.tile.at(n) != 0) return {problem.given.tile.at(n)};
+  const Side& side = problem.product.sides.at(n);
+  std::vector<int> sizes;
+  for (const int size : {16, 32, 64, 96, 128, 160, 192, 224, 256}) {
+    const bool is_odd = !std::has_single_bit(static_cast<unsigned>(size));
+    const bool covered =
+        !sizes.empty() && sizes.back() >= std::max<std::int64_t>(positions(side.axes), 64);
+    if (side.period % size == 0 && !covered && (!is_odd || problem.product.on_tensor_cores)) {
+      sizes.push_back(size);
+    }
+  }
+  return sizes;
+}
+
+/// Whether `warps` can share the tile with no padding.
+bool divides(const ProductProblem& problem, const Tiling& tiling) {
+  const auto [rows, columns] = tiling.tile;
+  if (!problem.product.on_tensor_cores)
+    return rows <= 128 && columns % 16 == 0 && rows * columns >= 1024;
+  if (!problem.gpu.has_warpgroups) return rows * columns >= 512 * tiling.warps;
+  const int groups = tiling.warps / 4;
+  const auto fits = [&](int tall, int wide) {
+    return tall % (64 * groups) == 0 || (tall % 64 == 0 && wide % (32 * groups) == 0);
+  };
+  if (tiling.specialized && problem.product.sides[1].is_relayed) return fits(columns, rows);
+  return fits(rows, columns) || (rows < 64 && fits(columns, rows));
+}
+
+/// The ways to work on a tile, whatever its size.
+std::vector<Tiling> styles(const ProductProblem& problem) {
+  if (!problem.product.on_tensor_cores)
+    return {{.depth = 16, .warps = 8}, {.depth = 8, .warps = 8}};
+  // A short sum takes one short step.
+  int line = 128 / problem.product.sides[0].bytes;
+  while (line * problem.product.sides[0].bytes > 32 && line / 2 >= positions(problem.product.run))
+    line /= 2;
+  const bool can_halve = line * problem.product.sides[0].bytes > 32;
+  std::vector<Tiling> all;
+  for (const int warps : {4, 8}) {
+    all.push_back({.depth = line, .warps = warps});
+    if (can_halve) all.push_back({.depth = line / 2, .warps = warps});
+  }
+  if (!problem.gpu.has_warpgroups) return all;
+  const bool is_ragged = positions(problem.product.run) % line != 0 ||
+                         problem.product.sides[0].box_depth == line / 2 ||
+                         problem.product.sides[1].box_depth == line / 2;
+  const bool tries_half = can_halve && (is_ragged || problem.whole_columns != 0);
+  for (const int depth : {line, line / 2}) {
+    if (depth < line && !tries_half) continue;
+    for (const auto& [cluster, side] : {std::pair{1, 0U}, {2, 0U}, {4, 0U}, {2, 1U}, {4, 1U}}) {
+      Tiling style{.depth = depth, .specialized = true, .cluster = cluster, .cluster_side = side};
+      for (const auto& [warps, pingpong] :
+           {std::pair{4, false}, {8, false}, {12, false}, {4, true}}) {
+        style.warps = warps;
+        style.pingpong = pingpong;
+        all.push_back(style);
+      }
+    }
+  }
+  if (positions(problem.product.run) % (2 * line) == 0)
+    all.push_back({.depth = 2 * line, .warps = 4, .specialized = true});
+  return all;
+}
+
+/// The widths of the patches that the first side's tile may be, and 0 for none.
+std::vector<int> patches(const ProductProblem& problem) {
+  const Side& side = problem.product.sides[0];
+  if (!side.is_window || side.axes.size() < 2 || side.box_fuses || !side.along_depth ||
+      !problem.product.on_tensor_cores || problem.whole_columns != 0 || side.period != 0 ||
+      problem.given.is_begun) {
+    return {0};
+  }
+  const std::int64_t width = side.axes.back().extent;
+  return {0, parts(width, 8) * 8 < parts(width, 16) * 16 ? 8 : 16};
+}
+
+/// With one slot, the producer could not start on the next tile before this one is stored.
+std::vector<int> epilogue_slots(const ProductProblem& problem, const Tiling& style) {
+  if (!style.specialized || problem.staged_bytes == 0) return {0};
+  if (style.pingpong) return {0, 4};
+  return {0, problem.whole_columns != 0 ? 1 : 2};
+}
+
+bool suits(const GivenTiling& given, const Tiling& style) {
+  if (given.is_begun && style.cluster > 1) return false;
+  if (!given.roles) return !given.has_layout || !style.specialized;
+  return style.specialized && style.pingpong == given.roles->pingpong &&
+         (style.pingpong || style.warps == 4 * given.roles->consumers);
+}
+
+/// Whatever the compiler makes of the user's tile.
+Tiling plain_tiling(const ProductProblem& problem) {
+  const GivenTiling& given = problem.given;
+  const auto either = [](int chosen, int otherwise) { return chosen != 0 ? chosen : otherwise; };
+  Tiling tiling{.tile = {either(given.tile[0], 64), either(given.tile[1], 64)},
+                .depth = either(given.depth, 64 / problem.product.sides[0].bytes),
+                .slots = either(given.slots, 2),
+                .warps = 1};
+  tiling.warps = std::clamp(tiling.tile[0] * tiling.tile[1] / 2048, 1, 8);
+  tiling.seconds = seconds_of(problem, tiling);
+  return tiling;
+}
+
+bool cluster_fits(const ProductProblem& problem, const Tiling& tiling) {
+  if (tiling.cluster == 1) return true;
+  return tiling.patch == 0 && problem.product.sides.at(tiling.cluster_side).period == 0 &&
+         tiling.tiles_beside_cluster(problem.product) >= tiling.cluster;
+}
+
+bool patch_fits(const Tiling& tiling) {
+  const int rows = tiling.tile[0];
+  return tiling.patch == 0 || (rows >= 16 * tiling.warps && rows % 64 == 0 && rows % 3 != 0);
+}
+
+void add_if_it_fits(const ProductProblem& problem, Tiling tiling, std::vector<Tiling>& tilings) {
+  if (!divides(problem, tiling) || !patch_fits(tiling) || !cluster_fits(problem, tiling)) return;
+  const Estimate needs = estimate(problem, tiling);
+  const bool roomy = problem.gpu.has_warpgroups && problem.product.on_tensor_cores &&
+                     tiling.specialized && tiling.warps < 12 && problem.whole_columns == 0;
+  const int most_sums = roomy ? 192 : problem.product.on_tensor_cores ? 128 : 64;
+  if (needs.sums_per_thread > most_sums || needs.would_spill) return;
+  const int room =
+      (problem.gpu.shared_bytes_per_block - needs.other_shared_bytes) / needs.slot_bytes;
+  std::vector<int> depths = {2, 3, 4};
+  if (!problem.gpu.has_async_copy) depths = {2};
+  if (needs.is_gathering) depths = {1, 2};
+  if (tiling.specialized) depths = {std::min(room, 8)};
+  if (problem.given.slots != 0) depths = {problem.given.slots};
+  for (const int slots : depths) {
+    tiling.slots = slots;
+    if ((slots < 2 && tiling.specialized) || slots < 1 || slots > room) continue;
+    tiling.seconds = seconds_of(problem, tiling);
+    tiling.persistent = needs.is_persistent;
+    tilings.push_back(tiling);
+  }
+}
+
+}  // namespace
+
+std::int64_t Tiling::tiles_along(const Product& product, std::size_t side) const {
+  const Axes& axes = product.sides.at(side).axes;
+  if (side == 0 && patch != 0) {
+    const std::int64_t width = axes.back().extent;
+    const std::int64_t height = axes.end()[-2].extent;
+    return positions(axes) / width / height * parts(width, patch) * parts(height, tile[0] / patch);
+  }
+  const std::int64_t run = fused.at(side) ? positions(axes) : axes.back().extent;
+  return positions(axes) / run * parts(run, tile.at(side));
+}
+
+std::size_t Tiling::row_side(const Product& product) const {
+  return tile[0] % 64 != 0 || (specialized && product.sides[1].is_relayed) ? 1 : 0;
+}
+
+std::int64_t Tiling::tiles_beside_cluster(const Product& product) const {
+  const Axes& axes = product.sides.at(cluster_side).axes;
+  const std::int64_t run = fused.at(cluster_side) ? positions(axes) : axes.back().extent;
+  return std::max<std::int64_t>(parts(run, tile.at(cluster_side)), 1);
+}
+
+std::vector<Tiling> tilings_for(const ProductProblem& problem) {
+  std::vector<Tiling> tilings;
+  const GivenTiling& given = problem.given;
+  for (Tiling tiling : styles(problem)) {
+    if (!suits(given, tiling)) continue;
+    if (given.depth != 0) tiling.depth = given.depth;
+    // Loads or stores along a side's last axis would be cut wherever a fused tile leaves it.
+    for (std::size_t n = 0; n < 2; ++n) {
+      const Side& side = problem.product.sides.at(n);
+      const std::int64_t last = side.axes.back().extent;
+      const bool is_cut = !side.along_depth || (n == 1 && last % 8 != 0 && last >= 384);
+      tiling.fused.at(n) = !is_cut || last < 96 || given.is_begun;
+    }
+    for (const int rows : tile_sizes(problem, 0)) {
+      for (const int columns : tile_sizes(problem, 1)) {
+        tiling.tile = {rows, columns};
+        for (const int patch : patches(problem)) {
+          tiling.patch = patch;
+          for (const int slots : epilogue_slots(problem, tiling)) {
+            tiling.epilogue_slots = slots;
+            add_if_it_fits(problem, tiling, tilings);
+          }
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(tilings, {}, &Tiling::seconds);
+  if (tilings.empty() && (given.is_begun || given.depth != 0)) return {plain_tiling(problem)};
+  return tilings;
+}
+
+}  // namespace tw::autoscheduler::gpu
