@@ -17,7 +17,7 @@ constexpr std::array kPasses = {
     check_tile_sizes,  // First: the others count elements in an int.
     lay_out_shared_tiles, choose_copy_engines,
     specialize_warps,  // Before layouts: the producer has its own number of threads.
-    reuse_slots,          infer_layouts,       expand_merges,    steady_long_sums,
+    reuse_slots,          infer_layouts,       expand_merges,    steady_long_sums, fold_scales,
     unmask_whole_tiles,   await_products,      overlap_products, pipeline_loops,
     regroup_stores,  // After the others have taken their shared memory: it can do without.
     prefetch_loads,

@@ -104,7 +104,7 @@ def test_a_large_channels_first_input_is_transposed_once():
 @pytest.mark.parametrize(
     ("sizes", "expected"),
     [
-        ({"N": 2, "C": 3, "H": 20, "W": 20, "kernel": 7, "stride": 2, "padding": 3}, "split(s_c,"),
+        ({"N": 2, "C": 3, "H": 20, "W": 20, "kernel": 7, "stride": 2, "padding": 3}, "stage(x, k."),
         ({"N": 2, "C": 56, "H": 9, "W": 9, "kernel": 3, "padding": 1}, "fuse(r, s, c.outer)"),
         ({"N": 1, "C": 64, "H": 12, "W": 12, "kernel": 3, "stride": 2, "padding": 1}, "im2col"),
     ],

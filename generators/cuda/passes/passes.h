@@ -33,6 +33,10 @@ void expand_merges(tile::Kernel& kernel);
 /// Requires Merges to be expanded.
 void steady_long_sums(tile::Kernel& kernel);
 
+/// Turns exp2((s - m) * c) into exp2(s * c - m * c), which saves an instruction for each element,
+/// where `s` comes from a product of 16-bit operands and so has a larger error than that makes.
+void fold_scales(tile::Kernel& kernel);
+
 /// Sends Stores of matrix fragments through shared memory, so that they write whole lines.
 void regroup_stores(tile::Kernel& kernel);
 

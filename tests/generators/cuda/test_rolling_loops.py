@@ -51,6 +51,16 @@ def test_lengths_from_data_bound_the_loop(kernel, hopper_target):
     np.testing.assert_array_equal(got, library(*clean, arguments[3]))
 
 
+@pytest.mark.parametrize("size", [30, 3e3, 1e5, 1e17])
+def test_huge_scores_neither_overflow_nor_vanish(size, hopper_target):
+    pipeline = attention(B=1, M=64, N=100, causal=True)
+    q, k, v = random_inputs(pipeline)
+    arguments = [(x.astype(np.float32) * size).astype(x.dtype) for x in (q, k)] + [v]
+    library = tw.build(pipeline, KERNELS["one slot"], target=hopper_target)
+    assert "_shift" in library.source
+    assert_right(library, pipeline, arguments)
+
+
 def test_whole_tiles_take_a_branch_with_no_mask():
     library = tw.build(attention(N=320, causal=True), KERNELS["no roles"], target="sm_90a")
     whole, edge = kernel_text(library).split(" else {", 1)
