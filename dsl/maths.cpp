@@ -45,7 +45,8 @@ bool divides_indices(const ir::Index& divisor) {
          (range.min >= 0 || ir::proves({-1, divisor}));
 }
 
-std::optional<ir::Index> on_indices(Op op, const ir::Index& a, const ir::Index& b) {
+std::optional<ir::Index> on_indices(Op op, const ir::Index& a, const ir::Index& b,
+                                    const Caller& where) try {
   switch (op) {
     case Op::add: return a + b;
     case Op::sub: return a - b;
@@ -56,6 +57,8 @@ std::optional<ir::Index> on_indices(Op op, const ir::Index& a, const ir::Index& 
     case Op::mod: return divides_indices(b) ? std::optional(a % b) : std::nullopt;
     default: return std::nullopt;
   }
+} catch (const AlgorithmError& overflow) {  // Indices do not know their lines.
+  throw AlgorithmError(overflow.what(), where);
 }
 
 Op on_booleans(Op op, const Caller& where) {
@@ -71,7 +74,7 @@ Expr arithmetic(Op op, const Expr& a, const Expr& b, const Caller& where) {
   const auto x = plain_index(a);
   const auto y = plain_index(b);
   if (x && y && !(is_literal(a) && is_literal(b))) {
-    if (const auto index = on_indices(op, *x, *y)) {
+    if (const auto index = on_indices(op, *x, *y, where)) {
       return derive(ir::make_index_value(*index), {a, b}, where);
     }
   }

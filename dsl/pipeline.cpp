@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "dsl/front/normalise.h"
 #include "dsl/ir/check.h"
@@ -65,9 +63,8 @@ Pipeline Pipeline::load(const std::string& path) {
 }
 
 void Pipeline::save(const std::string& path) const {
-  std::ofstream file(path, std::ios::binary);
-  file << ir::serialise(*program_) << std::flush;
-  if (!file) throw BuildError(fmt::format("cannot write {}: {}.", path, std::strerror(errno)));
+  const int error = ir::write_file(path, ir::serialise(*program_));
+  if (error != 0) throw BuildError(fmt::format("cannot write {}: {}.", path, std::strerror(error)));
 }
 
 Pipeline Pipeline::with_dims(const std::map<std::string, std::string>& sizes) const {

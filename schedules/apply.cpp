@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
-#include "schedules/axis_steps.h"
+#include "schedules/apply/axis_steps.h"
+#include "schedules/apply/nesting.h"
+#include "schedules/apply/order.h"
+#include "schedules/apply/residency.h"
+#include "schedules/apply/rewrites.h"
+#include "schedules/apply/scans.h"
 #include "schedules/gathers.h"
 #include "schedules/leaves.h"
-#include "schedules/nesting.h"
-#include "schedules/rewrites.h"
-#include "schedules/scans.h"
 #include "schedules/spelling.h"
 #include "schedules/verbs.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/reads.h"
 #include "schedules/gathers.h"
 
 namespace tw::sched {
@@ -14,10 +15,8 @@ ir::Expr step_of(const ir::Program& program, const ir::Scan& scan) {
 }
 
 ir::Expr with_previous(const ir::Expr& step, const std::string& carrier) {
-  return ir::rewrite(step, [&](const ir::Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    return read != nullptr && read->tensor == carrier ? ir::make_variable(node->type, kPrevious)
-                                                      : node;
+  return ir::redirect_reads(step, carrier, [](const ir::Expr& node, const ir::Read& /*read*/) {
+    return ir::make_variable(node->type, kPrevious);
   });
 }
 
@@ -34,12 +33,11 @@ std::string why_no_recurrence(const ir::Program& program, const ir::Scan& scan) 
   const ir::Definition& carrier = ir::carrier_of(program, state.name);
   const std::vector<ir::Index> own(carrier.axes.begin(), carrier.axes.end());
   const ir::Expr step = step_of(program, scan);
-  bool is_elementwise = true;
-  ir::visit(step, [&](const ir::Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    if (read != nullptr && read->tensor == carrier.name) is_elementwise &= read->indices == own;
-  });
-  if (!is_elementwise) return "its step reads the state at other positions";
+  for (const ir::Expr& read : ir::reads_of(step, carrier.name)) {
+    if (ir::as<ir::Read>(read)->indices != own)
+      return "its step reads the state at other positions";
+  }
+
   bool gathers = false;
   const ir::Expr recurrence = with_previous(step, carrier.name);
   ir::visit(recurrence, [&](const ir::Expr& node) {

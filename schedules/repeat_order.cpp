@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "dsl/ir/reads.h"
 #include "schedules/leaves.h"
 
 namespace tw::sched {
@@ -39,13 +40,9 @@ class UnitOrder {
 
   void add_needs(const ir::Definition& func) {
     const ir::Program& program = scheduled_.program;
-    ir::Definition whole{.values = inlined_values(scheduled_, func)};
-    if (const ir::Output* output = ir::find_output(program, func.name); output && output->update) {
-      for (const ir::Index& offset : output->update->offsets) {
-        const ir::Definition at{.values = {ir::make_index_value(offset)}};
-        whole.values.push_back(inlined_values(scheduled_, at).front());
-      }
-    }
+    ir::Definition whole{.values = ir::offsets_of(program, func.name)};
+    whole.values.insert(whole.values.begin(), func.values.begin(), func.values.end());
+    whole.values = inlined_values(scheduled_, whole);
     const std::string unit = unit_of(func.name);
     for (const std::string& name : ir::tensors_read(whole)) {
       if (const ir::Definition* read = ir::find_definition(program, name)) {

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <set>
 
+#include "dsl/ir/editing.h"
+#include "dsl/ir/reads.h"
 #include "dsl/ir/scans.h"
+#include "schedules/apply/scans.h"
 #include "schedules/leaves.h"
 #include "schedules/repeat_order.h"
-#include "schedules/scans.h"
 
 namespace tw::sched {
 namespace {
@@ -167,10 +169,8 @@ class Rewriter {
   }
 
   /// Gives a member a new name, and keeps its place in the program.
-  std::string rename(const std::string& from, std::string to) {
-    while (scheduled_.funcs.contains(to) || ir::find_input(scheduled_.program, to) != nullptr) {
-      to += "_";
-    }
+  std::string rename(const std::string& from, const std::string& wanted) {
+    std::string to = ir::unused_name(scheduled_.program, wanted);
     definition(from).name = to;
     scheduled_.funcs[to] = std::move(scheduled_.funcs.extract(from).mapped());
     members_.erase(from);
@@ -190,7 +190,7 @@ class Rewriter {
   /// Defines `func` as a copy of the state in `previous`, right after `place`.
   void add_copy(ir::Definition func, const std::string& previous, const std::string& place) {
     std::vector<ir::Index> at(definition(previous).axes.begin(), definition(previous).axes.end());
-    func.values = {read_of(definition(previous), at)};
+    func.values = {ir::read_of(definition(previous), at)};
     func.reduction.reset();
     scheduled_.funcs[func.name] = plain_schedule(func, scheduled_.target);
     definitions_.insert(std::ranges::find(definitions_, place, &ir::Definition::name) + 1, func);

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-#include <fstream>
 #include <iterator>
 #include <system_error>
 
@@ -37,8 +35,8 @@ Schedule Schedule::load(const std::string& path) {
 }
 
 void Schedule::save(const std::string& path) const {
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << sched::as_file(to_string()) << std::flush)) refuse_file("write", path, errno);
+  const int error = ir::write_file(path, sched::as_file(to_string()));
+  if (error != 0) refuse_file("write", path, error);
 }
 
 std::string Schedule::to_string() const { return sched::to_string(sections_); }

@@ -10,6 +10,9 @@
 namespace tw::sched {
 namespace {
 
+/// All the verbs, but not the thousands of Funcs of a model.
+constexpr std::ptrdiff_t kMostListed = 30;
+
 bool same_letter(unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); }
 
 /// Letters to insert, drop, replace or swap with a neighbour. Case is free.
@@ -44,7 +47,11 @@ std::string suggest(std::string_view wrong, const std::vector<std::string>& name
   if (edits(nearest) <= std::max(wrong.size(), nearest.size()) / 3 + (wrong.size() == 2 ? 1 : 0)) {
     return fmt::format("Did you mean {}?", nearest);
   }
-  return fmt::format("The {} are {}.", plural, ir::join(names));
+  if (std::ssize(names) <= kMostListed)
+    return fmt::format("The {} are {}.", plural, ir::join(names));
+  const std::vector<std::string> first(names.begin(), names.begin() + kMostListed);
+  return fmt::format("The {} are {} and {} more.", plural, ir::join(first),
+                     std::ssize(names) - kMostListed);
 }
 
 bool is_name_letter(char letter) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
+#include "dsl/ir/parse_number.h"
 #include "dsl/ir/text.h"
 #include "schedules/spelling.h"
 #include "schedules/text.h"
@@ -18,13 +18,6 @@ using Names = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 5> kMemories{"automatic", "registers", "shared", "stack",
                                                     "heap"};
-
-std::optional<std::int64_t> number_in(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return number;
-}
 
 /// Hands out a call's arguments, each by position or by its keyword.
 class Arguments {
@@ -63,7 +56,8 @@ class Arguments {
   /// The positional arguments from here on, for as long as they are numbers, or are not.
   Names run(bool numbers) {
     Names texts;
-    while (has_positional() && number_in(call_.arguments[next_].text).has_value() == numbers) {
+    while (has_positional() &&
+           ir::parse_number<std::int64_t>(call_.arguments[next_].text).has_value() == numbers) {
       if (!numbers) check_name(call_.arguments[next_].text, "an axis");
       texts.push_back(call_.arguments[next_].text);
       taken_[next_++] = true;
@@ -118,7 +112,7 @@ class Arguments {
   }
 
   std::int64_t to_count(const std::string& text, const char* role) const {
-    const std::int64_t number = number_in(text).value_or(0);
+    const std::int64_t number = ir::parse_number<std::int64_t>(text).value_or(0);
     if (number < 1) refuse(fmt::format("{} must be a positive integer, not '{}'", role, text));
     return number;
   }

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <iterator>
-#include <numeric>
 #include <ranges>
 #include <set>
 
+#include "dsl/ir/editing.h"
+#include "dsl/ir/reads.h"
 #include "dsl/ir/scans.h"
 
 namespace tw::front {
@@ -23,19 +24,13 @@ std::vector<Item> permuted(const std::vector<Item>& items, const std::vector<int
   return result;
 }
 
-std::vector<int> in_order(std::size_t count) {
-  std::vector<int> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 // Puts the free axes of a nested reduction in the order that its consumer has them in.
 std::vector<int> order_like(const std::vector<ir::Symbol>& axes, const ir::Definition& consumer) {
   std::vector<ir::Symbol> model = consumer.axes;
   if (consumer.reduction) {
     model.insert(model.end(), consumer.reduction->axes.begin(), consumer.reduction->axes.end());
   }
-  std::vector<int> order = in_order(axes.size());
+  std::vector<int> order = ir::row_major(axes.size());
   std::ranges::sort(order, {}, [&](int d) {
     return std::ranges::find(model, axes[d].name(), &ir::Symbol::name) - model.begin();
   });
@@ -240,7 +235,7 @@ class Normaliser {
       carriers_.push_back(&func);
     }
     ir::Definition definition = func.definition;
-    std::vector<int> order = in_order(definition.axes.size());
+    std::vector<int> order = ir::row_major(definition.axes.size());
     if (func.reduction.empty()) {
       definition.name = is_named(func) ? func.key : fresh_name("func");
       definition.storage_order = func.storage_order;
@@ -248,7 +243,7 @@ class Normaliser {
       ir::expect(consumer != nullptr, "a nested reduction has a consumer");
       definition.name = fresh_name(consumer->name + "_" + func.reduction);
       add_unit_axes(definition, *consumer);
-      definition.storage_order = in_order(definition.axes.size());
+      definition.storage_order = ir::row_major(definition.axes.size());
       order = order_like(definition.axes, *consumer);
       definition.axes = permuted(definition.axes, order);
     }

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <numeric>
 #include <set>
 #include <tuple>
 
 #include "dsl/ir/bounds.h"
+#include "dsl/ir/editing.h"
 #include "dsl/ir/scans.h"
 #include "dsl/ir/sizes.h"
 #include "dsl/ir/text.h"
@@ -256,10 +256,8 @@ void check_identifier(const std::string& name, const SourceLocation& where) {
 
 std::vector<int> checked_order(const std::vector<int>& order, std::size_t rank,
                                const std::string& tensor, const SourceLocation& where) {
-  std::vector<int> row_major(rank);
-  std::iota(row_major.begin(), row_major.end(), 0);
-  if (order.empty()) return row_major;
-  if (std::ranges::is_permutation(order, row_major)) return order;
+  if (order.empty()) return row_major(rank);
+  if (std::ranges::is_permutation(order, row_major(rank))) return order;
   throw AlgorithmError(
       fmt::format("the storage order of {} is ({}), but it must list each of its {} "
                   "dimensions once, from 0.",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace tw::ir {
 
@@ -14,5 +15,8 @@ struct FileText {
 
 /// Reads a file or a pipe, and stops early on one that has no end.
 [[nodiscard]] FileText read_text(const std::string& path);
+
+/// A plain file is replaced whole or not at all, also if the disk is full. Gives an errno, or 0.
+[[nodiscard]] int write_file(const std::string& path, std::string_view bytes);
 
 }  // namespace tw::ir

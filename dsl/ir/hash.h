@@ -6,11 +6,16 @@
 
 namespace tw::ir {
 
-/// Sixteen hexadecimal digits that, unlike std::hash, are the same on every machine: FNV-1a, mixed
-/// so that each digit depends on every byte.
-[[nodiscard]] inline std::string stable_hash(std::string_view bytes) {
+/// 64-bit FNV-1a. Unlike std::hash, it is the same on every machine.
+[[nodiscard]] inline std::uint64_t fnv1a(std::string_view bytes) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+/// That as sixteen hexadecimal digits, mixed so that each depends on every byte.
+[[nodiscard]] inline std::string stable_hash(std::string_view bytes) {
+  std::uint64_t hash = fnv1a(bytes);
   hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15;
   hash ^= hash >> 32;
   std::string digits;

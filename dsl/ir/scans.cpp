@@ -6,6 +6,8 @@
 #include <ranges>
 #include <set>
 
+#include "dsl/ir/reads.h"
+
 namespace tw::ir {
 namespace {
 
@@ -24,17 +26,6 @@ Names reached(const Graph& graph, const std::string& start) {
     }
   }
   return seen;
-}
-
-std::vector<Expr> reads_of(const Definition& reader, const std::string& tensor) {
-  std::vector<Expr> reads;
-  for (const Expr& value : reader.values) {
-    ir::visit(value, [&](const Expr& node) {
-      const auto* read = as<Read>(node);
-      if (read != nullptr && read->tensor == tensor) reads.push_back(node);
-    });
-  }
-  return reads;
 }
 
 /// The one dimension of `producer` at which every read has `axis` itself, and spans it.
@@ -88,11 +79,17 @@ bool pairs_with(const Definition& carrier, const Definition& state) {
 }
 
 void check_pairs(const Program& program) {
+  std::multiset<std::string> carried;
   for (const Definition& func : program.definitions) {
-    const Definition* state = find_definition(program, func.carries);
-    const auto carriers = std::ranges::count(program.definitions, func.name, &Definition::carries);
-    if (carriers == (is_state(func) ? 1 : 0) &&
-        (func.carries.empty() || (state != nullptr && pairs_with(func, *state)))) {
+    if (!func.carries.empty()) carried.insert(func.carries);
+  }
+  const auto has_its_state = [&](const Definition& carrier) {
+    const Definition* state = find_definition(program, carrier.carries);
+    return state != nullptr && pairs_with(carrier, *state);
+  };
+  for (const Definition& func : program.definitions) {
+    if (carried.count(func.name) == (is_state(func) ? 1U : 0U) &&
+        (func.carries.empty() || has_its_state(func))) {
       continue;
     }
     throw AlgorithmError(func.name + " is half of a scan's state, and no other half fits it.",
@@ -234,14 +231,6 @@ std::vector<Lane> lanes_of(const Program& program, const Scan& scan) {
     if (auto lane = lane_from(program, scan, d)) lanes.push_back(std::move(*lane));
   }
   return lanes;
-}
-
-Expr with_renamed(const Expr& value, const std::string& from, const std::string& to) {
-  return rewrite(value, [&](const Expr& node) {
-    const auto* read = as<Read>(node);
-    if (read == nullptr || read->tensor != from) return node;
-    return make_read(node->type, {to, read->component, read->indices, read->fill}, node->where);
-  });
 }
 
 void check_scans(const Program& program) {

@@ -46,9 +46,6 @@ using Lane = std::map<std::string, std::size_t>;
 /// In the order of the first state's axes. All other axes but time are coupled.
 [[nodiscard]] std::vector<Lane> lanes_of(const Program& program, const Scan& scan);
 
-/// `value`, reading the tensor `to` wherever it read `from`.
-[[nodiscard]] Expr with_renamed(const Expr& value, const std::string& from, const std::string& to);
-
 /// Throws AlgorithmError unless states and carriers pair up, and each step needs only the last.
 void check_scans(const Program& program);
 

@@ -10,11 +10,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "dsl/ir/check.h"
+#include "dsl/ir/hash.h"
+#include "dsl/ir/parse_number.h"
 
 namespace tw::ir {
 namespace {
@@ -36,13 +37,10 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// 64-bit FNV-1a of all the rest, so that a changed digit is not taken for another algorithm.
+// Of all the rest, so that a changed digit is not taken for another algorithm.
 std::string checksum_of(Json json) {
   json.erase("checksum");
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : dump(json))
-    hash = (hash ^ static_cast<std::uint8_t>(byte)) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
+  return fmt::format("{:016x}", fnv1a(dump(json)));
 }
 
 // Gives no object if the text is not JSON, or is nested too deeply.
@@ -217,11 +215,10 @@ Enum parse_enum(const std::string& name, Enum last) {
 }
 
 template <class Number>
-Number parse_number(const std::string& text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  insist(error == std::errc() && end == text.data() + text.size(), "'" + text + "' is no number");
-  return number;
+Number number_in(const std::string& text) {
+  const std::optional<Number> number = parse_number<Number>(text);
+  if (!number) throw Error(fmt::format("'{}' is no number", text));
+  return *number;
 }
 
 class Reader {
@@ -365,8 +362,8 @@ class Reader {
     if (kind == "index") return make_index_value(index(cells.at(1)));
     const Type of = type(cells.at(1));
     if (kind == "constant") {
-      return is_float(of) ? make_constant(of, parse_number<double>(cells.at(2)))
-                          : make_integer(of, parse_number<std::int64_t>(cells.at(2)));
+      return is_float(of) ? make_constant(of, number_in<double>(cells.at(2)))
+                          : make_integer(of, number_in<std::int64_t>(cells.at(2)));
     }
     if (kind == "variable") return make_variable(of, cells.at(2));
     if (kind == "read") {

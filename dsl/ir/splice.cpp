@@ -5,6 +5,7 @@
 #include <set>
 
 #include "dsl/ir/check.h"
+#include "dsl/ir/editing.h"
 #include "dsl/ir/sizes.h"
 
 namespace tw::ir {
@@ -84,37 +85,6 @@ Definition moved(Definition func, const std::string& prefix, const Substitution&
   return func;
 }
 
-Names names_in(const Program& program) {
-  Names names;
-  for (const Symbol& dim : program.dims) names.insert(dim.name());
-  for (const InputTensor& input : program.inputs) names.insert(input.name);
-  for (const Definition& func : program.definitions) names.insert(func.name);
-  return names;
-}
-
-void drop_unused(Program& program) {
-  std::map<std::string, const Definition*> funcs;
-  for (const Definition& func : program.definitions) funcs[func.name] = &func;
-  std::vector<std::string> pending;
-  for (const Output& output : program.outputs) {
-    pending.push_back(output.func);
-    if (!output.update) continue;
-    for (const Index& offset : output.update->offsets) {
-      for (const std::string& name : tensors_read({.values = {make_index_value(offset)}}))
-        pending.push_back(name);
-    }
-  }
-  Names used;
-  while (!pending.empty()) {
-    const auto func = funcs.find(pending.back());
-    pending.pop_back();
-    if (func == funcs.end() || !used.insert(func->first).second) continue;
-    for (const std::string& name : tensors_read(*func->second)) pending.push_back(name);
-    pending.push_back(func->second->carries);
-  }
-  std::erase_if(program.definitions, [&](const Definition& it) { return !used.contains(it.name); });
-}
-
 }  // namespace
 
 Program spliced(const Program& caller, const std::vector<Call>& calls) {
@@ -141,7 +111,7 @@ Program spliced(const Program& caller, const std::vector<Call>& calls) {
       whole.definitions.push_back(moved(inner, call.prefix, dims, taken));
   }
   settle_requirements(whole);  // Shapes that cannot fit say more than the reads that they spoil.
-  drop_unused(whole);
+  drop_unread(whole);
   return checked(std::move(whole));
 }
 

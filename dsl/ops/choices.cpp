@@ -3,24 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <ranges>
 
+#include "dsl/ir/parse_number.h"
 #include "dsl/ir/sizes.h"
 #include "dsl/ir/text.h"
 
 namespace tw::ops {
-namespace {
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
-}  // namespace
 
 Choices::Choices(std::string op, Settings given) : op_(std::move(op)), given_(std::move(given)) {}
 
@@ -65,7 +54,7 @@ Integers Choices::integers(const std::string& name, const Integers& fallback, st
                                          least);
   Integers numbers;
   for (const auto item : std::views::split(list, ',')) {
-    const auto number = parse_number<std::int32_t>({item.begin(), item.end()});
+    const auto number = ir::parse_number<std::int32_t>({item.begin(), item.end()});
     if (!number || *number < least) refuse(name, wanted);
     numbers.push_back(*number);
   }
@@ -75,7 +64,7 @@ Integers Choices::integers(const std::string& name, const Integers& fallback, st
 }
 
 double Choices::real(const std::string& name, double fallback) {
-  const auto number = parse_number<double>(text(name, fmt::format("{}", fallback)));
+  const auto number = ir::parse_number<double>(text(name, fmt::format("{}", fallback)));
   if (!number) refuse(name, "a number");
   return *number;
 }

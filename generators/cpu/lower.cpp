@@ -14,6 +14,7 @@
 #include "generators/cpu/skips.h"
 #include "generators/cpu/sweeps.h"
 #include "generators/cpu/unit_loops.h"
+#include "schedules/launch_order.h"
 #include "schedules/leaves.h"
 #include "schedules/recurrences.h"
 #include "schedules/repeats.h"
@@ -206,14 +207,14 @@ class NestBuilder {
 
 /// For each kernel, those that must wait for it: the readers of a Func that it makes, and the one
 /// that updates an input that it reads.
-std::vector<std::vector<std::size_t>> followers_of(const std::vector<Nest>& nests) {
+sched::Followers followers_of(const std::vector<Nest>& nests) {
   std::map<std::string, std::size_t> writers;
   for (std::size_t n = 0; n < nests.size(); ++n) {
     for (const auto& [name, array] : nests[n].arrays) {
       for (const sched::Buffer& buffer : array.buffers) writers[buffer.name] = n;
     }
   }
-  std::vector<std::vector<std::size_t>> followers(nests.size());
+  sched::Followers followers(nests.size());
   for (std::size_t reader = 0; reader < nests.size(); ++reader) {
     for (const auto& [name, buffer] : nests[reader].inputs) {
       const auto writer = writers.find(name);
@@ -228,32 +229,18 @@ std::vector<std::vector<std::size_t>> followers_of(const std::vector<Nest>& nest
   return followers;
 }
 
-/// The program's order, except where computing Funcs together has moved one.
 std::vector<Nest> in_launch_order(std::vector<Nest> nests) {
-  const std::vector<std::vector<std::size_t>> followers = followers_of(nests);
-  std::vector<int> awaited(nests.size());
-  for (const std::vector<std::size_t>& some : followers) {
-    for (const std::size_t later : some) ++awaited[later];
-  }
-  std::set<std::size_t> ready;
-  for (std::size_t n = 0; n < nests.size(); ++n) {
-    if (awaited[n] == 0) ready.insert(n);
-  }
-  std::vector<Nest> ordered;
-  while (!ready.empty()) {
-    const std::size_t next = ready.extract(ready.begin()).value();
-    ordered.push_back(std::move(nests[next]));
-    for (const std::size_t later : followers[next]) {
-      if (--awaited[later] == 0) ready.insert(later);
-    }
-  }
-  for (std::size_t n = 0; n < nests.size(); ++n) {
-    if (awaited[n] == 0) continue;
+  const auto [order, stuck] = sched::launch_order(followers_of(nests));
+  if (!stuck.empty()) {
+    const Nest& blamed = nests[stuck.front()];
     throw ScheduleError(fmt::format("the kernel of {} and another each need the other to run "
                                     "first. Remove a compute_with or a compute_at.",
-                                    nests[n].funcs.back()),
-                        nests[n].where);
+                                    blamed.funcs.back()),
+                        blamed.where);
   }
+  std::vector<Nest> ordered;
+  ordered.reserve(order.size());
+  for (const std::size_t n : order) ordered.push_back(std::move(nests[n]));
   return ordered;
 }
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "dsl/ir/text.h"
 #include "generators/cuda/registers.h"
 #include "generators/cuda/shared_memory.h"
+#include "schedules/tile/dim_text.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
@@ -28,10 +30,7 @@ std::string largest(const tile::Kernel& kernel, Space space) {
   }
   std::ranges::sort(sizes, std::greater());
   sizes.resize(std::min<std::size_t>(sizes.size(), 3));
-  std::string text;
-  for (const auto& [size, name] : sizes)
-    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name, size);
-  return text;
+  return ir::join(sizes, [](auto& tile) { return fmt::format("{} {}", tile.second, tile.first); });
 }
 
 }  // namespace
@@ -42,17 +41,13 @@ void check_tile_sizes(tile::Kernel& kernel) {
     const std::int64_t points = domain != nullptr ? elements_of(domain->dims) : 0;
     const std::int64_t each = points / kernel.team / (kernel.cluster_axis ? 1 : kernel.cluster);
     if (each <= kMostPointsPerThread) return;
-    std::string dims;
-    for (const Symbol& dim : domain->dims) {
-      dims += fmt::format("{}{} ({})", dims.empty() ? "" : " x ",
-                          dim.name().substr(0, dim.name().find('@')), extent_of(dim));
-    }
     throw ScheduleError(
         fmt::format("the kernel of {} has a tile of {}, which is {}{} points for each of its {} "
                     "threads; the limit is {}.\nSplit the long axes, so that loops or blocks run "
                     "over smaller tiles.",
-                    kernel.name, dims, points == std::numeric_limits<int>::max() ? "over " : "",
-                    each, kernel.team, kMostPointsPerThread),
+                    kernel.name, describe(domain->dims),
+                    points == std::numeric_limits<int>::max() ? "over " : "", each, kernel.team,
+                    kMostPointsPerThread),
         kernel.where);
   });
 }

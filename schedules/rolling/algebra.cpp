@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "dsl/ir/arithmetic.h"
+#include "dsl/ir/editing.h"
 #include "dsl/ir/number.h"
 
 namespace tw::sched::rolling {
@@ -223,8 +223,7 @@ Expr read_at(const std::string& tensor, Type type, const std::vector<ir::Symbol>
 
 ir::Definition define(std::string name, std::vector<ir::Symbol> axes, std::vector<Expr> values,
                       const SourceLocation& where) {
-  std::vector<int> order(axes.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> order = ir::row_major(axes.size());
   return {.name = std::move(name),
           .axes = std::move(axes),
           .values = std::move(values),

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <span>
 
+#include "dsl/ir/editing.h"
 #include "dsl/ir/number.h"
 #include "schedules/rolling/algebra.h"
 #include "schedules/rolling/moments.h"
@@ -410,12 +411,7 @@ class Rules {
 
 }  // namespace
 
-Names::Names(const ir::Program& program) {
-  for (const ir::Symbol& dim : program.dims) taken_.insert(dim.name());
-  for (const ir::InputTensor& input : program.inputs) taken_.insert(input.name);
-  for (const ir::ScalarParameter& scalar : program.scalars) taken_.insert(scalar.name);
-  for (const ir::Definition& func : program.definitions) taken_.insert(func.name);
-}
+Names::Names(const ir::Program& program) : taken_(ir::names_in(program)) {}
 
 std::string Names::fresh(const std::string& wanted) {
   std::string name = wanted;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "dsl/ir/editing.h"
 #include "schedules/leaves.h"
 #include "schedules/rolling/algebra.h"
 
@@ -213,7 +214,7 @@ std::vector<ir::Expr> Host::store_beside_leader(ir::Definition func) {
   for (const ir::Symbol& axis : axes) at.push_back(is_used(axis) ? ir::Index(axis) : 0);
   std::vector<ir::Expr> reads;
   for (std::size_t n = 0; n < func.values.size(); ++n) {
-    reads.push_back(read_of(func, at, static_cast<int>(n)));
+    reads.push_back(ir::read_of(func, at, static_cast<int>(n)));
   }
 
   const std::string name = func.name;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 #include "schedules/rolling/loop.h"
 
 namespace tw::sched::rolling {

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "dsl/ir/editing.h"
+#include "dsl/ir/reads.h"
+#include "schedules/apply/rewrites.h"
 #include "schedules/leaves.h"
-#include "schedules/nesting.h"
-#include "schedules/rewrites.h"
 #include "schedules/rolling/algebra.h"
 #include "schedules/rolling/host.h"
 #include "schedules/rolling/parts.h"
@@ -202,17 +203,15 @@ class Roller {
 
   /// The leader's merge is a sum, so what the whole needs can be done to each part.
   void scale_reads_of(const ir::Definition& partial, const std::vector<Exprs>& share) {
-    const auto scale = [&](const Expr& node) {
-      const auto* read = ir::as<ir::Read>(node);
-      if (read == nullptr || read->tensor != partial.name) return node;
+    const auto scale = [&](const Expr& /*node*/, const ir::Read& read) {
       ir::Substitution at;
       for (std::size_t d = 0; d < partial.axes.size(); ++d) {
-        at[partial.axes[d].name()] = read->indices[d];
+        at[partial.axes[d].name()] = read.indices[d];
       }
-      return ir::substitute(with_results(group_.results.back().values[read->component], share), at);
+      return ir::substitute(with_results(group_.results.back().values[read.component], share), at);
     };
     for (ir::Definition& func : draft_.program().definitions) {
-      for (Expr& value : func.values) value = ir::rewrite(value, scale);
+      for (Expr& value : func.values) value = ir::redirect_reads(value, partial.name, scale);
     }
   }
 
@@ -278,22 +277,16 @@ class Roller {
 
 /// The Funcs between the reductions are gone from the loop, and most have no other reader.
 void drop_unread(Draft& draft) {
-  std::vector<ir::Definition>& definitions = draft.program().definitions;
-  std::set<std::string> read;
-  const std::function<void(const std::string&)> keep = [&](const std::string& name) {
-    const ir::Definition* func = ir::find_definition(draft.program(), name);
-    if (func == nullptr || !read.insert(name).second) return;
-    for (const std::string& operand : ir::tensors_read(*func)) keep(operand);
-    keep(func->carries);
-    if (const std::optional<Site>& with = draft.scheduled.funcs.at(name).with) keep(with->func);
-  };
-  for (const ir::Output& output : draft.program().outputs) keep(output.func);
-  for (const auto& [name, func] : draft.scheduled.funcs) {
-    if (func.roll && read.contains(name)) keep(func.roll->leader);
-  }
-  std::erase_if(definitions, [&](const ir::Definition& func) { return !read.contains(func.name); });
-  std::erase_if(draft.scheduled.funcs,
-                [&](const auto& func) { return !read.contains(func.first); });
+  std::map<std::string, FuncSchedule>& funcs = draft.scheduled.funcs;
+  ir::drop_unread(draft.program(), [&](const std::string& name) {
+    const FuncSchedule& func = funcs.at(name);
+    std::vector<std::string> owners_of_loops;
+    if (func.with) owners_of_loops.push_back(func.with->func);
+    if (func.roll) owners_of_loops.push_back(func.roll->leader);
+    return owners_of_loops;
+  });
+  const std::set<std::string> kept = ir::names_in(draft.program());
+  std::erase_if(funcs, [&](const auto& func) { return !kept.contains(func.first); });
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "schedules/rolling/parts.h"
 
-#include "schedules/rewrites.h"
+#include "schedules/apply/rewrites.h"
 #include "schedules/rolling/algebra.h"
 
 namespace tw::sched::rolling {

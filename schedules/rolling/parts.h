@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 #include "schedules/rolling/group.h"
 
 namespace tw::sched::rolling {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/tile/dim_text.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::tile {
@@ -47,15 +48,6 @@ int warps_along(const Symbols& dims, const Kernel& kernel) {
     if (asked != 0) warps = std::max(warps, 1) * asked;
   }
   return warps;
-}
-
-std::string describe(const Symbols& dims) {
-  std::string text;
-  for (const Symbol& dim : dims) {
-    text += fmt::format("{}{} ({})", text.empty() ? "" : " x ",
-                        dim.name().substr(0, dim.name().find('@')), extent_of(dim));
-  }
-  return text;
 }
 
 }  // namespace

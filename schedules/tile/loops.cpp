@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/reads.h"
 #include "schedules/tile/builder.h"
 #include "schedules/tile/masks.h"
 #include "schedules/tile/operands.h"
@@ -28,7 +29,8 @@ bool reads(const Nest& consumer, const Nest& producer) {
   if (consumer.repair) values.push_back(consumer.repair);
   if (consumer.carried) values.push_back(consumer.carried);
   return std::ranges::any_of(producer.tiles, [&](const std::string& tile) {
-    return std::ranges::any_of(values, [&](auto& value) { return !reads_of(value, tile).empty(); });
+    return std::ranges::any_of(values,
+                               [&](auto& value) { return !ir::reads_of(value, tile).empty(); });
   });
 }
 

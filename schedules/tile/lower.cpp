@@ -6,6 +6,8 @@
 #include <array>
 #include <ranges>
 
+#include "dsl/ir/reads.h"
+#include "schedules/launch_order.h"
 #include "schedules/leaves.h"
 #include "schedules/tile/grid.h"
 #include "schedules/tile/loops.h"
@@ -25,11 +27,8 @@ std::set<std::string> tensors_of(const sched::Scheduled& scheduled, Members wait
     waiting.pop_back();
     tensors.insert({func.name, func.carries});
     const ir::Output* output = ir::find_output(scheduled.program, func.name);
-    if (output != nullptr && output->update) {
-      tensors.insert(output->update->input);
-      for (const Index& offset : output->update->offsets)
-        func.values.push_back(ir::make_index_value(offset));
-    }
+    if (output != nullptr && output->update) tensors.insert(output->update->input);
+    append(func.values, ir::offsets_of(scheduled.program, func.name));
     for (const std::string& tensor : ir::tensors_read(func)) {
       const ir::Definition* producer = ir::find_definition(scheduled.program, tensor);
       if (tensors.insert(tensor).second && producer != nullptr &&
@@ -78,7 +77,7 @@ Kernel lower_kernel(const sched::Scheduled& scheduled, const ir::Definition& def
 
 /// For each kernel, those that must wait for it. An input that is updated is read before it is
 /// written.
-std::vector<std::vector<std::size_t>> followers_of(const std::vector<Kernel>& kernels) {
+sched::Followers followers_of(const std::vector<Kernel>& kernels) {
   std::map<std::string, std::array<std::vector<std::size_t>, 2>> turns;  // The earlier, the later.
   for (std::size_t n = 0; n < kernels.size(); ++n) {
     const Effects effects = effects_of(kernels[n].body);
@@ -88,7 +87,7 @@ std::vector<std::vector<std::size_t>> followers_of(const std::vector<Kernel>& ke
       if (effects.writes.contains(name)) turns[name][is_input ? 1 : 0].push_back(n);
     }
   }
-  std::vector<std::vector<std::size_t>> followers(kernels.size());
+  sched::Followers followers(kernels.size());
   for (const auto& [name, turn] : turns) {
     for (const std::size_t earlier : turn[0]) {
       std::ranges::remove_copy(turn[1], std::back_inserter(followers[earlier]), earlier);
@@ -97,30 +96,18 @@ std::vector<std::vector<std::size_t>> followers_of(const std::vector<Kernel>& ke
   return followers;
 }
 
-/// compute_with can make a kernel need what is defined after its own Func.
 std::vector<Kernel> in_launch_order(std::vector<Kernel> kernels) {
-  const std::vector<std::vector<std::size_t>> followers = followers_of(kernels);
-  std::vector<int> awaited(kernels.size());
-  for (const std::size_t later : std::views::join(followers)) ++awaited[later];
-  std::set<std::size_t> ready;
-  for (std::size_t n = 0; n < kernels.size(); ++n) {
-    if (awaited[n] == 0) ready.insert(n);
-  }
-  std::vector<Kernel> ordered;
-  while (!ready.empty()) {
-    const std::size_t next = ready.extract(ready.begin()).value();
-    ordered.push_back(std::move(kernels[next]));
-    for (const std::size_t later : followers[next]) {
-      if (--awaited[later] == 0) ready.insert(later);
-    }
-  }
-  for (std::size_t n = 0; n < kernels.size(); ++n) {
-    if (awaited[n] == 0) continue;
+  const auto [order, stuck] = sched::launch_order(followers_of(kernels));
+  if (!stuck.empty()) {
+    const Kernel& blamed = kernels[stuck.front()];
     throw ScheduleError(fmt::format("the kernel of {} needs a kernel that needs it.\nRemove a "
                                     "compute_with that joins them.",
-                                    kernels[n].name),
-                        kernels[n].where);
+                                    blamed.name),
+                        blamed.where);
   }
+  std::vector<Kernel> ordered;
+  ordered.reserve(order.size());
+  for (const std::size_t n : order) ordered.push_back(std::move(kernels[n]));
   return ordered;
 }
 

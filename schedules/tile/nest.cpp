@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/reads.h"
 #include "schedules/repeats.h"
 #include "schedules/tile/region.h"
 #include "schedules/tile/scans.h"
@@ -67,7 +68,7 @@ class NestBuilder {
   std::vector<Nest*> consumers_of(const std::string& func) {
     std::vector<Nest*> consumers;
     for (const ir::Definition* member : members_) {
-      const auto reads_func = [&](const Expr& value) { return !reads_of(value, func).empty(); };
+      const auto reads_func = [&](const Expr& value) { return !ir::reads_of(value, func).empty(); };
       std::vector<Expr> values = sched::inlined_values(scheduled_, *member);
       const std::optional<sched::Roll>& roll = scheduled_.funcs.at(member->name).roll;
       if (roll && roll->repair) values.push_back(inline_all(scheduled_, roll->repair));
@@ -117,7 +118,7 @@ class NestBuilder {
   std::vector<Use> uses_of(const std::string& func) {
     std::vector<Use> uses;
     for_each_reader(func, [&](const Expr& value, const Symbols& dims) {
-      for (const Expr& read : reads_of(value, func)) {
+      for (const Expr& read : ir::reads_of(value, func)) {
         uses.push_back({ir::as<ir::Read>(read)->indices, dims});
       }
     });
@@ -276,7 +277,7 @@ class NestBuilder {
     }
     const std::vector<Index> shape = ir::shape_of(scheduled_.program, nest.name());
     for_each_reader(nest.name(), [&](Expr& value, const Symbols& dims) {
-      value = redirect_reads(value, nest.name(), [&](const Expr& node, const ir::Read& read) {
+      value = ir::redirect_reads(value, nest.name(), [&](const Expr& node, const ir::Read& read) {
         const Expr held = ir::make_read(node->type,
                                         {.tensor = tile_of(nest, read.component),
                                          .indices = region.locate({read.indices, dims})},

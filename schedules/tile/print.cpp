@@ -2,36 +2,27 @@
 
 #include <array>
 
+#include "dsl/ir/text.h"
 #include "schedules/tile/program.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::tile {
 namespace {
 
-template <class Item, class Show>
-std::string list(const std::vector<Item>& items, Show show, const char* between = ", ") {
-  std::string text;
-  for (const Item& item : items) text += (text.empty() ? "" : between) + show(item);
-  return text;
-}
-
-std::string show(const std::vector<std::string>& names) {
-  return list(names, [](const std::string& name) { return name; });
-}
-
 std::string show(const Domain& domain) {
-  return list(domain.dims, [](const Symbol& dim) { return dim.name(); });
+  return ir::join(domain.dims, [](const Symbol& dim) { return dim.name(); });
 }
 
 std::string show(const Conditions& conditions) {
-  return list(conditions, [](const ir::Less& less) { return ir::to_string(less); }, " and ");
+  return ir::join(conditions, [](const ir::Less& less) { return ir::to_string(less); }, " and ");
 }
 
 std::string show_mask(const Conditions& mask) { return mask.empty() ? "" : " if " + show(mask); }
 
 std::string show(const Access& access) {
-  return fmt::format("{}[{}]", access.memory,
-                     list(access.indices, [](const Index& index) { return ir::to_string(index); }));
+  return fmt::format("{}[{}]", access.memory, ir::join(access.indices, [](const Index& index) {
+                       return ir::to_string(index);
+                     }));
 }
 
 const char* show(Engine engine) {
@@ -70,11 +61,12 @@ std::string headline(const Op& op) {
         return fmt::format("map {}[{}] = {}", map.to, show(map.domain), ir::to_string(map.value));
       },
       [](const Reduce& reduce) {
-        return fmt::format("reduce {} over [{}] of {}{}", show(reduce.into), show(reduce.domain),
-                           list(reduce.values, [](const Expr& e) { return ir::to_string(e); }),
+        return fmt::format("reduce {} over [{}] of {}{}", ir::join(reduce.into),
+                           show(reduce.domain),
+                           ir::join(reduce.values, [](const Expr& e) { return ir::to_string(e); }),
                            show_mask(reduce.mask));
       },
-      [](const Merge& merge) { return "merge " + show(merge.tiles); },
+      [](const Merge& merge) { return "merge " + ir::join(merge.tiles); },
       [](const Multiply& multiply) {
         return fmt::format("multiply.{} {} {}= {} * {}", multiply.shape.instruction->name,
                            multiply.into, multiply.overwrites ? "" : "+", multiply.a.tile,
@@ -126,11 +118,12 @@ std::string to_string(const Kernel& kernel) {
   const Effects effects = effects_of(kernel.body);
   for (const auto& [name, tile] : kernel.tiles) {
     if (!effects.touches(name)) continue;
-    text += fmt::format(
-        "  {} {}: {}[{}]{}{}\n", tile.space == Space::shared ? "shared" : "registers", name,
-        ir::name_of(tile.type), list(tile.shape, [](int extent) { return std::to_string(extent); }),
-        tile.slots > 1 ? fmt::format(" x {}", tile.slots) : "",
-        tile.layout ? "  " + to_string(*tile.layout) : "");
+    text +=
+        fmt::format("  {} {}: {}[{}]{}{}\n", tile.space == Space::shared ? "shared" : "registers",
+                    name, ir::name_of(tile.type),
+                    ir::join(tile.shape, [](int extent) { return std::to_string(extent); }),
+                    tile.slots > 1 ? fmt::format(" x {}", tile.slots) : "",
+                    tile.layout ? "  " + to_string(*tile.layout) : "");
   }
   print(kernel.body, "  ", text);
   return text;

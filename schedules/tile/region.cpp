@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/tile/dim_text.h"
 #include "schedules/tile/iteration.h"
 #include "schedules/tile/walk.h"
 
@@ -89,9 +90,8 @@ class Inference {
     const Use& first = request_.uses.front();
     const Symbols model = dims_along(first, axes);
     for (const Symbol& dim : model) {
-      const std::string base = dim.name().substr(0, dim.name().find('@'));
       region_.dims.push_back(
-          Symbol::axis(kernel_.names.fresh(base + "@" + request_.tensor), dim.extent()));
+          Symbol::axis(kernel_.names.fresh(leaf_name(dim) + "@" + request_.tensor), dim.extent()));
     }
     for (const std::size_t axis : axes) {
       region_.axes[axis].position = renamed(first.indices[axis], model, region_.dims);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "schedules/tile/staging.h"
+#include "dsl/ir/reads.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::tile {
@@ -89,7 +89,7 @@ std::optional<Symbol> reversed_time(const sched::Scheduled& scheduled, const ir:
     const ir::Definition* producer = ir::find_definition(program, name);
     if (producer == nullptr || scheduled.funcs.at(name).placement != sched::Placement::at) continue;
     const std::optional<std::size_t> theirs = ir::dimension_of(*producer, time);
-    const std::vector<Expr> reads = reads_of(whole.values.front(), name);
+    const std::vector<Expr> reads = ir::reads_of(whole.values.front(), name);
     if (theirs && !reads.empty() && ir::as<ir::Read>(reads.front())->indices[*theirs] == backward) {
       return func.axes[*own];
     }
@@ -98,7 +98,7 @@ std::optional<Symbol> reversed_time(const sched::Scheduled& scheduled, const ir:
 }
 
 Expr without_time(const Expr& value, const std::string& carrier, const Nest& state) {
-  return redirect_reads(value, carrier, [&](const Expr& node, ir::Read read) {
+  return ir::redirect_reads(value, carrier, [&](const Expr& node, ir::Read read) {
     // An axis of extent 1 is 0 in every index, however it is split.
     const bool has_one_step = state.definition->reduction->axes.front().extent() == 1;
     if (read.indices.front() != time_of(state) && !(has_one_step && read.indices.front() == 0)) {

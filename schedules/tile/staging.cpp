@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/reads.h"
 #include "schedules/tile/region.h"
 #include "schedules/tile/walk.h"
 
@@ -14,13 +15,8 @@ bool is_inlined(const sched::Scheduled& scheduled, const std::string& tensor) {
 }
 
 std::string first_tensor_in(const Expr& value, const std::string& otherwise) {
-  std::string name;
-  ir::visit(value, [&](const Expr& node) {
-    if (const auto* read = ir::as<ir::Read>(node); read != nullptr && name.empty()) {
-      name = read->tensor;
-    }
-  });
-  return name.empty() ? otherwise : name;
+  const std::vector<std::string> tensors = ir::tensors_read({.values = {value}});
+  return tensors.empty() ? otherwise : tensors.front();
 }
 
 /// The outermost level at which all loops that `operand` depends on are around it.
@@ -88,7 +84,7 @@ void stage_reads(const sched::Scheduled& scheduled, const sched::Staging& stagin
                          .slots = staging.depth,
                          .requested = true});
   for (Expr& value : nest.values) {
-    value = redirect_reads(value, staging.operand, [&](const Expr& node, const ir::Read& read) {
+    value = ir::redirect_reads(value, staging.operand, [&](const Expr& node, const ir::Read& read) {
       if (read.component != source.component) return node;
       const Expr held = ir::make_read(
           type, {.tensor = tile, .indices = region.locate({read.indices, dims})}, node->where);
@@ -108,7 +104,7 @@ void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& stag
                    Kernel& kernel) {
   std::map<int, std::vector<Expr>> by_component;
   for (const Expr& value : nest.values) {
-    for (const Expr& read : reads_of(value, staging.operand)) {
+    for (const Expr& read : ir::reads_of(value, staging.operand)) {
       by_component[ir::as<ir::Read>(read)->component].push_back(read);
     }
   }
@@ -132,8 +128,8 @@ bool place_factors(const Nest& nest, const sched::Staging& staging, const Factor
   const int level = level_of(nest, staging.axis);
   std::array<bool, 2> reads = {};
   for (std::size_t n = 0; n < 2; ++n) {
-    reads.at(n) = !reads_of(named.sides.at(n), staging.operand).empty() ||
-                  !reads_of(factors[n].value, staging.operand).empty();
+    reads.at(n) = !ir::reads_of(named.sides.at(n), staging.operand).empty() ||
+                  !ir::reads_of(factors[n].value, staging.operand).empty();
     if (reads.at(n) && factors[n].level > level) return false;
   }
   for (std::size_t n = 0; n < 2; ++n) {
@@ -154,7 +150,7 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
     nest.values.push_back(ir::substitute(side, nest.iteration.axes));
   stage_operand(scheduled, staging, nest, kernel);
   for (std::size_t n = 0; n < 2; ++n) {
-    if (reads_of(named.sides.at(n), staging.operand).empty()) continue;
+    if (ir::reads_of(named.sides.at(n), staging.operand).empty()) continue;
     named.sides.at(n) = nest.values[n];
     factors[n].value = inline_all(scheduled, nest.values[n]);
     factors[n].is_relayed = true;
@@ -280,23 +276,6 @@ bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Sym
     along_side = along_side || (by_side != 0 && by_side < by_depth);
   });
   return along_side;
-}
-
-std::vector<Expr> reads_of(const Expr& value, const std::string& tensor) {
-  std::vector<Expr> reads;
-  ir::visit(value, [&](const Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    if (read != nullptr && read->tensor == tensor) reads.push_back(node);
-  });
-  return reads;
-}
-
-Expr redirect_reads(const Expr& value, const std::string& tensor,
-                    const std::function<Expr(const Expr&, const ir::Read&)>& to) {
-  return ir::rewrite(value, [&](const Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    return read != nullptr && read->tensor == tensor ? to(node, *read) : node;
-  });
 }
 
 }  // namespace tw::tile

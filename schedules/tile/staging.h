@@ -1,7 +1,6 @@
 // What a Func computes inside its loops, and which parts of that are built as tiles of their own.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,9 +32,5 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
 /// Whether the source of a factor is contiguous along its `own` side rather than along the depth.
 [[nodiscard]] bool runs_along_side(const StagedOperand& operand, const Symbols& own,
                                    const Symbols& reduced, const Kernel& kernel);
-
-[[nodiscard]] std::vector<Expr> reads_of(const Expr& value, const std::string& tensor);
-[[nodiscard]] Expr redirect_reads(const Expr& value, const std::string& tensor,
-                                  const std::function<Expr(const Expr&, const ir::Read&)>& to);
 
 }  // namespace tw::tile

@@ -45,6 +45,7 @@ MISTAKES = [
     (lambda: tw.pad(ids, 0.5)[i - 1], "a tensor of i32 cannot be padded with 0.5"),
     (lambda: tw.Func("f")[i], "the Func f is used before it is defined"),
     (lambda: tw.Dim("N", 1.5), "expected an integer, but got 1.5"),
+    (lambda: M * 2**40 * 2**40, "an index or a size does not fit in 64 bits"),
     (lambda: tw.Func("a.b"), "'a.b' cannot be a name"),
     (lambda: tw.Axis("k", i), "the extent of k is i, but a size must be made of integers and Dims"),
     (lambda: tw.Input("a", tw.f32, [-1]), "dimension 0 of a is -1, but a size cannot be negative"),

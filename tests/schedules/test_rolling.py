@@ -362,6 +362,23 @@ def test_unfused_scores_are_in_memory():
     assert int(re.search(r"Workspace: at most (\d+)", text)[1]) >= 512 * 512 * 4
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_result_goes_into_a_cache_at_a_position_that_the_call_advances(target):
+    x, cache = tw.Input("x", tw.f32, [4, 40]), tw.Input("cache", tw.f32, [6, 4])
+    position = tw.Input("position", tw.i32, [1])
+    i, j, t = tw.Axis("i", 4), tw.Axis("j", 40), tw.Axis("t", 1)
+    row, following = tw.Func("row"), tw.Func("following")
+    row[t, i] = softmax(x, i, j)[1]
+    following[t] = position[t] + 1
+    updates = [tw.update(cache, [position[0], 0], row), tw.update(position, [0], following)]
+    blocks = "" if target == "cpu" else ".gpu_blocks(i)"
+    schedule = f"total{blocks}.split(r, 8).rolling(r.outer)"
+    library = tw.build(tw.Pipeline("decode", [x, cache, position], updates), schedule, target)
+    rows, after = library(np.ones((4, 40), np.float32), np.zeros((6, 4), np.float32), np.int32([2]))
+    assert rows.tolist() == [[40 * (n == 2)] * 4 for n in range(6)]
+    assert after.tolist() == [3]
+
+
 def refusal(pipeline, schedule, target="emulate:sm_86"):
     with pytest.raises(tw.ScheduleError) as caught:
         tw.build(pipeline, schedule, target=target)

@@ -28,6 +28,20 @@ constexpr const char* kReserved = R"(
   tma_store tma_store_commit
   tma_store_wait_read registers_grow registers_shrink grid_wait_for_previous grid_let_next_start)";
 
+/// `name` with all that cannot stand in an identifier replaced.
+std::string as_identifier(const std::string& name) {
+  std::string text;
+  for (const char c : name) {
+    if (std::isalnum(static_cast<unsigned char>(c)) != 0) {
+      text += c;
+    } else if (!text.empty() && text.back() != '_') {
+      text += '_';
+    }
+  }
+  return text.empty() || std::isdigit(static_cast<unsigned char>(text.front())) != 0 ? "v" + text
+                                                                                     : text;
+}
+
 }  // namespace
 
 Identifiers::Identifiers() {
@@ -65,19 +79,6 @@ std::string Identifiers::anonymous(const std::string& code) const {
     at = end;
   }
   return text;
-}
-
-std::string as_identifier(const std::string& name) {
-  std::string text;
-  for (const char c : name) {
-    if (std::isalnum(static_cast<unsigned char>(c)) != 0) {
-      text += c;
-    } else if (!text.empty() && text.back() != '_') {
-      text += '_';
-    }
-  }
-  return text.empty() || std::isdigit(static_cast<unsigned char>(text.front())) != 0 ? "v" + text
-                                                                                     : text;
 }
 
 }  // namespace tw::cuda

@@ -21,7 +21,4 @@ class Identifiers {
   std::map<std::string, std::string> given_;
 };
 
-/// `name` with all that cannot stand in an identifier replaced.
-[[nodiscard]] std::string as_identifier(const std::string& name);
-
 }  // namespace tw::cuda

@@ -2,8 +2,8 @@
 #include <limits>
 #include <utility>
 
+#include "dsl/ir/reads.h"
 #include "generators/cuda/passes/passes.h"
-#include "schedules/tile/staging.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
@@ -90,7 +90,7 @@ class Steadier {
       const Map scaled = std::get<Map>(*repair);
       earlier.emplace_back(
           Map{scaled.domain, lost,
-              redirect_reads(scaled.value, total, [&](const Expr&, const ir::Read&) {
+              ir::redirect_reads(scaled.value, total, [&](const Expr&, const ir::Read&) {
                 return read_tile(kernel_, lost, scaled.domain.dims);
               })});
     }

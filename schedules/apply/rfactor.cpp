@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "dsl/ir/editing.h"
+#include "schedules/apply/operands.h"
+#include "schedules/apply/rewrites.h"
 #include "schedules/leaves.h"
-#include "schedules/operands.h"
-#include "schedules/rewrites.h"
 
 namespace tw::sched {
 namespace {
@@ -154,7 +155,7 @@ void perform(Draft& draft, const Step& step, const Rfactor& verb) {
   const ir::Symbol& part = partial.axes[0];
   whole.reduction->axes = {part};
   for (int component = 0; ir::Expr& value : whole.values) {
-    value = read_of(partial, {partial.axes.begin(), partial.axes.end()}, component++);
+    value = ir::read_of(partial, {partial.axes.begin(), partial.axes.end()}, component++);
   }
   func.relations = std::move(relations.pure);
   std::erase_if(func.leaves, [](const Leaf& leaf) { return leaf.reduces; });

@@ -8,12 +8,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
+#include "dsl/ir/parse_number.h"
 #include "schedules/spelling.h"
 #include "schedules/text.h"
-#include "schedules/tokens.h"
+#include "schedules/text/tokens.h"
 #include "schedules/verbs.h"
 
 namespace tw::sched {
@@ -116,12 +116,8 @@ class Parser {
   }
 
   std::int64_t number() {
-    const std::string_view text = peek().text;
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-    if (error != std::errc() || end != text.end() || value < 0 || value >= ir::kUnbounded) {
-      refuse("a whole number");
-    }
+    const std::int64_t value = ir::parse_number<std::int64_t>(peek().text).value_or(-1);
+    if (value < 0 || value >= ir::kUnbounded) refuse("a whole number");
     ++next_;
     return value;
   }

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
+#include "dsl/ir/editing.h"
+#include "dsl/ir/reads.h"
 #include "dsl/ir/text.h"
+#include "schedules/apply/operands.h"
+#include "schedules/apply/rewrites.h"
 #include "schedules/leaves.h"
-#include "schedules/operands.h"
-#include "schedules/rewrites.h"
 
 namespace tw::sched {
 namespace {
@@ -23,16 +25,12 @@ ir::Expr opened(const Draft& draft, const ir::Expr& value, const std::string& op
                           [&](const std::string& func) { return reaches(draft, func, operand); });
 }
 
-std::vector<ir::Expr> reads_of(const std::vector<ir::Expr>& values, const std::string& operand) {
+std::vector<ir::Expr> distinct_reads(const std::vector<ir::Expr>& values,
+                                     const std::string& operand) {
   std::vector<ir::Expr> reads;
-  for (const ir::Expr& value : values) {
-    ir::visit(value, [&](const ir::Expr& node) {
-      const auto* read = ir::as<ir::Read>(node);
-      const auto is_node = [&](const ir::Expr& other) { return ir::same(other, node); };
-      if (read != nullptr && read->tensor == operand && std::ranges::none_of(reads, is_node)) {
-        reads.push_back(node);
-      }
-    });
+  for (const ir::Expr& read : ir::reads_of(ir::Definition{.values = values}, operand)) {
+    const auto is_same = [&](const ir::Expr& other) { return ir::same(other, read); };
+    if (std::ranges::none_of(reads, is_same)) reads.push_back(read);
   }
   return reads;
 }
@@ -49,7 +47,7 @@ std::optional<Cut> cut_side(const Draft& draft, const ir::Definition& func,
   auto sides = product_sides(draft, func);
   if (!sides) return std::nullopt;
   const auto has_operand = [&](const ir::Expr& side) {
-    return !reads_of({opened(draft, side, operand)}, operand).empty();
+    return !ir::reads_of(opened(draft, side, operand), operand).empty();
   };
   if (std::ranges::count_if(*sides, has_operand) != 1) return std::nullopt;
   ir::Expr& side = *std::ranges::find_if(*sides, has_operand);
@@ -64,7 +62,7 @@ Cut cut_read(const Draft& draft, const Step& step, const ir::Definition& func,
              const std::string& operand) {
   std::vector<ir::Expr> values = func.values;
   for (ir::Expr& value : values) value = opened(draft, value, operand);
-  const std::vector<ir::Expr> reads = reads_of(values, operand);
+  const std::vector<ir::Expr> reads = distinct_reads(values, operand);
   if (reads.size() != 1) {
     const auto text = [](const ir::Expr& read) { return ir::to_string(read); };
     refuse(step, fmt::format("{} reads {} in {} ways: {}. Give the one to stage a Func of its own, "
@@ -146,9 +144,9 @@ class OperandAxes {
 
 std::vector<int> dimension_numbers(const Step& step, const Names& texts, std::size_t rank) {
   Names numbers;
-  for (const int dimension : row_major(rank)) numbers.push_back(std::to_string(dimension));
+  for (const int dimension : ir::row_major(rank)) numbers.push_back(std::to_string(dimension));
   if (!std::ranges::is_permutation(texts, numbers)) {
-    refuse(step, fmt::format("a Weight takes each of its dimension numbers once: {}, with the "
+    refuse(step, fmt::format("an input takes each of its dimension numbers once: {}, with the "
                              "contiguous one last.",
                              ir::join(numbers)));
   }
@@ -172,11 +170,11 @@ void stage_at_root(Draft& draft, const Step& step, const Stage& verb) {
                         .axes = space.axes(),
                         .values = {ir::substitute(cut.stored, space.substitution())},
                         .where = step.where};
-  staged.storage_order = row_major(staged.axes.size());
+  staged.storage_order = ir::row_major(staged.axes.size());
   std::vector<ir::Index> indices;
   indices.reserve(staged.axes.size());
   for (const ir::Symbol& axis : staged.axes) indices.push_back(space.position(axis));
-  const ir::Expr read = read_of(staged, indices);
+  const ir::Expr read = ir::read_of(staged, indices);
   for (ir::Expr& value : cut.values) {
     value = ir::rewrite(
         value, [&](const ir::Expr& node) { return ir::same(node, cut.part) ? read : node; });
@@ -198,15 +196,12 @@ void repack_weight(Draft& draft, const Step& step, const ReorderStorage& verb) {
   }
   packed.values = {ir::make_read(weight.type, copy, step.where)};
 
-  const auto redirect = [&](const ir::Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    if (read == nullptr || read->tensor != weight.name) return node;
-    return ir::make_read(node->type, {packed.name, 0, read->indices, read->fill}, node->where);
-  };
   for (ir::Definition& reader : draft.program().definitions) {
-    for (ir::Expr& value : reader.values) value = ir::rewrite(value, redirect);
+    for (ir::Expr& value : reader.values) value = ir::with_renamed(value, weight.name, packed.name);
   }
-  const std::string first = draft.program().definitions.at(0).name;
+  // The autoscheduler may plan the copy alone, in a program with no other Func.
+  const std::vector<ir::Definition>& funcs = draft.program().definitions;
+  const std::string first = funcs.empty() ? "" : funcs.front().name;
   draft.add_func(step, packed, first);
   draft.stands_for[packed.name] = weight.name;
 }

@@ -1,4 +1,4 @@
-// A Scheduled in the making, shared by the files that apply steps. Only they include this.
+// A Scheduled in the making, shared by the files that apply steps.
 #pragma once
 
 #include <deque>
@@ -78,11 +78,5 @@ class Draft {
   std::deque<Step> placements_;                            ///< The steps that `place` has added.
   std::set<std::string> at_root_;                          ///< Unless a step says otherwise.
 };
-
-/// A read of `func` at `indices`.
-[[nodiscard]] ir::Expr read_of(const ir::Definition& func, std::vector<ir::Index> indices,
-                               int component = 0);
-/// 0, 1, ..., rank - 1.
-[[nodiscard]] std::vector<int> row_major(std::size_t rank);
 
 }  // namespace tw::sched

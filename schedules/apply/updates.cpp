@@ -1,9 +1,9 @@
-#include "schedules/updates.h"
+#include "schedules/apply/updates.h"
 
 #include <algorithm>
 
+#include "dsl/ir/editing.h"
 #include "dsl/ir/scans.h"
-#include "schedules/draft.h"
 
 namespace tw::sched {
 namespace {
@@ -41,20 +41,12 @@ bool is_safe_in_place(const ir::Program& program, const ir::Definition& func,
   });
 }
 
-std::string unused_name(const ir::Program& program, std::string name) {
-  while (ir::find_definition(program, name) != nullptr ||
-         ir::find_input(program, name) != nullptr) {
-    name += "_";
-  }
-  return name;
-}
-
 /// An offset that comes from an updated input is saved before any update is written.
 ir::Expr saved_offset(ir::Program& program, const ir::Definition& func, const ir::Expr& value) {
-  program.definitions.push_back({.name = unused_name(program, func.name + "_offset"),
+  program.definitions.push_back({.name = ir::unused_name(program, func.name + "_offset"),
                                  .values = {value},
                                  .where = func.where});
-  return read_of(program.definitions.back(), {});
+  return ir::read_of(program.definitions.back(), {});
 }
 
 }  // namespace
@@ -75,12 +67,13 @@ std::vector<std::string> isolate_updates(ir::Program& program) {
     }
     if (safe) continue;
     at_root.push_back(func.name);
-    output.func = unused_name(program, func.name + "_write");
-    program.definitions.push_back({.name = output.func,
-                                   .axes = func.axes,
-                                   .values = {read_of(func, {func.axes.begin(), func.axes.end()})},
-                                   .storage_order = func.storage_order,
-                                   .where = func.where});
+    output.func = ir::unused_name(program, func.name + "_write");
+    program.definitions.push_back(
+        {.name = output.func,
+         .axes = func.axes,
+         .values = {ir::read_of(func, {func.axes.begin(), func.axes.end()})},
+         .storage_order = func.storage_order,
+         .where = func.where});
   }
   return at_root;
 }

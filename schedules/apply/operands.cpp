@@ -1,4 +1,4 @@
-#include "schedules/operands.h"
+#include "schedules/apply/operands.h"
 
 #include <cmath>
 

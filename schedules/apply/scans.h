@@ -1,11 +1,7 @@
-// How a schedule runs a scan. Only the files that apply steps include this.
-//
-// A scan is resident if its states share one loop over time in a GPU kernel, all that reads them at
-// each step lies inside that loop, and only lanes are split outside it. Its carriers are then
-// placed at that loop's outermost leaf. Any other scan is repeated: see repeats.h.
+// What scans ask of the steps: Funcs to name, and a time that runs in order.
 #pragma once
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 
 namespace tw::sched {
 
@@ -28,8 +24,5 @@ void check_respects_time(const Draft& draft, const Step& step);
 /// Before resolve_nesting: on a GPU, makes loops of the leaves that share a state's time, and moves
 /// the tile dimensions inside them.
 void align_with_time(Draft& draft);
-
-/// After resolve_nesting: makes each scan resident or repeated.
-void settle_scans(Draft& draft);
 
 }  // namespace tw::sched

@@ -1,4 +1,4 @@
-#include "schedules/tokens.h"
+#include "schedules/text/tokens.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 
 namespace tw::sched {
 

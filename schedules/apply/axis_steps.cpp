@@ -1,4 +1,4 @@
-#include "schedules/axis_steps.h"
+#include "schedules/apply/axis_steps.h"
 
 #include <fmt/core.h>
 
@@ -131,7 +131,10 @@ void check_distinct(const Step& step, const Names& names) {
 }
 
 void add_unit_axis(Draft& draft, const Step& step) {
-  check_new_name(draft, step, "block");
+  if (space_of(draft, step).symbols.contains("block")) {
+    refuse(step,
+           "the index of a kernel of one block is named block. Rename the axis of that name.");
+  }
   FuncSchedule& func = draft.func(step);
   func.relations.emplace_back(AxisFuse{{}, "block"});
   func.leaves.insert(func.leaves.begin(),

@@ -1,8 +1,11 @@
+#include "schedules/apply/order.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "schedules/nesting.h"
+#include "dsl/ir/reads.h"
+#include "dsl/ir/scans.h"
 
 namespace tw::sched {
 namespace {
@@ -36,8 +39,8 @@ class Ordering {
 
   Names predecessors(const std::string& func) const {
     Names before = needs_.at(func);
-    for (const ir::Definition& carrier : program_.definitions) {
-      if (carrier.carries == func) before.push_back(carrier.name);
+    if (ir::is_state(*ir::find_definition(program_, func))) {
+      before.push_back(ir::carrier_of(program_, func).name);
     }
     std::erase_if(before, [&](const std::string& name) { return !needs_.contains(name); });
     const ir::Output* output = ir::find_output(program_, func);
@@ -88,12 +91,7 @@ class Ordering {
 
 Names needs_of(const Draft& draft, const std::string& func) {
   Names needs = draft.operands_of(func);
-  const ir::Output* output = ir::find_output(draft.scheduled.program, func);
-  if (output == nullptr || !output->update) return needs;
-  ir::Definition offsets;
-  for (const ir::Index& offset : output->update->offsets) {
-    offsets.values.push_back(ir::make_index_value(offset));
-  }
+  const ir::Definition offsets{.values = ir::offsets_of(draft.scheduled.program, func)};
   for (const std::string& tensor : ir::tensors_read(offsets)) {
     needs.push_back(tensor);
     if (!draft.is_inlined(tensor)) continue;

@@ -1,12 +1,13 @@
-#include "schedules/nesting.h"
+#include "schedules/apply/nesting.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "schedules/axis_steps.h"
+#include "schedules/apply/axis_steps.h"
+#include "schedules/apply/order.h"
+#include "schedules/apply/scans.h"
 #include "schedules/leaves.h"
-#include "schedules/scans.h"
 
 namespace tw::sched {
 namespace {

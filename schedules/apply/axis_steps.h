@@ -1,7 +1,7 @@
 // The steps that change or mark one Func's leaves.
 #pragma once
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 
 namespace tw::sched {
 

@@ -1,7 +1,7 @@
 // The steps that change the algorithm, and keep its meaning.
 #pragma once
 
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 
 namespace tw::sched {
 
@@ -12,7 +12,7 @@ void perform(Draft& draft, const Step& step, const Rfactor& verb);
 /// The values of the partial Func, with the identity in the tail of the last part.
 [[nodiscard]] std::vector<ir::Expr> partial_values(const Draft& draft, const Factoring& factoring);
 
-/// Makes every `rolling` step, once the others are in. See rolling/group.h.
+/// Makes every `rolling` step, once the others are in. See schedules/rolling/group.h.
 void roll_reductions(Draft& draft);
 
 /// f(l, o) = sum(c, r, x(c, l + r) * w(o, c, r)), with c and r < 7 fused  =>

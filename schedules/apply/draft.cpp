@@ -1,18 +1,18 @@
-#include "schedules/draft.h"
+#include "schedules/apply/draft.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
+#include "dsl/ir/editing.h"
 #include "dsl/ir/scans.h"
 #include "dsl/ir/text.h"
+#include "schedules/apply/scans.h"
+#include "schedules/apply/updates.h"
 #include "schedules/gathers.h"
 #include "schedules/leaves.h"
-#include "schedules/scans.h"
 #include "schedules/spelling.h"
 #include "schedules/text.h"
-#include "schedules/updates.h"
 
 namespace tw::sched {
 namespace {
@@ -176,7 +176,7 @@ std::string Draft::operand(const Step& step, const std::string& name) const {
 void Draft::add_func(const Step& step, ir::Definition definition, const std::string& before) {
   const std::string name = definition.name;
   if (!is_plain_name(name)) refuse(step, fmt::format("'{}' cannot be the name of a Func.", name));
-  if (scheduled.funcs.contains(name) || ir::find_input(program(), name) != nullptr) {
+  if (ir::is_taken(program(), name)) {
     refuse(step,
            fmt::format("this makes a Func {}, but that name is taken. Rename one of them.", name));
   }
@@ -198,18 +198,6 @@ void Draft::place(const std::string& func, const Verb& verb, const SourceLocatio
   } else {
     placed.placement = holds_alternative<ComputeRoot>(verb) ? Placement::root : Placement::inlined;
   }
-}
-
-ir::Expr read_of(const ir::Definition& func, std::vector<ir::Index> indices, int component) {
-  return ir::make_read(func.values.at(component)->type,
-                       {.tensor = func.name, .component = component, .indices = std::move(indices)},
-                       func.where);
-}
-
-std::vector<int> row_major(std::size_t rank) {
-  std::vector<int> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 }  // namespace tw::sched
