@@ -2,9 +2,9 @@
 
 import math
 
-from report import Row, best_peer, floor, ours, scale_of
+from figures import Row, best_peer, floor, ours, scale_of
 
-ROW, LABELS, PLOT, COLUMN, TOP = 18, 160, 440, 66, 60  # In pixels.
+ROW, LABELS, PLOT, COLUMN, TOP = 18, 160, 440, 76, 60  # In pixels.
 WIN, LOSS, INK = "#3b7dd8", "#d9623b", "#333"
 FURTHEST_FLOOR = 8  # Times the best peer's speed. A floor beyond it is only given as a number.
 HEADINGS = ("Speed-up", "Ours", "Best peer", "Floor")

@@ -9,6 +9,7 @@ import halide_peer
 import machine
 import peers
 import torch
+from figures import Row
 from model_cases import exact, make_model
 from numerics import share_of_allowed_error
 from op_cases import make_op
@@ -18,9 +19,6 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 import tilewright as tw
-
-Row = dict[str, Any]
-
 
 HALIDE_ROUNDS = 3
 
@@ -57,8 +55,8 @@ def _race_halide(
     that the card would cool, to the gain of whoever came next."""
     for kernel in kernels.values():
         check(kernel)
-    rounds = 1 if row["flops"] else HALIDE_ROUNDS
-    heat = sets[:1] if row["flops"] else sets
+    is_slow = row["flops"] > 0  # A product takes milliseconds, so one call tells schedules apart.
+    heat, rounds = (sets[:1], 1) if is_slow else (sets, HALIDE_ROUNDS)
     trials = microseconds(_calls(kernels, heat), options.device, rounds)
     best = min(trials, key=trials.__getitem__)
     row["us"] |= microseconds(

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from numerics import in_float64, share_of_allowed_error
 
 import tilewright as tw
 
@@ -97,15 +98,9 @@ def random_input(spec: Any) -> torch.Tensor:
 
 
 def check(case: Case, got: torch.Tensor, inputs: list[torch.Tensor]) -> None:
-    """The RMS error against float64 is within 4 times eager's, or 4 units in the last place."""
-    exact = case.eager(*[x.double() for x in inputs])
-
-    def rms(x: torch.Tensor) -> float:
-        return float(x.square().mean().sqrt())
-
-    allowed = 4 * max(rms(case.eager(*inputs) - exact), 2**-24 * rms(exact))
-    if not rms(got - exact) <= allowed:
-        raise SystemExit(f"{case.name}: the error is {rms(got - exact):.3g}, above {allowed:.3g}.")
+    share = share_of_allowed_error(got, case.eager(*inputs), in_float64(case.eager, *inputs))
+    if not share <= 1:
+        raise SystemExit(f"{case.name}: its error is {share:.3g} times what is allowed.")
 
 
 def race(sides: list[Callable[[], Any]], seconds: float, clock: Callable[[], float]) -> list[float]:

@@ -16,6 +16,7 @@ from pathlib import Path
 import chart
 import records
 import report
+from figures import OURS, PEERS
 from session import Session
 from sizes import MODELS, OPS, numbers, scaled_name
 
@@ -37,11 +38,11 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument_group("what to measure").add_argument
     add("cases", nargs="*", metavar="CASE", help="ops (the default), models, growth, 'conv*'...")
-    add("--ours", default="untuned,tuned", **some_of(report.OURS), help="default: %(default)s")
+    add("--ours", default="untuned,tuned", **some_of(OURS), help="default: %(default)s")
     add(
         "--peers",
         default="eager,inductor,expert",
-        **some_of(report.PEERS),
+        **some_of(PEERS),
         help="default: %(default)s",
     )
     add("--scale", type=numbers, default=[1], help="factors on the ops' sizes, such as 0.7,1.3")

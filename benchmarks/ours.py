@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import machine
+from figures import TUNED, Row
 from model_cases import encoder, make_model
 from op_cases import make_op
-from report import TUNED
 from sizes import MODELS
 
 import tilewright as tw
-
-Row = dict[str, Any]
 
 _pipelines: dict[tuple[str, bool], Any] = {}
 

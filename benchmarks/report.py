@@ -5,61 +5,28 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from figures import (
+    MODEL_PEERS,
+    OURS,
+    PEERS,
+    Row,
+    best_peer,
+    floor,
+    headline,
+    ours,
+    ratio,
+    scale_of,
+    speed_up,
+    time_of,
+)
 from sizes import MODELS
 
-PEERS = ("eager", "inductor", "max-autotune", "expert", "halide")
-MODEL_PEERS = ("as written", "eager graph", "inductor", "inductor graph")
-OURS = ("tuned", "untuned", "hand", "imported", "imported-tuned")  # The headline is the first.
-TUNED = ("tuned", "imported-tuned")
-PEAK_FLOPS = {"bf16": 800e12, "f16": 800e12, "tf32": 403e12}  # The best seen on an H100.
-
-Row = dict[str, Any]
 Column = tuple[str, str, Callable[[Row], Any]]  # A heading, a format, and a row's value or None.
-
-
-def _time(row: Row, who: str) -> float | None:
-    """Of several hand schedules, the best."""
-    if who == "hand":
-        return min((us for name, us in row["us"].items() if name.startswith(who)), default=None)
-    return row["us"].get(who)
-
-
-def _ratio(above: float | None, below: float | None) -> float | None:
-    return above / below if above and below else None
-
-
-def _headline(row: Row) -> str | None:
-    """A contender that failed does not give way to the next."""
-    return next((who for who in OURS if _time(row, who) or who in row["failures"]), None)
-
-
-def ours(row: Row) -> float | None:
-    return _time(row, _headline(row) or "")
-
-
-def best_peer(row: Row) -> float | None:
-    return min((row["us"][who] for who in {*PEERS, *MODEL_PEERS} & {*row["us"]}), default=None)
-
-
-def floor(row: Row, run: Row) -> float | None:
-    if "bytes" not in row:
-        return None
-    arithmetic = row["flops"] / PEAK_FLOPS[row["dtype"]]
-    return 1e6 * max(arithmetic, row["bytes"] / run["copy_bytes_per_second"])
-
-
-def scale_of(row: Row) -> str:
-    """Empty at the listed sizes."""
-    return row["case"].partition("@")[2]
-
-
-def _speed_up(row: Row) -> float | None:
-    return _ratio(best_peer(row), ours(row))
 
 
 def _of_build(who: str | None, *keys: str) -> Callable[[Row], float | None]:
     def total(row: Row) -> float | None:
-        build = row["builds"].get(who or _headline(row), {})
+        build = row["builds"].get(who or headline(row), {})
         return sum(build[key] for key in keys) if keys[0] in build else None
 
     return total
@@ -67,16 +34,16 @@ def _of_build(who: str | None, *keys: str) -> Callable[[Row], float | None]:
 
 def _times(*contenders: str) -> list[Column]:
     return [
-        (who.capitalize(), "{:.1f}", lambda row, who=who: _time(row, who)) for who in contenders
+        (who.capitalize(), "{:.1f}", lambda row, who=who: time_of(row, who)) for who in contenders
     ]
 
 
 def _over(above: str, below: str) -> Column:
     heading = f"{above.capitalize()} / {below}"
-    return heading, "{:.2f}x", lambda row: _ratio(_time(row, above), _time(row, below))
+    return heading, "{:.2f}x", lambda row: ratio(time_of(row, above), time_of(row, below))
 
 
-SPEED_UP: Column = ("Speed-up", "**{:.2f}x**", _speed_up)
+SPEED_UP: Column = ("Speed-up", "**{:.2f}x**", speed_up)
 COLD: Column = ("Cold build, s", "{:.1f}", _of_build("untuned", "import_seconds", "build_seconds"))
 TUNING: Column = ("Tuning, s", "{:.1f}", lambda row: row["tuning_seconds"].get("tuned"))
 LAUNCHES: Column = ("Launches", "{}", _of_build(None, "launches"))
@@ -156,22 +123,22 @@ def _summary(groups: dict[str, list[Row]], run: Row) -> str:
         return of_group
 
     def slowest(group: Row) -> str:
-        row = min(group["rows"], key=_speed_up)
-        return f"{_speed_up(row):.2f}x, {row['case']}"
+        row = min(group["rows"], key=speed_up)
+        return f"{speed_up(row):.2f}x, {row['case']}"
 
-    def over_floor(time_of: Callable[[Row], float | None]) -> Any:
-        return over(statistics.geometric_mean, lambda row: _ratio(time_of(row), floor(row, run)))
+    def over_floor(side: Callable[[Row], float | None]) -> Any:
+        return over(statistics.geometric_mean, lambda row: ratio(side(row), floor(row, run)))
 
     columns: list[Column] = [
         ("Ops", "{}", lambda group: len(group["rows"])),
-        ("Speed-up, geometric mean", "**{:.2f}x**", over(statistics.geometric_mean, _speed_up)),
+        ("Speed-up, geometric mean", "**{:.2f}x**", over(statistics.geometric_mean, speed_up)),
         ("Slowest", "{}", slowest),
         ("Best peer / floor", "{:.2f}x", over_floor(best_peer)),
         ("Ours / floor", "{:.2f}x", over_floor(ours)),
         ("Mean cold build, s", "{:.1f}", over(statistics.mean, COLD[2])),
         ("Mean tuning, s", "{:.1f}", over(statistics.mean, TUNING[2])),
     ]
-    lines = [{"case": name, "rows": [*filter(_speed_up, rows)]} for name, rows in groups.items()]
+    lines = [{"case": name, "rows": [*filter(speed_up, rows)]} for name, rows in groups.items()]
     return _table([line for line in lines if line["rows"]], columns, "Sizes", mean=False)
 
 
@@ -196,7 +163,7 @@ def _model_tables(rows: list[Row], run: Row) -> list[str]:
         return lambda row: row["first_call"][key] * unit if row.get("first_call") else None
 
     speed = _times(*MODEL_PEERS, "one sigmoid", "tuned", "untuned", "hand")
-    in_graph = ("Ours, graph", "{:.1f}", lambda row: _time(row, f"{_headline(row)} graph"))
+    in_graph = ("Ours, graph", "{:.1f}", lambda row: time_of(row, f"{headline(row)} graph"))
     start = [
         COLD,
         ("Of which import, s", "{:.1f}", _of_build("untuned", "import_seconds")),
@@ -244,8 +211,9 @@ def tables(run: Row) -> str:
 
 
 def merged(runs: list[Row]) -> Row:
-    """Of a case that was measured in several, the last row."""
-    rows = {row["case"]: row for run in runs for row in run["rows"]}
+    """Of a case that was measured in several, the last row. It keeps its own run's floor."""
+    rate = "copy_bytes_per_second"
+    rows = {row["case"]: row | {rate: run[rate]} for run in runs for row in run["rows"]}
     growth = {build["layers"]: build for run in runs for build in run["growth"]}
     command = "`\n\n`".join(dict.fromkeys(run["command"] for run in runs))
     return runs[-1] | {"command": command, "rows": [*rows.values()], "growth": [*growth.values()]}

@@ -11,11 +11,9 @@ from itertools import pairwise
 from typing import Any
 
 import records
+from figures import TUNED, Row
 from isolation import Worker
-from report import TUNED
 from sizes import LAYERS, MODELS, OPS
-
-Row = dict[str, Any]
 
 
 class Session:
