@@ -30,10 +30,6 @@ struct Product {
   std::vector<Access> along_rows;
 };
 
-bool walks(const std::vector<Access>& reads, const std::string& axis) {
-  return std::ranges::any_of(reads, [&](const Access& read) { return read.stride(axis) != 0; });
-}
-
 /// The longest pure axis that `ours` walk and `theirs` do not, if it has several positions.
 std::string own_axis(const Work& work, const std::vector<Access>& ours,
                      const std::vector<Access>& theirs) {
@@ -161,7 +157,7 @@ std::string cut_into_tasks(const Product& shape, std::int64_t rows, Verbs& verbs
   if (!shape.lanes.empty()) order.push_back(shape.lanes);
   verbs.insert(verbs.end(), {sched::Split{shape.rows, rows}, sched::Reorder{order}});
   if (outer.size() > 1) verbs.emplace_back(sched::Fuse{outer});
-  const std::string task = outer.size() > 1 ? sched::fused_name(outer) : outer[0];
+  const std::string task = task_leaf_of(outer);
   verbs.emplace_back(sched::Parallel{task});
   return task;
 }

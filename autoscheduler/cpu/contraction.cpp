@@ -27,9 +27,7 @@ struct Factor {
   std::vector<Axis> own;  ///< The Func's axes that the other factor does not use, in its order.
   bool is_plain = true;   ///< A load with nothing to work out.
 
-  [[nodiscard]] bool uses(const std::string& axis) const {
-    return std::ranges::any_of(reads, [&](const Access& read) { return read.stride(axis) != 0; });
-  }
+  [[nodiscard]] bool uses(const std::string& axis) const { return walks(reads, axis); }
 };
 
 /// The factor on the lanes' side comes first.
@@ -255,10 +253,9 @@ std::vector<Candidate> contraction_loops(const Kernel& kernel) {
   const auto contracts = [&](const Member& m) { return is_contraction(scheduled, m.work); };
   const auto leader = std::ranges::find_if(kernel.members, contracts);
   if (leader == kernel.members.end()) return {};
-  const auto factors = factors_of(scheduled, leader->work);
+  const Factors factors = factors_of(scheduled, leader->work).value_or(Factors{});
   std::vector<Candidate> options;
-  for (const Choice& choice :
-       factors ? best_choices(leader->work, *factors) : std::vector<Choice>()) {
+  for (const Choice& choice : best_choices(leader->work, factors)) {
     Block block;
     for (const auto& [shared, own] : leader->follows) block[shared] = choice.block.at(own);
     double seconds = 0;

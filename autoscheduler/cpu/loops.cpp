@@ -12,6 +12,15 @@ double task_count(const Kernel& kernel, const Block& block) {
   return count;
 }
 
+std::string task_leaf_of(const std::vector<std::string>& outer) {
+  if (outer.empty()) return "";
+  return outer.size() == 1 ? outer[0] : sched::fused_name(outer);
+}
+
+bool walks(const std::vector<Access>& reads, const std::string& axis) {
+  return std::ranges::any_of(reads, [&](const Access& read) { return read.stride(axis) != 0; });
+}
+
 TaskLoops::TaskLoops(const Kernel& kernel, const Member& member, const Block& block) {
   const ir::Definition& definition = *member.work.definition;
   for (const ir::Symbol& axis : definition.axes) written_order_.push_back(axis.name());
@@ -64,11 +73,6 @@ std::string TaskLoops::outermost() {
     }
   }
   return task_leaf();
-}
-
-std::string TaskLoops::task_leaf() const {
-  if (outer_.empty()) return "";
-  return outer_.size() == 1 ? outer_[0] : sched::fused_name(outer_);
 }
 
 std::pair<std::string, std::string> TaskLoops::split(const std::string& leaf, std::int64_t factor) {

@@ -15,6 +15,11 @@ using Block = std::map<std::string, std::int64_t>;
 
 [[nodiscard]] double task_count(const Kernel& kernel, const Block& block);
 
+/// The one leaf that the loops `outer` are once they are fused. Empty if there are none.
+[[nodiscard]] std::string task_leaf_of(const std::vector<std::string>& outer);
+/// Whether any of `reads` moves along `axis`.
+[[nodiscard]] bool walks(const std::vector<Access>& reads, const std::string& axis);
+
 /// The loops of one Func inside a task.
 class TaskLoops {
  public:
@@ -34,7 +39,7 @@ class TaskLoops {
   /// Orders every leaf inside the task. `then` follows that step.
   void finish(const std::vector<std::string>& order, const std::vector<sched::Verb>& then);
 
-  [[nodiscard]] std::string task_leaf() const;
+  [[nodiscard]] std::string task_leaf() const { return task_leaf_of(outer_); }
   [[nodiscard]] const std::vector<sched::Verb>& verbs() const { return verbs_; }
 
  private:

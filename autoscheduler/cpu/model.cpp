@@ -7,6 +7,7 @@
 namespace tw::autoscheduler::cpu {
 namespace {
 
+constexpr int kVectorBytes = 32;
 constexpr double kCores = 8;
 constexpr double kCyclesPerSecond = 3e9;
 constexpr double kCyclesToStartThreads = 3000;

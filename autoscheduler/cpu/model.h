@@ -8,8 +8,6 @@
 
 namespace tw::autoscheduler::cpu {
 
-inline constexpr int kVectorBytes = 32;
-
 /// The time of `cycles` of work in `tasks` equal parts.
 [[nodiscard]] double seconds_for(double cycles, double tasks);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoscheduler/cpu/loops.h"
 #include "autoscheduler/work.h"
 #include "schedules/apply.h"
 
@@ -60,7 +61,7 @@ std::string add_tasks(const Tasks& tasks, const ir::Definition& func, Steps& ste
   if (!tasks.vector.empty()) add(sched::Vectorize{order.back()});
   if (outer.empty()) return "";
   if (outer.size() > 1) add(sched::Fuse{outer});
-  const std::string task = outer.size() > 1 ? sched::fused_name(outer) : outer.front();
+  const std::string task = task_leaf_of(outer);
   if (tasks.is_parallel) add(sched::Parallel{task});
   return task;
 }

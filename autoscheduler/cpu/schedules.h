@@ -1,5 +1,6 @@
 // The CPU autoscheduler. `fusion` chooses what each kernel computes; `contraction` and
-// `streaming` offer loops for a kernel, each with the time that a simple model gives it.
+// `streaming` offer loops for a kernel, each with the time that a simple model gives it. `chains`
+// and `recurrence` schedule what rolls and what scans.
 #pragma once
 
 #include <vector>

@@ -97,6 +97,15 @@ bool is_tensor(const ir::Program& program, const std::string& name) {
   return ir::find_input(program, name) != nullptr || ir::find_definition(program, name) != nullptr;
 }
 
+ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
+                      std::span<const sched::Staging> keep) {
+  return ir::inline_reads(scheduled.program, expr, [&](const std::string& func) {
+    const auto found = scheduled.funcs.find(func);
+    return found != scheduled.funcs.end() && found->second.placement == sched::Placement::inlined &&
+           std::ranges::find(keep, func, &sched::Staging::operand) == keep.end();
+  });
+}
+
 void visit_reads(const ir::Expr& expr, const std::function<void(const ir::Read&)>& see) {
   ir::visit(expr, [&](const ir::Expr& node) {
     if (const auto* read = ir::as<ir::Read>(node)) see(*read);

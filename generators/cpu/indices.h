@@ -1,4 +1,4 @@
-// Small questions about indices and masks that several steps of the lowering ask.
+// What several steps of the lowering ask of indices, masks and reads.
 #pragma once
 
 #include <functional>
@@ -39,6 +39,10 @@ void require(ir::Conditions& mask, const ir::Less& condition);
 
 /// Whether `name` is an input or a Func, rather than an array that the lowering made.
 [[nodiscard]] bool is_tensor(const ir::Program& program, const std::string& name);
+
+/// `expr` with every inlined Func substituted, but for those that `keep` names.
+[[nodiscard]] ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
+                                    std::span<const sched::Staging> keep = {});
 
 /// Calls `see` on every read in `expr`, those inside indices included.
 void visit_reads(const ir::Expr& expr, const std::function<void(const ir::Read&)>& see);

@@ -9,7 +9,6 @@
 #include "generators/cpu/guards.h"
 #include "generators/cpu/indices.h"
 #include "generators/cpu/loops.h"
-#include "generators/cpu/packing.h"
 #include "generators/cpu/prefetch.h"
 #include "generators/cpu/skips.h"
 #include "generators/cpu/sweeps.h"

@@ -96,6 +96,12 @@ void vectorize(Sweep& sweep, bool whole) {
   sweep.values[0] = ir::substitute(sweep.values[0], split);
 }
 
+/// The read that `expr` is, or is a cast of, else null.
+const ir::Read* read_under_cast(const ir::Expr& expr) {
+  const ir::Apply* cast = ir::as(expr, ir::Op::cast);
+  return ir::as<ir::Read>(cast != nullptr ? cast->args[0] : expr);
+}
+
 ir::Expr with_read(const ir::Expr& operand, const ir::Read& read) {
   const ir::Apply* cast = ir::as(operand, ir::Op::cast);
   const ir::Expr& old = cast != nullptr ? cast->args[0] : operand;
@@ -117,20 +123,6 @@ ir::Expr move_bounds_to_mask(const ir::Program& program, Sweep& copy) {
 }
 
 }  // namespace
-
-const ir::Read* read_under_cast(const ir::Expr& expr) {
-  const ir::Apply* cast = ir::as(expr, ir::Op::cast);
-  return ir::as<ir::Read>(cast != nullptr ? cast->args[0] : expr);
-}
-
-ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
-                      std::span<const sched::Staging> keep) {
-  return ir::inline_reads(scheduled.program, expr, [&](const std::string& func) {
-    const auto found = scheduled.funcs.find(func);
-    return found != scheduled.funcs.end() && found->second.placement == sched::Placement::inlined &&
-           std::ranges::find(keep, func, &sched::Staging::operand) == keep.end();
-  });
-}
 
 Packed pack(const sched::Scheduled& scheduled, const ir::Expr& operand, const std::string& name,
             const Scope& scope, std::span<const FuncLoop> inner, const ir::Conditions& mask) {

@@ -24,11 +24,4 @@ struct Packed {
                           const std::string& name, const Scope& scope,
                           std::span<const FuncLoop> inner, const ir::Conditions& mask);
 
-/// The read that `expr` is, or is a cast of, else null.
-[[nodiscard]] const ir::Read* read_under_cast(const ir::Expr& expr);
-
-/// `expr` with every inlined Func substituted, but for those that `keep` names.
-[[nodiscard]] ir::Expr inline_funcs(const sched::Scheduled& scheduled, const ir::Expr& expr,
-                                    std::span<const sched::Staging> keep = {});
-
 }  // namespace tw::cpu

@@ -8,8 +8,7 @@ namespace tw::cpu {
 namespace {
 
 /// The inputs that `sweep` reads once, in whole vectors, at a place that moves steadily with
-/// `task`.
-/// With each comes the number of vectors from one task to the next.
+/// `task`. With each comes the number of vectors from one task to the next.
 std::map<std::string, ir::Index> streamed_inputs(const Nest& nest, const Sweep& sweep,
                                                  const ir::Symbol& task) {
   if (sweep.loops.size() < 2 || sweep.loops.back().kind != Loop::Kind::vector) return {};

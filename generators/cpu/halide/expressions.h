@@ -34,7 +34,7 @@ class Translator {
   Translator(Environment& environment, std::map<std::string, Expr> loops,
              std::optional<std::vector<Halide::Var>> vars = std::nullopt);
 
-  /// Strict, and of the expression's value_type.
+  /// Strict. Its type is the stored one, unless it is a bool.
   [[nodiscard]] Expr value(const ir::Expr& expr);
   /// The same, for use in relaxed arithmetic.
   [[nodiscard]] Expr operand(const ir::Expr& expr);

@@ -13,6 +13,11 @@ using Halide::cast;
 using Halide::select;
 using ir::Op;
 
+/// In an expression, where a bool is a bit.
+Halide::Type value_type(Type type) {
+  return type == Type::boolean ? Halide::Bool() : stored_type(type);
+}
+
 Expr u32(std::uint32_t value) { return Expr(value); }
 
 /// Whether the float32 with these bits is NaN.
@@ -183,10 +188,6 @@ Expr bool_op(const Floats& f, Op op, std::vector<Expr> args) {
 }
 
 }  // namespace
-
-Halide::Type value_type(Type type) {
-  return type == Type::boolean ? Halide::Bool() : stored_type(type);
-}
 
 Halide::Type stored_type(Type type) {
   const int bits = 8 * ir::bytes_of(type);

@@ -5,9 +5,8 @@
 
 namespace tw::cpu {
 
-/// In an expression. 16-bit floats are their bits, as Halide's own casts mishandle NaN.
-[[nodiscard]] Halide::Type value_type(Type type);
-/// In memory, where a bool is a byte.
+/// In memory. A bool is a byte, and a 16-bit float is its bits, as Halide's own casts mishandle
+/// NaN.
 [[nodiscard]] Halide::Type stored_type(Type type);
 
 [[nodiscard]] Expr constant_of(const Floats& floats, Type type, const ir::Constant& constant);
