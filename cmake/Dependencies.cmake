@@ -1,30 +1,25 @@
-# An installed copy comes first. Without one, a pinned release is fetched.
-include(FetchContent)
+include(${CMAKE_CURRENT_LIST_DIR}/Fetch.cmake)
 
-# tilewright_dependency(PACKAGE URL [FIND_PACKAGE_ARGUMENT...])
-macro(tilewright_dependency package url)
-  FetchContent_Declare(${package} URL ${url} SYSTEM EXCLUDE_FROM_ALL FIND_PACKAGE_ARGS ${ARGN})
-  FetchContent_MakeAvailable(${package})
-endmacro()
-
-tilewright_dependency(fmt https://github.com/fmtlib/fmt/archive/9.1.0.tar.gz 9)
+set(apt "apt install libfmt-dev nlohmann-json3-dev libcli11-dev libboost-context-dev")
+tilewright_dependency(fmt https://github.com/fmtlib/fmt/archive/9.1.0.tar.gz "${apt}" 9)
 tilewright_dependency(nlohmann_json
-  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz 3.10)
-tilewright_dependency(CLI11 https://github.com/CLIUtils/CLI11/archive/v2.4.2.tar.gz 2.1)
+  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz "${apt}" 3.10)
+tilewright_dependency(CLI11 https://github.com/CLIUtils/CLI11/archive/v2.4.2.tar.gz "${apt}" 2.1)
 
 set(Boost_USE_STATIC_LIBS ON)
 set(BOOST_INCLUDE_LIBRARIES context)
 tilewright_dependency(Boost
   https://github.com/boostorg/boost/releases/download/boost-1.86.0/boost-1.86.0-cmake.tar.xz
-  1.70 CONFIG COMPONENTS context)
+  "${apt}" 1.70 CONFIG COMPONENTS context)
 
 if(TILEWRIGHT_TESTS)
-  tilewright_dependency(GTest https://github.com/google/googletest/archive/v1.15.2.tar.gz CONFIG)
+  tilewright_dependency(GTest https://github.com/google/googletest/archive/v1.15.2.tar.gz
+    "apt install libgtest-dev libgmock-dev" CONFIG)
   enable_testing()
 endif()
 
 if(TILEWRIGHT_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   tilewright_dependency(pybind11 https://github.com/pybind/pybind11/archive/v3.0.1.tar.gz
-    3.0 CONFIG HINTS "${Python_SITELIB}/pybind11")
+    "pip install pybind11" 3.0 CONFIG HINTS "${Python_SITELIB}/pybind11")
 endif()

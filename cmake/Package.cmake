@@ -44,3 +44,12 @@ install(FILES ${package_files} DESTINATION lib/cmake/Tilewright)
 install(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake
         DESTINATION lib/cmake/Tilewright)
 export(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake)
+
+# CMake searches the prefixes on PATH, so a pointer there finds the wheel of an active environment.
+if(SKBUILD AND NOT SKBUILD_STATE STREQUAL editable)
+  foreach(file TilewrightConfig.cmake TilewrightConfigVersion.cmake)
+    configure_file(cmake/IntoWheel.cmake.in pointers/${file} @ONLY)
+    install(FILES ${PROJECT_BINARY_DIR}/pointers/${file}
+            DESTINATION ${SKBUILD_DATA_DIR}/share/cmake/Tilewright)
+  endforeach()
+endif()

@@ -6,7 +6,7 @@ from targets import GPU_CAPABILITY, gpu_targets
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seeds", metavar="FIRST:END", help="which random pipelines to test")
-    parser.addoption("--from-source", action="store_true", help="let pip compile what it installs")
+    parser.addoption("--from-source", action="store_true", help="let pip compile every file anew")
     parser.addoption(
         "--exhaustive", action="store_true", help="run each op on every GPU target and type"
     )

@@ -1,15 +1,17 @@
 """Installs Tilewright into new environments outside the checkout, and uses it there.
 
-Wheels are packed from the build tree, with no network. With --from-source pip does all the work
-that it does for a user, which takes as long as two cold builds.
+pip does all that it does for a user, once: it clones, makes a build environment, configures, links
+and packs. Only the objects come from the build tree, and with --from-source not even those.
 """
 
+import fcntl
 import importlib.util
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -20,117 +22,123 @@ import tilewright as tw
 ROOT = Path(__file__).parents[2]
 BUILD_TREE = Path(tw.__file__).absolute().parents[2]
 TOOLS = Path(sys.executable).parent
+PATH = f"{TOOLS}:{os.environ['PATH']}"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-REPACKED = [
-    "--no-build-isolation",
-    "--no-deps",
-    "--no-index",
-    "-Ccmake.source-dir=tests/install/prebuilt",
-    f"-Ccmake.define.BUILD_TREE={BUILD_TREE}",
-]
+REUSING = {
+    "CMAKE_CXX_COMPILER_LAUNCHER": str(Path(__file__).with_name("reuse_object")),
+    "BUILD_TREE": str(BUILD_TREE),
+}
 
 pytestmark = pytest.mark.skipif(
-    not (BUILD_TREE / "libtilewright_main.a").exists(), reason="needs a whole build tree"
+    not (BUILD_TREE / "libtilewright_main.a").exists() or not importlib.util.find_spec("halide"),
+    reason="needs a whole build tree",
 )
 
 
-def run(*command, cwd=None, path=f"{TOOLS}:{os.environ['PATH']}"):
+def attempt(*command, cwd=None, **variables):
     """With nothing in the environment that leads back to the checkout's package."""
-    own = ("PYTHONPATH", "VIRTUAL_ENV", "CMAKE_PREFIX_PATH", "LD_LIBRARY_PATH")
-    environment = {key: it for key, it in os.environ.items() if key not in own} | {"PATH": path}
+    own = ("PYTHONPATH", "VIRTUAL_ENV", "CMAKE_PREFIX_PATH", "LD_LIBRARY_PATH", "PIP_NO_CACHE_DIR")
+    environment = {key: it for key, it in os.environ.items() if key not in own}
+    environment |= {"PATH": PATH, "PIP_COMPILE": "0"} | variables
     words = [str(word) for word in command]
-    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
+    return subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def run(*command, **settings):
+    done = attempt(*command, **settings)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
 
 
-def new_environment(folder, from_source):
-    venv.create(folder, symlinks=True)
-    packages = Path(sysconfig.get_path("platlib", vars={"platbase": folder}))
-    for name in () if from_source else ("halide", "numpy", "nvidia"):
+def commit_working_tree(folder):
+    """Gives its address for pip. That names the commit, so pip keeps the wheel in its cache."""
+    ignored = shutil.ignore_patterns(".*", "build", "build-*", "__pycache__")
+    shutil.copytree(ROOT, folder, ignore=ignored)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", folder]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "All", "--no-gpg-sign"]):
+        run(*git, *words)
+    return f"git+{folder.as_uri()}@{run(*git, 'rev-parse', 'HEAD').strip()}"
+
+
+def install_from_git(folder, variables):
+    look = ["download", "--no-deps", "--retries=0", "-d", folder, "scikit-build-core"]
+    if attempt(*PIP, *look).returncode != 0:
+        pytest.skip("pip reaches no package index")
+    url = commit_working_tree(folder / "repository")
+    venv.create(folder / "git", symlinks=True)
+    install = ["--python", folder / "git/bin/python", "install", "--cache-dir", folder / "cache"]
+    run(*PIP, *install, url, **variables)
+
+
+def install_wheel(folder):
+    """The one that pip has built. Its dependencies are borrowed, and not fetched again."""
+    (wheel,) = folder.glob("cache/wheels/**/tilewright-*.whl")
+    venv.create(folder / "wheel", symlinks=True)
+    packages = Path(sysconfig.get_path("platlib", vars={"platbase": folder / "wheel"}))
+    for name in ("halide", "numpy", "nvidia"):
         if spec := importlib.util.find_spec(name):
             home = Path(next(iter(spec.submodule_search_locations)))
             for part in home.parent.glob(f"{name}*"):
                 (packages / part.name).symlink_to(part)
+    run(*PIP, "--python", folder / "wheel/bin/python", "install", "--no-deps", "--no-index", wheel)
+
+
+@pytest.fixture(scope="module")
+def environments(request, tmp_path_factory):
+    """A folder with the environments `git` and `wheel`, which xdist's workers share."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "my models (v2) é"
+    with (folder.parent / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "wheel/bin/tilewright").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            install_from_git(folder, {} if request.config.getoption("--from-source") else REUSING)
+            install_wheel(folder)
     return folder
 
 
-@pytest.fixture(scope="module")
-def from_source(request):
-    return request.config.getoption("--from-source")
+@pytest.fixture
+def installed(environments):
+    return environments / "wheel"
 
 
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """The working tree, committed."""
-    folder = tmp_path_factory.mktemp("repository")
-    ignored = shutil.ignore_patterns(".*", "build", "build-*", "__pycache__")
-    shutil.copytree(ROOT, folder, ignore=ignored, dirs_exist_ok=True)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", folder]
-    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "All", "--no-gpg-sign"]):
-        run(*git, *words)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def installed(repository, from_source, tmp_path_factory):
-    """An environment that has the wheel, and has run the demo."""
-    folder = tmp_path_factory.mktemp("my models (v2) é")
-    run(*PIP, "wheel", repository, "-w", folder, *(["--no-deps"] if from_source else REPACKED))
-    (wheel,) = folder.glob("tilewright-*.whl")
-    environment = new_environment(folder / "env", from_source)
-    offline = [] if from_source else ["--no-deps", "--no-index"]
-    run(*PIP, "--python", environment / "bin/python", "install", wheel, *offline)
-    said = run(environment / "bin/tilewright", "demo", "-o", "demo", cwd=folder)
+@pytest.mark.parametrize("way", ["git", "wheel"])
+def test_the_demo_runs(environments, way, tmp_path):
+    said = run(environments / way / "bin/tilewright", "demo", cwd=tmp_path)
     assert "for cpu" in said and "matches the reference" in said
-    return environment
 
 
-def test_pip_installs_from_git(repository, from_source, tmp_path):
-    environment = new_environment(tmp_path / "env", from_source)
-    url = f"git+{repository.as_uri()}"
-    if from_source:
-        run(*PIP, "--python", environment / "bin/python", "install", url)
-    else:  # This Python has the tools that pack a wheel.
-        run(*PIP, "wheel", url, "-w", tmp_path, *REPACKED)
-        offline = ["--no-deps", "--no-index", *tmp_path.glob("*.whl")]
-        run(*PIP, "--python", environment / "bin/python", "install", *offline)
-    assert "matches the reference" in run(environment / "bin/tilewright", "demo", cwd=tmp_path)
-
-
-def test_a_saved_library_runs_with_no_compiler_of_any_kind(installed):
+def test_a_saved_library_runs_with_no_compiler_of_any_kind(installed, tmp_path):
     code = (
         "import numpy, tilewright\n"
         "x, w, b = (numpy.ones(shape, 'f') for shape in [(2, 3), (4, 3), 4])\n"
         "assert (tilewright.load('linear')(x, w, b) == 4).all()\n"
         "print(open('/proc/self/maps').read())\n"
     )
-    sizes = ["--dim=M=2", "--dim=N=4", "--dim=K=3"]
-    folder = installed.parent
-    run(
-        installed / "bin/tilewright",
-        "build",
-        "linear",
-        *sizes,
-        "--target=cpu,sm_86",
-        "-o",
-        "linear",
-        cwd=folder,
-    )
-    mapped = run(installed / "bin/python", "-c", code, cwd=folder, path="")
+    build = "build linear --dim=M=2 --dim=N=4 --dim=K=3 --target=cpu,sm_86 -o linear"
+    run(installed / "bin/tilewright", *build.split(), cwd=tmp_path)
+    mapped = run(installed / "bin/python", "-c", code, cwd=tmp_path, PATH="")
     assert str(installed) in mapped and "_runtime." in mapped
     assert [word for word in ("libHalide", "nvrtc", "_compiler.") if word in mapped] == []
 
 
-def test_find_package_works_from_the_wheel(installed, tmp_path):
-    prefix = run(
-        installed / "bin/python", "-c", "import tilewright as t; print(*t.__path__)"
-    ).strip()
-    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DKERNEL_TARGETS=cpu"]
-    run("cmake", "-S", ROOT / "examples/cmake", "-B", tmp_path, "-GNinja", *settings)
+def test_find_package_finds_the_wheel_of_the_active_environment(installed, tmp_path):
+    configure = ["cmake", "-S", ROOT / "examples/cmake", "-B", tmp_path, "-GNinja"]
+    run(*configure, "-DKERNEL_TARGETS=cpu", PATH=f"{installed}/bin:{PATH}")
     run("cmake", "--build", tmp_path)
-    assert prefix in run("ldd", tmp_path / "my_ops_generator")
+    assert str(installed) in run("ldd", tmp_path / "my_ops_generator")
     assert run(tmp_path / "server") == "1.0000 1.4142\n"
+
+
+def test_every_public_name_can_be_listed_without_pytorch(environments):
+    code = (
+        "import pydoc, tilewright as tw\n"
+        "from tilewright import *\n"
+        "assert 'Pipeline' in pydoc.render_doc(tw)\n"
+        "try: from_torch(abs, ())\n"
+        "except BuildError as error: print(error)\n"
+    )
+    assert "pip install torch" in run(environments / "git/bin/python", "-c", code)
 
 
 def test_the_wheel_registers_the_backend_of_torch_compile(installed):
@@ -138,22 +146,31 @@ def test_the_wheel_registers_the_backend_of_torch_compile(installed):
     assert "tilewright._torch_compile:backend" in run(installed / "bin/python", "-c", code)
 
 
+def test_python_the_wheel_and_the_compiler_have_one_version():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    said = run(sys.executable, "-m", "tilewright", "--version", cwd=BUILD_TREE / "python")
+    assert tw.__version__ == declared == said.strip()
+
+
 def test_a_type_checker_passes_the_readme_and_catches_a_mistake(installed, tmp_path):
     example = (ROOT / "README.md").read_text().partition("```python\n")[2].partition("```")[0]
     mistakes = (
         "tw.Axis(3, 'i')  # type: ignore[arg-type]\n"
         "tw.biuld  # type: ignore[attr-defined]\n"
+        "tw.ops.linear().nmae  # type: ignore[attr-defined]\n"
         "lib.launches.upper()  # type: ignore[attr-defined]\n"
     )
     (tmp_path / "use.py").write_text(example + mistakes)
-    python = installed / "bin/python"
-    run(
-        sys.executable,
-        "-m",
-        "mypy",
-        "--strict",
-        "--python-executable",
-        python,
-        "use.py",
-        cwd=tmp_path,
+    mypy = [sys.executable, "-m", "mypy", "--strict"]
+    run(*mypy, "--python-executable", installed / "bin/python", "use.py", cwd=tmp_path)
+
+
+def test_a_dependency_that_cannot_be_had_is_named_with_its_fix(tmp_path):
+    script = f"include([[{ROOT}/cmake/Fetch.cmake]])\n"
+    script += 'tilewright_dependency(absent file:///absent.tar.gz "apt install libabsent-dev")'
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.28)\nproject(user NONE)\n{script}"
     )
+    done = attempt("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-GNinja")
+    assert done.returncode != 0
+    assert "absent is not installed" in done.stderr and "apt install libabsent-dev" in done.stderr
