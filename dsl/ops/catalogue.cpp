@@ -26,8 +26,7 @@ const std::vector<Entry>& entries() {
 const Entry& entry_named(const std::string& name) {
   const auto found = std::ranges::find(entries(), name, &Entry::name);
   if (found != entries().end()) return *found;
-  throw BuildError(
-      fmt::format("the catalogue has no op '{}'. It has {}.", name, ir::join(names())));
+  throw BuildError(fmt::format("the catalogue has no op '{}'. `tilewright ops` lists them.", name));
 }
 
 Pipeline define(const Entry& entry, Choices& choices, const Settings& settings) {

@@ -34,12 +34,7 @@ std::string check_and_time(const std::string& title, const ir::Program& program,
 }
 
 std::string bench(const Job& job, const Options& options) {
-  for (const sched::Target& target : options.targets) {
-    if (target.emulated || runs_here(target)) continue;
-    throw BuildError(fmt::format(
-        "this machine has no GPU that runs {}. To check its results, use --target emulate:{}.",
-        target.name, target.architecture));
-  }
+  require_hardware(options.targets);
   const auto records = records_of(options);
   std::string text;
   for (const Task& task : tasks_of(job, options.targets)) {

@@ -6,7 +6,7 @@
 
 #include "dsl/ir/text.h"
 #include "generators/driver/choose.h"
-#include "generators/library/parallel.h"
+#include "generators/driver/for_each.h"
 #include "generators/library/save.h"
 
 namespace tw::driver {
@@ -25,12 +25,9 @@ library::PipelineSource complete(const Job& job, const std::vector<autoscheduler
                                  const Options& options, std::vector<std::string>& unrecorded) {
   const std::vector<Task> tasks = tasks_of(job, options.targets);
   std::vector<Choice> choices(tasks.size());
-  std::vector<std::function<void()>> work;
-  while (work.size() < tasks.size()) {
-    work.emplace_back(
-        [&, n = work.size()] { choices[n] = choose(tasks[n], records, options.jobs); });
-  }
-  library::run_in_parallel(work, options.jobs);
+  for_each_in_parallel(tasks.size(), options.jobs, [&](std::size_t n) {
+    choices[n] = choose(tasks[n], records, options.jobs);
+  });
   library::PipelineSource source{job.pipeline.program()};
   for (std::size_t n = 0; n < tasks.size(); ++n) {
     options.note(fmt::format("{}: the schedule is {}.", title_of(tasks[n]), origin_of(choices[n])));

@@ -12,8 +12,8 @@
 #include "autoscheduler/variants.h"
 #include "generators/cuda/generate.h"
 #include "generators/cuda/nvrtc.h"
+#include "generators/driver/for_each.h"
 #include "generators/driver/recorded.h"
-#include "generators/library/parallel.h"
 #include "schedules/apply.h"
 #include "schedules/repeats.h"
 #include "schedules/text.h"
@@ -25,13 +25,6 @@ using Origin = Choice::Origin;
 
 // Lowering takes milliseconds, and compiling about a second.
 constexpr int kMostCompiled = 6;
-
-void for_each_in_parallel(std::size_t count, int jobs,
-                          const std::function<void(std::size_t)>& run) {
-  std::vector<std::function<void()>> work;
-  while (work.size() < count) work.emplace_back([&run, n = work.size()] { run(n); });
-  library::run_in_parallel(work, jobs);
-}
 
 library::VariantSource lower_on(int jobs, const Task& task, const sched::Steps& steps) {
   library::VariantSource source{

@@ -9,7 +9,6 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 
 #include "autoscheduler/commentary.h"
 #include "dsl/ir/text.h"
@@ -23,7 +22,9 @@
 #include "generators/driver/profile.h"
 #include "generators/driver/serve.h"
 #include "generators/driver/tune.h"
+#include "generators/host/workshop.h"
 #include "runtime/error.h"
+#include "schedules/spelling.h"
 #include "schedules/text.h"
 
 namespace tw::driver {
@@ -45,6 +46,7 @@ void show_status(const std::string& line) {
 
 void print_ops(const std::vector<std::string>& chosen) {
   for (const std::string& name : chosen.empty() ? ops::names() : chosen) {
+    require_op(name);
     const ops::Description op = ops::describe(name);
     print(fmt::format("{:<22}{}\n", op.name, op.summary));
     if (chosen.empty()) continue;
@@ -61,10 +63,20 @@ std::string is_a_time(const std::string& word) {
   return fits ? "" : fmt::format("'{}' is not a number of seconds.", word);
 }
 
+// An unset variable of the shell's gives one, which would otherwise mean the default.
+std::string is_not_empty(const std::string& word) { return word.empty() ? "it is empty." : ""; }
+
+std::string flag_mistake(const CLI::App* app, const CLI::Error& error) {
+  const auto commands = app->get_subcommands();
+  return fmt::format("error: {}\nSee `tilewright {}--help`.\n", error.what(),
+                     commands.empty() ? "" : commands.front()->get_name() + " ");
+}
+
 class CommandLine {
  public:
   explicit CommandLine(const Host& host) : host_(host) {
     app_.require_subcommand(1);
+    app_.failure_message(flag_mistake);
     app_.set_version_flag("--version", TILEWRIGHT_VERSION);
     add_build();
     add_tune();
@@ -79,13 +91,9 @@ class CommandLine {
 
   int run(std::vector<std::string> words) {
     if (words.empty()) words = {"--help"};
-    const auto is_named = [&](const CLI::App* command) { return command->check_name(words[0]); };
-    if (!words[0].starts_with('-') && app_.get_subcommands(is_named).empty()) {
-      app_.exit(CLI::ValidationError("there is no command '" + words[0] + "'."));
-      return 2;
-    }
-    std::ranges::reverse(words);  // As CLI11 takes them.
     try {
+      if (!words[0].starts_with('-') && words[0] != kWorker) require_command(words[0]);
+      std::ranges::reverse(words);  // As CLI11 takes them.
       app_.parse(words);
       return status_;
     } catch (const CLI::ParseError& error) {
@@ -94,21 +102,37 @@ class CommandLine {
   }
 
  private:
+  void require_command(const std::string& word) const {
+    std::vector<std::string> names;
+    const auto is_shown = [](const CLI::App* command) { return !command->check_name(kWorker); };
+    for (const CLI::App* it : app_.get_subcommands(is_shown)) names.push_back(it->get_name());
+    if (std::ranges::count(names, word) > 0) return;
+    throw CLI::ValidationError(
+        fmt::format("there is no command '{}'. {}", word, sched::suggest(word, names, "commands")));
+  }
+
+  static CLI::Option* add_text(CLI::App& command, const char* flag, auto& value, const char* type,
+                               const char* help) {
+    return command.add_option(flag, value, help)->type_name(type)->check(is_not_empty);
+  }
+
   // A command that takes pipelines, targets, schedules and records.
   CLI::App& add_command(const std::string& name, const std::string& summary) {
     CLI::App& command = *app_.add_subcommand(name, summary);
     const auto list = [&](const char* flag, auto& words, const char* type, const char* help) {
-      command.add_option(flag, words, help)->type_name(type)->allow_extra_args(false);
+      add_text(command, flag, words, type, help)->allow_extra_args(false);
     };
-    command.add_option("SOURCE", sources_.sources,
-                       "An op from `tilewright ops`, file.py:name, or a serialised pipeline");
+    command
+        .add_option("SOURCE", sources_.sources,
+                    "An op from `tilewright ops`, file.py:name, a saved pipeline or a .pt2 file")
+        ->type_name("");
     list("--target", targets_, "LIST",
          "cpu, sm_75 ... sm_90a, compute_80, emulate:sm_86. Default: this machine's GPU, else cpu");
     list("--dim", sources_.dims, "NAME=SIZE", "K=768, M=1..8192, or M=1..8192@512 to tune for 512");
     list("--set", sources_.settings, "NAME=VALUE", "Another setting of a catalogue op: stride=2");
-    command.add_option("--dtype", sources_.dtype, "f32, f16, bf16, tf32, ...")->type_name("TYPE");
+    add_text(command, "--dtype", sources_.dtype, "TYPE", "f32, f16, bf16, tf32, ...");
     list("--schedule", sources_.schedules, "FILE", "What it leaves open is autoscheduled");
-    command.add_option("--records", records_, "Tuning records")->type_name("FILE");
+    add_text(command, "--records", records_, "FILE", "Tuning records");
     command.add_option("-j,--jobs", jobs_, "At most so many compilations at once")
         ->check(CLI::Range(1, 1024));
     return command;
@@ -128,8 +152,8 @@ class CommandLine {
 
   void add_build() {
     CLI::App& command = add_command("build", "Build a library. Needs no GPU");
-    command.add_option("-o,--output", output_, "Where to write it")->type_name("DIR")->required();
-    command.add_option("--name", name_, "NAME in libNAME.so. Default: the first pipeline's");
+    add_text(command, "-o,--output", output_, "DIR", "Where to write it")->required();
+    add_text(command, "--name", name_, "NAME", "NAME in libNAME.so. Default: the first pipeline's");
     command.add_flag("--require-records", require_records_,
                      "Fail if a kernel has no record, or a stale one");
     command.callback([this] {
@@ -145,9 +169,8 @@ class CommandLine {
     command.add_option("--budget", tuning_.budget, "Seconds in all")
         ->check(is_a_time)
         ->capture_default_str();
-    command.add_option("-o,--output", output_, "Also save each PIPELINE.schedule there")
-        ->type_name("DIR");
-    command.add_option("--report", report_, "Write an HTML page of the results")->type_name("FILE");
+    add_text(command, "-o,--output", output_, "DIR", "Also save each PIPELINE.schedule there");
+    add_text(command, "--report", report_, "FILE", "Write an HTML page of the results");
     command.add_flag("-v,--verbose", verbose_, "Show each trial");
     command.callback([this] { run_tuner(); });
   }
@@ -155,7 +178,7 @@ class CommandLine {
   void run_tuner() {
     const std::vector<Job> all = jobs();
     const Options common = options();
-    if (!output_.empty()) std::filesystem::create_directories(output_);
+    if (!output_.empty()) host::make_folder(output_);  // Before the budget is spent.
     tuning_.report = report_;
     if (verbose_) tuning_.trace = common.note;
     if (isatty(STDOUT_FILENO) != 0) tuning_.status = show_status;
@@ -165,11 +188,8 @@ class CommandLine {
         const std::string text =
             autoscheduler::with_comments(schedules[n].sections(), all[n].pipeline.program());
         print(fmt::format("\n# {}\n{}\n", file, text));
-        const std::filesystem::path path = std::filesystem::path(output_) / file;
-        if (!output_.empty() &&
-            !(std::ofstream(path, std::ios::binary) << sched::as_file(text) << std::flush)) {
-          throw BuildError(fmt::format("cannot write the schedule {}.", path.string()));
-        }
+        if (output_.empty()) continue;
+        host::write_atomically(std::filesystem::path(output_) / file, sched::as_file(text));
       }
     };
     static_cast<void>(tune(all, common, tuning_));
@@ -192,7 +212,7 @@ class CommandLine {
   void add_profile() {
     CLI::App& command = add_command("profile", "Time each kernel of a SOURCE or a built library");
     command.add_option("--calls", profile_.calls, "Default: 20")->check(CLI::Range(1, 100'000));
-    command.add_option("--trace", profile_.trace, "Also write a Chrome trace")->type_name("FILE");
+    add_text(command, "--trace", profile_.trace, "FILE", "Also write a Chrome trace");
     command.callback([this] {
       profile_.targets_are_given = !targets_.empty();
       print(profile(sources_, host_.load_python, options(), profile_));
@@ -213,7 +233,7 @@ class CommandLine {
 
   void add_demo() {
     CLI::App& command = *app_.add_subcommand("demo", "Build a library, run it and check it");
-    command.add_option("-o,--output", output_, "Default: build/demo")->type_name("DIR");
+    add_text(command, "-o,--output", output_, "DIR", "Default: build/demo");
     command.callback([this] { demo(output_.empty() ? "build/demo" : output_, options()); });
   }
 
@@ -256,6 +276,8 @@ int run_command_line(std::vector<std::string> words, const Host& host) {
     return fail(error, 1);
   } catch (const std::filesystem::filesystem_error& error) {
     return fail(error, 1);
+  } catch (const std::bad_alloc&) {
+    return fail(BuildError("there is not enough memory. Give smaller sizes, or a smaller -j."), 1);
   } catch (const ir::InternalError& error) {
     return fail(error, 70);
   }

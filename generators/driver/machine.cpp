@@ -1,9 +1,12 @@
 #include "generators/driver/machine.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <sstream>
 
+#include "generators/driver/units.h"
 #include "generators/host/system.h"
 #include "generators/library/build.h"
 #include "runtime/choose_target.h"
@@ -86,6 +89,24 @@ std::vector<sched::Target> parse_targets(const std::vector<std::string>& names) 
 bool runs_here(const sched::Target& target) {
   if (!target.is_gpu()) return true;
   return !target.emulated && runtime::runs_on(library::to_runtime(target), gpu_capability());
+}
+
+void require_hardware(const std::vector<sched::Target>& targets) {
+  for (const sched::Target& target : targets) {
+    if (target.emulated || runs_here(target)) continue;
+    throw BuildError(
+        fmt::format("--target {}: this machine has no GPU that runs it. Use cpu or emulate:{}.",
+                    target.name, target.architecture));
+  }
+}
+
+void require_memory(const std::string& pipeline, double bytes) {
+  const auto free = static_cast<double>(host::resources().memory);
+  if (bytes <= free) return;
+  throw BuildError(
+      fmt::format("the tensors of {} take {}, but {} of memory is free. Give smaller sizes, or a "
+                  "smaller one to run at, as in M=1..8192@512.",
+                  pipeline, count_text(bytes, "B"), count_text(free, "B")));
 }
 
 }  // namespace tw::driver

@@ -29,4 +29,11 @@ struct InstalledGpu {
 /// Whether this machine has hardware that runs `target`. The emulator does not count.
 [[nodiscard]] bool runs_here(const sched::Target& target);
 
+/// Throws BuildError unless each target runs here, or is emulated.
+void require_hardware(const std::vector<sched::Target>& targets);
+
+/// Throws BuildError if the tensors of `pipeline` need more than the host's free memory. Linux
+/// would grant it, and then kill the process that fills it.
+void require_memory(const std::string& pipeline, double bytes);
+
 }  // namespace tw::driver

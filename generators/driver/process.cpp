@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "dsl/error.h"
+#include "generators/host/workshop.h"
 
 namespace tw::driver {
 namespace {
@@ -88,10 +89,7 @@ ChildProcess::ChildProcess(std::vector<std::string> command) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw BuildError(fmt::format("cannot make a socket for a worker: {}", std::strerror(errno)));
   }
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = host::to_argv(command);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -9,7 +9,6 @@
 #include <random>
 
 #include "dsl/ir/number.h"
-#include "dsl/ops/catalogue.h"
 #include "generators/driver/build.h"
 #include "generators/driver/machine.h"
 #include "generators/emulator/device.h"
@@ -52,13 +51,30 @@ std::vector<std::byte> random_bytes(const runtime::Tensor& spec, const DLTensor&
   return bytes;
 }
 
+std::vector<std::int64_t> typical_dims(const runtime::Signature& signature) {
+  std::vector<std::int64_t> dims;
+  for (const runtime::Dim& dim : signature.dims) dims.push_back(dim.typical);
+  return dims;
+}
+
+double bytes_of_tensors(const runtime::Signature& signature) {
+  const std::vector<std::int64_t> dims = typical_dims(signature);
+  const runtime::Sizes sizes{dims};
+  double total = 0;
+  for (const runtime::Tensor& spec : signature.tensors) {
+    double bytes = ir::bytes_of(ir::parse_type(runtime::name_of(spec.type)));
+    for (const std::int64_t extent : sizes.of(spec.shape)) bytes *= static_cast<double>(extent);
+    total += bytes;
+  }
+  return total;
+}
+
 // One pipeline's arguments at its typical sizes.
 class RandomArguments {
  public:
   RandomArguments(const runtime::Signature& signature, runtime::Device& device, DLDevice where)
       : scalars(signature.scalars.size(), {.real = 1}) {
-    std::vector<std::int64_t> dims;
-    for (const runtime::Dim& dim : signature.dims) dims.push_back(dim.typical);
+    const std::vector<std::int64_t> dims = typical_dims(signature);
     const runtime::Sizes sizes{dims};
     for (const runtime::Tensor& spec : signature.tensors) {
       Held& held = held_.emplace_back(Held{sizes.of(spec.shape), sizes.of(spec.strides)});
@@ -109,6 +125,7 @@ void run(const runtime::Plan& plan, const std::string& target, int calls,
   if (calls == 0) calls = is_emulated ? 1 : kUsualCalls;
   for (std::size_t n = 0; n < plan.pipelines.size(); ++n) {
     const runtime::Signature& signature = plan.pipelines[n].signature;
+    if (!on_gpu) require_memory(plan.pipelines[n].name, bytes_of_tensors(signature));
     const RandomArguments arguments(signature, library.device(where), where);
     if (std::ranges::count(signature.tensors, Role::weight, &runtime::Tensor::role) > 0) {
       library.set_weights(n, arguments.tensors, where);
@@ -121,12 +138,6 @@ void run(const runtime::Plan& plan, const std::string& target, int calls,
     profile.stop();
     library.device(where).synchronize(nullptr);
   }
-}
-
-// A folder that has the name of an op must be written as a path.
-bool is_built(const std::string& source) {
-  return source.ends_with(".plan") ||
-         (fs::is_directory(source) && std::ranges::count(ops::names(), source) == 0);
 }
 
 runtime::Plan read_built(fs::path path) {
@@ -184,12 +195,7 @@ void run_built(const SourceOptions& sources, const Options& options, const Profi
 
 void build_and_run(const std::vector<Job>& jobs, Options options, const ProfileOptions& how,
                    runtime::Profile& profile) {
-  for (const sched::Target& target : options.targets) {
-    if (target.emulated || runs_here(target)) continue;
-    throw BuildError(
-        fmt::format("--target {}: this machine has no GPU that runs it. Use cpu or emulate:{}.",
-                    target.name, target.architecture));
-  }
+  require_hardware(options.targets);
   options.note = Options{}.note;
   const runtime::Plan plan = build(jobs.front().pipeline.name(), jobs, options).plan;
   for (const sched::Target& target : options.targets) run(plan, target.name, how.calls, profile);

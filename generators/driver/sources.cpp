@@ -8,6 +8,7 @@
 #include "dsl/ir/text.h"
 #include "dsl/ops/catalogue.h"
 #include "generators/driver/export.h"
+#include "schedules/spelling.h"
 
 namespace tw::driver {
 namespace {
@@ -40,12 +41,17 @@ class Loader {
     for (const Export& exported : exports()) {
       if (exported.name == source) return {sized(make(exported))};
     }
+    if (source.ends_with(".py") || source.ends_with(".py:")) {
+      throw BuildError(fmt::format("{0}: say which of its pipelines to use, as in {0}:my_op.",
+                                   source.substr(0, source.rfind(".py") + 3)));
+    }
     if (const std::size_t split = source.rfind(".py:"); split != std::string::npos) {
       if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", source));
       return sized(python_(source.substr(0, split + 3), source.substr(split + 4), dtype_));
     }
-    if (source.ends_with(".py")) {
-      throw BuildError(fmt::format("say which pipeline of {0} to use, as in {0}:my_op.", source));
+    if (std::error_code ignored; is_built(source) && std::filesystem::exists(source, ignored)) {
+      throw BuildError(fmt::format(
+          "{} is no pipeline. Only `profile` takes a library that is built already.", source));
     }
     if (source.find_first_of("./") == std::string::npos) return {from_catalogue(source)};
     if (dtype_) {
@@ -90,6 +96,7 @@ class Loader {
   }
 
   Pipeline from_catalogue(const std::string& name) {
+    require_op(name);
     ops::Settings settings;
     for (const ops::Setting& setting : ops::describe(name).settings) offer(setting.name, settings);
     if (dtype_) settings["dtype"] = dtype_text_;
@@ -131,6 +138,25 @@ void attach_schedules(const std::vector<std::string>& files, std::vector<Job>& j
 }
 
 }  // namespace
+
+// A folder that has the name of an op must be written as a path.
+bool is_built(const std::string& source) {
+  std::error_code ignored;
+  return source.ends_with(".plan") || (std::filesystem::is_directory(source, ignored) &&
+                                       std::ranges::count(ops::names(), source) == 0);
+}
+
+void require_op(const std::string& name) {
+  std::vector<std::string> names = ops::names();
+  if (std::ranges::count(names, name) > 0) return;
+  for (const Export& exported : exports()) names.push_back(exported.name);
+  std::string advice = sched::suggest(name, names, "ops");
+  if (!advice.ends_with('?')) advice = "`tilewright ops` lists them.";
+  if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored)) {
+    advice = fmt::format("For the file, write ./{}.", name);
+  }
+  throw BuildError(fmt::format("there is no op '{}'. {}", name, advice));
+}
 
 std::vector<Job> load_jobs(const SourceOptions& options, const PythonLoader& python) {
   std::vector<std::string> sources = options.sources;

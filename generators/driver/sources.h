@@ -27,6 +27,12 @@ struct SourceOptions {
   std::vector<std::string> schedules;
 };
 
+/// Whether `source` names the folder or the plan of a library.
+[[nodiscard]] bool is_built(const std::string& source);
+
+/// Throws BuildError, with the nearest name, unless the catalogue has this op.
+void require_op(const std::string& name);
+
 /// Throws BuildError on whatever cannot be found or is of no use to any pipeline.
 [[nodiscard]] std::vector<Job> load_jobs(const SourceOptions& options, const PythonLoader& python);
 

@@ -10,6 +10,7 @@
 #include "autoscheduler/stopwatch.h"
 #include "dsl/ir/number.h"
 #include "generators/driver/differences.h"
+#include "generators/driver/machine.h"
 
 namespace tw::driver {
 namespace {
@@ -29,6 +30,22 @@ std::vector<std::int64_t> evaluated(const std::vector<ir::Index>& shape, const i
   extents.reserve(shape.size());
   for (const ir::Index& extent : shape) extents.push_back(ir::evaluate(extent, sizes));
   return extents;
+}
+
+double bytes_of_tensors(const ir::Program& program) {
+  double total = 0;
+  const auto add = [&](const std::string& tensor, Type type) {
+    double bytes = ir::bytes_of(type);
+    for (const ir::Index& extent : ir::shape_of(program, tensor)) {
+      bytes *= static_cast<double>(ir::evaluate(extent, program.typical_sizes));
+    }
+    total += bytes;
+  };
+  for (const ir::InputTensor& input : program.inputs) add(input.name, input.type);
+  for (const ir::Output& output : program.outputs) {
+    add(output.func, ir::find_definition(program, output.func)->values.front()->type);
+  }
+  return total;
 }
 
 void visit_values(const ir::Program& program, const std::function<void(const ir::Expr&)>& see) {
@@ -159,6 +176,7 @@ std::size_t TrialData::period_of(const ir::HostTensor& input) {
 
 TrialData::TrialData(ir::Program program, double seconds)
     : program_(std::move(program)), tolerance_(tolerance_of(program_)) {
+  require_memory(program_.name, bytes_of_tensors(program_));
   Distribution distribution{integer_bound_of(program_, program_.typical_sizes),
                             deviation_for(program_)};
   try {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "dsl/ir/text.h"
+#include "generators/driver/for_each.h"
 #include "generators/driver/machine.h"
 #include "generators/driver/recorded.h"
 #include "generators/driver/tuning/remote.h"
@@ -84,12 +85,9 @@ void announce(const std::vector<const Kernel*>& kernels, const std::vector<Recor
 std::vector<Outcome> outcomes_of(const Workload& workload, const std::vector<Record>& records,
                                  const Options& options) {
   std::vector<Outcome> outcomes(workload.kernels.size());
-  std::vector<std::function<void()>> work;
-  while (work.size() < outcomes.size()) {
-    work.emplace_back(
-        [&, n = work.size()] { outcomes[n] = outcome_of(workload, workload.kernels[n], records); });
-  }
-  library::run_in_parallel(work, options.jobs);
+  for_each_in_parallel(outcomes.size(), options.jobs, [&](std::size_t n) {
+    outcomes[n] = outcome_of(workload, workload.kernels[n], records);
+  });
   return outcomes;
 }
 

@@ -12,20 +12,28 @@
 #include <fstream>
 #include <sstream>
 
+#include "generators/host/system.h"
+
 namespace tw::host {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr const char* kLog = "tool.log";
-constexpr std::size_t kLogBytesShown = 800;
+constexpr std::size_t kLogBytesShown = 600;
+constexpr int kLogLinesShown = 6;
+
+std::string start_of(const std::string& log) {
+  std::istringstream lines(log.substr(0, kLogBytesShown));
+  std::string start;
+  std::string line;
+  for (int n = 0; n < kLogLinesShown && std::getline(lines, line); ++n) start += "\n" + line;
+  return start;
+}
 
 // Gives 0 and the process's id, or an errno.
 int spawn(std::vector<std::string>& command, const fs::path& folder, pid_t& id) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = to_argv(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
@@ -68,11 +76,8 @@ void Workshop::put(const std::string& name, std::string_view bytes) const {
 }
 
 std::string Workshop::get(const std::string& name) const {
-  const std::ifstream file(folder_ / name, std::ios::binary);
-  if (!file) throw BuildError(fmt::format("cannot {}: no {} was made.", task_, name));
-  std::ostringstream bytes;
-  bytes << file.rdbuf();
-  return std::move(bytes).str();
+  if (fs::exists(folder_ / name)) return read_file(folder_ / name);
+  throw BuildError(fmt::format("cannot {}: no {} was made.", task_, name));
 }
 
 void Workshop::run(std::vector<std::string> command) const {
@@ -82,8 +87,8 @@ void Workshop::run(std::vector<std::string> command) const {
                                  std::strerror(error), remedy_));
   }
   if (!succeeds(id)) {
-    throw ToolFailure(fmt::format("cannot {}: '{}' failed:\n{}", task_, command[0],
-                                  get(kLog).substr(0, kLogBytesShown)));
+    throw ToolFailure(
+        fmt::format("cannot {}: '{}' failed:{}", task_, command[0], start_of(get(kLog))));
   }
 }
 
@@ -91,6 +96,23 @@ std::string chosen_tool(const char* variable, const char* otherwise) {
   const char* chosen = std::getenv(variable);
   if (chosen == nullptr || *chosen == '\0') return otherwise;
   return std::strchr(chosen, '/') == nullptr ? chosen : fs::absolute(chosen).string();
+}
+
+std::vector<char*> to_argv(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw BuildError(
+        fmt::format("cannot make the folder {}: {}.", folder.string(), error.message()));
+  }
 }
 
 void write_atomically(const fs::path& path, std::string_view bytes) {

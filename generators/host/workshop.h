@@ -39,6 +39,12 @@ class Workshop {
 /// The program that the environment's `variable` names, as a Workshop can run it, else `otherwise`.
 [[nodiscard]] std::string chosen_tool(const char* variable, const char* otherwise);
 
+/// `words` as posix_spawn takes them: pointers into them, and then a null one.
+[[nodiscard]] std::vector<char*> to_argv(std::vector<std::string>& words);
+
+/// Makes it and those above it, unless they exist.
+void make_folder(const std::filesystem::path& folder);
+
 /// Makes the folders above `path`. Readers see the old file or the whole new one, and a program
 /// that has the old one mapped keeps running.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);

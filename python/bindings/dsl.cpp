@@ -9,6 +9,7 @@
 #include "dsl/dsl.h"
 #include "dsl/ir/interpreter.h"
 #include "dsl/ir/number.h"
+#include "dsl/ir/serialise.h"
 #include "dsl/ir/text.h"
 #include "dsl/ops/catalogue.h"
 
@@ -120,10 +121,6 @@ std::string to_setting(py::handle value, bool is_size) {
       is_size ? ".." : ",");
 }
 
-std::string to_path(py::handle path) {
-  return py::bytes(py::module_::import("os").attr("fsencode")(path));
-}
-
 // A record of name, type, shape and storage_order. A size that is not fixed is its formula.
 py::object describe(const ir::Program& program, const std::string& tensor) {
   const ir::InputTensor* input = ir::find_input(program, tensor);
@@ -137,6 +134,17 @@ py::object describe(const ir::Program& program, const std::string& tensor) {
   return py::module_::import("types").attr("SimpleNamespace")(
       "name"_a = tensor, "type"_a = input != nullptr ? input->type : func->values[0]->type,
       "shape"_a = py::tuple(shape), "storage_order"_a = py::tuple(order));
+}
+
+// The attributes hold an imported model's weights.
+py::tuple state_of(const py::object& self) {
+  return py::make_tuple(py::bytes(ir::serialise(self.cast<const Pipeline&>().program())),
+                        self.attr("__dict__"));
+}
+
+std::pair<Pipeline, py::dict> from_state(const py::tuple& state) {
+  return {Pipeline(ir::deserialise(state[0].cast<std::string>(), "the pickled pipeline")),
+          state[1].attr("copy")()};
 }
 
 void bind_pipelines(py::module_& module) {
@@ -175,7 +183,8 @@ void bind_pipelines(py::module_& module) {
             }
             return outputs;
           })
-      .def("__repr__", &Pipeline::to_string);
+      .def("__repr__", &Pipeline::to_string)
+      .def(py::pickle(&state_of, &from_state));
 }
 
 // Positional arguments are the tensors, then the scalars.
@@ -252,7 +261,7 @@ py::object reference(const Pipeline& pipeline, const py::args& positional,
   }
 }
 
-Pipeline make_op(const std::string& name, const py::kwargs& given) {
+Pipeline make_op(const std::string& name, const py::dict& given) {
   ops::Settings settings;
   for (const auto& [key, value] : given) {
     const std::string setting = py::str(key);
@@ -269,21 +278,18 @@ void bind_dsl(py::module_& module) {
   bind_exprs(module);
   bind_tensors(module);
   bind_pipelines(module);
-  module.def("reference", reference,
+  module.def("reference", reference, "pipeline"_a, py::pos_only(),
              "What the pipeline means: its results as NumPy arrays, computed in float64.");
 }
 
+// tilewright.ops makes a function of each.
 void bind_ops(py::module_& module) {
-  py::module_ catalogue =
-      module.def_submodule("ops", "Ready-made algorithms: ops.linear(M=(1, 8192), dtype=bf16).");
-  py::list all;
-  for (const std::string& name : ops::names()) {
-    all.append(name);
-    catalogue.def(
-        name.c_str(), [name](const py::kwargs& given) { return make_op(name, given); },
-        ops::summary_of(name).c_str());
-  }
-  catalogue.attr("__all__") = all;
+  module.def("_make_op", make_op);
+  module.def("_op_summaries", [] {
+    py::dict summaries;
+    for (const std::string& name : ops::names()) summaries[name.c_str()] = ops::summary_of(name);
+    return summaries;
+  });
 }
 
 }  // namespace tw::python

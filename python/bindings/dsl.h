@@ -20,6 +20,8 @@ namespace tw::python {
 [[nodiscard]] std::vector<py::object> items_of(py::handle value);
 [[nodiscard]] std::vector<Expr> to_exprs(py::handle value);
 [[nodiscard]] py::tuple to_tuple(const std::vector<Expr>& exprs);
+/// A str or an os.PathLike. Raises ArgumentError on anything else.
+[[nodiscard]] std::string to_path(py::handle path);
 /// Throws AlgorithmError: "expected `wanted`, but got ...".
 [[noreturn]] void refuse(py::handle value, const std::string& wanted);
 

@@ -51,6 +51,9 @@ void bind_types(py::module_& module) {
     types.value(type == boolean ? "boolean" : std::string(ir::name_of(type)).c_str(), type);
   }
   types.export_values();
+  types.attr("__repr__") =
+      py::cpp_function([](py::handle self) { return py::str("tw.{}").format(self.attr("name")); },
+                       py::is_method(types));
 }
 
 void bind_operators(py::class_<Expr>& expr) {
@@ -70,6 +73,7 @@ void bind_operators(py::class_<Expr>& expr) {
   for (const auto& [name, function] : Table<Unary>{{"__neg__", operator-}, {"__invert__", operator~}, {"__abs__", abs}}) {
     expr.def(name, wrap(function));
   }
+  expr.def("__pos__", [](const Expr& self) { return self; });
   expr.def("__bool__", [](const Expr& self) -> bool {
     throw AlgorithmError(
         fmt::format("{} is not known until the kernel runs, so Python cannot branch on it. "
@@ -191,12 +195,18 @@ Caller user_line() {
 }
 
 void refuse(py::handle value, const std::string& wanted) {
-  throw AlgorithmError(
-      fmt::format("expected {}, but got {}.", wanted, std::string(py::repr(value))), user_line());
+  const py::str given = py::module_::import("tilewright._mistakes").attr("brief")(value);
+  throw AlgorithmError(fmt::format("expected {}, but got {}.", wanted, std::string(given)),
+                       user_line());
+}
+
+std::string to_path(py::handle path) {
+  return py::bytes(py::module_::import("os").attr("fsencode")(
+      py::module_::import("tilewright._mistakes").attr("path_from")(path, "path")));
 }
 
 Type to_type(py::handle value) {
-  if (py::isinstance<Type>(value)) return value.cast<Type>();
+  if (py::isinstance<Type>(value) && value.cast<Type>() <= f64) return value.cast<Type>();
   std::string name = py::str(py::getattr(value, "__name__", value));
   if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
   for (const auto& [word, letters] :

@@ -41,9 +41,8 @@ PYBIND11_MODULE(_compiler, module) {
   bind_library(module);
   bind_driver(module);
   bind_importing(module);
-  const auto mistakes = py::module_::import("tilewright._mistakes");
-  mistakes.attr("make_public")(module);
-  mistakes.attr("explain_misuse")(module.attr("Expr"), module.attr("Tensor"));
+  py::module_::import("tilewright._mistakes").attr("make_public")(module);
+  py::module_::import("tilewright._advice").attr("explain_misuse")(module);
 }
 
 }  // namespace tw::python

@@ -57,10 +57,6 @@ sched::Call call_of(const std::string& verb, const py::args& arguments,
   return call;
 }
 
-std::string path_of(const py::handle& path) {
-  return py::str(py::module_::import("os").attr("fsdecode")(path));
-}
-
 void bind_steps(py::module_& module) {
   py::class_<FuncSteps> steps(module, "FuncSteps",
                               "The verbs of the text form, for one Func. Each call adds a step.");
@@ -94,9 +90,9 @@ void bind_schedules(py::module_& module) {
                        "How to run a pipeline: steps, in sections by target and size.")
       .def(py::init(parse), "text"_a = "")
       .def_static(
-          "load", [](const py::object& path) { return Schedule::load(path_of(path)); }, "path"_a)
+          "load", [](const py::object& path) { return Schedule::load(to_path(path)); }, "path"_a)
       .def(
-          "save", [](const Schedule& self, const py::object& path) { self.save(path_of(path)); },
+          "save", [](const Schedule& self, const py::object& path) { self.save(to_path(path)); },
           "path"_a)
       .def(
           "section",

@@ -12,9 +12,11 @@ from typing import Any
 
 from tilewright import _compiler
 from tilewright._jobs import job_for
+from tilewright._mistakes import brief
 from tilewright.errors import BuildError, Error, InternalError
 
 _HOME = f"{Path(__file__).absolute().parent}/"
+_STATUS_OF_A_BUG = 70
 
 
 def own_command() -> list[bytes]:
@@ -22,6 +24,21 @@ def own_command() -> list[bytes]:
     code = "import sys; sys.path.insert(0, sys.argv.pop(1)); import tilewright.__main__"
     home = Path(__file__).absolute().parents[1]
     return [os.fsencode(word) for word in (sys.executable, "-P", "-c", code, home)]
+
+
+def _find(file: str, name: str) -> Any:
+    sys.path.insert(0, str(Path(file).absolute().parent))
+    sys.argv[1:] = []  # A script that reads its own flags must not see ours.
+    names = runpy.run_path(file, run_name="__tilewright__")
+    if name not in names:
+        choices = ", ".join(key for key, value in names.items() if _is_source(value)) or "none"
+        raise BuildError(f"{file} has no {name}. Its pipelines and functions: {choices}.")
+    return names[name]
+
+
+def _is_needed(parameter: inspect.Parameter) -> bool:
+    is_any_number = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return parameter.default is parameter.empty and not is_any_number
 
 
 def _load(file: str, name: str, dtype: object) -> Any:
@@ -32,21 +49,19 @@ def _load(file: str, name: str, dtype: object) -> Any:
         from tilewright._torch import from_torch
 
         return from_torch(file)
-    sys.path.insert(0, str(Path(file).absolute().parent))
-    names = runpy.run_path(file, run_name="__tilewright__")
-    if name not in names:
-        choices = ", ".join(key for key, value in names.items() if _is_source(value)) or "none"
-        raise BuildError(f"{file} has no {name}. Its pipelines and functions: {choices}.")
-    source = names[name]
+    source = _find(file, name)
     parameters = inspect.signature(source).parameters if inspect.isfunction(source) else {}
+    if needed := [key for key, it in parameters.items() if key != "dtype" and _is_needed(it)]:
+        place = f"{source.__code__.co_filename}:{source.__code__.co_firstlineno}"
+        raise BuildError(f"{place}: {name} needs a default for {', '.join(needed)}.")
     if dtype is not None and "dtype" not in parameters:
         raise BuildError(f"--dtype needs {file}:{name} to be a function with a parameter dtype.")
     if callable(source) and not isinstance(source, _compiler.Tensor):
-        if "dtype" in parameters and parameters["dtype"].default is inspect.Parameter.empty:
+        if "dtype" in parameters and _is_needed(parameters["dtype"]):
             dtype = _compiler.f32 if dtype is None else dtype
         source = source() if dtype is None else source(dtype=dtype)
     if not isinstance(source, _compiler.Pipeline):
-        raise BuildError(f"{file}:{name} gives {source!r:.80}, but must give a tw.Pipeline.")
+        raise BuildError(f"{file}:{name} gives {brief(source)}, but must give a tw.Pipeline.")
     return source
 
 
@@ -55,7 +70,7 @@ def _load_job(file: str, name: str, dtype: object) -> Any:
         pipeline = _load(file, name, dtype)
     except (Error, InternalError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise BuildError(_describe(error, file)) from None
     return job_for(pipeline, _compiler.Schedule(), with_weights=True)
 
@@ -65,14 +80,16 @@ def _is_source(value: object) -> bool:
     return is_own_function or isinstance(value, _compiler.Pipeline)
 
 
-def _describe(error: Exception, file: str) -> str:
+def _describe(error: BaseException, file: str) -> str:
     """What went wrong in the user's code: at its innermost line, and the few that led there."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
     libraries = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), "<", _HOME)
     frames = traceback.extract_tb(error.__traceback__)
     own = [it for it in frames if it.filename == file or not it.filename.startswith(libraries)]
-    places = [f"{frame.filename}:{frame.lineno}" for frame in reversed(own)] or [file]
+    places = [*dict.fromkeys(f"{frame.filename}:{frame.lineno}" for frame in reversed(own))] or [
+        file
+    ]
     message = f"{places[0]}: {type(error).__name__}: {error}".splitlines()[:5]
     return "\n".join([*message, *(f"  called from {place}" for place in places[1:5])])
 
@@ -86,4 +103,7 @@ def main() -> int:
         return int(_compiler._command_line(words, own_command(), _load_job))
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
-    return 1
+        return 1
+    except InternalError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _STATUS_OF_A_BUG

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -13,12 +14,16 @@ from tilewright._compiler import Pipeline, Schedule
 from tilewright._executors import run_on
 from tilewright._jobs import job_for
 from tilewright._library import Library, from_built
-from tilewright._mistakes import public, warn
+from tilewright._mistakes import brief, public, warn
 from tilewright.errors import BuildError
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Schedule: TypeAlias = Schedule | _Path | None
 _Targets: TypeAlias = str | Iterable[str] | None
+
+_TARGET = re.compile(r"(cpu|cuda|emulate:|sm_\d|compute_\d)[\w,:@]*")
+# Any other one line is a schedule's text if it has a step, a header, a comment or a version.
+_FILE = re.compile(r".*\.schedule|(?!\s*(version |//|$))[^(\[#\n]+")
 
 
 @public
@@ -34,7 +39,7 @@ def build(
 ) -> Library:
     """Compiles a pipeline, or a list of them with a list of schedules, into one library.
 
-    `schedule` is a Schedule, its text, or the path of a .schedule file. What it leaves open comes
+    `schedule` is a Schedule, its text, or the path of its file. What it leaves open comes
     from the tuning `records`, or else from the cost model. It measures nothing, and needs no GPU.
     `target` is a name such as "sm_90a", "cpu" or "emulate:sm_86", or a list of them; by default
     it is this machine's GPU, else its CPU. `jobs` limits how much compiles at once.
@@ -101,7 +106,7 @@ def explain(
 
 def _require(holds: bool, name: str, value: object, wanted: str) -> None:
     if not holds:
-        raise BuildError(f"{name} is {value!r:.80}, but must be {wanted}.")
+        raise BuildError(f"{name} is {brief(value)}, but must be {wanted}.")
 
 
 def _jobs(pipelines: Any, schedules: Any) -> list[Any]:
@@ -117,17 +122,18 @@ def _jobs(pipelines: Any, schedules: Any) -> list[Any]:
 
 def _job(pipeline: object, schedule: Any) -> Any:
     _require(isinstance(pipeline, Pipeline), "pipeline", pipeline, "a tw.Pipeline")
-    is_file_name = isinstance(schedule, str) and "\n" not in schedule
-    if schedule is None:
-        schedule = Schedule()
-    elif isinstance(schedule, os.PathLike) or (
-        is_file_name and str(schedule).endswith(".schedule")
-    ):
-        schedule = Schedule.load(schedule)
-    elif isinstance(schedule, str):
-        schedule = Schedule(schedule)
-    _require(isinstance(schedule, Schedule), "schedule", schedule, "a Schedule, its text or a path")
-    return job_for(pipeline, schedule)
+    return job_for(pipeline, _schedule_from(schedule))
+
+
+def _schedule_from(given: object) -> Schedule:
+    if given is None or isinstance(given, Schedule):
+        return Schedule() if given is None else given
+    if isinstance(given, str) and _TARGET.fullmatch(given):
+        raise BuildError(f"the second argument is the schedule. Write target={given!r}.")
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _FILE.fullmatch(given)):
+        return Schedule.load(given)
+    _require(isinstance(given, str), "schedule", given, "a Schedule, its text or a path")
+    return Schedule(str(given))
 
 
 def _options(

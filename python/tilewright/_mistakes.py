@@ -1,5 +1,6 @@
 """Makes a user's mistake a short `Error` that starts from their own line."""
 
+import difflib
 import functools
 import inspect
 import os
@@ -9,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from tilewright.errors import (
     AlgorithmError,
@@ -23,8 +24,9 @@ from tilewright.errors import (
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# How pybind11, and the os module below it, say that they cannot take an argument.
-_REFUSAL = re.compile(r"\w+\(\): incompatible \w+ arguments|Unable to cast|expected str, bytes or")
+_LONGEST_VALUE = 80
+# How pybind11 says that it cannot take an argument.
+_REFUSAL = re.compile(r"\w+\(\): incompatible \w+ arguments|Unable to cast")
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -47,13 +49,34 @@ def located(error: Error) -> Error:
     return error
 
 
+def brief(value: object) -> str:
+    """On one short line, whatever it is."""
+    if hasattr(type(value), "dtype") and getattr(value, "ndim", None):
+        return f"an array of shape {[*getattr(value, 'shape', ())]}"
+    text = " ".join(repr(value).split())
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+
+
+class UnknownNameError(Error, AttributeError):
+    """A name that the package, or one of its objects, does not have."""
+
+
+def unknown_name(owner: str, name: str, names: Iterable[str], advice: str = "") -> Error:
+    if not advice:
+        near = difflib.get_close_matches(name, [it for it in names if it[0] != "_"], n=1)
+        advice = f"Did you mean {near[0]}?" if near else ""
+    error = UnknownNameError(f"{owner} has no attribute {name!r}. {advice}".rstrip())
+    error.name = ""  # Or Python would add a suggestion of its own.
+    return located(error)
+
+
 def warn(text: str) -> None:
     warnings.warn(text, stacklevel=_users_frame()[1] + 1)
 
 
 def path_from(value: object, name: str) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
-        raise ArgumentError(f"{name} is {value!r:.80}, but must be a path.")
+        raise ArgumentError(f"{name} is {brief(value)}, but must be a path.")
     return Path(os.fsdecode(value))
 
 
@@ -92,11 +115,11 @@ def _does_not_fit(function: Callable[..., Any], error: Exception, args: Any, kwa
 
 
 def _misfit(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -> SignatureError:
-    def brief(value: object) -> str:
+    def kind_of(value: object) -> str:
         is_plain = isinstance(value, str | int | float | None)
         return f"{value!r:.30}" if is_plain else type(value).__name__
 
-    given = [*map(brief, args), *(f"{key}={brief(value)}" for key, value in kwargs.items())]
+    given = [*map(kind_of, args), *(f"{key}={kind_of(value)}" for key, value in kwargs.items())]
     listed = ", ".join(given)
     return SignatureError(f"{name} takes ({_parameters_of(function)}), but got ({listed:.300}).")
 
@@ -125,32 +148,12 @@ def public(function: Callable[_P, _R], name: str = "", is_method: bool = False) 
     return wrapper
 
 
-def explain_misuse(expr: type, tensor: type) -> None:
-    """Gives a way out where Python would only say that the class lacks an operation."""
-
-    def refuse(kind: type, methods: Iterable[str], advice: str) -> None:
-        def method(self: object, *_: object) -> NoReturn:
-            raise SignatureError(f"{self!r:.80} {advice}")
-
-        for name in methods:
-            setattr(kind, f"__{name}__", public(method))
-
-    unknown = "is not known until the kernel runs."
-    refuse(expr, ["float"], f"{unknown} Use Tilewright's functions on it, such as tw.sqrt.")
-    refuse(expr, ["index"], f"{unknown} In place of a Python loop or list, use a tw.Axis.")
-    operators = ["add", "sub", "mul", "truediv", "pow", "matmul"]
-    methods = [*operators, *(f"r{name}" for name in operators), "neg"]
-    refuse(tensor, methods, "has no arithmetic as a whole. Read one element, as in x[i, j].")
-
-
 def make_public(module: ModuleType) -> None:
     """Does the same to the functions, constructors and methods that pybind11 has defined."""
     for name, value in [*vars(module).items()]:
         if name.startswith("_"):
             continue
-        if isinstance(value, ModuleType):
-            make_public(value)
-        elif isinstance(value, type):
+        if isinstance(value, type):
             _make_methods_public(value)
         elif inspect.isbuiltin(value):
             wrapper = public(value, name)

@@ -137,7 +137,7 @@ TEST(Catalogue, DescribesItself) {
   ASSERT_EQ(linear.settings.size(), 5);
   EXPECT_EQ(linear.settings[3].name + "=" + linear.settings[3].default_value, "K=768");
   EXPECT_THAT([] { return ops::make("matmull"); },
-              ThrowsMessage<BuildError>(HasSubstr("no op 'matmull'. It has matmul, ")));
+              ThrowsMessage<BuildError>(HasSubstr("no op 'matmull'. `tilewright ops` lists")));
 }
 
 }  // namespace

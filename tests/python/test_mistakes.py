@@ -1,8 +1,11 @@
 """Whatever a user gets wrong is a short tw.Error that starts from their line."""
 
+import copy
 import math
+import pickle
 import traceback
 
+import numpy as np
 import pytest
 
 import tilewright as tw
@@ -16,7 +19,7 @@ MISTAKES = {
         "x"
     ),
     "sum takes (axes, x), but got (Dim)": lambda: tw.sum(M),
-    "Pipeline.load takes (path), but got (3)": lambda: tw.Pipeline.load(3),
+    "path is 3, but must be a path": lambda: tw.Pipeline.load(3),
     "Schedule.func takes (func), but got ()": lambda: tw.Schedule().func(),
     "add_recipe takes (schedule, recipe), but got (1, 2)": lambda: tw.add_recipe(1, 2),
     "but got ('M', 1180591620717411303424)": lambda: tw.Dim("M", 2**70),
@@ -30,6 +33,14 @@ MISTAKES = {
     "'x' has no arithmetic as a whole": lambda: 2 * x,
     "such as tw.sqrt": lambda: math.sqrt(M),
     "use a tw.Axis": lambda: range(M),
+    "path is 'a\\x00b', but must be a path": lambda: relu.save("a\0b"),
+    "'x' cannot be compared as a whole": lambda: tw.select(x == 0, 1, 2),
+    "use tw.sum(axis, x)": lambda: sum(tw.Axis("k", 4), M),
+    "but got an array of shape [30, 30]": lambda: M + np.ones((30, 30)),
+    "pipeline is [pipeline relu ": lambda: tw.tune([relu, relu]),
+    "Write target='sm_90a'": lambda: tw.build(relu, "sm_90a"),
+    "cannot read the schedule none.txt": lambda: tw.build(relu, "none.txt"),
+    "expected a type": lambda: tw.cast(tw.Type(99), M),
 }
 
 
@@ -42,6 +53,35 @@ def test_a_mistake_starts_from_its_line_and_shows_none_of_our_frames(text):
     assert message.startswith(f"{__file__}:{mistake.__code__.co_firstlineno}: ")
     assert text in message and len(message.splitlines()) <= 2
     assert {frame.filename for frame in traceback.extract_tb(raised.tb)} == {__file__}
+
+
+WRONG_NAMES = {
+    "Did you mean build?": lambda: tw.biuld,
+    "Write tw.select": lambda: tw.where,
+    "The catalogue has tw.ops.softmax": lambda: tw.softmax,
+    "Did you mean softmax?": lambda: tw.ops.softmx,
+    "Did you mean split?": lambda: tw.Schedule().func("y").spilt,
+    'tw.Schedule().func("y").split(...)': lambda: tw.Func("y").split,
+    "Then call tw.sum": lambda: x.sum,
+    "Call tw.exp": lambda: M.exp,
+}
+
+
+@pytest.mark.parametrize("text", WRONG_NAMES)
+def test_a_wrong_name_is_an_attribute_error_with_a_way_out(text):
+    with pytest.raises(AttributeError) as raised:
+        WRONG_NAMES[text]()
+    assert isinstance(raised.value, tw.Error) and text in str(raised.value)
+    assert str(raised.value).startswith(f"{__file__}:{WRONG_NAMES[text].__code__.co_firstlineno}: ")
+
+
+def test_tensors_still_compare_and_hash_as_themselves():
+    other = tw.Input("x", tw.f32, [M])
+    assert x in {x} and x in [other, None, x] and x != other
+
+
+def test_a_pipeline_can_be_pickled_and_copied():
+    assert repr(pickle.loads(pickle.dumps(relu))) == repr(copy.deepcopy(relu)) == repr(relu)
 
 
 def test_a_wrong_signature_is_still_a_type_error():

@@ -1,10 +1,12 @@
 """The type stubs name what the package has, and nothing else."""
 
 import ast
+import pickle
+import re
 from pathlib import Path
 
 import tilewright as tw
-from tilewright import _compiler
+from tilewright import _compiler, _names
 
 PACKAGE = Path(tw.__file__).parent
 
@@ -27,4 +29,26 @@ def test_the_stub_has_the_compilers_names_and_their_members():
 
 def test_type_checkers_see_every_name_that_is_imported_on_first_use():
     imports = ast.walk(ast.parse((PACKAGE / "__init__.py").read_text()))
-    assert {it.asname for it in imports if isinstance(it, ast.alias)} >= tw._HOMES.keys()
+    assert {it.asname for it in imports if isinstance(it, ast.alias)} >= {*_names.HOMES, "ops"}
+
+
+def test_a_star_import_gives_the_public_names_and_no_other():
+    names = {}
+    exec("from tilewright import *", names)
+    assert {"Pipeline", "build", "ops", "sum", "Error"} <= names.keys()
+    assert names.keys() - {"__builtins__"} == set(dir(tw)) - {"__version__"}
+    assert not names.keys() & {"Any", "importlib", "TYPE_CHECKING"}
+
+
+def test_the_catalogue_is_a_module():
+    from tilewright.ops import softmax
+
+    assert pickle.loads(pickle.dumps(softmax)) is tw.ops.softmax
+
+
+def test_the_manual_has_every_public_name():
+    manual = " ".join(
+        page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md")
+    )
+    code = " ".join(re.findall(r"`[^`\n]+`", manual))
+    assert [name for name in tw.__all__ if not re.search(rf"\b{name}\b", code)] == []

@@ -24,6 +24,15 @@ def broken():
 
 def unsound():
     return tw.Input("x", tw.f32, [4])[1, 2]
+
+def needy(rows, dtype):
+    pass
+
+def leaving():
+    raise SystemExit(0)
+
+import argparse
+argparse.ArgumentParser().parse_args()
 """
 
 
@@ -88,7 +97,14 @@ def test_ops_lists_the_catalogue_and_describes_an_op(folder: Path) -> None:
     ("line", "message"),
     [
         ("explain", "name a SOURCE"),
-        ("explain linear_gleu", "linear_gelu"),
+        ("explain linear_gleu", "Did you mean linear_gelu?"),
+        ("ops zzz", "there is no op 'zzz'. `tilewright ops` lists them."),
+        ("explain .", "Only `profile` takes a library"),
+        ("explain ops.py:needy", "error: ops.py:17: needy needs a default for rows."),
+        ("explain ops.py:leaving", "error: ops.py:21: SystemExit"),
+        ("tune sigmoid -o ops.py", "cannot make the folder ops.py"),
+        ("profile relu --target cpu --dim M=1000000 --dim N=1000000", "tensors of relu take 8"),
+        ("bench relu --target cpu --dim M=1000000 --dim N=1000000", "tensors of relu take 8"),
         ("explain linear --dim Q=3", "there is no dim or setting Q. There are K, M, N"),
         ("explain linear --dim M", "'M' is not NAME=VALUE"),
         ("explain linear --dim M=1 --dim M=2", "M is given twice"),
@@ -110,12 +126,16 @@ def test_ops_lists_the_catalogue_and_describes_an_op(folder: Path) -> None:
 def test_mistakes_are_explained(folder: Path, line: str, message: str) -> None:
     said = tilewright(line, status=1)
     assert message in said
-    assert "_command_line" not in said
+    assert "_command_line" not in said and len(said.splitlines()) <= 10
 
 
 def test_a_wrong_flag_has_its_own_status(folder: Path) -> None:
     assert "--output is required" in tilewright("build linear", status=2)
+    empty = [sys.executable, "-m", "tilewright", "build", "linear", "-o", ""]
+    assert b"error: --output: it is empty" in subprocess.run(empty, capture_output=True).stderr
 
 
 def test_a_wrong_command_is_named(folder: Path) -> None:
-    assert "there is no command 'biuld'" in tilewright("biuld matmul", status=2)
+    assert "there is no command 'biuld'. Did you mean build?" in tilewright(
+        "biuld matmul", status=2
+    )
