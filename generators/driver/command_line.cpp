@@ -66,10 +66,8 @@ std::string is_a_time(const std::string& word) {
 // An unset variable of the shell's gives one, which would otherwise mean the default.
 std::string is_not_empty(const std::string& word) { return word.empty() ? "it is empty." : ""; }
 
-std::string flag_mistake(const CLI::App* app, const CLI::Error& error) {
-  const auto commands = app->get_subcommands();
-  return fmt::format("error: {}\nSee `tilewright {}--help`.\n", error.what(),
-                     commands.empty() ? "" : commands.front()->get_name() + " ");
+std::string flag_mistake(const CLI::App* /*app*/, const CLI::Error& error) {
+  return fmt::format("error: {}\n--help shows what it takes.\n", error.what());
 }
 
 class CommandLine {

@@ -11,13 +11,13 @@ std::vector<Export>& registry() {
 
 }  // namespace
 
-bool add_export(const char* name, Pipeline (*function)()) {
-  registry().push_back({.name = name, .plain = function});
+bool add_export(const char* name, Pipeline (*function)(), const Caller& caller) {
+  registry().push_back({.name = name, .where = caller, .plain = function});
   return true;
 }
 
-bool add_export(const char* name, Pipeline (*function)(Type)) {
-  registry().push_back({.name = name, .typed = function});
+bool add_export(const char* name, Pipeline (*function)(Type), const Caller& caller) {
+  registry().push_back({.name = name, .where = caller, .typed = function});
   return true;
 }
 

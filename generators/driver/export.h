@@ -20,12 +20,13 @@ namespace tw::driver {
 /// One of the two functions is set.
 struct Export {
   std::string name;
+  SourceLocation where;  ///< Of its TILEWRIGHT_EXPORT.
   Pipeline (*plain)() = nullptr;
   Pipeline (*typed)(Type) = nullptr;
 };
 
-bool add_export(const char* name, Pipeline (*function)());
-bool add_export(const char* name, Pipeline (*function)(Type));
+bool add_export(const char* name, Pipeline (*function)(), const Caller& caller = {});
+bool add_export(const char* name, Pipeline (*function)(Type), const Caller& caller = {});
 [[nodiscard]] const std::vector<Export>& exports();
 
 }  // namespace tw::driver

@@ -9,7 +9,7 @@ int main(int count, char** words) {
   try {
     return tw::driver::run_command_line(
         {words + 1, words + count}, {.command = {std::filesystem::canonical("/proc/self/exe")}});
-  } catch (const std::exception& error) {  // What the user's own function threw.
+  } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s: %s\n", words[0], error.what());
     return 1;
   }

@@ -103,9 +103,20 @@ class Loader {
     return ops::make(name, settings);
   }
 
+  // The language's errors have the user's line. Any other gets that of the export.
   Pipeline make(const Export& exported) const {
-    return exported.typed != nullptr ? exported.typed(dtype_.value_or(Type::f32))
-                                     : exported.plain();
+    try {
+      if (exported.typed == nullptr) return exported.plain();
+      return exported.typed(dtype_.value_or(Type::f32));
+    } catch (const AlgorithmError&) {
+      throw;
+    } catch (const ScheduleError&) {
+      throw;
+    } catch (const ir::InternalError&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw BuildError(fmt::format("in {}: {}", exported.name, error.what()), exported.where);
+    }
   }
 
   const PythonLoader& python_;
@@ -151,7 +162,12 @@ void require_op(const std::string& name) {
   if (std::ranges::count(names, name) > 0) return;
   for (const Export& exported : exports()) names.push_back(exported.name);
   std::string advice = sched::suggest(name, names, "ops");
-  if (!advice.ends_with('?')) advice = "`tilewright ops` lists them.";
+  if (!advice.ends_with('?')) {
+    advice = exports().empty()
+                 ? "`tilewright ops` lists them."
+                 : fmt::format("This program exports {}.",
+                               ir::join(exports(), [](const Export& it) { return it.name; }));
+  }
   if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored)) {
     advice = fmt::format("For the file, write ./{}.", name);
   }

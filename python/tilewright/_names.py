@@ -37,7 +37,11 @@ _OTHER_SPELLINGS = {
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"tilewright.{name}")
+    try:
+        return importlib.import_module(f"tilewright.{name}")
+    except ImportError as error:
+        text = f"Tilewright cannot be loaded: {error}\nRun `tilewright doctor` for the fix."
+        raise ImportError(text) from None
 
 
 def public_names() -> list[str]:

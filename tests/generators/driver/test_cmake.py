@@ -51,7 +51,15 @@ def test_a_project_builds_tunes_and_rebuilds_against_the_build_tree(tmp_path: Pa
 def test_a_project_builds_against_an_installed_copy(tmp_path: Path) -> None:
     prefix = tmp_path / "installed é"
     run(CMAKE, "--install", BUILD_TREE, "--prefix", prefix)
-    _, build = configure(tmp_path, prefix)
+    source, build = configure(tmp_path, prefix)
+    with (source / "my_ops.cpp").open("a") as file:  # The library is built for f32, which it takes.
+        file.write('Pipeline picky(Type t) { return ops::make(t == f32 ? "relu" : "rleu",\n')
+        file.write('                                         {{"M", "1..4096"}, {"N", "4"}}); }\n')
+        file.write("TILEWRIGHT_EXPORT(picky);\n")
     run(CMAKE, "--build", build)
     assert str(prefix) in (build / "CMakeCache.txt").read_text()
+    explain = [build / "my_ops_generator", "explain", "picky", "--dtype=f16"]
+    said = subprocess.run(explain, capture_output=True, text=True).stderr
+    line = len((source / "my_ops.cpp").read_text().splitlines())
+    assert said.startswith(f"error: {source}/my_ops.cpp:{line}: in picky: the catalogue has no op")
     assert run(build / "server") == "1.0000 1.4142\n"

@@ -80,3 +80,5 @@ def test_it_runs_when_the_compiler_cannot_be_loaded(tmp_path: Path) -> None:
     said = doctor(1, PYTHONPATH=tmp_path)
     assert "cannot be loaded" in said
     assert "PROBLEM Halide 19.0.0 is installed" in said
+    use = [sys.executable, "-c", "import tilewright; tilewright.Dim"]
+    assert b"`tilewright doctor`" in subprocess.run(use, cwd=tmp_path, capture_output=True).stderr
