@@ -116,13 +116,14 @@ class CudaGraph final : public Graph {
 
   void add(const Kernel& kernel, std::uint32_t blocks, std::span<void*> arguments) override {
     const auto& ours = static_cast<const CudaKernel&>(kernel);
-    Node node{.parameters = ours.as_node(blocks, arguments)};
+    Node node{.kernel = &ours};
+    const cu::KernelNode parameters = ours.as_node(blocks, arguments);
     const Handle* previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
     const bool early = previous != nullptr && ours.may_start_early() &&
                        driver().cuGraphAddDependencies_v2 != nullptr;
     const InContext scope(context_);
     check(driver().cuGraphAddKernelNode_v2(&node.handle, graph_.get(), early ? nullptr : previous,
-                                           previous == nullptr || early ? 0 : 1, &node.parameters),
+                                           previous == nullptr || early ? 0 : 1, &parameters),
           "add a kernel to a graph");
     if (early) {
       const cu::EdgeData edge{.from_port = cu::kPortProgrammatic,
@@ -133,22 +134,24 @@ class CudaGraph final : public Graph {
     nodes_.push_back(node);
   }
 
-  void finish(Stream stream) override {
+  void finish() override {
     const OutsideCapture scope(context_);
     Handle executable = nullptr;
     check(driver().cuGraphInstantiateWithFlags(&executable, graph_.get(), 0),
           "instantiate a graph");
     executable_.reset(executable);
-    check(driver().cuGraphUpload(executable, stream), "upload a graph");
+  }
+
+  void upload(Stream stream) override {
+    const OutsideCapture scope(context_);
+    check(driver().cuGraphUpload(executable_.get(), stream), "upload a graph");
   }
 
   void patch(std::size_t position, std::uint32_t blocks, std::span<void*> arguments) override {
-    Node& node = nodes_[position];
-    node.parameters.grid[0] = blocks;
-    node.parameters.parameters = arguments.data();
+    const Node& node = nodes_[position];
+    const cu::KernelNode parameters = node.kernel->as_node(blocks, arguments);
     const InContext scope(context_);
-    check(driver().cuGraphExecKernelNodeSetParams_v2(executable_.get(), node.handle,
-                                                     &node.parameters),
+    check(driver().cuGraphExecKernelNodeSetParams_v2(executable_.get(), node.handle, &parameters),
           "update a graph");
   }
 
@@ -160,7 +163,7 @@ class CudaGraph final : public Graph {
  private:
   struct Node {
     Handle handle = nullptr;
-    cu::KernelNode parameters;
+    const CudaKernel* kernel = nullptr;
   };
   Handle context_;
   Owned graph_;  // It names the nodes of the executable one.

@@ -72,8 +72,10 @@ class Graph {
   virtual ~Graph() = default;
   /// Appends a node, which runs after the one before. The arguments are copied.
   virtual void add(const Kernel& kernel, std::uint32_t blocks, std::span<void*> arguments) = 0;
-  /// After the last `add`. It makes the first launch on `stream` as quick as the later ones.
-  virtual void finish(Stream stream) = 0;
+  /// After the last `add`.
+  virtual void finish() = 0;
+  /// Does now what the next launch would otherwise have to do first.
+  virtual void upload(Stream stream) = 0;
   /// For the launches from now on.
   virtual void patch(std::size_t node, std::uint32_t blocks, std::span<void*> arguments) = 0;
   virtual void launch(Stream stream) = 0;

@@ -164,7 +164,8 @@ void Instance::run(const Call& call, const Arguments& arguments, const Sizing& s
                                                  : address_of(*call.tensors[position]);
   }
 
-  const bool may_replay = replays_.suit(sizing.forecast.launches) && !Profile::any_is_on();
+  const bool may_replay =
+      replays_.suit(sizing.forecast.launches, sizing.bytes) && !Profile::any_is_on();
   const bool may_wait = !variant.flags.empty() && !call.defer_index_errors;
   const bool captured = (may_replay || may_wait) && device_.is_capturing(call.stream);
   const auto work = [&](std::int32_t* flags) {

@@ -63,12 +63,6 @@ class Viewpoint {
   Parameters parameters_;
 };
 
-void add_blank(Graph& graph, const Launch& launch) {
-  TensorMap zeros{};  // No parameter is larger.
-  std::vector<void*> arguments(launch.step->arguments.size(), &zeros);
-  graph.add(*launch.kernel, launch.step->cluster, arguments);
-}
-
 }  // namespace
 
 Setting::Setting(const Frame& frame)
@@ -81,22 +75,32 @@ bool Setting::is_that_of(const Frame& frame) const {
          std::ranges::equal(dims, frame.sizes.dims);
 }
 
-Replay::Replay(Device& device, std::span<const Launch> launches, const Frame* frame, Stream stream)
-    : device_(device), graph_(device.create_graph()) {
-  for (const Launch& launch : launches) nodes_.push_back({launch});
-  if (frame == nullptr) {
-    for (const Launch& launch : launches) add_blank(*graph_, launch);
-  } else {
-    Viewpoint view(device, *frame);
-    for (std::size_t i = 0; i < nodes_.size(); ++i) {
-      auto& [launch, variables] = nodes_[i];
-      graph_->add(*launch.kernel, view.blocks_of(launch), view.parameters_of(launch));
-      view.update(launch, variables);
-      if (!variables.empty()) with_variables_.push_back(i);
-    }
-    setting_ = Setting(*frame);
+Replay::Replay(Device& device, std::span<const Launch> launches, Stream stream)
+    : device_(&device), graph_(device.create_graph()) {
+  TensorMap zeros{};  // No parameter is larger.
+  std::vector<void*> blanks;
+  for (const Launch& launch : launches) {
+    blanks.resize(std::max(blanks.size(), launch.step->arguments.size()), &zeros);
+    graph_->add(*launch.kernel, launch.step->cluster, blanks);
+    nodes_.push_back({launch});
   }
-  graph_->finish(stream);
+  graph_->finish();
+  // The driver takes longer over a graph's first patches.
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    graph_->patch(i, launches[i].step->cluster, blanks);
+  }
+  graph_->upload(stream);
+}
+
+bool Replay::is_of(std::span<const Launch> launches) const {
+  return std::ranges::equal(nodes_, launches, [](const Node& node, const Launch& launch) {
+    return node.launch.step == launch.step && node.launch.iteration == launch.iteration;
+  });
+}
+
+void Replay::aim(const Frame& frame) {
+  setting_.variant = nullptr;
+  if (patch_all(frame)) graph_->upload(frame.stream);
 }
 
 bool Replay::try_run(const Frame& frame) {
@@ -113,7 +117,7 @@ bool Replay::try_run(const Frame& frame) {
 }
 
 bool Replay::patch_all(const Frame& frame) {
-  Viewpoint view(device_, frame);
+  Viewpoint view(*device_, frame);
   with_variables_.clear();
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     auto& [launch, variables] = nodes_[i];
@@ -128,7 +132,7 @@ bool Replay::patch_all(const Frame& frame) {
 }
 
 void Replay::patch_variables(const Frame& frame) {
-  Viewpoint view(device_, frame);
+  Viewpoint view(*device_, frame);
   for (const std::size_t i : with_variables_) {
     auto& [launch, variables] = nodes_[i];
     if (view.update(launch, variables)) {

@@ -24,9 +24,12 @@ struct Setting {
 /// of the call before, that is a few nodes at most. In another, it is all. One thread at a time.
 class Replay {
  public:
-  /// Without a frame the nodes are left blank, for the first call to fill in.
-  Replay(Device& device, std::span<const Launch> launches, const Frame* frame, Stream stream);
+  /// The nodes are left blank, for the first call to fill in.
+  Replay(Device& device, std::span<const Launch> launches, Stream stream);
 
+  [[nodiscard]] bool is_of(std::span<const Launch> launches) const;
+  /// Gets ready for calls like this one, in which each launch has blocks.
+  void aim(const Frame& frame);
   /// False, with nothing launched, if one of the launches has no blocks at these sizes.
   [[nodiscard]] bool try_run(const Frame& frame);
 
@@ -38,7 +41,7 @@ class Replay {
   [[nodiscard]] bool patch_all(const Frame& frame);
   void patch_variables(const Frame& frame);
 
-  Device& device_;
+  Device* device_;
   std::unique_ptr<Graph> graph_;
   std::vector<Node> nodes_;
   std::vector<std::size_t> with_variables_;  ///< Positions in `nodes_`.

@@ -9,19 +9,20 @@
 #include <utility>
 
 #include "runtime/error.h"
+#include "runtime/recent.h"
 #include "runtime/replay.h"
 
 namespace tw::runtime {
 namespace {
 
-// Below this, patching and launching a graph is no quicker than launching the kernels.
+// With fewer launches a graph saves the host little, and its first kernel cannot start early,
 constexpr std::int64_t kFewestLaunches = 8;
+// but on so little data the host's time is all that there is.
+constexpr double kMostBytesOfATinyCall = 65536;
 constexpr std::int64_t kMostLaunches = 8192;
-constexpr std::size_t kMostKept = 32;
-constexpr int kCallsBeforeBuilding = 4;
 // The GPU idles until the first piece is patched, and pauses at the end of each.
 constexpr std::size_t kFirstPiece = 8;
-constexpr std::size_t kPieceGrowth = 8;
+constexpr std::size_t kPieceGrowth = 4;
 
 // A repeat leaves the buffers of its frame swapped.
 void run_on_a_copy(const LoadedSteps& steps, Frame frame) {
@@ -41,7 +42,7 @@ class Relay {
       const std::size_t left = launches.size() - first;
       const std::size_t count = left < wanted + wanted / 2 ? left : wanted;
       pieces_.push_back(
-          {first, count, {device, std::span(launches).subspan(first, count), nullptr, stream}});
+          {first, count, {device, std::span(launches).subspan(first, count), stream}});
       first += count;
     }
   }
@@ -62,51 +63,11 @@ class Relay {
   std::vector<Piece> pieces_;
 };
 
-// What is built for a stream and a setting, once enough calls have asked for it.
-template <class Built>
-struct Slot {
-  /// True once only.
-  bool is_due() { return calls_to_go > 0 && --calls_to_go == 0; }
-
-  Stream stream = nullptr;
-  Setting setting;
-  std::mutex mutex;  // For the rest. A call that finds it held goes another way.
-  int calls_to_go = kCallsBeforeBuilding;
-  Built built;
-};
-
-// The slots that were used last.
-template <class Built>
-class Recent {
- public:
-  std::shared_ptr<Slot<Built>> find(const Frame& frame) {
-    std::shared_ptr<Slot<Built>> evicted;  // Destroyed after the lock is released.
-    const std::scoped_lock lock(mutex_);
-    auto found = std::ranges::find_if(slots_, [&](const auto& slot) {
-      return slot->stream == frame.stream && slot->setting.is_that_of(frame);
-    });
-    if (found == slots_.end()) {
-      auto slot = std::make_shared<Slot<Built>>();
-      slot->stream = frame.stream;
-      slot->setting = Setting(frame);
-      if (slots_.size() < kMostKept) slots_.emplace_back();
-      evicted = std::exchange(slots_.back(), std::move(slot));
-      found = slots_.end() - 1;
-    }
-    std::rotate(slots_.begin(), found, found + 1);
-    return slots_.front();
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Slot<Built>>> slots_;
-};
-
 }  // namespace
 
 struct Replays::Graphs {
   std::atomic<bool> has_been_called = false;
-  Recent<std::optional<Replay>> wholes;
+  Recent<Replay> wholes;
   Recent<std::map<const LoadedSteps*, Relay>> relays;  // By their stream alone.
 };
 
@@ -120,12 +81,13 @@ Replays::Replays(Device& device) : device_(device), graphs_(std::make_unique<Gra
 Replays::~Replays() = default;
 
 void Replays::expect(const LoadedSteps& steps, std::size_t buffers) {
-  if (!steps.has_a_repeat() && suit(std::ssize(steps))) courses_.push_back({&steps, buffers});
+  const bool is_long = kFewestLaunches <= std::ssize(steps) && std::ssize(steps) <= kMostLaunches;
+  if (is_long && !steps.has_a_repeat()) courses_.push_back({&steps, buffers});
 }
 
-bool Replays::suit(std::int64_t launches) const {
-  const std::int64_t fewest = policy_ == Policy::always ? 1 : kFewestLaunches;
-  return policy_ != Policy::never && fewest <= launches && launches <= kMostLaunches;
+bool Replays::suit(std::int64_t launches, double bytes) const {
+  if (policy_ == Policy::never || launches == 0 || launches > kMostLaunches) return false;
+  return launches >= kFewestLaunches || bytes <= kMostBytesOfATinyCall || policy_ == Policy::always;
 }
 
 void Replays::try_to_build(const auto& build) const {
@@ -140,25 +102,33 @@ void Replays::run(const LoadedSteps& steps, const Frame& frame) {
   const auto slot = graphs_->wholes.find(frame);
   const std::unique_lock lock(slot->mutex, std::try_to_lock);
   if (!lock) return run_in_relay(steps, frame);
-  const auto build = [&] {
-    slot->built.emplace(device_, steps.launches(&frame.sizes, frame.buffers.size()), &frame,
-                        frame.stream);
-  };
+  const auto launches = [&] { return steps.launches(&frame.sizes, frame.buffers.size()); };
   // The first call takes the way of the later ones, so that the second finds nothing cold.
   const bool is_first = !graphs_->has_been_called && !graphs_->has_been_called.exchange(true);
-  if (!slot->built && (is_first || policy_ == Policy::always)) try_to_build(build);
-  if (is_first && policy_ != Policy::always) build_relays(frame.stream);
+  if (is_first) build_relays(frame.stream);
+  if (!slot->built && (is_first || policy_ == Policy::always)) {
+    try_to_build([&] { slot->built.emplace(device_, launches(), frame.stream); });
+  }
   if (slot->built && slot->built->try_run(frame)) return;
-  run_in_relay(steps, frame);  // First, so that the GPU works while the graph is built.
-  if (slot->is_due()) try_to_build(build);
+  run_in_relay(steps, frame);  // First, so that the GPU works in the meantime.
+  if (!slot->is_due()) return;
+  try_to_build([&] {
+    const std::vector<Launch> wanted = launches();
+    slot->built = graphs_->wholes.inherit(*slot, [&](auto& it) { return it.is_of(wanted); });
+    if (!slot->built) slot->built.emplace(device_, wanted, frame.stream);
+    slot->built->aim(frame);
+  });
 }
 
 void Replays::run_in_relay(const LoadedSteps& steps, const Frame& frame) {
+  if (courses_.empty()) return run_on_a_copy(steps, frame);
   const auto slot = graphs_->relays.find({.stream = frame.stream});
   std::unique_lock lock(slot->mutex, std::try_to_lock);
-  if (lock && slot->built.contains(&steps)) return slot->built.at(&steps).run(frame);
+  if (lock && slot->built && slot->built->contains(&steps)) {
+    return slot->built->at(&steps).run(frame);
+  }
   run_on_a_copy(steps, frame);
-  if (!lock || !slot->is_due()) return;
+  if (!lock || slot->built || !slot->is_due()) return;
   lock.unlock();
   build_relays(frame.stream);
 }
@@ -166,10 +136,10 @@ void Replays::run_in_relay(const LoadedSteps& steps, const Frame& frame) {
 void Replays::build_relays(Stream stream) {
   const auto slot = graphs_->relays.find({.stream = stream});
   const std::scoped_lock lock(slot->mutex);
+  auto& relays = slot->built.emplace();
   for (const Course& course : courses_) {
-    try_to_build([&] {
-      slot->built.try_emplace(course.steps, device_, *course.steps, course.buffers, stream);
-    });
+    try_to_build(
+        [&] { relays.try_emplace(course.steps, device_, *course.steps, course.buffers, stream); });
   }
 }
 

@@ -28,8 +28,8 @@ class Replays {
   /// Before any call, for the steps of each variant.
   void expect(const LoadedSteps& steps, std::size_t buffers);
 
-  /// Whether a call of so many launches can gain from a graph.
-  [[nodiscard]] bool suit(std::int64_t launches) const;
+  /// Whether a call of so many launches, on so much data, can gain from a graph.
+  [[nodiscard]] bool suit(std::int64_t launches, double bytes) const;
 
   /// Does what `steps.run(frame)` does. The stream must not be captured.
   void run(const LoadedSteps& steps, const Frame& frame);

@@ -23,15 +23,18 @@ bool overflows_a_cpu_kernel(const Step& step, const Sizes& sizes) {
          });
 }
 
+// Not exact, but it cannot overflow. An empty axis counts as 1.
+double elements_of(const Tensor& tensor, const Sizes& sizes) {
+  double product = 1;
+  for (const Size& extent : tensor.shape) {
+    product *= static_cast<double>(std::max<std::int64_t>(sizes.of(extent), 1));
+  }
+  return product;
+}
+
 // Whatever is too large follows from the shapes, and most likely from the largest.
 [[noreturn]] void refuse_the_largest(const Roster& roster, const Sizes& sizes) {
-  const auto elements = [&](const Tensor& tensor) {
-    double product = 1;
-    for (const std::int64_t extent : sizes.of(tensor.shape)) {
-      product *= static_cast<double>(std::max<std::int64_t>(extent, 1));
-    }
-    return product;
-  };
+  const auto elements = [&](const Tensor& tensor) { return elements_of(tensor, sizes); };
   const std::vector<Tensor>& tensors = roster.pipeline.signature.tensors;
   const auto largest = std::ranges::max_element(tensors, {}, elements);
   fail(Status::bad_argument,
@@ -82,6 +85,10 @@ Sizing::Sizing(const Plan& plan, const Roster& roster, const Variant& variant, c
   });
   for (const Step& step : variant.steps) {
     if (!writes_nothing && overflows_a_cpu_kernel(step, sizes)) refuse_the_largest(roster, sizes);
+  }
+  bytes = static_cast<double>(slots.back());
+  for (const Tensor& tensor : signature.tensors) {
+    bytes += bytes_of(tensor.type) * elements_of(tensor, sizes);
   }
   forecast.workspace_bytes = slots.back();
   forecast.target = variant.target;

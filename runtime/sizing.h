@@ -26,6 +26,7 @@ struct Sizing {
   std::vector<std::int64_t> dims;
   const Variant& variant;
   std::vector<std::size_t> slots;  ///< Offsets in the workspace.
+  double bytes = 0;                ///< Of all tensors and the workspace, roughly.
   bool writes_nothing = false;
   Forecast forecast;
 };

@@ -129,6 +129,9 @@ void Weights::take(std::span<const DLTensor* const> tensors, const std::shared_p
   for (const std::uint32_t i : roster.weights) {
     if (tensors[i] == nullptr) continue;
     const Tensor& weight = pipeline_.signature.tensors[i];
+    if (tensors[i]->data == nullptr && bytes_of(*tensors[i]) > 0) {
+      fail(Status::bad_argument, label_of(pipeline_.name, weight), " has no data.");
+    }
     const Sizes sizes{dims};
     const auto held =
         std::make_shared<Held>(Held{sizes.of(weight.shape), sizes.of(weight.strides),

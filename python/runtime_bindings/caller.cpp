@@ -176,7 +176,7 @@ py::object Caller::try_call(Objects arguments) {
   const runtime::Signature& signature = pipeline().signature;
   if (inputs_.empty() || arguments.size() != inputs_.size() + signature.scalars.size()) return {};
   const Framework* framework = framework_of(arguments.front());
-  if (framework == nullptr) return {};
+  if (framework == nullptr || framework->may_be_recording()) return {};
   Errand errand(*this, *framework);
   try {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {

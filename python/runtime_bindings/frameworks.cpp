@@ -116,7 +116,16 @@ class PyTorch final : public Framework {
         empty_on_cpu_(description.attr("empty_on_cpu")),
         empty_on_current_gpu_(description.attr("empty_on_current_gpu")),
         current_gpu_(description.attr("current_gpu")),
-        is_grad_enabled_(description.attr("is_grad_enabled")) {}
+        is_grad_enabled_(description.attr("is_grad_enabled")),
+        is_tracing_(description.attr("is_tracing")),
+        count_modes_(description.attr("count_modes")),
+        forward_mode_(description.attr("forward_mode")) {}
+
+  [[nodiscard]] bool may_be_recording() const override {
+    const py::object level = checked(PyObject_GetAttr(forward_mode_.ptr(), current_level_.ptr()));
+    return PyLong_AsLong(level.ptr()) >= 0 || call(is_tracing_).ptr() == Py_True ||
+           PyLong_AsLong(call(count_modes_).ptr()) > 0;
+  }
 
   [[nodiscard]] bool is_plain(py::handle tensor, bool /*written*/) const override {
     const auto is_true = [](const py::object& value) { return value.ptr() == Py_True; };
@@ -187,6 +196,10 @@ class PyTorch final : public Framework {
   py::object empty_on_current_gpu_;
   py::object current_gpu_;
   py::object is_grad_enabled_;
+  py::object is_tracing_;
+  py::object count_modes_;
+  py::object forward_mode_;
+  py::object current_level_ = interned("_current_level");
   py::object requires_grad_ = interned("requires_grad");
   py::object is_neg_ = interned("is_neg");
 };

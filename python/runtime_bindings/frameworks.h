@@ -25,6 +25,8 @@ class Framework {
   virtual ~Framework() = default;
   /// Whether a tensor is no more than the elements at its address, and may be written if need be.
   [[nodiscard]] virtual bool is_plain(py::handle tensor, bool written) const = 0;
+  /// Whether something may be recording the framework's operations, and so would miss a call.
+  [[nodiscard]] virtual bool may_be_recording() const { return false; }
   virtual void view(py::handle tensor, View& view) const = 0;
   [[nodiscard]] virtual py::object empty(const runtime::Forecast::Layout& layout,
                                          runtime::Type type, DLDevice device) const = 0;

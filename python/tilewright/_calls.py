@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tilewright import _runtime
 from tilewright._convention import Convention
 from tilewright._frameworks import NUMPY, Framework, Order, framework_of
@@ -80,7 +82,9 @@ class Caller:
 
     def set_weights(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if len(args) == 1 and isinstance(args[0], Mapping):
-            kwargs = {**args[0], **kwargs}
+            names = {slot.name for slot in self.weights}
+            known = {k: it for k, it in args[0].items() if self._convention or k in names}
+            kwargs = {**known, **kwargs}
             args = ()
         if self._convention is None:
             values = self._bind([slot.name for slot in self.weights], args, kwargs, "weight")
@@ -230,6 +234,11 @@ class Caller:
             return question(*args)
         except ArgumentError as error:
             raise self._about(slot, str(error)) from None
+        except (MemoryError, RuntimeError, ValueError) as error:
+            if type(error).__name__ in ("OutOfMemoryError", "AcceleratorError"):
+                raise  # They are about the GPU, and programs catch them.
+            reason = str(error).partition("\n")[0]
+            raise self._about(slot, f"cannot be read or copied: {reason:.200}") from None
 
     def _about(self, slot: _Slot, text: str) -> ArgumentError:
         noun = slot.role if slot.role in ("weight", "output") else "argument"
@@ -253,13 +262,13 @@ def _some(names: Sequence[str], most: int = 12) -> str:
 
 
 def _to_float(value: Any) -> float:
-    if isinstance(value, str | bytes):
+    if isinstance(value, str | bytes | np.complexfloating):
         raise TypeError
     return float(value)
 
 
 def _to_int64(value: Any) -> int:
-    integer = int(operator.index(value))
+    integer = int(value if isinstance(value, np.bool_) else operator.index(value))
     if not -(2**63) <= integer < 2**63:
         raise OverflowError
     return integer

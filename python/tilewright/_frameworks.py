@@ -79,12 +79,16 @@ def numpy_type(name: str) -> Any:
     return np.dtype(ml_dtypes.bfloat16)
 
 
+def _refuse_a_mask(array: Any) -> None:
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise ArgumentError("is a masked array, whose mask would be lost. Fill it first.")
+
+
 class _NumPy:
     is_pytorch = False
 
     def conform(self, tensor: Any, order: Order) -> Any:
-        if isinstance(tensor, np.ma.MaskedArray):
-            raise ArgumentError("is a masked array, whose mask would be lost. Fill it first.")
+        _refuse_a_mask(tensor)
         if order and len(order) != tensor.ndim:
             return np.asarray(tensor)  # The runtime refuses it.
         stored = tensor.transpose(order) if order else tensor
@@ -95,6 +99,7 @@ class _NumPy:
         return copied.transpose(inverse(order)) if order else copied
 
     def on_host(self, tensor: Any) -> Any:
+        _refuse_a_mask(tensor)
         return np.require(tensor, requirements={"A", "E"})
 
     def to_bytes(self, tensor: Any) -> bytes:
@@ -130,6 +135,8 @@ class _PyTorch:
         self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         self.to_dlpack = torch.utils.dlpack.to_dlpack
         self.is_grad_enabled = torch.is_grad_enabled
+        self.is_tracing, self.count_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+        self.forward_mode = torch.autograd.forward_ad
         self.current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
         # What Inductor allocates with: they take a third of the time of torch.empty.
         quick = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
@@ -164,8 +171,20 @@ class _PyTorch:
                 "memory of its own. Pass a plain tensor."
             )
 
+    def _check_unrecorded(self, tensor: Any) -> None:
+        """PyTorch does not see a call, so a trace would hold its result as a constant."""
+        proxy = self._torch._C._TorchDispatchModeKey.PROXY
+        if self.is_tracing() or self._torch._C._get_dispatch_mode(proxy) is not None:
+            raise ArgumentError(
+                "is being traced, and the trace would miss this call. Register the library with "
+                "tw.custom_op, and call that."
+            )
+        if self.forward_mode.unpack_dual(tensor).tangent is not None:
+            raise ArgumentError("has a tangent, but a library computes no gradient. Detach it.")
+
     def conform(self, tensor: Any, order: Order) -> Any:
         self._check(tensor)
+        self._check_unrecorded(tensor)
         if order and len(order) != tensor.ndim:
             return tensor  # The runtime refuses it.
         stored = tensor.detach().permute(order) if order else tensor.detach()

@@ -121,7 +121,7 @@ class Library(_runtime.Callable):
         """The same, from a safetensors file."""
         if not isinstance(path, str | os.PathLike):
             raise ArgumentError(f"path is a {type(path).__name__}. Give those to set_weights.")
-        self._only().load_weights(path)
+        self._only().load_weights(path_from(path, "path"))
 
     @public
     def check(self) -> None:
@@ -255,6 +255,8 @@ def load(folder: str | os.PathLike[str], *, target: str | None = None) -> Librar
     `folder` may also be the path of a .plan file. Each call runs the library's best target for the
     tensors' device, unless `target` names the only one to use. Raises LoadError.
     """
+    if not isinstance(target, str | None):
+        raise ArgumentError(f"target is {target!r:.80}, but must be one name, such as 'cpu'.")
     try:
         path = _find_plan(path_from(folder, "folder"))
         library = Library(_read_plan(path), str(path), _read_beside(path), target=target)

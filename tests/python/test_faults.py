@@ -179,6 +179,33 @@ def test_a_gradient_is_refused_rather_than_dropped(lib, device):
         assert not lib["rows"](x).requires_grad
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_no_trace_takes_a_result_for_a_constant_and_no_tangent_is_dropped(lib, device):
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = counting(device, 2, 3)
+    for trace in (torch.jit.trace, lambda function, x: make_fx(function)(x)):
+        with pytest.raises(tw.ArgumentError, match="'x' is being traced, and the trace would miss"):
+            trace(lambda x: lib["rows"](x) + x[:, 0], x)
+    with forward_ad.dual_level(), FlopCounterMode(display=False):
+        assert lib["rows"](x).tolist() == [6, 24]
+        with pytest.raises(tw.ArgumentError, match="'x' has a tangent"):
+            lib["rows"](forward_ad.make_dual(x, x))
+
+
+def test_a_tensor_that_cannot_be_read_is_named(lib):
+    with pytest.raises(tw.ArgumentError, match="weight 'gain' has no data"):
+        lib["amplify"].set_weights(torch._efficientzerotensor(4, dtype=torch.half))
+    with pytest.raises(tw.ArgumentError, match="weight 'gain' is a masked array"):
+        lib["amplify"].set_weights(np.ma.ones(4, "e"))
+    with pytest.raises(tw.ArgumentError, match="'x' cannot be read or copied: Unable to allocate"):
+        lib["rows"](np.broadcast_to(np.float32(1), (2**30, 2**20)))
+    with pytest.raises(tw.ArgumentError, match="'x' cannot be read or copied: .* uninitialized"):
+        lib["rows"](torch.nn.UninitializedParameter())
+
+
 def test_autograd_sees_a_tensor_that_was_written(lib, device):
     weight, saved = counting(device, 2).requires_grad_(), counting(device, 2)
     loss = (weight * saved).sum()

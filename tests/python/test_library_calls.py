@@ -145,7 +145,7 @@ def test_weights_are_a_copy_until_they_are_set_again(lib: tw.Library) -> None:
     w *= 2
     assert_array_equal(weigh(X), X * V)
     assert weigh(X).flags.f_contiguous
-    weigh.set_weights({"w": w[:2]})
+    weigh.set_weights({"w": w[:2], "another": None})
     assert_array_equal(weigh(X[:, :2]), (X * w)[:, :2])
     with pytest.raises(tw.ArgumentError, match=r"N = 2 \(from 'w'\)"):
         weigh(X)
@@ -175,6 +175,7 @@ def test_a_bad_index_raises_and_the_next_call_works(lib: tw.Library) -> None:
         ((V, V, 1), {}, "'x' has rank 1, but expected rank 2: [M, N]"),
         ((X, V[:3], 1), {}, "'v' has shape [3], but expected [4], which is [N] with N = 4"),
         ((counting(101, 4), V, 1), {}, "makes M = 101, but expected 0..100"),
+        ((X, V, np.complex64(1j)), {}, "but expected a number"),
         ((X, V, "1"), {}, "scalar 'gain' is '1', but expected a number"),
         ((X, V, 1), {"out": X}, "out has 1 tensors, but expected 2 (affine, total)"),
         ((X, V, 1), {"out": (np.broadcast_to(V, (3, 4)), None)}, "'affine' is written, but is"),
@@ -192,6 +193,7 @@ def test_a_bad_call_is_named_from_its_line(
 def test_integer_scalars_must_fit(lib: tw.Library) -> None:
     with pytest.raises(tw.ArgumentError, match="scalar 'at' is 2147483648, but i32 holds"):
         lib["put"](X.copy(), V, 2**31)
+    assert_array_equal(lib["put"](X.copy(), V, np.True_)[1], V)
     with pytest.raises(tw.ArgumentError, match="scalar 'at' is 1.5, but expected an integer"):
         lib["put"](X.copy(), V, 1.5)
 
@@ -283,6 +285,8 @@ def test_saving_over_a_library_drops_its_kernels(lib: tw.Library, tmp_path: Path
 def test_bad_folders_are_refused_by_name(tmp_path: Path) -> None:
     with pytest.raises(tw.LoadError, match="test_library_calls.py:.*absent: No such file"):
         tw.load(tmp_path / "absent")
+    with pytest.raises(tw.ArgumentError, match=r"target is \['cpu'\], but must be one name"):
+        tw.load(tmp_path, target=["cpu"])
     with pytest.raises(tw.LoadError, match="has no .plan file"):
         tw.load(tmp_path)
     (tmp_path / "cut.plan").write_bytes(b"TWPLAN\r\n\1")

@@ -18,7 +18,10 @@ T parameter(void** parameters, int position) {
 
 class Calls : public testing::Test {
  protected:
-  void SetUp() override { record = {}; }
+  void SetUp() override {
+    record = {};
+    setenv("TILEWRIGHT_GRAPHS", "never", 1);
+  }
   void TearDown() override {
     loaded.reset();
     EXPECT_EQ(record.live_resources, 0);

@@ -13,6 +13,7 @@ class Graphs : public Calls {
  protected:
   void SetUp() override {
     Calls::SetUp();
+    unsetenv("TILEWRIGHT_GRAPHS");
     Variant& variant = variant_of(plan);
     variant.workspace = {constant(4), constant(4)};
     variant.buffers.push_back({"even", Buffer::Home::workspace, 0});
@@ -32,6 +33,8 @@ class Graphs : public Calls {
     call.workspace_bytes = sizeof workspace;
   }
 
+  void resize(std::int64_t rows) { x.shape[0] = y.shape[0] = rows; }
+
   void expect_the_right_answer(int times = 1) {
     for (int i = 0; i < times; ++i) {
       const float start = *static_cast<float*>(x.view.data) += 100;
@@ -44,7 +47,9 @@ class Graphs : public Calls {
 };
 
 TEST_F(Graphs, EvenTheFirstCallIsOneLaunchWhoseKernelsStartEarly) {
-  expect_the_right_answer(2);
+  run();
+  record.nodes_patched = 0;
+  expect_the_right_answer();
   EXPECT_EQ(record.modules_loaded, 1);
   EXPECT_EQ(record.graphs_built, 2);  // With the relay.
   EXPECT_EQ(record.graphs_launched, 2);
@@ -54,6 +59,7 @@ TEST_F(Graphs, EvenTheFirstCallIsOneLaunchWhoseKernelsStartEarly) {
 
 TEST_F(Graphs, OnlyTheNodesOfMovedTensorsArePatched) {
   run();
+  record.nodes_patched = 0;
   const TestTensor other{{4, 8}};
   y.view.data = other.view.data;
   expect_the_right_answer(2);
@@ -76,6 +82,7 @@ TEST_F(Graphs, AChangedScalarIsPatched) {
     call.scalars = {&scalar, 1};
     run();
     EXPECT_EQ(y.values[0], step * kLaunches);
+    if (step == 1) record.nodes_patched = 0;
   }
   EXPECT_EQ(record.nodes_patched, kLaunches);
 }
@@ -95,8 +102,9 @@ TEST_F(Graphs, ARepeatThatSwapsTheCallersTensorsFollowsThem) {
 TEST_F(Graphs, ANewSizeOrWorkspacePatchesTheRelayAndBuildsNothing) {
   run();
   const int built = record.graphs_built;
+  record.nodes_patched = 0;
   for (const int rows : {2, 3, 3}) {
-    x.shape[0] = y.shape[0] = rows;
+    resize(rows);
     expect_the_right_answer();
     EXPECT_EQ(record.launches.back().config.grid[0], rows);
   }
@@ -114,7 +122,7 @@ TEST_F(Graphs, AVariantHasItsRelayBeforeItsFirstCall) {
   variant_of(plan).guards = {{constant(2), dim(0)}};
   run();
   const int built = record.graphs_built;
-  x.shape[0] = y.shape[0] = 1;
+  resize(1);
   expect_the_right_answer();
   EXPECT_EQ(record.graphs_built, built);
   EXPECT_EQ(record.graphs_launched, 2);
@@ -130,36 +138,112 @@ TEST_F(Graphs, APieceWithAnEmptyLaunchIsLaunchedPlainly) {
   for (const int rows : {3, 2, 3}) {
     record.launches.clear();
     record.graphs_launched = 0;
-    x.shape[0] = y.shape[0] = rows;
+    resize(rows);
     expect_the_right_answer();
     EXPECT_EQ(record.launches.size(), rows == 2 ? 39 : 40);
     EXPECT_GT(record.graphs_launched, 0);
   }
 }
 
-TEST_F(Graphs, SizesAndStreamsThatComeBackGetTheirOwn) {
+TEST_F(Graphs, ASizeThatStaysTakesOverTheGraphOfOneThatHasGone) {
   run();
-  x.shape[0] = y.shape[0] = 2;
-  expect_the_right_answer(4);
-  EXPECT_EQ(record.graphs_built, 3);
+  const int built = record.graphs_built;
+  for (const int rows : {2, 3, 4, 1}) {
+    resize(rows);
+    expect_the_right_answer(4);
+    record.nodes_patched = 0;
+    expect_the_right_answer();
+    EXPECT_EQ(record.nodes_patched, 0);
+    EXPECT_EQ(record.launches.back().config.grid[0], rows);
+  }
+  EXPECT_EQ(record.graphs_built, built);
+}
+
+TEST_F(Graphs, SizesThatTakeTurnsGetTheirOwn) {
+  for (int round = 0; round < 5; ++round) {
+    record.nodes_patched = 0;
+    for (const int rows : {2, 3, 4}) {
+      resize(rows);
+      expect_the_right_answer();
+      EXPECT_EQ(record.launches.back().config.grid[0], rows);
+    }
+  }
+  EXPECT_EQ(record.nodes_patched, 0);
+}
+
+TEST_F(Graphs, AStreamThatComesBackGetsItsOwn) {
+  run();
   call.stream = &stream;
-  record.graphs_launched = 0;
   expect_the_right_answer(5);
   EXPECT_EQ(record.launches.back().config.stream, &stream);
-  EXPECT_EQ(record.graphs_built, 5);
+  EXPECT_EQ(record.graphs_built, 4);
+  EXPECT_EQ(record.graphs_launched, 2);
+}
+
+TEST_F(Graphs, OneLaunchGetsOneOnlyIfItsDataAreTiny) {
+  variant_of(plan).steps.resize(1);
+  variant_of(plan).workspace[1] = combine(Size::Op::mul, dim(0), constant(20'000));
+  call.workspace = nullptr;
+  for (int i = 0; i < 5; ++i) run();
+  EXPECT_EQ(record.graphs_launched, 0);
+  resize(1);
+  run();
   EXPECT_EQ(record.graphs_launched, 1);
+}
+
+TEST_F(Graphs, EachOfTwoGpusHasItsOwnWeightsWorkspaceAndGraphs) {
+  plan.targets = {{"compute_80", Target::Kind::ptx, 80}};
+  signature_of(plan).tensors.push_back({"w", Tensor::Role::weight, Type::f32});
+  variant_of(plan).buffers.push_back({"w", Buffer::Home::tensor, 2});
+  for (Step& step : variant_of(plan).steps) {
+    std::get<KernelLaunch>(step).arguments.emplace_back(BufferArgument{4});
+  }
+  record.parameters = 3;
+  record.kernel = [&](void** parameters) {
+    const auto [from, to, weight] =
+        std::array{parameter<float*>(parameters, 0), parameter<float*>(parameters, 1),
+                   parameter<float*>(parameters, 2)};
+    EXPECT_EQ(mock::gpu_of(weight), x.view.device.device_id);
+    EXPECT_TRUE(to == y.view.data || mock::gpu_of(to) == x.view.device.device_id);
+    *to = *from + *weight;
+  };
+  tensors.push_back(nullptr);
+  call.workspace = nullptr;
+  static mock::Context current{.device = 0, .id = 101};
+  mock::context_stack() = {&current};
+  for (const int gpu : {0, 2}) {
+    move_to(gpu);
+    EXPECT_THAT(running(), fails_with("has no weights"));
+    TestTensor w({}, {kDLCPU, 0});
+    w.values[0] = 1.0F + static_cast<float>(gpu);
+    library().set_weights(0, std::array<const DLTensor*, 3>{nullptr, nullptr, &w.view},
+                          x.view.device);
+  }
+  for (const int gpu : {2, 0, 0, 2}) {
+    move_to(gpu);
+    run();
+    EXPECT_EQ(y.values[0], kLaunches * (1 + gpu));
+    EXPECT_THAT(mock::context_stack(), ElementsAre(&current));
+  }
+  EXPECT_EQ(record.graphs_launched, 4);
+  mock::context_stack().clear();
 }
 
 TEST_F(Graphs, TheirNumberIsBounded) {
   TestTensor wide_x{{100, 8}};
   TestTensor wide_y{{100, 8}};
   tensors = {&wide_x.view, &wide_y.view};
-  for (int rows = 1; rows <= 100; ++rows) {
-    wide_x.shape[0] = wide_y.shape[0] = rows;
-    for (int i = 0; i < 5; ++i) run();
+  int most = 0;
+  for (int first = 1; first <= 80; first += 10) {
+    for (int i = 0; i < 100; ++i) {
+      wide_x.shape[0] = wide_y.shape[0] = first + i % 20;
+      call.stream = &wide_x.values[first];  // No other stream's graph can be taken over.
+      run();
+      most = std::max(most, record.live_resources);
+    }
   }
-  EXPECT_EQ(record.graphs_built, 1 + 100);
-  EXPECT_EQ(record.live_resources, 1 + 2 * (1 + 32));  // The module, and two handles a graph.
+  EXPECT_GT(record.graphs_built, 100);
+  EXPECT_LE(most, 1 + 2 * (8 + 32));  // The module, and two handles a relay or a whole graph.
 }
 
 TEST_F(Graphs, ACapturedStreamGetsPlainLaunches) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -39,12 +40,21 @@ Result outside_capture(const auto& work) {
   return spoils ? kCaptureUnsupported : in_context(work);
 }
 
+struct Owner {
+  std::size_t bytes = 0;
+  int gpu = 0;
+};
+std::map<const char*, Owner, std::greater<>> owners;  // By their start.
+
 void* allocate(std::size_t bytes) {
   ++record.live_resources;
-  return std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+  auto* memory = static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  owners[memory] = {bytes, current()->device};
+  return memory;
 }
 
 void release(void* memory) {
+  owners.erase(static_cast<char*>(memory));
   --record.live_resources;
   std::free(memory);
 }
@@ -97,6 +107,13 @@ Result give(auto* to, auto value) {
 }  // namespace
 
 Record record;
+
+int gpu_of(const void* address) {
+  const auto* byte = static_cast<const char*>(address);
+  const auto owner = owners.lower_bound(byte);
+  const bool is_inside = owner != owners.end() && byte < owner->first + owner->second.bytes;
+  return is_inside ? owner->second.gpu : -1;
+}
 
 std::vector<Context*>& context_stack() {
   thread_local std::vector<Context*> stack;
@@ -218,14 +235,15 @@ Result cuMemHostAlloc(void** memory, std::size_t bytes, unsigned) {
 Result cuMemFreeHost(void* memory) {
   return outside_capture([&] { release(memory); });
 }
-Result cuMemPoolCreate(Handle* pool, const PoolProperties*) {
-  return outside_capture([&] { *pool = &record; });
+Result cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
+  return outside_capture([&] { *pool = pointer(1 + properties->device); });
 }
 Result cuMemPoolSetAttribute(Handle, int, void*) { return cu::kSuccess; }
 Result cuMemPoolTrimTo(Handle, std::size_t) {
   return outside_capture([] {});
 }
-Result cuMemAllocFromPoolAsync(Address* address, std::size_t bytes, Handle, Handle) {
+Result cuMemAllocFromPoolAsync(Address* address, std::size_t bytes, Handle pool, Handle) {
+  if (current() == nullptr || pool != pointer(1 + current()->device)) return kInvalidContext;
   return in_context([&] { *address = reinterpret_cast<Address>(allocate(bytes)); });
 }
 Result cuMemFreeAsync(Address address, Handle) {

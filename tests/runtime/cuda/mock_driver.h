@@ -53,6 +53,9 @@ struct Record {
 };
 extern Record record;
 
+/// The GPU on which that memory was allocated, or -1 if it is not the driver's.
+int gpu_of(const void* address);
+
 /// The calling thread's.
 std::vector<Context*>& context_stack();
 
