@@ -55,7 +55,7 @@ def _race_halide(
     that the card would cool, to the gain of whoever came next."""
     for kernel in kernels.values():
         check(kernel)
-    is_slow = row["flops"] > 0  # A product takes milliseconds, so one call tells schedules apart.
+    is_slow = row["flops"] > 1e10  # One call of milliseconds tells schedules apart.
     heat, rounds = (sets[:1], 1) if is_slow else (sets, HALIDE_ROUNDS)
     trials = microseconds(_calls(kernels, heat), options.device, rounds)
     best = min(trials, key=trials.__getitem__)

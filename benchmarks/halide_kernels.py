@@ -24,6 +24,7 @@ SHARED, GUARD = hl.MemoryType.GPUShared, hl.TailStrategy.GuardWithIf
 VECTOR = 4  # Words in the widest load.
 
 Kernel = tuple[list[hl.ImageParam], hl.Func]
+Candidate = tuple[Callable[[], Kernel], int]  # With the most registers that the driver may give it.
 
 x, y, xi, yi, xo, yo, tx, ty, t = map(hl.Var, ["x", "y", "xi", "yi", "xo", "yo", "tx", "ty", "t"])
 
@@ -225,39 +226,47 @@ def softmax(rows: int, columns: int, threads: int, together: int) -> Kernel:
     return [tensor], out
 
 
-def candidates(name: str, scale: float) -> dict[str, Callable[[], Kernel]]:
-    """By the name of the function in the library. None for a case that is no matmul or softmax."""
+def candidates(name: str, scale: float) -> dict[str, Candidate]:
+    """By the name of the function in the library. None for a case that is no matmul or softmax.
+
+    A choice is the arguments of a schedule, and then a thread's registers.
+    """
     match OPS[name]:
         case "matmul", size, *dtype:
             case = scaled(size, scale), not dtype
             choices = {
-                matmul_in_registers: [(8, 8), (16, 8), (16, 16), (32, 4)],
-                matmul_in_shared_memory: [(32, 4, 4), (16, 8, 8)],
+                matmul_in_registers: [(8, 8, 255), (16, 8, 128), (16, 8, 168), (32, 4, 255)],
+                matmul_in_shared_memory: [(32, 4, 4, 168)],
             }
         case "softmax", rows, columns:
             case = scaled(rows, scale), scaled(columns, scale)
-            blocks = [(32, 4), (32, 8), (64, 2), (128, 1), (256, 1), (512, 1), (1024, 1)]
-            choices = {softmax: [it for it in blocks if 4 <= columns / it[0] <= 512]}
+            blocks = [(32, 4), (64, 2), (128, 1), (256, 1), (512, 1), (1024, 1)]
+            fitting = [block for block in blocks if 12 <= columns / block[0] <= 512]
+            choices = {softmax: [(*block, most) for block in fitting for most in (48, 64)]}
         case _:
             return {}
     return {
-        "_".join([make.__name__, *map(str, choice)]): partial(make, *case, *choice)
+        "_".join([make.__name__, *map(str, choice)]): (
+            partial(make, *case, *choice[:-1]),
+            choice[-1],
+        )
         for make, of_kind in choices.items()
         for choice in of_kind
     }
 
 
-def compile_into(folder: Path, kernels: dict[str, Callable[[], Kernel]], runtime: Path) -> None:
-    """A library that has the kernels, and a list of their names."""
+def compile_into(folder: Path, kernels: dict[str, Candidate], runtime: Path) -> None:
+    """A library that has the kernels, and a manifest of their names and registers."""
     objects = [runtime]
-    for function, make in kernels.items():
+    for function, (make, _) in kernels.items():
         inputs, out = make()
         objects.append(runtime.with_name(f"{function}.o"))
         target = TARGET.with_feature(hl.TargetFeature.NoRuntime)
         out.compile_to_object(str(objects[-1]), inputs, function, target)
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["cc", "-shared", "-s", *objects, "-o", folder / "kernels.so"], check=True)
-    manifest = {"halide": importlib.metadata.version("halide"), "functions": [*kernels]}
+    registers = {function: most for function, (_, most) in kernels.items()}
+    manifest = {"halide": importlib.metadata.version("halide"), "registers": registers}
     (folder / "kernels.json").write_text(json.dumps(manifest, indent=1) + "\n")
 
 

@@ -66,9 +66,10 @@ _HOOKS = {
 
 
 def _call(
-    library: ctypes.CDLL, function: str, *inputs: Tensor, out: Tensor | None = None
+    library: ctypes.CDLL, function: str, registers: int, *inputs: Tensor, out: Tensor | None = None
 ) -> Tensor:
     """Shapes and types are compiled in, and the result has those of the first input."""
+    os.environ["HL_CUDA_JIT_MAX_REGISTERS"] = str(registers)  # Read at a function's first call.
     out = torch.empty_like(inputs[0]) if out is None else out
     interface, shape = library.halide_cuda_device_interface(), (c_int32 * 8)()
     buffers = [_Buffer(it.data_ptr(), interface, dimensions=2, dim=shape) for it in (*inputs, out)]
@@ -79,14 +80,14 @@ def _call(
 
 @functools.cache
 def _load(folder: Path) -> dict[str, Callable[..., Tensor]]:
-    os.environ["HL_CUDA_JIT_MAX_REGISTERS"] = "255"  # By default it allows 64, and sums spill.
     library = ctypes.CDLL(str(folder / "kernels.so"))
     library.halide_cuda_device_interface.restype = c_void_p
     for name, hook in _HOOKS.items():
         replace = library[f"halide_set_{name}"]
         replace.restype = c_void_p
         atexit.register(replace, c_void_p(replace(hook)))  # Halide tidies up after Python has gone.
-    return {name: partial(_call, library, name) for name in _manifest(folder)["functions"]}
+    registers = _manifest(folder)["registers"]
+    return {name: partial(_call, library, name, most) for name, most in registers.items()}
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def test_halides_schedules_compile_with_no_gpu(tmp_path):
     done = benchmark(tmp_path, *cases, script="halide_kernels.py")
     assert done.returncode == 0, done.stderr
     for case in ("matmul_1024@0.7", "softmax_998@0.7"):
-        functions = json.loads((tmp_path / case / "kernels.json").read_text())["functions"]
+        functions = json.loads((tmp_path / case / "kernels.json").read_text())["registers"]
         library = ctypes.CDLL(str(tmp_path / case / "kernels.so"))
         assert len(functions) > 1 and all(hasattr(library, name) for name in functions)
 
