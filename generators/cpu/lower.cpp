@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "dsl/ir/reads.h"
 #include "generators/cpu/branches.h"
 #include "generators/cpu/guards.h"
 #include "generators/cpu/indices.h"
@@ -63,9 +64,7 @@ class NestBuilder {
 
   bool reads(const std::string& consumer, const std::string& producer) const {
     std::vector<ir::Expr> values = ir::find_definition(program_, consumer)->values;
-    if (const ir::Update* update = update_of(consumer)) {
-      for (const auto& offset : update->offsets) values.push_back(ir::make_index_value(offset));
-    }
+    for (const ir::Expr& offset : ir::offsets_of(program_, consumer)) values.push_back(offset);
     bool found = false;
     for (const ir::Expr& value : values) {
       visit_reads(inline_funcs(scheduled_, value),
