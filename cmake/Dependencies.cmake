@@ -2,6 +2,9 @@ include(${CMAKE_CURRENT_LIST_DIR}/Fetch.cmake)
 
 set(apt "apt install libfmt-dev nlohmann-json3-dev libcli11-dev libboost-context-dev")
 tilewright_dependency(fmt https://github.com/fmtlib/fmt/archive/9.1.0.tar.gz "${apt}" 9)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # Or <fmt/core.h> lacks fmt::format.
+endif()
 tilewright_dependency(nlohmann_json
   https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz "${apt}" 3.10)
 tilewright_dependency(CLI11 https://github.com/CLIUtils/CLI11/archive/v2.4.2.tar.gz "${apt}" 2.1)

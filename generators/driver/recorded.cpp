@@ -55,22 +55,8 @@ std::string why_no_record(const Task& whole, const autoscheduler::Part& part,
   return reason;
 }
 
-}  // namespace
-
-sched::Steps steps_in(const std::string& text) {
-  const auto sections = sched::parse_sections(text, {"its steps", 1});
-  return sections.empty() ? sched::Steps{} : sections.front().steps;
-}
-
-Record blank_record(const Task& whole, const autoscheduler::Part& part) {
-  const sched::SizeTests& condition = whole.variant.condition;
-  return {.pipeline = whole.variant.program.name,
-          .kernel = part.title + (condition.empty() ? "" : " where " + sched::to_string(condition)),
-          .sizes = sizes_of(part.program),
-          .content = content_of(task_of(whole, part)),
-          .target = whole.target.name};
-}
-
+// Those with the task's content and architecture, unless their steps were later found wrong. The
+// preferred come first, and those of its own target before the others.
 std::vector<const Record*> records_for(const Task& task, const std::vector<Record>& records) {
   std::vector<const Record*> found;
   const std::string content = records.empty() ? "" : content_of(task);
@@ -92,6 +78,22 @@ std::vector<const Record*> records_for(const Task& task, const std::vector<Recor
     return a_is_own != (b->target == task.target.name) ? a_is_own : is_preferred(*a, *b);
   });
   return found;
+}
+
+}  // namespace
+
+sched::Steps steps_in(const std::string& text) {
+  const auto sections = sched::parse_sections(text, {"its steps", 1});
+  return sections.empty() ? sched::Steps{} : sections.front().steps;
+}
+
+Record blank_record(const Task& whole, const autoscheduler::Part& part) {
+  const sched::SizeTests& condition = whole.variant.condition;
+  return {.pipeline = whole.variant.program.name,
+          .kernel = part.title + (condition.empty() ? "" : " where " + sched::to_string(condition)),
+          .sizes = sizes_of(part.program),
+          .content = content_of(task_of(whole, part)),
+          .target = whole.target.name};
 }
 
 Lookup look_up(const Task& whole, const autoscheduler::Part& part,

@@ -16,16 +16,11 @@ namespace tw::driver {
 [[nodiscard]] autoscheduler::Record blank_record(const Task& whole,
                                                  const autoscheduler::Part& part);
 
-/// Those with the task's content and architecture, unless their steps were later found wrong. The
-/// preferred come first, and those of its own target before the others. That does not depend on
-/// this machine, so every build makes the same kernels.
-[[nodiscard]] std::vector<const autoscheduler::Record*> records_for(
-    const Task& task, const std::vector<autoscheduler::Record>& records);
-
 struct Lookup {
-  const autoscheduler::Record* record = nullptr;  ///< The first of records_for whose steps lower.
+  const autoscheduler::Record* record = nullptr;  ///< The most preferred whose steps lower.
   std::string instead;  ///< Else that the part has none, or why its own is stale.
 };
+/// The choice does not depend on this machine, so every build makes the same kernels.
 [[nodiscard]] Lookup look_up(const Task& whole, const autoscheduler::Part& part,
                              const std::vector<autoscheduler::Record>& records);
 

@@ -165,12 +165,20 @@ def test_a_type_checker_passes_the_readme_and_catches_a_mistake(installed, tmp_p
     run(*mypy, "--python-executable", installed / "bin/python", "use.py", cwd=tmp_path)
 
 
-def test_a_dependency_that_cannot_be_had_is_named_with_its_fix(tmp_path):
-    script = f"include([[{ROOT}/cmake/Fetch.cmake]])\n"
-    script += 'tilewright_dependency(absent file:///absent.tar.gz "apt install libabsent-dev")'
+def test_a_missing_dependency_is_fetched_or_else_named_with_its_fix(tmp_path):
+    archive = tmp_path / "absent.tar.gz"
     (tmp_path / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.28)\nproject(user NONE)\n{script}"
+        "cmake_minimum_required(VERSION 3.28)\nproject(user NONE)\n"
+        f"include([[{ROOT}/cmake/Fetch.cmake]])\n"
+        f'tilewright_dependency(absent {archive.as_uri()} "apt install libabsent-dev")\n'
+        "get_target_property(type absent TYPE)\n"
     )
-    done = attempt("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-GNinja")
+    configure = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", "-GNinja"]
+    done = attempt(*configure)
     assert done.returncode != 0
     assert "absent is not installed" in done.stderr and "apt install libabsent-dev" in done.stderr
+
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/CMakeLists.txt").write_text("add_library(absent INTERFACE)\n")
+    shutil.make_archive(tmp_path / "absent", "gztar", tmp_path, "source")
+    run(*configure)
