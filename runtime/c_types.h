@@ -42,7 +42,7 @@ typedef enum {
   TW_OK = 0,
   TW_BAD_ARGUMENT = 1, /* Nothing was launched. */
   TW_BAD_INDEX = 2,    /* An index that came from data was out of range. */
-  TW_BAD_LIBRARY = 3,  /* The library is damaged. */
+  TW_BAD_LIBRARY = 3,  /* The library or a weights file is damaged, newer or unreadable. */
   TW_NO_DEVICE = 4,    /* There is no driver, or no code for this device. */
   TW_DEVICE_ERROR = 5, /* The driver or a kernel failed. */
   TW_OUT_OF_MEMORY = 6,
@@ -52,8 +52,8 @@ typedef enum {
 /* NULL stands for all zeros. */
 typedef struct {
   void* stream; /* A CUstream or cudaStream_t. NULL is the default stream. */
-  void*
-      workspace; /* On the tensors' device, aligned to 16 bytes. If NULL, the call allocates it. */
+  /* On the tensors' device, aligned to 16 bytes. If NULL, the call allocates it. */
+  void* workspace;
   size_t workspace_bytes;
   uint32_t flags;
 } tw_options;

@@ -2,12 +2,17 @@
 
 #include <pthread.h>
 
-#include <memory>
 #include <mutex>
 #include <set>
 
 namespace tw::runtime {
 namespace {
+
+// By default sharers go first, and calls that keep overlapping would hold up new weights for ever.
+void reset(std::shared_mutex& mutex) {
+  *static_cast<pthread_rwlock_t*>(mutex.native_handle()) =
+      PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
 
 struct Registry {
   std::mutex mutex;
@@ -18,7 +23,7 @@ Registry& registry() {
   // Never destroyed, so that libraries can still be closed while the process exits.
   static Registry& only = *[] {
     const auto in_child = [] {
-      for (std::shared_mutex* mutex : registry().all) std::construct_at(mutex);
+      for (std::shared_mutex* mutex : registry().all) reset(*mutex);
       registry().mutex.unlock();
     };
     pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); }, in_child);
@@ -30,6 +35,7 @@ Registry& registry() {
 }  // namespace
 
 Mutex::Mutex() {
+  reset(*this);
   const std::scoped_lock lock(registry().mutex);
   registry().all.insert(this);
 }

@@ -1,7 +1,7 @@
-// Calls of many launches as graphs. A graph runs one launch at a time, so each stream has its own.
+// Calls as graphs. A graph runs one launch at a time, so each stream has its own.
 //
 // Launching kernels one by one takes the host longer than most of them run, and building a graph
-// takes several times that. Patching one is quicker than both. So there are two kinds:
+// takes several times that. Patching one is quicker than either. So there are two kinds:
 //
 //   whole   One for each setting that keeps coming back. A call patches next to nothing.
 //   relay   One for each variant, in pieces, for every other call. The host patches each piece

@@ -11,6 +11,7 @@ import numpy as np
 from tilewright import _runtime
 from tilewright._convention import Convention
 from tilewright._frameworks import NUMPY, Framework, Order, framework_of
+from tilewright._mistakes import brief
 from tilewright._states import States
 from tilewright.errors import ArgumentError
 
@@ -207,7 +208,7 @@ class Caller:
             except (TypeError, ValueError, OverflowError, RuntimeError):
                 wanted = "a number" if is_float else "an integer of at most 64 bits"
                 raise ArgumentError(
-                    f"{self.name}: scalar '{name}' is {value!r:.60}, but expected {wanted}."
+                    f"{self.name}: scalar '{name}' is {brief(value)}, but expected {wanted}."
                 ) from None
         return converted
 

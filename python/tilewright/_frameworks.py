@@ -277,6 +277,6 @@ def framework_of(tensor: object) -> Framework:
         return NUMPY
     if sys.modules.get("torch") is not None and isinstance(tensor, sys.modules["torch"].Tensor):
         return _pytorch()
-    raise ArgumentError(
-        f"is a {type(tensor).__name__}, but expected a NumPy array or a PyTorch tensor."
-    )
+    kind = type(tensor).__name__
+    article = "an" if kind[0] in "aeiouAEIOU" else "a"
+    raise ArgumentError(f"is {article} {kind}, but expected a NumPy array or a PyTorch tensor.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tilewright import _runtime
 from tilewright._calls import Caller
 from tilewright._frameworks import meet_pytorch
-from tilewright._mistakes import path_from, public, warn
+from tilewright._mistakes import brief, path_from, public, warn
 from tilewright.errors import ArgumentError, BuildError, LoadError
 
 _MANIFEST = "manifest.json"
@@ -100,7 +100,7 @@ class Library(_runtime.Callable):
         callers = [caller for caller in self._callers if caller.name == pipeline]
         if not callers:
             known = ", ".join(self.pipelines)
-            raise ArgumentError(f"{self.name} has {known}, but no {pipeline!r}.")
+            raise ArgumentError(f"{self.name} has {known}, but no {brief(pipeline)}.")
         return self._narrowed(callers)
 
     def __repr__(self) -> str:
@@ -256,7 +256,7 @@ def load(folder: str | os.PathLike[str], *, target: str | None = None) -> Librar
     tensors' device, unless `target` names the only one to use. Raises LoadError.
     """
     if not isinstance(target, str | None):
-        raise ArgumentError(f"target is {target!r:.80}, but must be one name, such as 'cpu'.")
+        raise ArgumentError(f"target is {brief(target)}, but must be one name, such as 'cpu'.")
     try:
         path = _find_plan(path_from(folder, "folder"))
         library = Library(_read_plan(path), str(path), _read_beside(path), target=target)

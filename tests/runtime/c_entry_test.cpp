@@ -10,6 +10,7 @@
 
 #include "runtime/blob.h"
 #include "runtime/cpu_context.h"
+#include "runtime/mutex.h"
 #include "runtime/safetensors.h"
 #include "tests/runtime/plans.h"
 
@@ -99,6 +100,16 @@ TEST_F(CEntry, ThreadsCallAtChangingSizesWhileTheWeightsChange) {
   }
   start.arrive_and_wait();
   for (int value = 2; value < 50; ++value) EXPECT_EQ(set_weight(static_cast<float>(value)), TW_OK);
+}
+
+TEST(Mutex, CallsThatKeepOverlappingDoNotHoldUpNewWeights) {
+  Mutex mutex;
+  std::shared_lock running(mutex);
+  const std::jthread setter([&] { const std::scoped_lock alone(mutex); });
+  const auto is_let_in = [&] { return std::shared_lock(mutex, std::try_to_lock).owns_lock(); };
+  for (int i = 0; i < 10'000 && is_let_in(); ++i) usleep(1000);
+  EXPECT_FALSE(is_let_in());
+  running.unlock();
 }
 
 TEST_F(CEntry, WeightsComeFromAFileUnlessItIsDamaged) {
