@@ -203,6 +203,12 @@ std::string keyword_text(const char* keyword, std::int64_t count) {
   return count == 1 ? "" : fmt::format("{}={}", keyword, count);
 }
 
+/// For std::visit with a lambda for each alternative.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
 /// An argument that is left out is empty.
 Names argument_texts(const Verb& verb) {
   const Overloaded texts{

@@ -30,10 +30,4 @@ struct Call {
 [[nodiscard]] std::string_view usage_of(std::string_view verb);
 [[nodiscard]] std::string_view name_of(Memory memory);
 
-/// For std::visit with a lambda for each alternative.
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
-
 }  // namespace tw::sched

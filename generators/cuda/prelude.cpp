@@ -209,4 +209,14 @@ std::string prelude_for(std::string_view kernel_text) {
   return prelude;
 }
 
+std::vector<std::string> device_names() {
+  std::vector<std::string> names;
+  for (const File& file : device_files()) {
+    for (const Paragraph& paragraph : file) {
+      names.insert(names.end(), paragraph.defines.begin(), paragraph.defines.end());
+    }
+  }
+  return names;
+}
+
 }  // namespace tw::cuda

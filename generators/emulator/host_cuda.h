@@ -111,7 +111,6 @@ inline void barrier_arrive(unsigned id, unsigned threads) { GPU->barrier(id, thr
 inline bool elect_one() { return GPU->elect(); }
 inline unsigned __shfl_sync(unsigned, unsigned x, int lane) { return GPU->shuffle(tw::emulator::Shuffle::index, x, lane); }
 inline unsigned __shfl_xor_sync(unsigned, unsigned x, int mask) { return GPU->shuffle(tw::emulator::Shuffle::butterfly, x, mask); }
-inline unsigned __shfl_down_sync(unsigned, unsigned x, int delta) { return GPU->shuffle(tw::emulator::Shuffle::down, x, delta); }
 
 template <int COUNT, bool TRANSPOSE> void load_matrices(unsigned* to, unsigned row) {
   static_assert(COUNT == 1 || COUNT == 2 || COUNT == 4);
@@ -163,7 +162,6 @@ inline void mbarrier_publish_init() {}
 inline void mbarrier_arrive(unsigned bar) { GPU->mbarrier_update(bar, -1, 1, 0); }
 inline void mbarrier_arrive_in_cta(unsigned bar, unsigned rank) { GPU->mbarrier_update(bar, rank, 1, 0); }
 inline void mbarrier_arrive_expect(unsigned bar, unsigned bytes) { GPU->mbarrier_update(bar, -1, 1, bytes); }
-inline void mbarrier_expect(unsigned bar, unsigned bytes) { GPU->mbarrier_update(bar, -1, 0, bytes); }
 inline void mbarrier_arrive_after_copies(unsigned bar) { GPU->arrive_after_copies(bar); }
 inline void mbarrier_wait(unsigned bar, unsigned parity) { GPU->mbarrier_wait(bar, parity); }
 inline void fence_async_proxy() { GPU->fence_async_proxy(); }

@@ -8,7 +8,7 @@ namespace tw::emulator {
 inline constexpr int kInterfaceVersion = 1;
 
 enum class Element : unsigned char { f16, bf16, tf32, i8 };
-enum class Shuffle : unsigned char { index, butterfly, down };
+enum class Shuffle : unsigned char { index, butterfly };
 
 struct ThreadPlace {
   unsigned thread;

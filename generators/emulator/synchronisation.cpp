@@ -24,12 +24,7 @@ void sync_warp() {
 }
 
 int source_lane(Shuffle kind, int lane, int operand) {
-  switch (kind) {
-    case Shuffle::index: return operand;
-    case Shuffle::butterfly: return lane ^ operand;
-    case Shuffle::down: break;
-  }
-  return lane + operand < kLanes ? lane + operand : lane;
+  return kind == Shuffle::index ? operand : lane ^ operand;
 }
 
 unsigned shuffle(Shuffle kind, unsigned value, int operand) {

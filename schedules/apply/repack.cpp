@@ -142,6 +142,11 @@ class OperandAxes {
   LeafSpace space_;
 };
 
+void check_not_made_yet(const Draft& draft, const Step& step, const std::string& copy) {
+  if (!draft.stands_for.contains(copy)) return;
+  refuse(step, fmt::format("an earlier step has made the copy {}. Keep one of the two.", copy));
+}
+
 std::vector<int> dimension_numbers(const Step& step, const Names& texts, std::size_t rank) {
   Names numbers;
   for (const int dimension : ir::row_major(rank)) numbers.push_back(std::to_string(dimension));
@@ -179,6 +184,7 @@ void stage_at_root(Draft& draft, const Step& step, const Stage& verb) {
     value = ir::rewrite(
         value, [&](const ir::Expr& node) { return ir::same(node, cut.part) ? read : node; });
   }
+  check_not_made_yet(draft, step, staged.name);
   draft.add_func(step, staged, step.func);
   draft.stands_for[staged.name] = operand;
   draft.definition(step).values = std::move(cut.values);
@@ -202,6 +208,7 @@ void repack_weight(Draft& draft, const Step& step, const ReorderStorage& verb) {
   // The autoscheduler may plan the copy alone, in a program with no other Func.
   const std::vector<ir::Definition>& funcs = draft.program().definitions;
   const std::string first = funcs.empty() ? "" : funcs.front().name;
+  check_not_made_yet(draft, step, packed.name);
   draft.add_func(step, packed, first);
   draft.stands_for[packed.name] = weight.name;
 }

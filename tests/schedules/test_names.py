@@ -17,9 +17,15 @@ def product(rows="M", depth="K", columns="j"):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_packed_copy_alone_with_dims_named_as_its_axes(target, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")
+def test_a_packed_copy_alone_with_dims_named_as_its_axes(target, one_instruction_set):
     check(product("d1", "d0"), "w.reorder_storage(1, 0)", target, d1=3, d0=9)
+
+
+def test_tensors_may_be_named_as_device_functions():
+    a, b = tw.Input("load_global", tw.f32, [40]), tw.Input("Packed", tw.f32, [40])
+    i, y = tw.Axis("shuffle_xor", 40), tw.Func("kInfinity")
+    y[()] = tw.max(i, a[i] + b[i])
+    check(tw.Pipeline("pack", [a, b], [y]), None, "emulate:sm_86")
 
 
 def test_a_dim_may_be_named_as_the_single_block_is():
@@ -30,6 +36,8 @@ def test_a_dim_may_be_named_as_the_single_block_is():
     ("pipeline", "schedule", "message"),
     [
         (product(), "y.split(k, 4).rfactor(k.outer, into=K)", "a Func K, but that name is taken"),
+        (product(), "y.stage(x, root).stage(x, root)", "has made the copy y_x. Keep one"),
+        (product(), "w.reorder_storage(1, 0).reorder_storage(0, 1)", "has made the copy w_packed"),
         (product(columns="block"), "y.gpu_blocks()", "is named block. Rename the axis"),
     ],
 )

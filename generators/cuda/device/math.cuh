@@ -190,13 +190,6 @@ template <class T> INLINE T floor_div(T a, T b) {
   else return trunc_div(a, b) - borrow;
 }
 
-template <class T> INLINE T pow(T base, T exponent) {
-  if (exponent < 0) return base == 1 || base + 1ull == 0 ? (exponent & 1 ? base : 1) : 0;
-  u64 result = 1;
-  for (u64 square = base, rest = exponent; rest != 0; rest /= 2, square *= square)
-    if (rest & 1) result *= square;
-  return (T)result;
-}
 INLINE float pow(float base, float exponent) { return ::powf(base, exponent); }
 INLINE double pow(double base, double exponent) { return ::pow(base, exponent); }
 

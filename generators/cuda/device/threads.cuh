@@ -60,23 +60,10 @@ INLINE void sync_warp() { __syncwarp(); }
 // The shuffle tells ptxas that the result is the same across the warp.
 INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-// Passes each 32-bit word of `value` through `exchange`.
-template <class T, class Exchange> INLINE T shuffle_words(T value, Exchange exchange) {
-  const u64 bits = to_bits<T>(value), low = exchange((u32)bits);
-  return from_bits<T>(sizeof(T) == 8 ? low | (u64)exchange((u32)(bits >> 32)) << 32 : low);
-}
-
-template <class T> INLINE T shuffle(T value, int lane) {
-  return shuffle_words(value, [=](u32 word) { return __shfl_sync(~0u, word, lane); });
-}
-
+// Trades `value` with the lane whose number differs by `mask`, in words of 32 bits.
 template <class T> INLINE T shuffle_xor(T value, int mask) {
-  return shuffle_words(value, [=](u32 word) { return __shfl_xor_sync(~0u, word, mask); });
-}
-
-// The last `delta` lanes keep their own values.
-template <class T> INLINE T shuffle_down(T value, int delta) {
-  return shuffle_words(value, [=](u32 word) { return __shfl_down_sync(~0u, word, delta); });
+  const u64 bits = to_bits<T>(value), low = __shfl_xor_sync(~0u, (u32)bits, mask);
+  return from_bits<T>(sizeof(T) == 8 ? low | (u64)__shfl_xor_sync(~0u, (u32)(bits >> 32), mask) << 32 : low);
 }
 
 // Reads the shared memory of block `rank` of the cluster, which must not have ended.

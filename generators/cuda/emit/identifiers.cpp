@@ -3,10 +3,12 @@
 #include <cctype>
 #include <sstream>
 
+#include "generators/cuda/prelude.h"
+
 namespace tw::cuda {
 namespace {
 
-// Keywords, macros, and all that emitted code names without asking for an identifier.
+// Keywords, macros, and what else is defined but for the device functions.
 constexpr const char* kReserved = R"(
   alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
   char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
@@ -15,18 +17,7 @@ constexpr const char* kReserved = R"(
   operator or or_eq private protected public register reinterpret_cast requires return short signed
   sizeof static static_assert static_cast struct switch template this thread_local throw true try
   typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
-  NULL INLINE GPU assert linux unix offsetof threadIdx blockIdx gridDim blockDim
-  u8 i8 u16 i16 u32 i32 u64 i64 f16 bf16 tf32 Packed TensorMap kInfinity kNaN math pack fill convert
-  prefetch_global load_scalar wgmma_anew round_to swizzle floor_div floor_mod index_min index_max load_global load_shared load_shared_in_cta
-  move_element load_global_if load_shared_if store_global store_global_if store_shared
-  load_matrices store_matrices mma mma_turing wgmma wgmma_descriptor
-  wgmma_fence wgmma_commit wgmma_wait pin shared_base warp_index shuffle_xor sync_block sync_warp
-  barrier_sync barrier_arrive cluster_sync cluster_meet elect_one raise_error copy_async copy_async_commit
-  copy_async_wait fence_async_proxy mbarrier_init mbarrier_publish_init mbarrier_arrive
-  mbarrier_arrive_in_cta mbarrier_arrive_expect mbarrier_arrive_after_copies mbarrier_wait
-  tma_prefetch_map tma_load tma_load_multicast tma_load_im2col tma_load_im2col_multicast
-  tma_store tma_store_commit
-  tma_store_wait_read registers_grow registers_shrink grid_wait_for_previous grid_let_next_start)";
+  NULL INLINE GPU assert linux unix offsetof threadIdx blockIdx gridDim blockDim math)";
 
 /// `name` with all that cannot stand in an identifier replaced.
 std::string as_identifier(const std::string& name) {
@@ -47,6 +38,7 @@ std::string as_identifier(const std::string& name) {
 Identifiers::Identifiers() {
   std::istringstream words(kReserved);
   for (std::string word; words >> word;) taken_.reserve(word);
+  for (const std::string& name : device_names()) taken_.reserve(name);
 }
 
 const std::string& Identifiers::of(const std::string& name) {

@@ -47,8 +47,8 @@ TEST(Prelude, CommonFunctionsCompileForEveryArchitecture) {
       constexpr int V = 16 / sizeof({0});
       Packed<{0}, 2 * V> v = {{}};
       load_global<V>(v, 0, ({0}*)p), load_shared<1>(v, V + 1, s), fill<1>(v, V, 1);
-      store_shared(s, pack<{0}>({{shuffle_xor(v[1], 1), shuffle_down(v[V + 1], 2)}}));
-      store_global(({0}*)p, pack<{0}>({{convert<Value<{0}>>(shuffle(p[n], warp_index()))}}));
+      store_shared(s, pack<{0}>({{shuffle_xor(v[1], 1), shuffle_xor(v[V + 1], 2)}}));
+      store_global(({0}*)p, pack<{0}>({{convert<Value<{0}>>(shuffle_xor(p[n], warp_index()))}}));
     }})",
                         type);
   }
@@ -56,7 +56,8 @@ TEST(Prelude, CommonFunctionsCompileForEveryArchitecture) {
                          "expm1", "log", "log2", "log1p", "tanh", "erf", "one_plus_erf"}) {
     body += fmt::format("p[n] = math::{}(p[0]);\n", op);
   }
-  for (const char* op : {"floor_div", "mod", "trunc_div", "fmod", "pow", "min", "max"}) {
+  body += "p[n] = math::pow(p[0], p[1]);\n";
+  for (const char* op : {"floor_div", "mod", "trunc_div", "fmod", "min", "max"}) {
     body += fmt::format("p[n] = math::{0}(p[0], p[1]) + math::{0}(n, (int)p[2]);\n", op);
   }
   body += R"(
@@ -81,7 +82,7 @@ TEST(Prelude, HopperFunctionsCompile) {
     grid_let_next_start(), grid_wait_for_previous(), tma_prefetch_map(map);
     mbarrier_init(s, 1), mbarrier_publish_init(), cluster_sync();
     mbarrier_arrive(s), mbarrier_arrive_in_cta(s, 1), mbarrier_arrive_after_copies(s);
-    mbarrier_expect(s, 16), mbarrier_arrive_expect(s, 16), mbarrier_wait(s, 0);
+    mbarrier_arrive_expect(s, 16), mbarrier_wait(s, 0);
     tma_load_im2col(s, map, s, {0, n, 0}, {n}), tma_load_im2col(s, map, s, {0, n, n, 0}, {n, 1});
     tma_load_im2col(s, map, s, {0, n, n, n, 0}, {n, 1, 2});
     p[0] = load_shared_in_cta<float>(s, 1) + load_shared_in_cta<i64>(s, 1) + load_shared_in_cta<u8>(s, 1);

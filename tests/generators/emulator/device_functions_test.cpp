@@ -100,8 +100,7 @@ TEST(DeviceMath, IsAccurateEverywhere) {
 
 TEST(DeviceMath, DividesAsPyTorchDoes) {
   const std::vector<std::string> ops = {"math::floor_div(a, b)", "math::mod(a, b)",
-                                        "math::trunc_div(a, b)", "math::fmod(a, b)",
-                                        "math::pow(a, b)"};
+                                        "math::trunc_div(a, b)", "math::fmod(a, b)"};
   using testing::ElementsAre;
   const Formulas<int> integers("int", ops);
   const std::vector<int> a = {-9, 9, -9, -8, 5, INT_MIN, -1};
@@ -110,7 +109,6 @@ TEST(DeviceMath, DividesAsPyTorchDoes) {
   EXPECT_THAT(integers(1, a, b), ElementsAre(3, -3, -1, 0, 0, 0, -1));
   EXPECT_THAT(integers(2, a, b), ElementsAre(-2, -2, 2, -2, 0, INT_MIN, 0));
   EXPECT_THAT(integers(3, a, b), ElementsAre(-1, 1, -1, 0, 0, 0, -1));
-  EXPECT_THAT(integers(4, a, b), ElementsAre(6561, 0, 0, 4096, 1, 0, -1));
 
   const Formulas<float> reals("float", ops);
   const std::vector<float> x = {-9, 9, 1, 41, 5, -3};

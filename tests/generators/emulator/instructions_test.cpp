@@ -268,7 +268,7 @@ TEST(Emulator, ClipsLoadsByTheElementAndStoresBySixteenBytes) {
     sync_block();
     copy_async<4>(smem + 32 + lane / 8 * 4, data + 11, true), mbarrier_arrive_after_copies(smem + 128);
     if (tid != 0) return;
-    mbarrier_expect(smem + 128, 32), tma_load(smem, x, smem + 128, 0), mbarrier_arrive(smem + 128);
+    mbarrier_arrive_expect(smem + 128, 32), tma_load(smem, x, smem + 128, 0);
     mbarrier_wait(smem + 128, 0);
     Packed<float, 1> copied;
     load_shared<1>(copied, 0, smem + 44);
