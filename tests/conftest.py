@@ -1,4 +1,4 @@
-"""Fixtures that run one test on every target that this machine can run."""
+"""The options of a run, and fixtures for the targets that this machine can run."""
 
 import pytest
 from targets import GPU_CAPABILITY, gpu_targets
@@ -33,3 +33,9 @@ def gpu_target(request: pytest.FixtureRequest) -> str:
 @pytest.fixture(params=["cpu", *gpu_targets("sm_86", "sm_90a")])
 def target(request: pytest.FixtureRequest) -> str:
     return request.param
+
+
+@pytest.fixture
+def one_instruction_set(monkeypatch: pytest.MonkeyPatch) -> None:
+    """CPU code then compiles in a third of the time."""
+    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")

@@ -29,6 +29,10 @@ def random_inputs(pipeline, seed=0, **sizes):
     return arrays
 
 
+def as_tuple(results):
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
 def assert_close(got, want, unit=None):
     """Within 4 units in the last place in RMS, with no single element far off, and NaN for NaN."""
     assert got.shape == want.shape
@@ -52,9 +56,7 @@ def assert_right(library, pipeline, arguments, unit=None):
     ]
     want = tw.reference(pipeline, *wide)
     got = library(*arguments)
-    for one, wanted in zip(
-        *(r if isinstance(r, tuple) else (r,) for r in (got, want)), strict=True
-    ):
+    for one, wanted in zip(as_tuple(got), as_tuple(want), strict=True):
         assert_close(one, wanted, unit)
 
 

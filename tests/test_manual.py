@@ -5,11 +5,11 @@ The blocks of one language on one page are one program. Only the tuner's budgets
 
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from processes import run
 
 import tilewright as tw
 
@@ -34,11 +34,6 @@ def each_page(has_examples):
 
 def with_short_budgets(example):
     return re.sub(r"(budget[= ])\d+", r"\g<1>1", example)
-
-
-def run(*words):
-    done = subprocess.run([str(word) for word in words], capture_output=True, text=True)
-    assert done.returncode == 0, f"{words}\n{done.stdout}{done.stderr}"
 
 
 @pytest.fixture(autouse=True)

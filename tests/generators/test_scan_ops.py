@@ -10,10 +10,7 @@ import tilewright as tw
 GPUS = gpu_targets("sm_90a")
 TARGETS = ["cpu", *GPUS]
 
-
-@pytest.fixture(autouse=True)
-def one_instruction_set(monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")
+pytestmark = pytest.mark.usefixtures("one_instruction_set")
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numerics import assert_close, random_inputs
+from numerics import as_tuple, assert_close, random_inputs
 from scan_cases import CASES, B, T, b, t
 from targets import gpu_targets
 
@@ -10,10 +10,7 @@ import tilewright as tw
 
 GPUS = gpu_targets("sm_90a")
 
-
-@pytest.fixture(autouse=True)
-def one_instruction_set(monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")
+pytestmark = pytest.mark.usefixtures("one_instruction_set")
 
 
 def run(case, library, **sizes):
@@ -22,7 +19,7 @@ def run(case, library, **sizes):
         arrays[n] *= arrays[n].dtype.type(case.scales.get(spec.name, 1))
     got = library(*arrays)
     want = case.meaning(*(array.astype(np.float64) for array in arrays))
-    for one, wanted in zip(got if isinstance(got, tuple) else (got,), want, strict=True):
+    for one, wanted in zip(as_tuple(got), want, strict=True):
         assert_close(one, wanted, case.unit)
 
 

@@ -9,10 +9,7 @@ assert_close = torch.testing.assert_close
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
-
-@pytest.fixture(autouse=True)
-def _one_instruction_set(monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")
+pytestmark = pytest.mark.usefixtures("one_instruction_set")
 
 
 def build(pipeline, device="cpu"):

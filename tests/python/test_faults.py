@@ -2,7 +2,6 @@
 
 import gc
 import os
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import run
 from targets import gpu_targets
 
 import tilewright as tw
@@ -55,15 +55,6 @@ def lib(request: pytest.FixtureRequest) -> tw.Library:
     chain = "\n".join(f"step{layer}.compute_root()" for layer in range(LAYERS))
     every = pipelines()
     return tw.build(every, [*[None] * (len(every) - 1), chain], request.param, name="faults")
-
-
-@pytest.fixture
-def device(lib: tw.Library) -> str:
-    if lib.targets[0].startswith(("cpu", "emulate")):
-        return "cpu"
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return "cuda"
 
 
 @pytest.fixture
@@ -280,11 +271,8 @@ def test_memory_stays_flat_at_changing_sizes(lib, device):
 
 
 def run_python(script: str, *arguments: object, **environment: str) -> str:
-    command = [sys.executable, "-B", "-c", script, *map(str, arguments)]
     environment = {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run(sys.executable, "-B", "-c", script, *arguments, env=environment, timeout=60)
 
 
 def test_a_saved_library_needs_no_compiler_and_writes_nothing(lib, tmp_path):

@@ -66,17 +66,6 @@ def lib(request: pytest.FixtureRequest) -> tw.Library:
     )
 
 
-@pytest.fixture
-def device(lib: tw.Library) -> str:
-    """Where PyTorch's tensors go."""
-    torch = pytest.importorskip("torch")
-    if lib.targets[0].startswith(("cpu", "emulate")):
-        return "cpu"
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return "cuda"
-
-
 def counting(*shape: int) -> np.ndarray:
     return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 

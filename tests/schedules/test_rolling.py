@@ -14,10 +14,7 @@ import tilewright as tw
 INF, NAN = math.inf, math.nan
 TARGETS = ["cpu", *gpu_targets("sm_86")]
 
-
-@pytest.fixture(autouse=True)
-def one_instruction_set(monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")
+pytestmark = pytest.mark.usefixtures("one_instruction_set")
 
 
 def rows(target, leader, axis="j", tile=32):

@@ -40,8 +40,7 @@ SCHEDULES = {
 
 
 @pytest.mark.parametrize("name", SCHEDULES)
-def test_a_schedule_keeps_the_numbers(name: str, monkeypatch: pytest.MonkeyPatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")  # One instruction set compiles sooner.
+def test_a_schedule_keeps_the_numbers(name: str, one_instruction_set: None):
     library = tw.build(gated_linear(), tw.Schedule(SCHEDULES[name]), target="cpu")
     random = np.random.default_rng(0)
     for m, depth in [(1, 1), (7, 16), (25, 13)]:

@@ -5,6 +5,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from numerics import as_tuple
 
 import tilewright as tw
 
@@ -27,10 +28,6 @@ def fenced(like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort([-stride for stride in like.strides], kind="stable")
     inside = memory[MARGIN : MARGIN + like.size].reshape([like.shape[d] for d in order])
     return inside.transpose(np.argsort(order)), memory
-
-
-def as_tuple(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
 def assert_close(got: np.ndarray, want: np.ndarray) -> None:

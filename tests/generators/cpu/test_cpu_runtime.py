@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from cpu_checks import assert_close, build, check, normal
+from processes import run
 
 import tilewright as tw
 
@@ -17,12 +18,8 @@ i, j = tw.Axis("i", M), tw.Axis("j", N)
 
 
 def run_python(script, *arguments, **environment):
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    result = subprocess.run(
-        command, env={**os.environ, **environment}, capture_output=True, text=True, timeout=120
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
+    command = [sys.executable, "-c", script, *arguments]
+    return run(*command, env=os.environ | environment, timeout=120).strip()
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import run
 
 import tilewright as tw
 
@@ -18,12 +19,6 @@ NINJA = shutil.which("ninja", path=TOOLS) or "ninja"
 pytestmark = pytest.mark.skipif(
     not (BUILD_TREE / "libtilewright_main.a").exists(), reason="needs a whole build tree"
 )
-
-
-def run(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def configure(folder: Path, prefix: Path) -> tuple[Path, Path]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import run
 
 import tilewright as tw
 
@@ -13,12 +14,6 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "c" / "main.c"
 STRICT_C = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 SYSTEM_LIBRARIES = ["-ldl", "-lpthread", "-lm"]
 GPU_STEPS = "[sm_86]\ny.gpu_blocks(i)\ndot.compute_at(y, i)"
-
-
-def run(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numerics import as_tuple
 
 import tilewright as tw
 
@@ -147,7 +148,7 @@ def check(case: Case, library: Any, on_gpu: bool) -> None:
     library(*inputs, *scalars, out=tuple(each.tensor for each in fresh.values()) or None)
 
     reference = tw.reference(case.pipeline, *(node.eager for node in graph.inputs), *scalars)
-    references = reference if isinstance(reference, tuple) else (reference,)
+    references = as_tuple(reference)
     for node, wanted in zip(case.outputs, references, strict=True):
         _compare(node, (fresh.get(node.name) or given.pop(node.name)).values(), wanted)
     for node in graph.inputs:
