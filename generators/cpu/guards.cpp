@@ -44,6 +44,7 @@ class Guard {
     const std::vector<ir::Index> shape = ir::shape_of(program_, read.tensor);
     const auto region = regions_.find(read.tensor);
     ir::Conditions inside;
+    ir::Conditions reported;
     std::vector<ir::Index> indices;
     for (std::size_t d = 0; d < shape.size(); ++d) {
       const ir::Index& index = read.indices[d];
@@ -58,13 +59,19 @@ class Guard {
             "an index into dimension {} of {} is out of range: it must be at least 0 "
             "and below {}",
             d, read.tensor, ir::to_string(shape[d]));
-        indices.back() = indices.back() + check(nest_, doubts, message, node->where);
+        const ir::Index report = check(nest_, doubts, message, node->where);
+        // Halide drops the subscript of a dimension of one element, and the report with it.
+        if (span.extent.constant() == 1) reported.push_back({report, 1});
+        indices.back() = indices.back() + report;
       }
     }
     const ir::Read safe =
         region != regions_.end() ? from_array(read, indices) : from_buffer(read, indices);
     const ir::Expr value = ir::make_read(node->type, safe, node->where);
-    return read.fill ? ir::make_masked(inside, value, read.fill) : value;
+    if (read.fill) return ir::make_masked(inside, value, read.fill);
+    if (reported.empty()) return value;
+    return ir::make_masked(reported, value,
+                           ir::make_cast(node->type, ir::make_integer(Type::i32, 0)));
   }
 
   ir::Conditions unproved(ir::Conditions conditions) const {

@@ -61,3 +61,13 @@ def test_a_state_whose_axis_of_one_position_is_split(hopper_target):
     h.after[t, i, j] = h.before[t, i, j] / 2 + x[i, t, j]
     y[i, j] = h[i, j] + 1
     check(tw.Pipeline("decay", [x], [y]), "h.split(i, 2).gpu_blocks(i.outer)", hopper_target)
+
+
+def test_a_gather_from_one_element_is_checked(target):
+    x, ids = tw.Input("x", tw.f32, [1]), tw.Input("ids", tw.i32, [3])
+    i, y = tw.Axis("i", 3), tw.Func("y")
+    y[i] = x[ids[i]]
+    library = tw.build(tw.Pipeline("p", [x, ids], [y]), target=target)
+    assert library(np.float32([7]), np.int32([0, 0, 0])).tolist() == [7, 7, 7]
+    with pytest.raises(tw.ArgumentError, match="out of range"):
+        library(np.float32([7]), np.int32([0, 1, 0]))
