@@ -194,6 +194,8 @@ class _PyTorch:
         return copied.permute(inverse(order)) if order else copied
 
     def on_host(self, tensor: Any) -> Any:
+        if tensor.is_complex():  # An imported model holds such a weight as pairs.
+            tensor = self._torch.view_as_real(tensor.resolve_conj())
         self._check(tensor)
         if tensor.is_cuda and self._torch.cuda.is_current_stream_capturing():
             raise ArgumentError("cannot be read while the stream is captured. Set it before.")

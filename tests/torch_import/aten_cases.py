@@ -78,6 +78,7 @@ AREAS = {
         F.hardsigmoid(x), F.hardtanh(x, -0.2, 0.4), F.hardshrink(x), F.softshrink(x)
         F.logsigmoid(x), F.glu(x), F.prelu(x, row), F.threshold(x, 0.1, 7), F.softsign(x)
         x.logaddexp(y), x.abs().xlogy(y.abs()), F.rrelu(x), F.dropout(x, 0.5, training=False)
+        odd.lgamma(), (x * 5).lgamma()
     """,
     "creation": """
         torch.arange(5), torch.arange(9, 0, -2), torch.arange(0, 1, 0.3), torch.arange(3.0)
@@ -85,6 +86,8 @@ AREAS = {
         torch.full((2,), 7), torch.ones_like(mask), x.new_zeros(2, 0), torch.full_like(ints, 2.7)
         x.tril(-1), cube.triu(1), mask.tril(), torch.full((3, 3), -inf).triu(1)
         torch.tensor([1.0, 2, 3, 4]) * x, torch.hann_window(6), F.one_hot(ids, 4)
+        x * torch.kaiser_window(4), x[tuple(torch.triu_indices(3, 3, 1))], torch.fft.fftfreq(4)
+        *torch.linalg.slogdet(torch.tensor([[1.0, 2], [3, 4]]) + torch.eye(2))
     """,
     "views": """
         cube.view(4, 6), cube.permute(2, 0, 1).reshape(3, 8), cube.flatten(1), x.unsqueeze(-1), x.T
@@ -117,7 +120,7 @@ AREAS = {
         *ints.sort(descending=True, stable=True), odd.argsort(stable=True), *long.topk(3)
         *long.topk(2, largest=False), *x.topk(2, 0), *x.kthvalue(2)
         torch.bucketize(ints, torch.arange(0, 6, 3), right=True)
-        torch.searchsorted(row.sort()[0], x)
+        torch.searchsorted(row.sort()[0], x), *x.median(1), *odd.median(0, True), *x.median(0)
     """,
     "reductions": """
         cube.sum(), cube.sum((0, 2), keepdim=True), mask.sum(1), small.sum(), one.sum(0)
@@ -141,6 +144,7 @@ AREAS = {
     "layers": """
         x @ y.T, cube @ row, row @ cube.mT, row @ row, heads @ cube[:, None].mT, ints @ ints.T
         F.linear(cube, x, row[:3]), F.linear(row, x), row.outer(row)
+        F.bilinear(x, y[:, :3], heads[0, :2].mT, row[:2])
         torch.addmm(odd[-1:], x, y.T, beta=0, alpha=2), torch.baddbmm(one, cube, cube.mT, beta=3)
         torch.einsum("bij,kj->bki", cube, x), torch.einsum("...j,ij,ik", cube, x, y)
         cube.view(-1, 4) @ x.T, torch.addmm(row[:3], heads.view(-1, 4), x.T).view(2, 4, 9)
@@ -185,6 +189,10 @@ AREAS = {
         torch.stft(long, 16, 5, 12, long[0, :12], normalized=True, return_complex=True).abs() ** 2
         torch.stft(long[0], 8, None, 4, row, False, onesided=False, return_complex=True).imag
         real(complex_of(x) * torch.polar(y, x).flatten()[:6])
-        real(complex_of(x).conj() / complex_of(y))
+        real(complex_of(x).conj() / complex_of(y)), real(torch.fft.fft(x).sum(0))
+        real(torch.fft.fft(x) @ torch.fft.fft(y).T), real(torch.fft.fft(x).mean())
+        real(torch.einsum("ij,kj->ki", torch.fft.fft(x), torch.fft.fft(y)))
+        real(written(torch.zeros(2, 6, dtype=torch.cfloat), 0, complex_of(x)))
+        real(written(complex_of(x), slice(4), row))
     """,
 }

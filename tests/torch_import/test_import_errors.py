@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from eager import torch
+from eager import assert_equal, on, torch
 
 import tilewright as tw
 
@@ -62,6 +62,44 @@ def test_training_is_refused_with_what_to_call():
     tw.from_torch(model.eval(), (X,))
 
 
+def test_a_branch_on_a_value_hides_nothing():
+    def model(x):
+        x = x.i0()
+        x = helper(x) if x.sum() > 0 else x.digamma()
+        while x.max().item() > 1:
+            x = x.erfinv()
+        x = x + x.numpy().sum()
+        if x.isnan().any():
+            raise ValueError
+        return x.repeat(int(x[0, 0]), 1) + torch.rand(3)
+
+    with pytest.raises(tw.AlgorithmError) as caught:
+        tw.from_torch(model, (X,))
+    found = re.findall(r"errors.py:(\d+): (\w+)", str(caught.value))
+    first = model.__code__.co_firstlineno
+    assert {(int(line) - first, word) for line, word in found} == {
+        (helper.__code__.co_firstlineno + 1 - first, "linalg_inv"),
+        *[(1, "i0"), (2, "digamma"), (4, "erfinv"), (8, "rand")],
+        *((line, "Python") for line in (2, 3, 5, 6, 8)),
+    }
+
+
+def test_assertions_on_values_fail_the_call(import_target):
+    def model(x, n):
+        torch._assert_async((x > 0).all(), "x must be positive")
+        torch._check(n.item() < 5)
+        return torch.cond(n > 2, torch.sqrt, torch.neg, (x,))
+
+    x, n = on(import_target, (4 * X, torch.tensor(3)))
+    library = tw.build(tw.from_torch(model, (x, n)), target=import_target)
+    for offset, arguments in ((1, (-x, n)), (2, (x, n + 2))):
+        line = model.__code__.co_firstlineno + offset
+        with pytest.raises(tw.ArgumentError, match=f"failed_assertion_at_.*_line_{line}"):
+            library(*arguments)
+    assert_equal(library(x, n), 2)
+    assert_equal(library(x, n - 1), -4)
+
+
 def branches_on_data(x):
     return x if x.sum() > 0 else -x
 
@@ -71,7 +109,7 @@ def has_a_bug(x):
 
 
 def branches_in_the_graph(x):
-    return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+    return torch.while_loop(lambda x: x.sum() > 0, lambda x: (x - 1,), (x,))
 
 
 def returns_complex(x):
@@ -82,7 +120,7 @@ def returns_complex(x):
     ("model", "text"),
     [
         (branches_on_data, "Python needs a tensor's value here.*torch.where"),
-        (branches_in_the_graph, "torch.cond, .* not supported"),
+        (branches_in_the_graph, "an op that takes a function, .* not supported"),
         (has_a_bug, "the model failed while it was traced. RuntimeError"),
         (returns_complex, r"returns a complex tensor. Return abs\(\)"),
     ],

@@ -1,5 +1,6 @@
 """The benchmarks' models, unchanged but small, against eager."""
 
+import math
 import re
 
 import pytest
@@ -138,6 +139,41 @@ def test_views_and_masks_define_no_func():
         line for line in str(tw.from_torch(model, torch.ones(3, 4))).splitlines() if "=" in line
     ]
     assert len(funcs) == 1 and "select(i + 1 < j" in funcs[0]
+
+
+def test_a_transformer_with_a_causal_mask_serves_every_length():
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.TransformerEncoder(
+                nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1
+            )
+            self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(9))
+
+        def forward(self, x):
+            time = x.shape[1]
+            return self.layers(x / math.sqrt(time), self.mask[:time, :time])
+
+    model, shapes = Decoder().eval(), ({0: Dim("b", min=1, max=4), 1: Dim("t", min=1, max=9)},)
+    pipeline = tw.from_torch(model, torch.randn(2, 3, 4), shapes)
+    assert "require" not in str(pipeline)
+    for x in (torch.randn(1, 1, 4), torch.randn(3, 9, 4), torch.randn(2, 1, 4)):
+        assert_as_good_as_eager(interpreted(pipeline, x), model, x)
+
+
+def test_a_complex_weight_is_held_as_pairs():
+    class Rotary(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("turns", torch.polar(torch.ones(5, 2), torch.randn(5, 2)))
+
+        def forward(self, x):
+            return torch.view_as_real(torch.view_as_complex(x) * self.turns[:3])
+
+    x, other = torch.randn(3, 2, 2), Rotary()
+    library = tw.build(tw.from_torch(Rotary(), x), target="cpu")
+    library.set_weights(other.state_dict())
+    torch.testing.assert_close(library(x), other(x))
 
 
 def test_recurrent_and_transformer_layers_of_torch_nn():

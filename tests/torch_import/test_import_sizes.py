@@ -83,6 +83,25 @@ def test_a_guard_that_cannot_be_proved_is_checked_at_each_call():
         library(torch.ones(5))
 
 
+def test_an_exported_program_keeps_its_guards_but_for_a_pools(tmp_path):
+    class Picky(torch.nn.Module):
+        def forward(self, *images):
+            x = images[0]["x"]
+            is_wide = x.shape[1] % 2 == 0 and x.shape[1] < x.shape[2]
+            return F.max_pool2d(x if is_wide else -x, (1, 2), ceil_mode=True)
+
+    shapes = (({"x": {1: Dim.DYNAMIC, 2: Dim.DYNAMIC}},),)
+    program = torch.export.export(Picky(), ({"x": torch.ones(1, 4, 9)},), dynamic_shapes=shapes)
+    torch.export.save(program, tmp_path / "picky.pt2")
+    assert str(tw.from_torch(program)).count("require") == 2
+    library = tw.build(tw.from_torch(tmp_path / "picky.pt2"), target="cpu")
+    for width in (7, 8):
+        assert_equal(library({"x": torch.ones(1, 6, width)}), torch.ones(1, 6, 4))
+    for shape, text in (((1, 5, 9), "% 2 == 0"), ((1, 10, 9), "dim1 < .*dim2")):
+        with pytest.raises(tw.ArgumentError, match=f"traced for .*{text}"):
+            library({"x": torch.ones(shape)})
+
+
 def test_a_branch_that_changes_nothing_costs_no_size():
     def model(x):
         return F.scaled_dot_product_attention(x, x, x, is_causal=bool(x.shape[0] > 1))
@@ -90,6 +109,24 @@ def test_a_branch_that_changes_nothing_costs_no_size():
     pipeline = first_varies(model, torch.ones(4, 2), Dim("n", min=1, max=20))
     assert "require" not in str(pipeline)
     assert_equal(interpreted(pipeline, torch.ones(1, 2)), 1)
+
+
+def test_an_op_that_asks_about_strides_costs_no_size():
+    def model(x):
+        y = F.layer_norm(x.permute(0, 2, 3, 1), (2,)).permute(0, 3, 1, 2)
+        pooled = F.adaptive_avg_pool2d(y, 1)
+        return F.conv2d(
+            pooled.permute(0, 2, 3, 1).relu().permute(0, 3, 1, 2), torch.ones(2, 2, 1, 1)
+        )
+
+    pipeline = first_varies(model, torch.ones(2, 2, 3, 3), Dim("n", min=1, max=8))
+    assert "require" not in str(pipeline)
+    x = torch.randn(1, 2, 3, 3)
+    assert_equal(interpreted(pipeline, x), model(x), 1e-5)
+
+
+def second(x):
+    return x[1]
 
 
 def longer_than_the_table(x):
@@ -114,6 +151,7 @@ def fixed(x):
         (longer_than_the_table, r"n is declared as 1\.\.20, which includes 20"),
         (branching, r"needs n > 1, but n is declared as 1\.\.20, which includes 1"),
         (squeezed, "needs n != 1"),
+        (second, "which includes 1"),
         (fixed, "fixes dimension 0 of x at 4, but it is declared dynamic"),
     ],
 )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilewright._compiler import Pipeline
 from tilewright._mistakes import public
 from tilewright.errors import BuildError
 
@@ -36,7 +37,7 @@ def from_torch(
     kwargs: Mapping[str, Any] | None = None,
     name: str | None = None,
     tf32: bool | None = None,
-) -> Any:
+) -> Pipeline:
     """The pipeline of a PyTorch module, function or bound method, with its weights.
 
     `example_inputs` is a tuple of arguments, one tensor, or a dict of keyword arguments; `kwargs`
@@ -74,19 +75,12 @@ def from_torch(
     )
 
 
-def import_graph(
-    module: torch.fx.GraphModule,
-    name: str,
-    *,
-    weights: Mapping[str, torch.Tensor] | None = None,
-    tf32: bool | None = None,
-) -> Any:
+def import_graph(module: torch.fx.GraphModule, name: str) -> Pipeline:
     """The pipeline of a functional graph of ATen ops, whose nodes have meta["val"].
 
-    Its inputs are the tensor placeholders that `weights` does not name. Their shapes must give
-    every symbolic size.
+    Its inputs are the tensor placeholders. Their shapes must give every symbolic size.
     """
-    return _translated(from_graph(module, name, weights or {}, callers_line()), tf32)
+    return _translated(from_graph(module, name, callers_line()), None)
 
 
 def _name_of(model: Any) -> str:
@@ -94,7 +88,7 @@ def _name_of(model: Any) -> str:
     return "model" if name in ("<lambda>", "partial") else str(name)
 
 
-def _translated(source: Source, tf32: bool | None) -> Any:
+def _translated(source: Source, tf32: bool | None) -> Pipeline:
     if tf32 is not None:
         return translate(source, Tf32(tf32, tf32))
     if not any(node.meta["val"].is_cuda for node in source.inputs):

@@ -48,6 +48,8 @@ class Builder:
     """The user's own pipelines, each with the prefix of its Funcs and its line."""
     constants: list[tuple[Any, Any]] = field(default_factory=list)
     """The Weights of those pipelines, each with its value."""
+    assertions: list[Expr] = field(default_factory=list)
+    """Each is true, or else the call fails when it is read."""
 
     def axes(self, shape: Sequence[Size], letters: str = "") -> list[Any]:
         """Named by the last of `letters`."""

@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from tilewright._torch.values import SYMBOLIC
+
 _ATTENTION = torch.nn.functional.scaled_dot_product_attention
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_PROBE = sympy.Integer(240)
+"""Two traces may spell one size differently, so shapes are compared with other Dims at this."""
 
 
 class CallLog:
     def __init__(self, inputs: Sequence[Tensor]) -> None:
-        self._calls: list[tuple[Any, Any, dict[str, Any]]] = []
+        self._calls: list[tuple[Any, Any, dict[str, Any], Any]] = []
         self._numbers: dict[int, str] = {}
         self._tensors: list[Tensor] = []  # Keeps them, so that no id is used again.
         self._number(inputs)
@@ -26,17 +29,17 @@ class CallLog:
             named = {name: self._plain(value) for name, value in kwargs.items()}
             if func is _ATTENTION and len(args) > 1:
                 named["keys"] = self._plain(args[1].shape[-2])
-            self._calls.append((func, self._plain(args), named))
+            self._calls.append((func, self._plain(args), named, [[*it.shape] for it in made]))
             self._number(made)
 
     def at(self, sizes: Mapping[sympy.Symbol, sympy.Integer]) -> list[Any]:
-        """The calls, with those symbols given those values."""
+        """The calls and the shapes of their results, with those symbols given those values."""
         calls = []
-        for func, args, kwargs in self._calls:
+        for func, args, kwargs, shapes in self._calls:
             named = {name: _evaluated(value, sizes) for name, value in kwargs.items()}
             if func is _ATTENTION and named.get("keys") == 1:
                 named.pop("is_causal", None)  # Models switch it off for one token, to no effect.
-            calls.append((func, _evaluated(args, sizes), named))
+            calls.append((func, _evaluated(args, sizes), named, _evaluated(shapes, sizes, _PROBE)))
         return calls
 
     def _number(self, tensors: Sequence[Tensor]) -> None:
@@ -51,13 +54,15 @@ class CallLog:
             return ["slice", self._plain((value.start, value.stop, value.step))]
         if isinstance(value, tuple | list):
             return [self._plain(each) for each in value]
-        return value if isinstance(value, (*_SYMBOLIC, int, float)) else repr(value)
+        return value if isinstance(value, (*SYMBOLIC, int, float)) else repr(value)
 
 
-def _evaluated(value: Any, sizes: Mapping[sympy.Symbol, sympy.Integer]) -> Any:
+def _evaluated(value: Any, sizes: Mapping[sympy.Symbol, sympy.Integer], others: Any = None) -> Any:
     if isinstance(value, list):
-        return [_evaluated(each, sizes) for each in value]
-    if not isinstance(value, _SYMBOLIC):
+        return [_evaluated(each, sizes, others) for each in value]
+    if not isinstance(value, SYMBOLIC):
         return value
     formula = value.node.expr.xreplace(sizes)
+    if others is not None:
+        formula = formula.xreplace(dict.fromkeys(formula.free_symbols, others))
     return str(formula) if formula.free_symbols else value.node.pytype(formula)

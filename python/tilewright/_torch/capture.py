@@ -2,35 +2,30 @@
 
 import copy
 import functools
-import operator
-import traceback
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
-from torch.fx.experimental import _config as shapes_config
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from tilewright._model import Record
 from tilewright._torch.call_log import CallLog
 from tilewright._torch.decompositions import decompositions
+from tilewright._torch.exporting import Untraceable, explaining, exporting
 from tilewright._torch.guards import Guards
+from tilewright._torch.guesses import NEEDS_A_VALUE, Guesses
 from tilewright._torch.holdings import Holdings
 from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin, is_the_users
+from tilewright._torch.origins import Origin, report
 from tilewright._torch.programs import source_of, user_inputs, user_outputs
 from tilewright._torch.shortcut import respelled
 from tilewright._torch.signature import Example, Signature
-from tilewright._torch.slices import guarding_slices
 from tilewright._torch.tracing import Watcher
-from tilewright._torch.translate import SYMBOLIC, Source
+from tilewright._torch.translate import Source, problems_in
 from tilewright._torch.trees import Path, described, with_tensors
-from tilewright._torch.values import order_of
+from tilewright._torch.values import SYMBOLIC, order_of
 from tilewright.errors import Error
 
 
@@ -42,10 +37,26 @@ def capture(
     name: str,
     origin: Origin,
 ) -> Source:
-    names = Names()
-    signature = Signature(model, args, kwargs, names, origin)
-    signature.vary(dynamic_shapes)
-    run = _Run(model, (tuple(args), dict(kwargs)), signature.examples, origin)
+    def traced(guesses: Guesses | None = None) -> Source:
+        names = Names()
+        signature = Signature(model, args, kwargs, names, origin)
+        signature.vary(dynamic_shapes)
+        run = _Run(model, (tuple(args), dict(kwargs)), signature.examples, origin, guesses)
+        return _source(run, signature, name, origin, names)
+
+    try:
+        return traced()
+    except Untraceable as failure:
+        problems, cause = [failure.args], failure.__cause__
+    for guesses in (Guesses(True), Guesses(False)):  # Both sides of a branch.
+        found = []
+        with suppress(Error, Untraceable):
+            found = problems_in(traced(guesses))
+        problems += [*((line, NEEDS_A_VALUE) for line in guesses.asked), *found]
+    raise report(name, sorted(problems, key=lambda problem: problem[0][:2])) from cause
+
+
+def _source(run: "_Run", signature: Signature, name: str, origin: Origin, names: Names) -> Source:
     program = run.export()
     source = source_of(program, name, origin, names)
     placeholders = user_inputs(program)
@@ -86,8 +97,16 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
 class _Run:
     """The model as a function of flat tensors: its arguments, then all that it holds."""
 
-    def __init__(self, model: Any, call: Any, examples: list[Example], origin: Origin) -> None:
+    def __init__(
+        self,
+        model: Any,
+        call: Any,
+        examples: list[Example],
+        origin: Origin,
+        guesses: Guesses | None,
+    ) -> None:
         self._model, self._call, self._examples, self._origin = model, call, examples, origin
+        self._guesses = guesses
         self.holdings = Holdings(model)
         tensors = [it.tensor for it in examples] + [it.tensor for it in self.holdings.tensors]
         self._device = next((it.device for it in tensors if it.is_cuda), torch.device("cpu"))
@@ -101,7 +120,7 @@ class _Run:
         other._examples = [_with_dim_fixed(each, dim, size) for each in self._examples]
         try:
             other.export(decompose=False)
-        except Error:
+        except (Error, Untraceable):
             return False
         ours, theirs = self.watcher, other.watcher
         assert ours.log and theirs.log
@@ -115,7 +134,7 @@ class _Run:
         # Named Dims make export prove every guard for the whole range, which it often cannot.
         varying = [dict.fromkeys(each.varying, Dim.AUTO) or None for each in self._examples]
         shapes = ((*varying, *[None] * len(held)),) if any(varying) else None
-        with exporting(self._origin), guarding_slices():
+        with exporting(self._origin):
             flat = _Flat(self._forward)
             program = torch.export.export(
                 flat, (*inputs, *held), dynamic_shapes=shapes, strict=False
@@ -134,7 +153,7 @@ class _Run:
 
     def _forward(self, tensors: Sequence[Tensor]) -> list[Any]:
         inputs, held = tensors[: len(self._examples)], tensors[len(self._examples) :]
-        self.watcher = Watcher(self.holdings, held, self._device, self._origin)
+        self.watcher = Watcher(self.holdings, held, self._device, self._origin, self._guesses)
         self.watcher.log = CallLog(tensors) if self._is_dynamic else None
         self._state_ranges(inputs)
         fakes = iter(inputs)
@@ -154,10 +173,9 @@ class _Run:
             return _Output(len(outputs) - 1)
 
         try:
-            self.result = described(self.watcher.run(self._model, args, kwargs), output)
-            state = self._new_state()
-        except GuardOnDataDependentSymNode as error:  # Or export prints the whole graph, twice.
-            raise _explained(error, self._origin) from error
+            with explaining(self._origin):  # Here, or export prints the whole graph, twice.
+                self.result = described(self.watcher.run(self._model, args, kwargs), output)
+                state = self._new_state()
         finally:
             self.holdings.restore()
         self.is_trainable = any(map(self.watcher.gradients.is_tracked, (*outputs, *inputs)))
@@ -223,45 +241,3 @@ def _shape_to_trace(example: Example) -> list[int]:
         if root < 2 and (top is None or top >= 2) and not varying.may_be_fixed:
             shape[d] = 2 * varying.scale + varying.offset
     return shape
-
-
-@contextmanager
-def exporting(origin: Origin) -> Iterator[None]:
-    with (
-        torch.inference_mode(False),
-        torch.no_grad(),
-        shapes_config.patch(backed_size_oblivious=True),
-        # PyTorch 2.11 sizes a pool's result with a floor division that branches on the remainder,
-        # to no effect but a guard that ties the trace to the example's remainder.
-        mock.patch("torch._meta_registrations.div_rtn", operator.floordiv, create=True),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore", FutureWarning)
-        warnings.filterwarnings("ignore", "Using padding='same'")  # It is about eager's copies.
-        warnings.filterwarnings("ignore", "Dynamo does not know")  # An error follows.
-        try:
-            yield
-        except Error:
-            raise
-        except Exception as error:
-            raise _explained(error, origin) from error
-
-
-def _explained(error: Exception, origin: Origin) -> Error:
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if is_the_users(frame):
-            origin = Origin(frame.f_code.co_filename, line)
-    if type(error).__name__ in ("GuardOnDataDependentSymNode", "DataDependentOutputException"):
-        return origin.error(
-            "Python needs a tensor's value here, which is not known until the library runs. "
-            "Branch with torch.where, and take sizes from shapes."
-        )
-    if type(error).__name__ == "UncapturedHigherOrderOpError":
-        return origin.error(
-            "torch.cond, while_loop and flex_attention are not supported. "
-            "Write plain tensor ops, with torch.where for a choice."
-        )
-    text = "\n".join(str(error).strip().splitlines()[:4])
-    return origin.error(
-        f"the model failed while it was traced. {type(error).__name__}: {text:.600}"
-    )

@@ -13,16 +13,18 @@ from torch.utils import _pytree as pytree
 
 from tilewright._model import Leaf, Parameter, Weight
 from tilewright._torch.builder import Builder, Tf32
-from tilewright._torch.capture import exporting
 from tilewright._torch.decompositions import decompositions
+from tilewright._torch.exporting import Untraceable, exporting
+from tilewright._torch.guards import without_shortcuts
 from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin, Refusal, origin_of, written_at
+from tilewright._torch.origins import Origin, Refusal, origin_of, report, written_at
 from tilewright._torch.own_ops import has_own_weights
 from tilewright._torch.programs import source_of, user_inputs, user_outputs
+from tilewright._torch.saved_guards import saved_guards
 from tilewright._torch.sizes import Range, Sizes
-from tilewright._torch.translate import SYMBOLIC, Source, lower_node, stand_in, title_of
+from tilewright._torch.translate import Source, lower_node, stand_in, title_of
 from tilewright._torch.trees import described
-from tilewright._torch.values import hint, type_of
+from tilewright._torch.values import SYMBOLIC, hint, type_of
 from tilewright.errors import AlgorithmError, BuildError
 
 
@@ -40,8 +42,11 @@ def load_program(path: str | os.PathLike[str]) -> ExportedProgram:
 
 def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source:
     _forget_derived_ranges(exported)
-    with exporting(origin):
-        program = exported.run_decompositions(decompositions())
+    try:
+        with exporting(origin) as idle_guards:
+            program = exported.run_decompositions(decompositions())
+    except Untraceable as failure:
+        raise report(name, [failure.args]) from failure.__cause__
     source = source_of(program, name, origin, Names())
     placeholders = user_inputs(program)
     args, kwargs = pytree.tree_unflatten(
@@ -65,18 +70,20 @@ def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source
     with written_at(origin):
         _declare_dims(source.sizes, source.inputs, program.range_constraints)
         _require_assertions(source)
+        try:
+            for guard in saved_guards(getattr(exported, "_guards_code", []), given):
+                if guard not in idle_guards:
+                    source.sizes.check(without_shortcuts(guard), origin)
+        except Refusal as refusal:
+            source.problems.append((origin, f"the model {refusal}."))
     return source
 
 
-def from_graph(
-    module: GraphModule, name: str, weights: Mapping[str, torch.Tensor], origin: Origin
-) -> Source:
+def from_graph(module: GraphModule, name: str, origin: Origin) -> Source:
     names = Names()
     source = Source(name, origin, names, Sizes(names), module)
     for node in module.graph.nodes:
-        if node.op == "placeholder" and node.name in weights:
-            source.weights[node] = Weight(weights[node.name].detach(), (node.name,))
-        elif node.op == "placeholder" and isinstance(node.meta.get("val"), torch.Tensor):
+        if node.op == "placeholder" and isinstance(node.meta.get("val"), torch.Tensor):
             source.inputs[node] = names.fresh(node.name)
         elif node.op == "get_attr":
             held = functools.reduce(getattr, node.target.split("."), module)

@@ -42,7 +42,7 @@ class Guards:
         for guard, origin in zip(guards, origins, strict=True):
             condition = shapes.replace(guard.expr)
             if origin is None or origin.call:
-                condition = _without_shortcuts(condition)
+                condition = without_shortcuts(condition)
             conditions.setdefault(condition, origin or self._source.origin)
         for check in shapes.deferred_runtime_asserts.get(None, ()):
             conditions.setdefault(shapes.replace(check.expr), self._source.origin)
@@ -54,9 +54,9 @@ class Guards:
                 self._source.problems.append((origin, f"{origin.call or 'the model'} {refusal}."))
 
     def _weakened(self, condition: Any, origin: Origin) -> Any:
-        """Python often asks `n > 1`, and then does the same either way. A second trace tells."""
-        is_pythons = not origin.call and origin is not self._source.origin
-        exception = self._source.sizes.lone_exception(condition) if is_pythons else None
+        """Code often asks `n > 1`, and then does the same either way. A second trace tells."""
+        is_the_models = origin is not self._source.origin
+        exception = self._source.sizes.lone_exception(condition) if is_the_models else None
         if exception is None or not self._agrees_at(*exception):
             return condition
         return sympy.Or(condition, sympy.Eq(*exception[2][0]), evaluate=False)
@@ -107,9 +107,16 @@ def _formula(size: Any) -> Any:
     return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
 
 
-def _without_shortcuts(condition: Any) -> Any:
+def without_shortcuts(condition: Any) -> Any:
     """An op asks whether a size is 0 or 1 to choose strides or to skip work. Funcs need not."""
     if isinstance(condition, sympy.And):
-        return sympy.And(*map(_without_shortcuts, condition.args))
-    is_shortcut = isinstance(condition, sympy.Ne) and condition.rhs in (0, 1)
-    return sympy.true if is_shortcut and "Mod" not in str(condition) else condition
+        return sympy.And(*map(without_shortcuts, condition.args))
+    if not isinstance(condition, sympy.Ne) or "Mod" in str(condition):
+        return condition
+    return sympy.true if condition.rhs in (0, 1) or _are_strides(*condition.args) else condition
+
+
+def _are_strides(a: Any, b: Any) -> bool:
+    """Whether one is the other times some sizes, as in `4 * n != 4`, which asks if those are 1."""
+    ratios = (each.as_coeff_mul() for each in (a / b, b / a))
+    return any(scale == 1 and all(it.is_Symbol for it in sizes) for scale, sizes in ratios)

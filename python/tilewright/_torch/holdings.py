@@ -104,10 +104,9 @@ class Holdings:
                 held.keys.append(_joined(path, key))
 
     def _hold(self, tensor: Tensor) -> Held | None:
-        if nn.parameter.is_lazy(tensor) or not is_plain(tensor):
+        if nn.parameter.is_lazy(tensor) or not _is_plain(tensor):
             return None
-        memory = (tensor.data_ptr() or id(tensor), tensor.dtype, tensor.shape, tensor.stride())
-        position = self._by_memory.setdefault(memory, len(self.tensors))
+        position = self._by_memory.setdefault(memory_of(tensor), len(self.tensors))
         if position == len(self.tensors):
             self.tensors.append(Held(tensor))
         self._alive.append(tensor)
@@ -115,7 +114,12 @@ class Holdings:
         return self.tensors[position]
 
 
-def is_plain(tensor: Tensor) -> bool:
+def memory_of(tensor: Tensor) -> Any:
+    """The same for tied weights."""
+    return tensor.data_ptr() or id(tensor), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _is_plain(tensor: Tensor) -> bool:
     is_dense = tensor.layout == torch.strided and not tensor.is_quantized and not tensor.is_nested
     is_subclass = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return is_dense and not is_subclass and not tensor.is_meta

@@ -1,23 +1,34 @@
-"""Keeps the size of a slice a formula of the Dims where PyTorch would take it for data."""
+"""Keeps PyTorch 2.11 from tying a trace to sizes that it does not depend on."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
+import torch
 from torch._subclasses import fake_impls
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 
-def guarding_slices() -> AbstractContextManager[Any]:
-    """PyTorch 2.11 gives up on a bound that may lie outside its tensor, as in `table[:n]`.
+@contextmanager
+def mended() -> Iterator[set[Any]]:
+    """Gives a set, which fills with the idle guards that an export without this would have had."""
+    idle: set[Any] = set()
+    if torch.__version__ >= "2.13":
+        yield idle
+        return
 
-    Comparing the two adds guards instead, which are then proved, checked or refused like any other.
-    """
-    theirs = getattr(fake_impls, "_compute_slice_index", None)
-    if theirs is None:
-        return nullcontext()
+    def quotient(a: Any, b: Any) -> Any:
+        """A pool's size. PyTorch's own branches on the remainder, to no effect."""
+        if isinstance(a, torch.SymInt):
+            either = (a % b == 0, a % b != 0)
+            idle.update(each.node.expr for each in either if isinstance(each, torch.SymBool))
+        return a // b
+
+    theirs = fake_impls._compute_slice_index
 
     def position(size: Any, index: Any) -> Any:
+        """PyTorch takes a bound that may lie outside its tensor, as in `table[:n]`, for data."""
         found = theirs(size, index)
         if found is not None or has_free_unbacked_symbols((size, index)):
             return found
@@ -25,4 +36,8 @@ def guarding_slices() -> AbstractContextManager[Any]:
             return index if index <= size else size
         return index + size if index >= -size else 0
 
-    return mock.patch.object(fake_impls, "_compute_slice_index", position)
+    with (
+        mock.patch("torch._meta_registrations.div_rtn", quotient),
+        mock.patch.object(fake_impls, "_compute_slice_index", position),
+    ):
+        yield idle

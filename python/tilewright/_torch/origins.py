@@ -66,7 +66,7 @@ def origin_of(node: Node, fallback: Origin) -> Origin:
 
 
 def _is_pytorchs(file: str) -> bool:
-    return file.startswith((_TORCH, "<eval_with")) or "-packages/torch/" in file
+    return file.startswith((_TORCH, "torch/", "<eval_with")) or "-packages/torch/" in file
 
 
 @contextmanager

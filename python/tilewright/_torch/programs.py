@@ -9,6 +9,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from tilewright._model import Weight
+from tilewright._torch.holdings import memory_of
 from tilewright._torch.names import Names
 from tilewright._torch.origins import Origin
 from tilewright._torch.sizes import Sizes
@@ -21,14 +22,14 @@ def source_of(program: ExportedProgram, name: str, origin: Origin, names: Names)
     signature, state = program.graph_signature, program.state_dict
     tied = defaultdict(list)
     for key, tensor in state.items():
-        tied[_memory_of(tensor)].append(key)
+        tied[memory_of(tensor)].append(key)
     by_target, first = {}, dict[Any, Node]()
     for spec, node in zip(signature.input_specs, _placeholders(program), strict=True):
         by_target[spec.target or node.name] = node
         tensor = state.get(spec.target, program.constants.get(spec.target))
         if spec.kind == InputKind.USER_INPUT or not isinstance(tensor, torch.Tensor):
             continue
-        keys = tied[_memory_of(tensor)] if spec.target in state else [spec.target]
+        keys = tied[memory_of(tensor)] if spec.target in state else [spec.target]
         if first.setdefault(keys[0], node) is not node:
             node.replace_all_uses_with(first[keys[0]])
         is_literal = "lifted_tensor" in spec.target or spec.target.startswith("_")
@@ -56,7 +57,3 @@ def _placeholders(program: ExportedProgram) -> list[Node]:
 
 def _outputs(program: ExportedProgram) -> Any:
     return program.graph.output_node().args[0]
-
-
-def _memory_of(tensor: torch.Tensor) -> Any:
-    return tensor.data_ptr() or id(tensor), tensor.dtype, tensor.shape, tensor.stride()

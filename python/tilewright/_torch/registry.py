@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tilewright._torch.builder import Op
 from tilewright._torch.origins import Refusal
-from tilewright._torch.values import Complex
+from tilewright._torch.values import Complex, Value
 
 Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
@@ -22,8 +22,8 @@ def lowers(*ops: str, moves: bool = False) -> Callable[[_Function], _Function]:
     """Registers `function(op, ...)` for ATen's "name.overload", or for each overload of "name".
 
     It gets the schema's positional arguments in order and the keyword-only ones by name. One that
-    it has no parameter for must be at its default. An op that only `moves` elements also works on
-    complex tensors, part by part.
+    it has no parameter for must be at its default. An op that only `moves` or adds elements also
+    works on complex tensors, part by part.
     """
 
     def register(function: _Function) -> _Function:
@@ -103,6 +103,8 @@ def _part_by_part(function: Lowering) -> Lowering:
 
     @functools.wraps(function)
     def both(op: Op, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(args[0], Value) or (hasattr(op, "dtype") and not op.example.is_complex()):
+            raise Refusal("converts between real and complex numbers. Convert with .to() first")
         real, imag = (
             function(op, *(part_of(value, part) for value in args), **kwargs)
             for part in ("real", "imag")

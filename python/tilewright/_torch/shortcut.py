@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, Node
 
 from tilewright._torch.registry import has_lowering
-from tilewright._torch.translate import SYMBOLIC
+from tilewright._torch.values import SYMBOLIC
 
 aten = torch.ops.aten
 _Call = tuple[Any, tuple[Any, ...]]

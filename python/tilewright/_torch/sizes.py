@@ -90,13 +90,24 @@ class Sizes:
 
     def require(self, condition: Any, origin: Origin) -> None:
         """Proves a guard or has each call check it. Refuses if it cuts into a declared range."""
-        if not condition.free_symbols <= self._symbols.keys():
-            return  # It is about data, and a read that leaves its tensor is reported anyway.
-        for part in condition.args if isinstance(condition, sympy.And) else [condition]:
+        for part in self._parts(condition):
+            if not holds(self._formulas.slack(part) > 0):
+                self._refuse_a_cut(part)
+                self.check(part, origin)
+
+    def check(self, condition: Any, origin: Origin) -> None:
+        """The same for a guard that the user has accepted, which is never refused."""
+        for part in self._parts(condition):
             slack = self._formulas.slack(part)
             if not holds(slack > 0) and not self._holds_for_each_size(part):
                 reason = f"the model was traced for {self.describe(part)}"
                 self.requirements.append((slack, reason, origin[:2]))
+
+    def _parts(self, condition: Any) -> Any:
+        """None if it is about data: that is an assertion in the graph."""
+        if not condition.free_symbols <= self._symbols.keys():
+            return ()
+        return condition.args if isinstance(condition, sympy.And) else [condition]
 
     def describe(self, formula: Any) -> str:
         """In the names of the user's Dims."""
@@ -138,10 +149,14 @@ class Sizes:
     def _holds_for_each_size(self, condition: Any) -> bool:
         if not (tried := self._try(condition)):
             return False
+        _, sizes, good = tried
+        return bool(good.all() and sizes[-1] - sizes[0] <= _TRIED)
+
+    def _refuse_a_cut(self, condition: Any) -> None:
+        if not (tried := self._try(condition)) or tried[2].all():
+            return
         dim, sizes, good = tried
         low, high = sizes[0], sizes[-1]
-        if good.all():
-            return bool(high - low <= _TRIED)
         bad = sizes[~good]
         is_periodic = np.count_nonzero(np.diff(good)) > 2
         cuts_below = (low > 0 and bad[0] < dim.typical) or dim.typical in bad
@@ -153,4 +168,3 @@ class Sizes:
                 f"{low}..{'' if dim.range.max is None else high}, which includes "
                 f"{shown}. Narrow the Dim, or change the model"
             )
-        return False

@@ -1,10 +1,15 @@
 """Stand-ins for the PyTorch functions whose own trace would differ from what eager does."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._pytree import tree_map
 
 from tilewright._torch.values import channels_last, order_of
 
@@ -42,6 +47,43 @@ def _keeping_channels_last(convolve: Any) -> Any:
         return result.contiguous(memory_format=wanted)
 
     return convolved
+
+
+def _both_branches(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    """For torch.cond, whose branches may change nothing."""
+    if isinstance(pred, bool):
+        return (true_fn if pred else false_fn)(*operands)
+    taken = pred.reshape(()) if isinstance(pred, Tensor) else torch.scalar_tensor(pred)
+
+    def chosen(a: Tensor, b: Tensor) -> Tensor:
+        if a.shape != b.shape or a.dtype != b.dtype:
+            raise ValueError("the branches of torch.cond must give the same shapes and types")
+        return torch.where(taken.to(a.device, torch.bool), a, b)
+
+    return tree_map(chosen, true_fn(*operands), false_fn(*operands))
+
+
+def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
+    """nn.Transformer would read the mask to choose a kernel. Applying it gives the same."""
+    return is_causal is True
+
+
+def _sqrt(number: Any, plain: Any = math.sqrt) -> Any:
+    is_symbolic = isinstance(number, torch.SymInt | torch.SymFloat)
+    return torch.sym_float(number).__sym_sqrt__() if is_symbolic else plain(number)
+
+
+@contextmanager
+def plain_functions_substituted() -> Iterator[None]:
+    """Those that no torch function mode sees."""
+    with (
+        mock.patch.object(torch, "cond", _both_branches),
+        mock.patch.object(math, "sqrt", _sqrt),
+        mock.patch(
+            "torch.nn.modules.transformer._detect_is_causal_mask", _is_declared_causal, create=True
+        ),
+    ):
+        yield
 
 
 _CONVOLUTIONS = (torch.conv2d, torch.conv3d, torch.conv_transpose2d, torch.conv_transpose3d)

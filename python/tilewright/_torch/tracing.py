@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -12,10 +13,11 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from tilewright._torch.call_log import CallLog
 from tilewright._torch.gradients import Gradients
+from tilewright._torch.guesses import Guesses
 from tilewright._torch.holdings import Holdings
 from tilewright._torch.origins import KEY, Origin, is_the_users
 from tilewright._torch.own_ops import call_in_trace as call_in_trace
-from tilewright._torch.substitutes import substitute_for
+from tilewright._torch.substitutes import plain_functions_substituted, substitute_for
 
 
 def is_tracing() -> bool:
@@ -30,11 +32,16 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
     """
 
     def __init__(
-        self, holdings: Holdings, stand_ins: Sequence[Tensor], device: torch.device, start: Origin
+        self,
+        holdings: Holdings,
+        stand_ins: Sequence[Tensor],
+        device: torch.device,
+        start: Origin,
+        guesses: Guesses | None,
     ) -> None:
         super().__init__()
         self._holdings, self._stand_ins = holdings, stand_ins
-        self._device, self._start = device, start
+        self._device, self._start, self._guesses = device, start, guesses
         self._outermost = sys._getframe(1)
         self._graph = get_proxy_mode().tracer.graph
         pairs = zip(holdings.tensors, stand_ins, strict=True)
@@ -52,8 +59,13 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
 
     def run(self, model: Any, args: Any, kwargs: Any) -> Any:
         first = len(self.guards)
-        with self:
-            result = model(*args, **kwargs)
+        with self, plain_functions_substituted():
+            if self._guesses is None:
+                result = model(*args, **kwargs)
+            else:
+                result = self._guesses.tensors
+                with self._guesses.answering_for_numbers(), suppress(Exception):
+                    model(*args, **kwargs)
         self.by_model = range(first, len(self.guards))
         return result
 
@@ -66,7 +78,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         if func == Tensor.data.__get__:  # Export cannot follow it.
             func = Tensor.detach
         origin, known = self._origin(func), len(self.guards)
-        result = substitute_for(func, self.log is not None)(*args, **kwargs)
+        ours, guesses = substitute_for(func, self.log is not None), self._guesses
+        result = guesses.call(ours, origin, args, kwargs) if guesses else ours(*args, **kwargs)
         self.gradients.follow(func, args, kwargs, result)
         if self.log:
             self.log.record(func, args, kwargs, result)

@@ -1,27 +1,39 @@
 """From a functional graph of ATen ops to a pipeline, one node at a time."""
 
+import functools
 import operator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_map
 
 import tilewright as tw
 from tilewright import _compiler
 from tilewright._model import Leaf, Model, Parameter, Weight
 from tilewright._torch import ops as ops  # Importing them fills the registry.
 from tilewright._torch.builder import Builder, Op, Tf32, held_in
+from tilewright._torch.constants import Constants
 from tilewright._torch.names import Names, identifier
 from tilewright._torch.origins import Origin, Refusal, origin_of, report, written_at
 from tilewright._torch.own_ops import is_own_op, lower_own_op
 from tilewright._torch.registry import has_lowering, lower
 from tilewright._torch.sizes import Sizes
 from tilewright._torch.trees import described
-from tilewright._torch.values import Complex, Order, Value, converted, order_of, type_of
-
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+from tilewright._torch.values import (
+    SYMBOLIC,
+    Complex,
+    Order,
+    Value,
+    as_complex,
+    converted,
+    count,
+    holds,
+    order_of,
+    type_of,
+)
 
 
 @dataclass
@@ -44,8 +56,12 @@ class Source:
     problems: list[tuple[Origin, str]] = field(default_factory=list)
 
 
-def translate(source: Source, tf32: Tf32) -> Any:
+def translate(source: Source, tf32: Tf32) -> tw.Pipeline:
     return _Translation(source, tf32).pipeline()
+
+
+def problems_in(source: Source) -> list[tuple[Origin, str]]:
+    return _Translation(source, Tf32()).lower_all()
 
 
 def lower_node(builder: Builder, node: Node, origin: Origin, values: dict[Node, Any]) -> Any:
@@ -91,12 +107,20 @@ class _Translation:
         self._builder = Builder(source.names, source.sizes, tf32)
         self._values: dict[Node, Any] = {}
         self._problems = list(source.problems)
-        self._arguments: dict[Node, Any] = {}
+        self._arguments: dict[Any, Any] = {}
         self._weights: dict[str, Weight] = {}
         self._outputs: dict[Node, Any] = {}
         self._funcs_returned: set[str] = set()
+        unchanged = {node: it for node, it in source.weights.items() if node not in source.updates}
+        self._constants = Constants(source.module.graph.nodes, unchanged)
 
-    def pipeline(self) -> Any:
+    def pipeline(self) -> tw.Pipeline:
+        if problems := self.lower_all():
+            raise report(self._source.name, problems)
+        with written_at(self._source.origin):
+            return self._assemble()
+
+    def lower_all(self) -> list[tuple[Origin, str]]:
         source = self._source
         needed = self._needed()
         for node in (*source.inputs, *(node for node in source.weights if node in needed)):
@@ -104,10 +128,7 @@ class _Translation:
         for node in source.module.graph.nodes:
             if node in needed and node.op == "call_function":
                 self._attempt(node, origin_of(node, source.origin), self._lower)
-        if self._problems:
-            raise report(source.name, self._problems)
-        with written_at(source.origin):
-            return self._assemble()
+        return self._problems
 
     def _needed(self) -> set[Node]:
         needed = {*self._source.updates, *self._source.updates.values()}
@@ -146,24 +167,38 @@ class _Translation:
         return title_of(node, origin)
 
     def _lower(self, node: Node, origin: Origin) -> Any:
-        return lower_node(self._builder, node, origin, self._values)
+        try:
+            return lower_node(self._builder, node, origin, self._values)
+        except Refusal:
+            if node not in self._constants:
+                raise
+        return tree_map(
+            lambda tensor: self._held((node, id(tensor)), Weight(tensor)),
+            self._constants.value(node),
+        )
 
-    def _declare(self, node: Node, origin: Origin) -> Value:
+    def _declare(self, node: Node, origin: Origin) -> Value | Complex:
         source = self._source
-        weight = source.weights.get(node)
-        example = node.meta["val"] if weight is None else weight.value
-        type = type_of(example.dtype)
-        if weight is None:
-            name = source.inputs[node]
-        else:
-            name = source.names.fresh((*weight.keys, "constant")[0])
-            self._weights[name] = weight
-        kind = tw.Input if weight is None or node in source.updates else tw.Weight
-        shape, order = [source.sizes.of(size) for size in example.shape], order_of(example)
-        self._arguments[node] = kind(name, type, shape, storage_order=order)
-        return held_in(self._arguments[node], order)
+        if node in source.weights:
+            return self._held(node, source.weights[node])
+        return self._argument(node, tw.Input, source.inputs[node], node.meta["val"])
 
-    def _assemble(self) -> Any:
+    def _held(self, key: Any, weight: Weight) -> Value | Complex:
+        """A complex one is held as pairs of real numbers."""
+        is_state = key in self._source.updates
+        if weight.value.is_complex() and not is_state:
+            pairs = torch.view_as_real(weight.value.resolve_conj())
+            return as_complex(self._held(key, replace(weight, value=pairs)))
+        name = self._source.names.fresh((*weight.keys, "constant")[0])
+        self._weights[name] = weight
+        return self._argument(key, tw.Input if is_state else tw.Weight, name, weight.value)
+
+    def _argument(self, key: Any, kind: Any, name: str, example: torch.Tensor) -> Value:
+        shape, order = [self._source.sizes.of(size) for size in example.shape], order_of(example)
+        self._arguments[key] = kind(name, type_of(example.dtype), shape, storage_order=order)
+        return held_in(self._arguments[key], order)
+
+    def _assemble(self) -> tw.Pipeline:
         source = self._source
         result = described(source.result, lambda node, _: self._leaf(node))
         results = [*self._outputs.values(), *(self._update(*it) for it in source.updates.items())]
@@ -176,10 +211,10 @@ class _Translation:
         for weight, value in self._builder.constants:
             arguments.insert(len(source.inputs), weight)
             self._weights[weight.name] = value
-        pipeline = tw.Pipeline(identifier(source.name), arguments, results)
-        pipeline = _compiler._completed(pipeline, source.sizes.requirements, self._builder.calls)
+        bare = tw.Pipeline(identifier(source.name), arguments, results)
+        pipeline = _compiler._completed(bare, source.sizes.requirements, self._builder.calls)
         pipeline._model = Model(self._weights, source.parameters, result, source.is_trainable)
-        return pipeline
+        return cast(tw.Pipeline, pipeline)
 
     def _update(self, node: Node, last: Node) -> Any:
         """Writes only the slice that changed, where that is known."""
@@ -188,8 +223,18 @@ class _Translation:
         if after.patch is not None and after.patch.base is before:
             offsets, after = after.patch.offsets, after.patch.content
         name = self._source.names.fresh(f"new_{before.tensor.name}")
-        return tw.update(
-            before.tensor, offsets, self._builder.copy(name, after, before.order).tensor
+        new = self._builder.copy(name, self._asserting(after), before.order)
+        return tw.update(before.tensor, offsets, new.tensor)
+
+    def _asserting(self, value: Value) -> Value:
+        """The first result reads the model's assertions, or nothing would compute them."""
+        if not self._builder.assertions or holds(count(value.shape) == 0):
+            return value
+        hold = functools.reduce(operator.and_, self._builder.assertions)
+        self._builder.assertions.clear()
+        zero = converted(0, value.dtype)
+        return Value(
+            value.shape, value.dtype, lambda at: tw.select(hold, value.read(at), zero), value.order
         )
 
     def _leaf(self, node: Node) -> Any:
@@ -205,7 +250,9 @@ class _Translation:
             origin = origin_of(node, self._source.origin)
             raise origin.error(f"{self._source.name} returns {what}. Return {way} instead.")
         if node not in self._outputs:
-            self._outputs[node] = self._returnable(value, order_of(node.meta["val"]))
+            self._outputs[node] = self._returnable(
+                self._asserting(value), order_of(node.meta["val"])
+            )
         return Leaf(self._outputs[node].name)
 
     def _returnable(self, value: Value, order: Order) -> Any:

@@ -19,6 +19,7 @@ Read: TypeAlias = Callable[[Index], Expr]
 Order: TypeAlias = tuple[int, ...]
 
 INFINITY = math.inf
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _TYPES = {
     torch.bool: "boolean",
     torch.uint8: "u8",
@@ -78,6 +79,16 @@ class Patch:
 class Complex:
     real: Value
     imag: Value
+
+
+def as_complex(pairs: Any) -> Complex:
+    """Of a Value whose last dimension holds the real part and the imaginary one."""
+    order = tuple(d for d in pairs.order if d != pairs.rank - 1)
+
+    def part(n: int) -> Value:
+        return Value(pairs.shape[:-1], pairs.dtype, lambda at: pairs.read([*at, n]), order)
+
+    return Complex(part(0), part(1))
 
 
 def type_of(dtype: torch.dtype) -> Any:

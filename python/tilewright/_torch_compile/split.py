@@ -16,7 +16,8 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 from tilewright._torch import import_graph, why_unsupported
 from tilewright._torch.origins import Origin, origin_of
 from tilewright._torch.sizes import LARGEST
-from tilewright._torch.translate import SYMBOLIC, title_of
+from tilewright._torch.translate import title_of
+from tilewright._torch.values import SYMBOLIC
 from tilewright._torch_compile.regions import Region, is_getitem, tensors_in
 from tilewright.errors import AlgorithmError, ScheduleError
 

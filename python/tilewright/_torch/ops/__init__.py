@@ -19,4 +19,5 @@ from tilewright._torch.ops import (
     sorting as sorting,
     views as views,
 )
-from tilewright._torch.ops.training import RANDOM as RANDOM, must_run as must_run
+from tilewright._torch.ops.scalars import must_run as must_run
+from tilewright._torch.ops.training import RANDOM as RANDOM

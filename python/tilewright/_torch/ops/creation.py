@@ -17,7 +17,14 @@ def filled(op: Op, number: Any) -> Value:
 
 
 @lowers(
-    "empty", "empty_strided", "empty_permuted", "empty_like", "new_empty", "zeros", "zeros_like"
+    "empty",
+    "empty_strided",
+    "empty_permuted",
+    "empty_like",
+    "new_empty",
+    "zeros",
+    "zeros_like",
+    moves=True,
 )
 def zeros(op: Op, *shape: Any) -> Value:
     return filled(op, 0)

@@ -67,6 +67,23 @@ def hypot(a: Expr, b: Expr) -> Expr:
     return tw.select((abs(a) == INFINITY) | (abs(b) == INFINITY), INFINITY, length)
 
 
+def lgamma(x: Expr) -> Expr:
+    """Stirling's series at 8 more, in f64. Below 0.5 it is reflected."""
+    x = tw.cast(tw.f64, x)
+    z = tw.select(x < 0.5, 1 - x, x)
+    far, rising = (
+        z + 8,
+        sum((tw.log((z + n) * (z + 7 - n)) for n in range(1, 4)), tw.log(z * (z + 7))),
+    )
+    series: Expr = 0.0
+    for coefficient in (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
+        series = series / (far * far) + coefficient
+    value = (far - 0.5) * tw.log(far) - far + 0.5 * math.log(math.tau) + series / far - rising
+    reflected = math.log(math.pi) - tw.log(abs(tw.sin(math.pi * (x - tw.round(x))))) - value
+    value = tw.select((x == 1) | (x == 2), 0, tw.select(x < 0.5, reflected, value))
+    return tw.select(abs(x) == INFINITY, INFINITY, value)
+
+
 def gelu(x: Expr, approximate: str) -> Expr:
     if approximate == "none":
         return tw.gelu(x)

@@ -16,22 +16,10 @@ from tilewright._torch.registry import lowers
 from tilewright._torch.values import INFINITY, Expr, Index, Value, converted, rounded
 
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
+_OUR_OWN = "acos acosh asin asinh atanh cosh hardsigmoid lgamma sinh tan"
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{name: getattr(tw, name) for name in (*_SAME_NAME.split(), "tanh", "trunc")},
-    **{
-        name: getattr(functions, name)
-        for name in (
-            "tan",
-            "asin",
-            "acos",
-            "sinh",
-            "cosh",
-            "asinh",
-            "acosh",
-            "atanh",
-            "hardsigmoid",
-        )
-    },
+    **{name: getattr(functions, name) for name in _OUR_OWN.split()},
     "atan": lambda x: tw.atan2(x, 1.0),
     "bitwise_not": operator.invert,
     "erfc": lambda x: 1 - tw.erf(tw.cast(tw.f64, x)),

@@ -107,6 +107,16 @@ def einsum(op: Op, equation: str, tensors: Sequence[Value], *, path: Any) -> Val
     return op.result(contraction(op, terms, kept, op.order).read)
 
 
+@lowers("bilinear")
+def bilinear(op: Op, a: Value, b: Value, weight: Value, bias: Value | None) -> Value:
+    batch = string.ascii_uppercase[: a.rank - 1]
+    half = contraction(op, [(a, batch + "i"), (weight, "oij")], batch + "oj", role="part_dot")
+    dot = contraction(
+        op, [(_in_result_type(op, half), batch + "oj"), (b, batch + "j")], batch + "o"
+    )
+    return op.result(dot.read if bias is None else lambda at: dot[at] + bias[at])
+
+
 def _in_result_type(op: Op, part: Value) -> Value:
     return op.func("part", part.shape, lambda at: rounded(part[at], op.dtype))
 

@@ -18,14 +18,15 @@ def in_result_type(op: Op, x: Value) -> Read:
     return lambda at: tw.cast(type_of(op.dtype), x.read(at))
 
 
-@lowers("sum", "prod")
+@lowers("prod")
+@lowers("sum", moves=True)
 def accumulate(op: Op, x: Value, dims: Any = None, keepdim: bool = False) -> Value:
     rows = Rows(op, x, dims)
     over = tw.sum if "sum" in op.word else tw.product
     return rows.result(rows.reduce("reduced", over, in_result_type(op, x)))
 
 
-@lowers("mean")
+@lowers("mean", moves=True)
 def mean(op: Op, x: Value, dims: Any = None, keepdim: bool = False) -> Value:
     rows = Rows(op, x, dims)
     total = rows.reduce("total", tw.sum, in_result_type(op, x))

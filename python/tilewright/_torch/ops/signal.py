@@ -8,6 +8,7 @@ import torch
 
 import tilewright as tw
 from tilewright._torch.builder import Op
+from tilewright._torch.ops import products
 from tilewright._torch.ops.elementwise import element
 from tilewright._torch.ops.joins import pad_constant
 from tilewright._torch.ops.pointwise import scaled
@@ -85,6 +86,33 @@ def padded(op: Op, x: Complex, widths: Sequence[Size], fill: complex) -> Complex
     return Complex(
         pad_constant(op, x.real, widths, fill.real), pad_constant(op, x.imag, widths, fill.imag)
     )
+
+
+@lowers_complex("copy")
+def copied(op: Op, destination: Any, x: Any, non_blocking: bool) -> Any:
+    if not op.example.is_complex():
+        return op.result(lambda at: converted(x.real[at], op.dtype))
+    return _from_parts(op, lambda a: a, x)
+
+
+def _bilinear(op: Op, product: Any, a: Complex, b: Complex) -> Complex:
+    def part(first: Value, second: Value, sign: int) -> Value:
+        left, right = product(a.real, first), product(a.imag, second)
+        return op.result(lambda at: left[at] + sign * right[at])
+
+    return Complex(part(b.real, b.imag, -1), part(b.imag, b.real, 1))
+
+
+@lowers_complex("matmul", "mm", "bmm", "mv", "dot")
+def matmul(op: Op, a: Complex, b: Complex) -> Complex:
+    return _bilinear(op, lambda x, y: products.matmul(op, x, y), a, b)
+
+
+@lowers_complex("einsum")
+def einsum(op: Op, equation: str, tensors: Sequence[Any], *, path: Any) -> Complex:
+    if len(tensors) != 2 or not all(isinstance(each, Complex) for each in tensors):
+        raise Refusal("takes complex tensors only as a pair")
+    return _bilinear(op, lambda *pair: products.einsum(op, equation, pair, path=path), *tensors)
 
 
 @lowers_complex("abs")

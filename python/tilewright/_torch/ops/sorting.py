@@ -6,6 +6,7 @@ import torch
 
 import tilewright as tw
 from tilewright._torch.builder import Op
+from tilewright._torch.ops.rows import Rows
 from tilewright._torch.registry import lowers
 from tilewright._torch.values import INFINITY, Expr, Index, Size, Value, replaced
 
@@ -62,6 +63,20 @@ def stable_sort(op: Op, x: Value, *, stable: Any, dim: int, descending: bool) ->
 @lowers("kthvalue.default")
 def kth(op: Op, x: Value, k: Size, dim: int, keepdim: bool) -> Any:
     return _in_order(op, x, dim, False, k - 1)
+
+
+@lowers("median.dim")
+def median(op: Op, x: Value, dim: int, keepdim: bool) -> Any:
+    """The lower of two in the middle, or the first NaN."""
+    rows = Rows(op, x, dim)
+    found = _in_order(op, x, dim, False, (rows.count - 1) // 2)
+    peak = rows.result(rows.reduce("peak", tw.max, x.read))
+    place = rows.result(rows.reduce("peak_place", tw.argmax, x.read), op[1])
+
+    def chosen(n: int, if_nan: Value) -> Value:
+        return op[n].result(lambda at: tw.select(tw.isnan(peak[at]), if_nan[at], found[n][at]))
+
+    return chosen(0, peak), chosen(1, place)
 
 
 @lowers("topk")

@@ -37,7 +37,7 @@ def expand(op: Op, x: Value, shape: Any, *, implicit: bool) -> Value:
     return x if same_shape(x.shape, op.shape) else op.view(x.__getitem__, x)
 
 
-@lowers("copy", moves=True)
+@lowers("copy")
 def copy(op: Op, destination: Value, x: Value, non_blocking: bool) -> Value:
     if x.dtype == op.dtype:
         return op.view(x.__getitem__, x)

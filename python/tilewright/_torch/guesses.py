@@ -1,0 +1,68 @@
+"""Takes a trace past the places where Python needs a tensor's value, to find what else is wrong."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
+
+from tilewright._torch.origins import Origin, is_the_users
+from tilewright._torch.values import hint
+
+NEEDS_A_VALUE = (
+    "Python needs a tensor's value here, which is not known until the library runs. "
+    "Branch with torch.where, and take sizes from shapes."
+)
+TO_NUMPY = ("numpy", "__array__")
+_QUESTIONS = ("__bool__", "is_nonzero", "equal", "allclose", "__contains__")
+_NUMBERS = {"__int__": 1, "__index__": 1, "__float__": 1.0}
+
+
+class Guesses:
+    """The answers at one line start with `first` and then alternate, so that a loop ends."""
+
+    def __init__(self, first: bool) -> None:
+        self._first = first
+        self.asked: Counter[Origin] = Counter()
+        self.tensors: list[Tensor] = []
+        """All that the model has computed, since a wrong guess may keep it from returning."""
+
+    def call(self, func: Any, origin: Origin, args: Any, kwargs: Any) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in (*_QUESTIONS, *_NUMBERS, *TO_NUMPY):
+            answer = self._answer(name, origin)
+            return np.ones([*map(hint, args[0].shape)], np.float32) if name in TO_NUMPY else answer
+        result = func(*args, **kwargs)
+        self.tensors += [each for each in tree_leaves(result) if isinstance(each, Tensor)]
+        return result
+
+    @contextmanager
+    def answering_for_numbers(self) -> Iterator[None]:
+        """What `item()` gives is no tensor, so no torch function sees it being asked."""
+        with ExitStack() as stack:
+            for kind in (torch.SymBool, torch.SymInt, torch.SymFloat):
+                for name in {"__bool__", *_NUMBERS} & vars(kind).keys():
+                    method = self._or_a_guess(name, getattr(kind, name))
+                    stack.enter_context(mock.patch.object(kind, name, method))
+            yield
+
+    def _or_a_guess(self, name: str, theirs: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def method(number: Any) -> Any:
+            frame = sys._getframe(1)
+            if is_the_users(frame) and free_unbacked_symbols(number):
+                return self._answer(name, Origin(frame.f_code.co_filename, frame.f_lineno))
+            return theirs(number)
+
+        return method
+
+    def _answer(self, name: str, origin: Origin) -> Any:
+        line = Origin(*origin[:2])
+        self.asked[line] += 1
+        return _NUMBERS.get(name, self._first == (self.asked[line] % 2 == 1))

@@ -1,0 +1,49 @@
+"""The ops that read or assert one number."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+import tilewright as tw
+from tilewright._torch.builder import Op
+from tilewright._torch.registry import lowers
+from tilewright._torch.values import Value, converted
+
+aten = torch.ops.aten
+_WITHOUT_USERS = (
+    aten._local_scalar_dense.default,  # Only the symbol for its value may appear again.
+    aten._assert_async.default,
+    aten._assert_async.msg,
+)
+
+
+def must_run(node: Node) -> bool:
+    """Whether it counts though nothing uses it. An assertion on sizes alone is a guard instead."""
+    if node.target is aten._assert_scalar.default and isinstance(node.args[0], Node):
+        return bool(free_unbacked_symbols(node.args[0].meta["val"]))
+    return node.target in _WITHOUT_USERS
+
+
+@lowers("_local_scalar_dense")
+def item(op: Op, x: Value) -> Any:
+    is_exact = x.dtype.is_floating_point or x.dtype == torch.bool
+    number = x.read([0] * x.rank)
+    number = number if is_exact else converted(number, torch.int64)
+    for symbol in op.node.meta.get("unbacked_bindings") or ():
+        op.builder.sizes.bind_to_data(symbol, number)
+    return number
+
+
+@lowers("_assert_async", "_assert_scalar")
+def assertion(op: Op, condition: Any, message: str = "") -> None:
+    """A call reports a bad index by its tensor's name, so a failure reads past such a tensor."""
+    if isinstance(condition, Value):
+        condition = condition.read([0] * condition.rank)
+    place = f"{Path(op.origin.file).name}_line_{op.origin.line}"
+    name = op.builder.names.fresh(f"failed_assertion_at_{place}")
+    table = op.builder.define(name, op.axes([1]), tw.cast(tw.i32, 1)).tensor
+    index = tw.cast(tw.i64, ~converted(condition, torch.bool))
+    op.builder.assertions.append(op.func("", [], lambda at: table[index]).read([]) != 0)
