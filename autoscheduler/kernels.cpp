@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/graph.h"
+#include "dsl/ir/index_analysis.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -26,7 +27,13 @@ std::optional<std::string> axis_following(const Member& consumer, const ir::Defi
   const auto reads = reads_of(consumer.work.values, producer.name);
   for (std::size_t d = 0; d < producer.axes.size(); ++d) {
     const ir::Index& index = reads.front()->indices[d];
-    const auto axes = merged_axes(index, producer.axes[d].extent());
+    ir::Index extent = producer.axes[d].extent();
+    // Of an axis that is cut short, only the start is computed.
+    const std::optional<ir::Symbol> alone = index.symbol();
+    if (may_merge && alone && alone->is_axis() && ir::proves({index, extent})) {
+      extent = alone->extent();
+    }
+    const auto axes = merged_axes(index, extent);
     const auto is_kept = [&](const ir::Symbol& a) { return !consumer.work.axis(a.name()).reduces; };
     if (axes && (axes->size() == 1 || (may_merge && std::ranges::all_of(*axes, is_kept))) &&
         ir::uses(index, consumer.follows.at(shared)) &&

@@ -6,7 +6,7 @@
 #include "autoscheduler/gpu/contractions.h"
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/product.h"
-#include "autoscheduler/gpu/stream_model.h"
+#include "autoscheduler/gpu/rows.h"
 #include "autoscheduler/gpu/streams.h"
 #include "autoscheduler/graph.h"
 #include "schedules/leaves.h"

@@ -28,6 +28,9 @@ constexpr std::int64_t kMatrixRows = 16;
 constexpr std::int64_t kStagedBytes = 16384;
 constexpr std::int64_t kLongestChunk = 128;
 constexpr std::int64_t kDepth = 3;
+constexpr std::int64_t kUnrolledSteps = 16;
+/// Lanes whose steps are neighbours in memory meet in the same banks of shared memory.
+constexpr std::int64_t kMostLanesAlongTime = 8;
 
 std::int64_t floor_power(std::int64_t n) {
   return static_cast<std::int64_t>(
@@ -41,6 +44,7 @@ struct Stream {
   std::string reader;
   std::string tensor;
   std::int64_t bytes = 0;  ///< For one step of one lane.
+  bool runs_along_time = false;
 };
 
 class Writer {
@@ -74,9 +78,10 @@ class Writer {
     const Names blocks = split_lanes(root);
     add(root, sched::GpuBlocks{blocks});
     block_ = {root.func->name, blocks.empty() ? "block" : blocks.front()};
-    if (points_ == 1 && !blocks.empty() && tile_ >= kWarp) {
+    if (points_ == 1 && !blocks.empty() && tile_ > 1) {
       add(root, sched::GpuThreads{sched::inner_of(lanes_of(root))});
     }
+    unrolled_ = points_ == 1 && chunk_ >= 2 * kUnrolledSteps;
     for (const ScanMember& member : kernel_.members) place(member, root.role == Role::host);
     for (const Stream& stream : chunk_ > 1 ? streams_ : std::vector<Stream>{}) {
       if (tensorizes && is_product(member_named(stream.reader))) continue;
@@ -110,6 +115,18 @@ class Writer {
            tile::matrix_factors(*member.func, member.values.front(), scheduled_.target);
   }
 
+  /// The inlined Func through which `member` reads `tensor`, or else that itself.
+  [[nodiscard]] std::string view_of(const std::string& tensor, const ScanMember& member) const {
+    for (const std::string& operand : ir::tensors_read(*member.func)) {
+      const ir::Definition* func = ir::find_definition(scheduled_.program, operand);
+      if (func != nullptr && scheduled_.funcs.at(operand).placement == sched::Placement::inlined &&
+          ir::tensors_read(*func) == Names{tensor}) {
+        return operand;
+      }
+    }
+    return tensor;
+  }
+
   void find_streams(const ScanMember& member) {
     for (const std::string& tensor : ir::tensors_read({.values = member.values})) {
       const ir::Definition* func = ir::find_definition(scheduled_.program, tensor);
@@ -134,8 +151,15 @@ class Writer {
       });
       const Type type = func != nullptr ? func->values[reads.front()->component]->type
                                         : ir::find_input(scheduled_.program, tensor)->type;
-      streams_.push_back(
-          {member.func->name, tensor, points_of(used, time_, member.lanes) * ir::bytes_of(type)});
+      const int last = func != nullptr
+                           ? func->storage_order.back()
+                           : ir::find_input(scheduled_.program, tensor)->storage_order.back();
+      // Where lanes and steps share a dimension, a box around them would hold all of the steps.
+      const bool is_cut = ir::symbols_of(*std::ranges::find_if(at, moves)).size() > 1 &&
+                          view_of(tensor, member) != tensor;
+      streams_.push_back({member.func->name, is_cut ? view_of(tensor, member) : tensor,
+                          points_of(used, time_, member.lanes) * ir::bytes_of(type),
+                          moves(at[last])});
     }
   }
 
@@ -148,6 +172,9 @@ class Writer {
     const std::int64_t plenty = floor_power(lanes / (2 * scheduled_.target.gpu.multiprocessors));
     const std::int64_t tile =
         std::clamp(plenty, floor_power(kWarp / points_), floor_power(4 * kWarp / points_));
+    if (points_ == 1 && plenty < kWarp && std::ranges::any_of(streams_, &Stream::runs_along_time)) {
+      return std::min(plenty, kMostLanesAlongTime);
+    }
     return std::min(tile, ceil_power(points_of(kernel_.lanes, time_, {})));
   }
 
@@ -185,13 +212,15 @@ class Writer {
   }
 
   void place(const ScanMember& member, bool has_host) {
-    const std::string step = chunk_ > 1 ? sched::inner_of(time_.name()) : time_.name();
+    const std::string in_chunk = chunk_ > 1 ? sched::inner_of(time_.name()) : time_.name();
+    const std::string step = unrolled_ ? sched::inner_of(in_chunk) : in_chunk;
     const bool is_owner = member.func->name == owner_;
     if (member.role == Role::around || (is_owner && has_host)) add(member, block_);
     if (member.role == Role::step) add(member, sched::ComputeAt{owner_, step});
     if (member.role == Role::state || member.role == Role::follower) {
       if (!is_owner && !has_host) split_lanes(member);
       if (chunk_ > 1) add(member, sched::Split{time_.name(), chunk_});
+      if (unrolled_) add(member, sched::Unroll{in_chunk, kUnrolledSteps});
       if (!is_owner) add(member, sched::ComputeWith{owner_, step});
     }
     if (member.func->reduction && member.role != Role::state) reduce(member);
@@ -240,6 +269,7 @@ class Writer {
   bool tensorizes_ = false;
   std::int64_t tile_ = 1;
   std::int64_t chunk_ = 1;
+  bool unrolled_ = false;  ///< A step of one point is all latency, unless its loads run ahead.
   sched::ComputeAt block_;
   Steps steps_;
 };

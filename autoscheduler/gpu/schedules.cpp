@@ -9,6 +9,7 @@
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/product.h"
 #include "autoscheduler/gpu/siblings.h"
+#include "autoscheduler/gpu/stream_model.h"
 #include "autoscheduler/gpu/streams.h"
 #include "autoscheduler/gpu/windows.h"
 #include "autoscheduler/layouts.h"
@@ -293,7 +294,14 @@ class Search {
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
     if (!offers.tilings.empty() || !offers.cuts.empty()) return offers;
     offers = stream_offers(kernel);
-    for (Candidate& tiling : window_tilings(kernel)) offers.tilings.push_back(std::move(tiling));
+    std::vector<Candidate> windows = window_tilings(kernel);
+    if (!windows.empty() && is_large(kernel)) {
+      // The streams' model does not see that their threads load each term of a window again.
+      const double best =
+          std::ranges::min(windows, {}, &Candidate::predicted_seconds).predicted_seconds;
+      for (Candidate& tiling : offers.tilings) tiling.predicted_seconds += best;
+    }
+    std::ranges::move(windows, std::back_inserter(offers.tilings));
     return offers;
   }
 

@@ -45,6 +45,11 @@ std::map<std::string, int> depths_of(const std::vector<Kernel>& kernels) {
   return depths;
 }
 
+/// Such a kernel can follow any other's rows.
+bool only_maps(const Kernel& kernel) {
+  return kernel.members.size() == 1 && !kernel.members.front().work.definition->reduction;
+}
+
 bool are_alike(const Kernel& a, const Kernel& b) {
   const Work& first = a.members.front().work;
   const Work& second = b.members.front().work;
@@ -54,8 +59,8 @@ bool are_alike(const Kernel& a, const Kernel& b) {
   const std::set<std::string> reads = large_reads(a);
   return std::ranges::equal(first.definition->axes, second.definition->axes, is_same) &&
          first.definition->storage_order == second.definition->storage_order &&
-         names_of(a.shared) == names_of(b.shared) && !a.grouping && !b.grouping &&
-         has_contraction(a) == has_contraction(b) &&
+         (names_of(a.shared) == names_of(b.shared) || only_maps(a) || only_maps(b)) &&
+         !a.grouping && !b.grouping && has_contraction(a) == has_contraction(b) &&
          std::ranges::any_of(large_reads(b), [&](auto& tensor) { return reads.contains(tensor); });
 }
 
@@ -75,7 +80,8 @@ std::vector<std::vector<Kernel>> siblings_among(const std::vector<Kernel>& kerne
         groups_at[depths.at(kernel.members.front().work.definition->name)];
     const auto group = std::ranges::find_if(peers, [&](std::size_t n) {
       return !has_updates && groups[n].size() < kMostSiblings &&
-             are_alike(groups[n].front(), kernel);
+             std::ranges::all_of(
+                 groups[n], [&](const Kernel& other) { return are_alike(other, kernel); });
     });
     if (group != peers.end()) {
       groups[*group].push_back(kernel);
@@ -93,6 +99,7 @@ Kernel as_one(const std::vector<Kernel>& siblings) {
     const auto root =
         one.members.insert(one.members.end(), sibling.members.begin(), sibling.members.end());
     root->is_beside = true;
+    if (sibling.shared.size() < one.shared.size()) one.shared = sibling.shared;
   }
   return one;
 }

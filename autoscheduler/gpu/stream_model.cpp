@@ -11,6 +11,12 @@ constexpr double kBytesInFlight = 32768;
 constexpr double kSecondsPerRound = 1e-7;
 constexpr double kSecondsPerBlock = 1e-9;    // That the GPU needs to start one.
 constexpr double kSecondsPerMeeting = 2e-7;  // For each further block of a cluster.
+/// That a block spends with no loads in flight, and that it adds for its cluster.
+constexpr double kSecondsPerPause = 1e-6;
+constexpr double kSecondsPerClusterPause = 2.3e-6;
+/// One multiprocessor can move this many times its share of the bandwidth.
+constexpr double kMostShares = 2;
+constexpr double kRegisters = 65536;  // Of a multiprocessor.
 
 double number(std::int64_t value) { return static_cast<double>(value); }
 
@@ -22,7 +28,7 @@ class Model {
         rows_(rows),
         stream_(stream),
         passes_(number(std::max<std::int64_t>(rows.passes, 1))),
-        element_bytes_(16 / number(rows.vector)),
+        element_bytes_(rows.element_bytes()),
         blocks_(
             number(positions(stream.outer) * parts(positions(stream.middle), stream.middle_tile) *
                    parts(positions(stream.inner), stream.inner_tile) * stream.cluster)) {
@@ -30,43 +36,86 @@ class Model {
     tile_ = across * number(is_resident() ? rows.longest : stream.along) / stream.cluster;
     threads_ = stream.row_threads != 0 ? number(stream.row_threads) * across
                                        : std::clamp(tile_ / 16, 32.0, 256.0);
+    if (stream.middle.empty() && stream.inner_threads != 0) threads_ = number(stream.inner_threads);
   }
 
   [[nodiscard]] double seconds() const {
     const double rounds = is_resident() ? 1 : number(parts(rows_.length, stream_.along)) * passes_;
     const double compute = compute_seconds(is_resident() ? passes_ : rounds);
     // The more threads share a row, the longer they wait for each other.
-    const double waiting =
-        1 + (stream_.cluster > 1 ? 0.1 : 0) + 0.15 * std::max(0.0, std::log2(threads_ / 256));
+    const double waiting = 1 + 0.05 * std::max(0.0, std::log2(threads_ / 256));
     // A kernel that may start early has no setting up left to do when its turn comes.
     const double launch = gpu_.has_warpgroups ? kLaunchSeconds / 2 : kLaunchSeconds;
     const double meeting = kSecondsPerMeeting * passes_ * std::max(stream_.cluster - 2, 0);
-    const double busy = std::max({memory_seconds(), compute, blocks_ * kSecondsPerBlock});
-    return launch + rounds * kSecondsPerRound + meeting + waiting * (busy + 0.2 * compute);
+    const double spills = std::pow(std::max(1.0, registers() * threads_ / kRegisters), 3);
+    const double busy = std::max({spills * memory_seconds(), compute, blocks_ * kSecondsPerBlock});
+    return launch + rounds * kSecondsPerRound + meeting + pause_seconds() +
+           waiting * (busy + 0.2 * compute);
   }
 
  private:
   [[nodiscard]] bool is_resident() const { return stream_.along == 0; }
 
+  [[nodiscard]] bool reduces_across_threads() const { return rows_.length > kLongestWindow; }
+
+  [[nodiscard]] bool writes_rows() const { return !unshared_axes(kernel_).empty(); }
+
+  [[nodiscard]] double registers() const {
+    // A row that is written back stays in registers as floats, and narrow loads need addresses.
+    const double each = tile_ / threads_ * (writes_rows() ? 1 : 0.75) *
+                        (stream_.row_threads != 0 && rows_.aligned == 1 ? 1.4 : 1);
+    return 24 + (rows_.passes > 1 ? each : std::min(each, 32.0));
+  }
+
   [[nodiscard]] double residents() const {
-    // A row that is written back stays in registers as floats.
-    const double each = tile_ / threads_ * (unshared_axes(kernel_).empty() ? 0.75 : 1);
-    const double registers = 24 + (rows_.passes > 1 ? each : std::min(each, 32.0));
-    const double threads = std::min<double>(65536 / registers, gpu_.threads_per_multiprocessor);
+    const double threads =
+        std::min<double>(kRegisters / registers(), gpu_.threads_per_multiprocessor);
     return std::clamp(std::floor(threads / threads_), 1.0, 24.0);
   }
 
+  /// Other blocks on the multiprocessor fill most of a block's pause.
+  [[nodiscard]] double pause_seconds() const {
+    if (!reduces_across_threads() || !is_large(kernel_)) return 0;
+    const double pause = kSecondsPerPause + (stream_.cluster > 1 ? kSecondsPerClusterPause : 0);
+    const double waves = blocks_ / gpu_.multiprocessors / residents();
+    return waves * pause / std::pow(residents(), 0.7);
+  }
+
+  /// The price of accesses that take only part of a sector or of a line.
+  [[nodiscard]] double scatter() const {
+    if (stream_.row_threads == 0) {
+      const double run = number(stream_.inner_tile * (rows_.are_interleaved ? rows_.run : 1));
+      const double piece = run * element_bytes_;
+      return std::max(1.0, 64 / piece) + (reduces_across_threads() ? 8 / std::max(piece, 64.0) : 0);
+    }
+    if (rows_.run == 1) return 1;
+    const double piece =
+        number(std::min(stream_.row_threads * rows_.aligned, rows_.run)) * element_bytes_;
+    // The cache serves the rest of a sector to later loads of the row, but not to other blocks.
+    const double sectors =
+        rows_.run < rows_.length && piece < 128 ? 1 + 32 / piece : (writes_rows() ? 32 : 4) / piece;
+    const double loads = tile_ / threads_ / number(rows_.aligned);
+    return std::max(1.0, sectors) + 4 / std::max(piece, 16.0) + 0.003 * std::max(loads - 8, 0.0);
+  }
+
+  /// Later passes hit the L2 cache, if that holds the rows of all the blocks that are running.
+  [[nodiscard]] double bytes_read_again() const {
+    if (is_resident()) return 0;
+    const double all = number(positions(kernel_.shared) * rows_.length) * element_bytes_;
+    const double running = all * std::min(1.0, gpu_.multiprocessors * residents() / blocks_);
+    return all * (passes_ - 1) * (running < number(gpu_.l2_bytes) / 2 ? 0.5 : 1);
+  }
+
   [[nodiscard]] double memory_seconds() const {
-    double bytes = bytes_moved(kernel_);
-    if (!is_resident()) bytes *= 1 + 0.3 * (passes_ - 1);  // Later passes mostly hit the L2 cache.
-    if (stream_.row_threads == 0)
-      bytes *= std::max(1.0, 64 / (number(stream_.inner_tile) * element_bytes_));
-    // A block that reduces its rows spends part of its time with no loads in flight.
-    const bool pauses = rows_.length > kLongestWindow && is_resident();
+    const double bytes = (bytes_moved(kernel_) + bytes_read_again()) * scatter();
+    const bool pauses = reduces_across_threads() && is_resident();
     const double in_flight = std::min(blocks_ / gpu_.multiprocessors, residents()) * tile_ *
                              (element_bytes_ + 4 * number(rows_.terms)) *
                              (pauses ? 1 - 0.6 / std::sqrt(residents()) : 1);
-    return bytes / gpu_.bytes_per_second * (1 + 0.25 * kBytesInFlight / in_flight);
+    // With no rows, blocks come and go so fast that stores are in flight too.
+    const double needed = rows_.passes == 0 && is_large(kernel_) ? 0 : kBytesInFlight;
+    return bytes / gpu_.bytes_per_second *
+           std::max(1 + 0.25 * needed / in_flight, gpu_.multiprocessors / blocks_ / kMostShares);
   }
 
   [[nodiscard]] double compute_seconds(double rounds) const {
@@ -98,29 +147,12 @@ class Model {
 
 }  // namespace
 
-bool spans_row(const Kernel& kernel, const Member& member) {
-  return &member != kernel.members.data() && !member.is_beside && !own_axes(kernel, member).empty();
-}
-
-Rows rows_of(const Kernel& kernel) {
-  const Axes unshared = unshared_axes(kernel);
-  Rows rows{positions(unshared), most_positions(unshared), unshared.empty() ? 0 : 1};
-  for (const Member& member : kernel.members) {
-    const Axes reduced = reduced_axes(member.work);
-    if (spans_row(kernel, member)) {
-      rows.terms += most_positions(reduced);
-      continue;
-    }
-    if (!reduced.empty()) ++rows.passes;
-    rows.length = std::max(rows.length, positions(reduced));
-    rows.longest = std::max(rows.longest, most_positions(reduced));
-    if (std::ranges::any_of(member.work.reads, &Access::is_short)) rows.vector = 8;
-  }
-  return rows;
-}
-
 double seconds_for(const Kernel& kernel, const Rows& rows, const Stream& stream) {
   return Model(kernel, rows, stream).seconds();
+}
+
+bool is_large(const Kernel& kernel) {
+  return bytes_moved(kernel) > kLaunchSeconds * kernel.scheduled->target.gpu.bytes_per_second;
 }
 
 }  // namespace tw::autoscheduler::gpu

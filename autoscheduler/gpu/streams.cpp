@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/stream_model.h"
+#include "autoscheduler/gpu/transposes.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
 
-using sched::inner_of;
-
 constexpr std::int64_t kFewestBlocks = 32;
 constexpr std::int64_t kLongestHeldRow = 4096;
+constexpr std::int64_t kShortestRun = 8;
+constexpr std::int64_t kLargestTile = 16384;
 
 std::int64_t power_of_two(std::int64_t at_least) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(at_least)));
@@ -27,45 +29,29 @@ class Planner {
         rows_(rows_of(kernel)) {}
 
   Offers run() {
-    if (kernel_.shared.empty() || rows_.terms != 0 || kernel_.grouping ||
-        (rows_.length > kLongestWindow && rows_are_contiguous())) {
+    if (threads_share_rows()) {
       offer_rows();
-    } else if (const std::optional<Axis> other = transposed_axis()) {
-      offer_transposes(*other);
-    } else {
+    } else if (offers_.tilings = transpose_tilings(kernel_, rows_); offers_.tilings.empty()) {
       offer_columns();
     }
     if (!has_cut_reduction(kernel_, kernel_.members.back().work)) {
       offer_rfactor();
       offer_rows_apart();
+      offer_passes_apart();
     }
     return std::move(offers_);
   }
 
  private:
   [[nodiscard]] bool rows_are_contiguous() const {
-    return std::ranges::any_of(kernel_.members, [](const Member& member) {
-      const Axes reduced = reduced_axes(member.work);
-      return std::ranges::any_of(member.work.reads, [&](const Access& read) {
-        return std::ranges::any_of(reduced, [&](const Axis& axis) {
-          return read.stride(axis.name) == 1 && axis.extent >= 8;
-        });
-      });
-    });
+    return rows_.run >= kShortestRun && !rows_.are_interleaved;
   }
 
-  /// The axis along which a full-sized read is contiguous, if the result is not.
-  [[nodiscard]] std::optional<Axis> transposed_axis() const {
-    if (rows_.length > 1 || kernel_.shared.back().extent < 8) return {};
-    for (const Access& read : root_.reads) {
-      for (const Axis& axis : kernel_.shared) {
-        if (read.stride(axis.name) == 1 && axis.extent >= 8 &&
-            read.stride(kernel_.shared.back().name) > 8) {
-          return axis;
-        }
-      }
-    }
-    return {};
+  [[nodiscard]] bool threads_share_rows() const {
+    const bool is_window =
+        rows_.length <= kLongestWindow && (rows_.run < rows_.length || !is_large(kernel_));
+    return kernel_.shared.empty() || rows_.terms != 0 || kernel_.grouping ||
+           (rows_are_contiguous() && !is_window);
   }
 
   void offer_rows() {
@@ -74,13 +60,17 @@ class Planner {
     const auto rows_per_block = [&](std::int64_t threads) {
       return std::max<std::int64_t>(1, (are_few ? 32 : 128) / threads);
     };
-    for (const std::int64_t each : {32, 16, 64, 128, 8, 4}) {
-      if (each < 16 && !are_few && rows_.terms == 0) continue;
+    std::set<std::pair<std::int64_t, int>> offered;
+    for (const std::int64_t each : {32, 16, 64, 96, 128, 8, 4}) {
+      if (each < 4 * rows_.aligned && each < 16 && !are_few && rows_.terms == 0) continue;
       for (int cluster = 1; cluster <= gpu_.max_cluster; cluster *= 2) {
-        const std::int64_t threads = power_of_two(parts(rows_.longest, each * cluster));
+        const std::int64_t least = parts(rows_.longest, each * cluster);
+        const std::int64_t threads = least <= 256 ? power_of_two(least) : parts(least, 128) * 128;
         if (threads > 1024 || rows_.longest > 4 * rows_.length || each * rows_.terms > 128 ||
-            ((cluster > 1 || each > 64) && threads < 256))
+            ((cluster > 1 || each > 64) && threads < 256) ||
+            !offered.emplace(threads, cluster).second) {
           continue;
+        }
         offer({.inner = kernel_.shared,
                .inner_tile = rows_per_block(threads),
                .row_threads = threads,
@@ -97,72 +87,81 @@ class Planner {
     }
   }
 
-  void offer_transposes(const Axis& other) {
-    Stream stream{.outer = kernel_.shared, .middle = {other}, .inner = {kernel_.shared.back()}};
-    stream.outer.pop_back();
-    std::erase_if(stream.outer, [&](const Axis& axis) { return axis.name == other.name; });
-    // A thread turns a square of vectors in its registers. Where stores cannot be vectors, the
-    // threads of a warp must lie along them instead.
-    const ir::Definition& root = *root_.definition;
-    const auto stored = std::ranges::find(root.axes, stream.inner.back().name, &ir::Symbol::name);
-    const bool is_ragged = ir::known_factor(stored->extent()) % (rows_.vector / 2) != 0;
-    if (is_ragged)
-      stream.inner_threads = std::min<std::int64_t>(32, power_of_two(positions(stream.inner)));
-    using Sides = std::vector<std::pair<int, int>>;
-    for (const auto& [middle, inner] :
-         is_ragged ? Sides{{64, 32}, {32, 64}, {16, 32}} : Sides{{64, 128}, {32, 32}}) {
-      stream.middle_tile = middle;
-      stream.inner_tile = inner;
+  void offer_columns() {
+    const Axes& shared = kernel_.shared;
+    const bool alike = shared.size() == 1 || moves_alike();
+    const Stream tiles = alike ? Stream{} : in_tiles();
+    // Along a fused axis each element has its own gathered index, so no load is wider than one.
+    const bool can_flatten = alike || std::ranges::none_of(root_.reads, &Access::is_gathered);
+    // Cutting a fused axis at sizes known only at run time would divide for each element.
+    const bool is_fixed = std::all_of(shared.begin() + 1, shared.end(),
+                                      [](const Axis& axis) { return axis.is_constant; });
+    const bool cuts_evenly = shared.back().is_constant && shared.back().extent % rows_.vector == 0;
+    if (rows_.passes == 0 && is_large(kernel_) && can_flatten &&
+        (alike || (tiles.inner_threads == 0 && (is_fixed || cuts_evenly)))) {
+      return offer_flat();
+    }
+    if (alike || (cuts_evenly && can_flatten)) offer_columns({.inner = shared}, 4096);
+    if (alike) return;
+    offer_columns(tiles, tiles.inner_threads == 128 || rows_.length > kLongestWindow ? 256 : 128);
+  }
+
+  /// In the order of the result, a block writes whole lines, whatever the length of its rows.
+  void offer_flat() {
+    constexpr std::int64_t kThreads = 256;
+    const Axes& shared = kernel_.shared;
+    // Fusing an axis with one position would leave a remainder in every index.
+    const auto first = std::find_if(shared.begin(), shared.end() - 1,
+                                    [](const Axis& axis) { return axis.most > 1; });
+    const std::int64_t vector = std::max<std::int64_t>(rows_.vector, 16 / result_bytes(kernel_));
+    for (const std::int64_t vectors : {1, 2, 4}) {
+      const Stream stream{.outer = {shared.begin(), first},
+                          .inner = {first, shared.end()},
+                          .inner_tile = kThreads * vector * vectors,
+                          .inner_threads = kThreads};
       offer(stream);
     }
   }
 
-  void offer_columns() {
+  /// Tiles of the last axis, by the others.
+  [[nodiscard]] Stream in_tiles() const {
     const Axes& shared = kernel_.shared;
-    const bool alike = shared.size() == 1 || moves_alike();
-    // Cutting a fused axis at sizes known only at run time would divide for each element.
-    const bool cuts_evenly = shared.back().is_constant && shared.back().extent % rows_.vector == 0;
-    // Along a fused axis each element has its own gathered index, so no load is wider than one.
-    if (alike || (cuts_evenly && std::ranges::none_of(root_.reads, &Access::is_gathered))) {
-      offer_columns({.inner = shared}, 4096);
-    }
-    if (!alike) {
-      const bool is_wide =
-          shared.size() > 2 && shared.back().extent * shared.end()[-2].extent >= 4096;
-      const auto middle = is_wide ? shared.end() - 2 : shared.begin();
-      Stream stream{{shared.begin(), middle}, {middle, shared.end() - 1}, {shared.back()}};
-      // The compiler would lay threads along a short run of what is read, and scatter the stores.
-      const auto is_across = [&](const Access& read) {
-        return shared.size() > 1 && read.stride(shared.end()[-2].name) == 1 &&
-               read.stride(shared.back().name) > 1;
-      };
-      if (shared.back().extent >= 32 && std::ranges::any_of(root_.reads, is_across)) {
-        stream.inner_threads = 32;
-      }
-      // Along sliding windows, a thread's elements share the division that finds their term.
-      const auto slides = [&](const Access& read) {
-        return shared.size() > 1 && read.stride(shared.end()[-2].name) == kIrregular &&
-               read.stride(shared.back().name) > 1 && read.stride(shared.back().name) <= 4;
-      };
-      const bool is_sliding =
-          shared.back().extent >= 128 && std::ranges::any_of(root_.reads, slides);
-      if (is_sliding) stream.inner_threads = 128;
-      offer_columns(stream, is_sliding ? 256 : 128);
-    }
+    const Axis& last = shared.back();
+    const Axis& before = shared.end()[-2];
+    const bool is_wide = shared.size() > 2 && last.extent * before.extent >= 4096;
+    const auto middle = is_wide ? shared.end() - 2 : shared.begin();
+    Stream stream{{shared.begin(), middle}, {middle, shared.end() - 1}, {last}};
+    // The compiler would lay threads along a short run of what is read, and scatter the stores.
+    const auto is_across = [&](const Access& read) {
+      return read.stride(before.name) == 1 && read.stride(last.name) > 1;
+    };
+    if (last.extent >= 32 && std::ranges::any_of(root_.reads, is_across)) stream.inner_threads = 32;
+    // Along sliding windows, a thread's elements share the division that finds their term.
+    const auto slides = [&](const Access& read) {
+      return read.stride(before.name) == kIrregular && read.stride(last.name) > 1 &&
+             read.stride(last.name) <= 4;
+    };
+    if (last.extent >= 128 && std::ranges::any_of(root_.reads, slides)) stream.inner_threads = 128;
+    return stream;
   }
 
   void offer_columns(Stream stream, std::int64_t widest) {
     // A row of up to 16 is never looped over, so it must count as fitting.
     const bool fits = rows_.longest <= std::clamp<std::int64_t>(4 * rows_.length, 16, 1024);
-    for (const std::int64_t across : {4096, 2048, 1024, 256, 64, 16}) {
+    const bool is_deep = rows_.length > kLongestWindow && is_large(kernel_);
+    for (const std::int64_t across : {4096, 2048, 1024, 512, 256, 128, 64, 32, 16}) {
+      if (!is_deep && (across == 512 || across == 128 || across == 32)) continue;
       stream.inner_tile = std::min({across, widest, power_of_two(positions(stream.inner))});
       stream.middle_tile =
           std::min(across / stream.inner_tile, power_of_two(positions(stream.middle)));
       if (stream.inner_tile < stream.inner_threads) continue;
       stream.along = 0;
-      if (fits && across * rows_.longest <= 16384) offer(stream);
-      stream.along = 16384 / across;
-      if (rows_.longest > stream.along && across <= 1024) offer(stream);
+      if (fits && across * rows_.longest <= kLargestTile) offer(stream);
+      stream.along = kLargestTile / across;
+      if (rows_.are_interleaved) {
+        stream.along = stream.along / power_of_two(rows_.run) * rows_.run;
+      }
+      if (stream.along != 0 && rows_.longest > stream.along && across <= 1024) offer(stream);
     }
   }
 
@@ -176,15 +175,24 @@ class Planner {
 
   /// Splits a long reduction whose results are too few to fill the GPU.
   void offer_rfactor() {
+    if (rows_.passes != 1) return;
     const Work& work = kernel_.members.back().work;
-    const std::int64_t terms = positions(reduced_axes(work));
-    const std::int64_t blocks = parts(positions(kept_axes(work)), rows_are_contiguous() ? 1 : 256);
-    const std::int64_t ways =
-        std::min(8 * gpu_.multiprocessors / blocks, terms / (rows_are_contiguous() ? 4096 : 64));
-    if (ways < 2 || rows_.passes != 1) return;
-    Script script(offers_.rewrites.emplace_back(), kernel_, work);
-    const std::string row = script.fuse_reduced(row_of(work));
-    script << sched::Rfactor{script.split(row, power_of_two(parts(terms, ways)))};
+    const Axes row = row_of(work, rows_);
+    const std::int64_t terms = positions(row);
+    const std::int64_t columns =
+        positions(kept_axes(work)) * (rows_.are_interleaved ? rows_.run : 1);
+    const std::int64_t blocks = parts(columns, rows_are_contiguous() ? 1 : 256);
+    std::set<std::int64_t> lengths;
+    for (const std::int64_t blocks_each : {8, 4}) {
+      const std::int64_t ways = std::min(blocks_each * gpu_.multiprocessors / blocks,
+                                         terms / (rows_are_contiguous() ? 4096 : 64));
+      if (ways >= 2) lengths.insert(power_of_two(parts(terms, ways)));
+      if (rows_are_contiguous()) break;
+    }
+    for (const std::int64_t length : lengths) {
+      Script script(offers_.rewrites.emplace_back(), kernel_, work);
+      script << sched::Rfactor{script.split(script.fuse_reduced(row), length)};
+    }
   }
 
   /// A sum over rows of what was reduced along each of them cannot hold those reductions. Once each
@@ -202,60 +210,29 @@ class Planner {
     script << sched::Rfactor{script.split(script.fuse_reduced(rows), 1)};
   }
 
-  /// The axes that `work` reduces, as its fullest read has them in memory.
-  [[nodiscard]] static Axes row_of(const Work& work) {
-    const auto fullest = std::ranges::max_element(
-        work.reads, {}, [](const Access& read) { return read.strides.size(); });
-    const Axes reduced = reduced_axes(work);
-    return fullest == work.reads.end() ? reduced : in_memory_order(reduced, *fullest);
+  /// Rows that are too few or too long for blocks of their own are better read once for each pass,
+  /// by the whole GPU.
+  void offer_passes_apart() {
+    const double row_bytes =
+        static_cast<double>(positions(kernel_.shared) * rows_.length) * rows_.element_bytes();
+    const double apart =
+        (bytes_moved(kernel_) + row_bytes * static_cast<double>(rows_.passes - 1)) /
+            gpu_.bytes_per_second +
+        kLaunchSeconds * static_cast<double>(rows_.passes);
+    const auto is_slower = [&](const Candidate& one) { return one.predicted_seconds > apart; };
+    if (rows_.passes < 2 || !std::ranges::all_of(offers_.tilings, is_slower)) return;
+    // A root that runs over no row keeps the last pass.
+    const bool has_pass = !unshared_axes(kernel_).empty() || root_.terms() > 1;
+    for (const Member& member : kernel_.members | std::views::drop(has_pass ? 1 : 2)) {
+      if (!member.is_beside && member.work.terms() > kLongestWindow) {
+        offers_.cuts.push_back(member.work.definition->name);
+      }
+    }
   }
 
   void offer(const Stream& stream) {
-    offers_.tilings.push_back({steps_for(stream), seconds_for(kernel_, rows_, stream)});
-  }
-
-  static void cut_row(Script& script, const Axes& axes, const Stream& stream) {
-    if (most_positions(axes) == 1 || (stream.along == 0 && stream.row_threads == 0)) return;
-    std::string row = axes.front().reduces ? script.fuse_reduced(axes) : script.fuse(axes);
-    if (stream.along != 0) {
-      (void)script.split(row, stream.along);
-      row = inner_of(row);
-    }
-    if (stream.row_threads != 0) script << sched::GpuThreads{row, stream.row_threads};
-    if (stream.cluster > 1) script << sched::Cluster{row, stream.cluster};
-  }
-
-  [[nodiscard]] sched::Steps steps_for(const Stream& stream) const {
-    sched::Steps steps;
-    Script root(steps, kernel_, root_);
-    if (kernel_.grouping) root << *kernel_.grouping;
-    std::vector<std::string> blocks;
-    for (const Axis& axis : stream.outer) blocks.push_back(axis.name);
-    for (const auto& [axes, tile] :
-         {std::pair(stream.middle, stream.middle_tile), {stream.inner, stream.inner_tile}}) {
-      if (axes.empty()) continue;
-      const std::string fused = root.fuse(axes);
-      blocks.push_back(tile == 1 ? fused : root.split(fused, tile));
-      if (tile > 1 && stream.row_threads != 0) root << sched::GpuThreads{inner_of(fused)};
-    }
-    const sched::ComputeAt site = root.make_blocks(blocks);
-    if (stream.inner_threads != 0) {
-      root << sched::GpuThreads{inner_of(stream.inner.back().name), stream.inner_threads};
-      const std::int64_t warps =
-          std::min(stream.middle_tile * stream.inner_tile / 512, stream.middle_tile);
-      if (warps > 1 && stream.inner_threads == 32) {
-        root << sched::Warps{inner_of(sched::fused_name(names_of(stream.middle))), warps};
-      }
-    }
-    cut_row(root, unshared_axes(kernel_), stream);
-    bring_along(kernel_, steps);
-    for (const Member& member : kernel_.members) {
-      Script script(steps, kernel_, member.work);
-      if (&member != kernel_.members.data() && !member.is_beside) script << site;
-      if (spans_row(kernel_, member) || has_cut_reduction(kernel_, member.work)) continue;
-      cut_row(script, row_of(member.work), stream);
-    }
-    return steps;
+    offers_.tilings.push_back(
+        {steps_for(kernel_, rows_, stream), seconds_for(kernel_, rows_, stream)});
   }
 
   const Kernel& kernel_;

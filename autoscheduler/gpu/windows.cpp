@@ -1,89 +1,286 @@
 #include "autoscheduler/gpu/windows.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "autoscheduler/gpu/stream_model.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
 
-constexpr int kChannels = 64;
-constexpr int kThreadsPerSide = 2;
+using sched::inner_of;
+using sched::outer_of;
 
-/// Whether `read` is contiguous along the last kept axis, and the two before it each move along a
-/// dimension that a reducing axis moves along too.
-bool slides(const Work& work, const Axes& kept, const Access& read) {
-  const auto has_window = [&](const Axis& axis) {
-    return std::ranges::any_of(reduced_axes(work), [&](const Axis& tap) {
-      const std::int64_t step = read.stride(tap.name);
-      return tap.extent > 1 && step != 0 &&
-             (read.stride(axis.name) == step ||
-              (read.stride(axis.name) == 2 * step && tap.extent > 2));
+constexpr std::int64_t kMostTaps = 128;
+constexpr std::int64_t kLongestStride = 4;
+constexpr std::int64_t kPatchThreads = 128;
+constexpr std::int64_t kMostResults = 32;
+constexpr std::int64_t kMostPoints = 1024;
+constexpr std::int64_t kThreadsPerSide = 2;
+
+double number(std::int64_t value) { return static_cast<double>(value); }
+
+/// How the window moves along one of the root's axes.
+struct Slide {
+  std::int64_t taps = 1;
+  double stride = 1;
+
+  [[nodiscard]] double covered_by(std::int64_t results) const {
+    return std::min(number(results - 1) * stride + number(taps), number(results * taps));
+  }
+};
+
+struct Window {
+  std::vector<Slide> slides;  ///< For each shared axis.
+  std::int64_t taps = 1;
+  bool has_weights = false;
+  double instructions = 0;  ///< For each result.
+};
+
+/// Over the last member's reduction, if a read moves along a kept axis as it does along a tap.
+std::optional<Window> summed_window(const Kernel& kernel, const Access& read) {
+  const Member& member = kernel.members.back();
+  const Axes taps = reduced_axes(member.work);
+  Window window{.taps = positions(taps), .has_weights = member.work.reads.size() > 1};
+  window.instructions = number(window.taps) * std::max(arithmetic_in(member.work.values), 1.0);
+  for (const Axis& axis : kernel.shared) {
+    const std::int64_t step = read.stride(member.follows.at(axis.name));
+    const auto tap = std::ranges::find_if(taps, [&](const Axis& one) {
+      const std::int64_t own = read.stride(one.name);
+      return one.extent > 1 && own > 0 && own != kIrregular && step >= own && step % own == 0 &&
+             step / own <= std::min(one.extent, kLongestStride);
     });
-  };
-  return kept.size() >= 4 && read.stride(kept.back().name) == 1 &&
-         kept.back().extent >= kChannels / 2 && has_window(kept.end()[-2]) &&
-         has_window(kept.end()[-3]);
+    window.slides.push_back(
+        tap == taps.end() ? Slide{} : Slide{tap->extent, number(step / read.stride(tap->name))});
+  }
+  const auto overlaps = [](const Slide& slide) { return number(slide.taps) > slide.stride; };
+  if (std::ranges::none_of(window.slides, overlaps)) return {};
+  return window;
 }
 
-sched::Steps steps_for(const Kernel& kernel, std::int64_t side) {
-  sched::Steps steps;
+/// Over reads that are spelt out, as in an interpolation, whose results lie between the elements.
+std::optional<Window> interpolated_window(const Kernel& kernel) {
+  constexpr std::int64_t kCorners = 4;
   const Axes& shared = kernel.shared;
-  const std::vector<std::string> tiled = {shared.end()[-3].name, shared.end()[-2].name,
-                                          shared.back().name};
-  std::vector<std::string> blocks;
-  for (const Axis& axis : shared) {
-    blocks.push_back(std::ranges::count(tiled, axis.name) != 0 ? sched::outer_of(axis.name)
-                                                               : axis.name);
-  }
-  Script root(steps, kernel, kernel.members.front().work);
-  root << sched::Tile{tiled, {side, side, kChannels}};
-  const sched::ComputeAt site = root.make_blocks(blocks);
-  for (const std::string& axis : tiled) {
-    const bool is_side = axis != tiled.back();
-    const std::int64_t threads = is_side ? kThreadsPerSide : kChannels / 2;
-    root << sched::GpuThreads{sched::inner_of(axis), threads}
-         << sched::Vectorize{sched::inner_of(axis), (is_side ? side : kChannels) / threads};
-  }
-  const Work& work = kernel.members.back().work;
-  Script window(steps, kernel, work);
-  std::string place = site.axis;
-  if (kernel.members.size() > 1) {
-    // A block has one position of the first axis, so a loop over it is a place to stage at.
-    window << site;
-    place = window.split(kernel.members.back().follows.at(shared.front().name), 1);
-  }
-  std::set<std::string> staged;
-  for (const Access& read : work.reads) {
-    if (staged.insert(read.tensor).second) window << sched::Stage{read.tensor, place};
-  }
-  return steps;
+  const auto lies_between = [&](const Access& read) {
+    return !read.is_gathered && read.stride(shared.back().name) == kIrregular &&
+           read.stride(shared.end()[-2].name) == kIrregular;
+  };
+  const Work& root = kernel.members.front().work;
+  if (std::ranges::count_if(root.reads, lies_between) < kCorners) return {};
+  Window window{.slides = std::vector<Slide>(shared.size()), .taps = kCorners};
+  window.slides.back() = window.slides.end()[-2] = {2, 0.5};
+  return window;
 }
+
+std::optional<Window> window_of(const Kernel& kernel, const Rows& rows) {
+  if (kernel.members.size() > 2 || kernel.members.back().is_beside || kernel.grouping ||
+      kernel.shared.size() < 2 || !unshared_axes(kernel).empty() || rows.terms != 0 ||
+      rows.passes > 1 || rows.longest > kMostTaps ||
+      has_cut_reduction(kernel, kernel.members.back().work)) {
+    return {};
+  }
+  if (rows.passes == 0) return interpolated_window(kernel);
+  for (const Access& read : kernel.members.back().work.reads) {
+    if (std::optional<Window> window = summed_window(kernel, read)) return window;
+  }
+  return {};
+}
+
+class Planner {
+ public:
+  Planner(const Kernel& kernel, const Rows& rows, Window window)
+      : kernel_(kernel),
+        shared_(kernel.shared),
+        gpu_(kernel.scheduled->target.gpu),
+        rows_(rows),
+        window_(std::move(window)) {
+    window_.instructions += rows.passes == 0 || kernel.members.size() > 1
+                                ? instructions(kernel.members.front().work)
+                                : 0;
+  }
+
+  std::vector<Candidate> run() {
+    if (has_channels_last() && shared_.back().extent >= 32) {
+      for (const std::int64_t side : {8, 4}) {
+        if (window_.taps <= kLongestWindow) offer_staged(side, 64);
+        offer_staged(side, 32);
+      }
+    }
+    if (is_large(kernel_)) offer_patches();
+    return std::move(tilings_);
+  }
+
+ private:
+  using Patch = std::vector<std::int64_t>;  // Results along each shared axis.
+
+  [[nodiscard]] bool slides(std::size_t from_end) const {
+    return from_end <= shared_.size() && window_.slides[shared_.size() - from_end].taps > 1;
+  }
+
+  [[nodiscard]] bool has_channels_last() const {
+    return shared_.size() >= 4 && !slides(1) && slides(2) && slides(3) &&
+           shared_.size() == kept_axes(kernel_.members.back().work).size();
+  }
+
+  /// A patch is a vector of the last axis, by a few positions of the sliding axes before it.
+  void offer_patches() {
+    const std::int64_t widest =
+        std::gcd(rows_.vector, known_factor(kernel_.members.front().work, shared_.back()));
+    for (std::int64_t width = widest; width >= 1 && 2 * width >= widest; width /= 2) {
+      for (const std::int64_t down : {1, 2, 4, 7}) {
+        for (const std::int64_t across : {1, 2, 4}) {
+          Patch patch(shared_.size(), 1);
+          patch.back() = width;
+          const std::size_t rows = slides(1) ? 2 : 3;
+          if (down > 1 && slides(rows)) patch[patch.size() - rows] = down;
+          if (across > 1 && rows == 3 && slides(2)) patch.end()[-2] = across;
+          const std::int64_t results = results_of(patch);
+          if (results == width * down * across && results <= kMostResults &&
+              results * window_.taps <= kMostPoints) {
+            tilings_.push_back({steps_for(patch), seconds_for(patch)});
+          }
+        }
+      }
+    }
+  }
+
+  static std::int64_t results_of(const Patch& patch) {
+    return std::reduce(patch.begin(), patch.end(), std::int64_t{1}, std::multiplies());
+  }
+
+  [[nodiscard]] double covered_by(const Patch& patch) const {
+    double elements = number(window_.taps);
+    for (std::size_t d = 0; d < patch.size(); ++d) {
+      elements *= window_.slides[d].covered_by(patch[d]) / number(window_.slides[d].taps);
+    }
+    return elements;
+  }
+
+  [[nodiscard]] double patches_of(const Patch& patch) const {
+    double count = 1;
+    for (std::size_t d = 0; d < patch.size(); ++d)
+      count *= number(parts(shared_[d].extent, patch[d]));
+    return count;
+  }
+
+  /// Given a thread's instructions, and the cycles that the cache spends on its warp's loads.
+  [[nodiscard]] double seconds_for(double threads, double instructions, double cycles) const {
+    const double per_instruction = threads * 2 / gpu_.scalar_flops;
+    const double busy = per_instruction * std::max(1.3 * instructions, 4 * cycles);
+    const double memory = bytes_moved(kernel_) / gpu_.bytes_per_second;
+    // Few threads leave the last of them to run alone.
+    const double tail = 1 + 0.1 * gpu_.multiprocessors * gpu_.threads_per_multiprocessor / threads;
+    return kLaunchSeconds + (std::max(memory, busy) + 0.2 * std::min(memory, busy)) * tail;
+  }
+
+  [[nodiscard]] double seconds_for(const Patch& patch) const {
+    constexpr double kLoadInstructions = 4;
+    constexpr double kSetUpInstructions = 40;
+    const Slide& last = window_.slides.back();
+    const double step = std::max(number(patch.back()) * last.stride, 1.0);
+    const double elements = covered_by(patch);
+    const double lines = elements / last.covered_by(patch.back());
+    const double loads =
+        lines * (std::ceil(step / number(rows_.vector)) +
+                 (last.taps > 1 ? std::ceil(number(last.taps - 1) / 2 / step) * 2 : 0));
+    // A warp's load takes a cycle for each 128 bytes that it spans.
+    const auto cycles_at = [&](double stride) {
+      return std::clamp(stride * rows_.element_bytes() / 4, 1.0, 32.0);
+    };
+    const double weights = window_.has_weights ? number(window_.taps) : 0;
+    const double own_weights = slides(1) ? 1 : number(patch.back());
+    return seconds_for(
+        patches_of(patch),
+        kSetUpInstructions + number(results_of(patch)) * window_.instructions + elements +
+            weights * own_weights + (loads + weights) * kLoadInstructions,
+        loads * cycles_at(step) + weights * (slides(1) ? 1 : cycles_at(weights * own_weights)));
+  }
+
+  [[nodiscard]] sched::Steps steps_for(const Patch& patch) const {
+    sched::Steps steps;
+    Script root(steps, kernel_, kernel_.members.front().work);
+    Axes places;
+    std::vector<std::string> order;
+    for (std::size_t d = 0; d < patch.size(); ++d) {
+      const std::string& axis = shared_[d].name;
+      places.push_back({patch[d] == 1 ? axis : root.split(axis, patch[d])});
+      if (patch[d] > 1) order.push_back(inner_of(axis));
+    }
+    const std::string fused = root.fuse(places);
+    const sched::ComputeAt site = root.make_blocks({root.split(fused, kPatchThreads)});
+    // With the threads last, the window's results are held as the root's are, and not as a box.
+    order.push_back(inner_of(fused));
+    if (order.size() > 1) root << sched::Reorder{order};
+    root << sched::GpuThreads{inner_of(fused)};
+    if (kernel_.members.size() > 1) Script(steps, kernel_, kernel_.members.back().work) << site;
+    return steps;
+  }
+
+  /// A block stages what a square of windows covers, and their weights.
+  void offer_staged(std::int64_t side, std::int64_t channels) {
+    constexpr double kStagingInstructions = 150;
+    Patch patch(shared_.size(), 1);
+    patch.end()[-3] = patch.end()[-2] = side / kThreadsPerSide;
+    patch.back() = channels / 32;
+    Patch tile = patch;
+    tile.end()[-3] = tile.end()[-2] = side;
+    tile.back() = channels;
+    const double loads = (covered_by(patch) / number(patch.back())) +
+                         (window_.has_weights ? number(window_.taps) : 0);
+    const double instructions = kStagingInstructions + loads * number(1 + patch.back()) +
+                                number(results_of(patch)) * window_.instructions;
+    // Its barrier costs what a little more reuse would not make up for.
+    const double barrier = window_.has_weights ? 1 : 1.1;
+    tilings_.push_back(
+        {staged_steps(side, channels),
+         barrier * seconds_for(patches_of(tile) * kPatchThreads, instructions, loads)});
+  }
+
+  [[nodiscard]] sched::Steps staged_steps(std::int64_t side, std::int64_t channels) const {
+    sched::Steps steps;
+    const std::vector<std::string> tiled = names_of({shared_.end() - 3, shared_.end()});
+    std::vector<std::string> blocks = names_of({shared_.begin(), shared_.end() - 3});
+    for (const std::string& axis : tiled) blocks.push_back(outer_of(axis));
+    Script root(steps, kernel_, kernel_.members.front().work);
+    root << sched::Tile{tiled, {side, side, channels}};
+    const sched::ComputeAt site = root.make_blocks(blocks);
+    for (const std::string& axis : tiled) {
+      const bool is_side = axis != tiled.back();
+      const std::int64_t threads = is_side ? kThreadsPerSide : 32;
+      root << sched::GpuThreads{inner_of(axis), threads}
+           << sched::Vectorize{inner_of(axis), (is_side ? side : channels) / threads};
+    }
+    const Member& member = kernel_.members.back();
+    Script window(steps, kernel_, member.work);
+    std::string place = site.axis;
+    if (kernel_.members.size() > 1) {
+      // A block has one position of the first axis, so a loop over it is a place to stage at.
+      window << site;
+      place = window.split(member.follows.at(shared_.front().name), 1);
+    }
+    std::set<std::string> staged;
+    for (const Access& read : member.work.reads) {
+      if (staged.insert(read.tensor).second) window << sched::Stage{read.tensor, place};
+    }
+    return steps;
+  }
+
+  const Kernel& kernel_;
+  const Axes& shared_;
+  const sched::Gpu& gpu_;
+  const Rows& rows_;
+  Window window_;
+  std::vector<Candidate> tilings_;
+};
 
 }  // namespace
 
 std::vector<Candidate> window_tilings(const Kernel& kernel) {
-  const Work& work = kernel.members.back().work;
   const Rows rows = rows_of(kernel);
-  Axes kept;
-  for (const Axis& axis : kernel.shared) {
-    kept.push_back(work.axis(kernel.members.back().follows.at(axis.name)));
-  }
-  const auto is_window = [&](const Access& read) { return slides(work, kept, read); };
-  if (kernel.members.size() > 2 || kernel.grouping || kernel.members.back().is_beside ||
-      rows.passes != 1 || rows.longest > kLongestWindow ||
-      kernel.shared.size() != kept_axes(work).size() ||
-      std::ranges::none_of(work.reads, is_window)) {
-    return {};
-  }
-  std::vector<Candidate> tilings;
-  const double floor = bytes_moved(kernel) / kernel.scheduled->target.gpu.bytes_per_second;
-  for (const std::int64_t side : {8, 4}) {
-    // Smaller patches load more of their borders.
-    const double overlap = 1 + 0.5 / static_cast<double>(side);
-    tilings.push_back({steps_for(kernel, side), kLaunchSeconds + floor * overlap});
-  }
-  return tilings;
+  const std::optional<Window> window = window_of(kernel, rows);
+  return window ? Planner(kernel, rows, *window).run() : std::vector<Candidate>{};
 }
 
 }  // namespace tw::autoscheduler::gpu

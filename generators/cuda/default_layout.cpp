@@ -133,8 +133,9 @@ Layout default_layout(const tile::Kernel& kernel, const LayoutRequest& request) 
   for (const Share& share : shares) {
     const int round = share.vector * share.threads * share.warps;
     layout.thread.push_back({share.warps, share.dim, share.vector * share.threads});
-    layout.offset.push_back({share.repeats(), share.dim, round});
-    if (share.blocks > 1) layout.block = {share.blocks, share.dim, round * share.repeats()};
+    // A cluster's blocks take turns, so that in all of them only the last round can be ragged.
+    if (share.blocks > 1) layout.block = {share.blocks, share.dim, round};
+    layout.offset.push_back({share.repeats(), share.dim, round * share.blocks});
   }
   layout.offset = simplified(layout.offset);
   layout.thread = simplified(layout.thread);

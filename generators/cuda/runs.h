@@ -15,7 +15,7 @@ namespace tw::cuda {
 /// Neighbours in a buffer, aligned to their number, that one instruction loads.
 struct Run {
   ir::Index offset;
-  ir::Conditions mask;
+  ir::Conditions mask;  ///< Each of the form -1 < margin.
   int width = 1;
   int place = 0;  ///< Of its first element, among all that the runs load.
 };

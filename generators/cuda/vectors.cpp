@@ -20,6 +20,15 @@ int run_along(const tile::Kernel& kernel, const Access& access, const Symbol& di
                             std::gcd(std::gcd(fits, limit), extent_of(dim)));
 }
 
+/// a / n < m is a < m * n, which shows how far the end is.
+ir::Less without_division(const ir::Less& test) {
+  const std::vector<ir::Term>& terms = test.left.terms();
+  if (terms.size() != 1) return test;
+  const ir::Atom& atom = terms.front().factors.front();
+  if (atom.kind != ir::Atom::Kind::div || ir::index_of(atom) != test.left) return test;
+  return without_division({atom.operands[0], test.right * atom.operands[1]});
+}
+
 /// Where `test` holds for a whole tile, if that is so for most tiles.
 std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims) {
   constexpr std::int64_t kFewestTiles = 8;
@@ -74,7 +83,7 @@ Interior interior_of(const tile::Kernel& kernel, const Access& access, const Sym
   }
   Interior interior{{access.memory, access.indices}};
   for (const ir::Less& test : access.mask) {
-    const std::optional<ir::Less> whole = usually_whole(test, dims);
+    const std::optional<ir::Less> whole = usually_whole(without_division(test), dims);
     (whole ? interior.when : interior.access.mask).push_back(whole.value_or(test));
   }
   return contiguous_vector(kernel, interior.access, dims).width > width ? interior

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "generators/cuda/emit/blocks.h"
 #include "generators/cuda/emit/elements.h"
 #include "generators/cuda/emit/operations.h"
@@ -33,7 +35,45 @@ std::string load(Context& context, const Copy& copy, int width, const Conditions
                                     print(context, mask), operands, print(context, copy.fill));
 }
 
-void load_runs(Context& context, const Copy& copy, const Runs& runs) {
+/// Defines a variable for each division or other atom that is more than a symbol.
+class AtomNames {
+ public:
+  explicit AtomNames(Context& context) : context_(context) {}
+
+  Index in(const Index& index) {
+    Index named = index.offset();
+    for (const ir::Term& term : index.terms()) {
+      Index product = term.coefficient;
+      for (const ir::Atom& atom : term.factors) product = product * name_of(ir::index_of(atom));
+      named = named + product;
+    }
+    return named;
+  }
+
+ private:
+  Index name_of(const Index& atom) {
+    if (atom.symbol()) return atom;
+    const auto known = std::ranges::find(names_, atom, &std::pair<Index, Symbol>::first);
+    if (known != names_.end()) return known->second;
+    const Symbol name = Symbol::size(fmt::format("$at{}", names_.size()), ir::range_of(atom));
+    define(context_, name, print(context_, atom));
+    return names_.emplace_back(atom, name).second;
+  }
+
+  Context& context_;
+  std::vector<std::pair<Index, Symbol>> names_;
+};
+
+void load_runs(Context& context, const Copy& copy, Runs runs) {
+  AtomNames names(context);
+  for (Run& run : runs.runs) {
+    run.offset = names.in(run.offset);
+    for (ir::Less& test : run.mask) {
+      const Index margin = names.in(test.right);
+      const bool falls = !margin.terms().empty() && margin.terms().front().coefficient < 0;
+      test = falls ? ir::Less{margin.offset() - margin, margin.offset() + 1} : ir::Less{-1, margin};
+    }
+  }
   const std::string& loaded = context.ids.of("$loaded");
   const std::string& places = context.ids.of("$places");
   context.out.line(fmt::format("Packed<{}, {}> {} = {{}};",

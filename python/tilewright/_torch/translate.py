@@ -25,7 +25,6 @@ from tilewright._torch.trees import described
 from tilewright._torch.values import (
     SYMBOLIC,
     Complex,
-    Order,
     Value,
     as_complex,
     converted,
@@ -250,16 +249,34 @@ class _Translation:
             origin = origin_of(node, self._source.origin)
             raise origin.error(f"{self._source.name} returns {what}. Return {way} instead.")
         if node not in self._outputs:
-            self._outputs[node] = self._returnable(
-                self._asserting(value), order_of(node.meta["val"])
-            )
+            self._outputs[node] = self._returnable(self._asserting(value), node)
         return Leaf(self._outputs[node].name)
 
-    def _returnable(self, value: Value, order: Order) -> Any:
+    def _returnable(self, value: Value, node: Node) -> Any:
         """A Func in eager's memory format that is no other result."""
-        func = value.tensor
+        func, order = value.tensor, order_of(node.meta["val"])
         fits = isinstance(func, tw.Func) and value.order == order
-        if not fits or func.name in self._funcs_returned:
+        if not fits or func.name in self._funcs_returned or _is_better_made_again(node):
             func = self._builder.copy(self._source.names.fresh("output"), value, order).tensor
         self._funcs_returned.add(func.name)
         return func
+
+
+def _is_better_made_again(node: Node) -> bool:
+    """Whether a result is one step from the arguments, and is normalised too, as a residual is.
+
+    A result is read back from memory by a later kernel, but a copy of it can share that kernel.
+    """
+
+    def is_pointwise(other: Node) -> bool:
+        return torch.Tag.pointwise in getattr(other.target, "tags", ())
+
+    def goes_on_by_rows(user: Node) -> bool:
+        name = getattr(user.target, "__name__", "")
+        return is_pointwise(user) or any(word in name for word in ("_norm", "_to_copy", "mean"))
+
+    users = [user for user in node.users if user.op != "output"]
+    from_arguments = all(operand.op == "placeholder" for operand in node.all_input_nodes)
+    return (
+        is_pointwise(node) and from_arguments and bool(users) and all(map(goes_on_by_rows, users))
+    )

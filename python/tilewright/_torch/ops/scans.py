@@ -1,6 +1,7 @@
 """Running sums, products and extremes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import tilewright as tw
@@ -15,9 +16,12 @@ from tilewright._torch.values import (
     Value,
     count,
     flattened,
+    replaced,
     type_of,
     unflattened,
 )
+
+_LONG, _FEW_LANES, _LONGEST_CHUNK = 4096, 512, 1024
 
 
 class Scan:
@@ -48,9 +52,45 @@ def _running(
     term = in_result_type(op, x)
     if x.rank == 0:
         return op.result(term)
+    length, lanes = x.shape[dim], count([n for n in x.shape if isinstance(n, int)])
+    if isinstance(length, int) and length >= _LONG and lanes // length <= _FEW_LANES:
+        return op.result(_in_chunks(op, x, dim % x.rank, start, merge))
     scan = Scan(op, x, dim)
     total, before = scan.state("running", tw.cast(type_of(op.dtype), start))
     return op.result(scan.advance(total, merge(before, term(scan.at))))
+
+
+def _in_chunks(op: Op, x: Value, d: int, start: float, merge: Callable[[Expr, Expr], Expr]) -> Read:
+    """A scan's speed comes from its lanes. So each chunk is one, and a second scan joins them."""
+    size = min(1 << (x.shape[d].bit_length() // 2), _LONGEST_CHUNK)
+    chunks = (x.shape[d] + size - 1) // size
+    first, endless = tw.cast(type_of(op.dtype), start), op.padded(x)
+
+    def with_step(at: Index, chunk: Expr, step: Expr) -> list[Expr]:
+        return [*at[:d], chunk, step, *at[d + 1 :]]
+
+    cut = Value(
+        tuple(with_step(x.shape, chunks, size)),
+        x.dtype,
+        lambda at: endless([*at[:d], at[d] * size + at[d + 1], *at[d + 2 :]]),
+        tuple(range(x.rank + 1)),
+    )
+    term = in_result_type(op, op.builder.copy(op.name("chunks"), cut, cut.order))
+    inner = Scan(op, cut, d + 1)
+    total, before = inner.state("running", first)
+    within = inner.advance(total, merge(before, term(inner.at)))
+
+    outer = Scan(op, replace(x, shape=tuple(replaced(x.shape, d, chunks))), d)
+    carried, earlier = outer.state("carried", first)
+    outer.advance(carried, merge(earlier, within(with_step(outer.at, outer.t, size - 1))))
+
+    def whole(at: Index) -> Expr:
+        chunk, step = at[d] // size, at[d] % size
+        return merge(
+            carried.before[chunk, *at[:d], *at[d + 1 :]], within(with_step(at, chunk, step))
+        )
+
+    return whole
 
 
 @lowers("cumsum")

@@ -1,0 +1,132 @@
+#include "autoscheduler/gpu/transposes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "autoscheduler/gpu/stream_model.h"
+
+namespace tw::autoscheduler::gpu {
+namespace {
+
+constexpr std::int64_t kShortestSide = 8;
+
+/// Takes from `axes` the one at `last`, and those before it that only go on from it in `read`.
+Axes take_run(Axes& axes, std::size_t last, const Access& read) {
+  std::size_t first = last;
+  while (first > 0 && axes[first].is_constant && !read.is_padded &&
+         read.stride(axes[first].name) != kIrregular &&
+         read.stride(axes[first - 1].name) == read.stride(axes[first].name) * axes[first].extent) {
+    --first;
+  }
+  const auto begin = axes.begin() + static_cast<std::ptrdiff_t>(first);
+  const auto end = axes.begin() + static_cast<std::ptrdiff_t>(last + 1);
+  Axes run(begin, end);
+  axes.erase(begin, end);
+  return run;
+}
+
+/// With `middle` along which `read` is contiguous, and `inner` along which the result is.
+std::optional<Stream> sides_for(const Axes& shared, const Access& read) {
+  if (read.stride(shared.back().name) <= kShortestSide) return {};
+  Stream stream{.outer = shared};
+  stream.inner = take_run(stream.outer, shared.size() - 1, read);
+  const auto along = std::ranges::find_if(
+      stream.outer, [&](const Axis& axis) { return read.stride(axis.name) == 1; });
+  if (along == stream.outer.end()) return {};
+  stream.middle = take_run(stream.outer, along - stream.outer.begin(), read);
+  if (std::min(positions(stream.middle), positions(stream.inner)) < kShortestSide) return {};
+  return stream;
+}
+
+std::int64_t known_factor(const Work& work, const Axes& axes) {
+  std::int64_t factor = 1;
+  for (const Axis& axis : axes) factor *= gpu::known_factor(work, axis);
+  return factor;
+}
+
+/// A thread turns a square of vectors in its registers. Where stores cannot be vectors, the
+/// threads of a warp must lie along them instead.
+std::vector<Stream> in_registers(const Work& root, const Rows& rows, Stream stream) {
+  const bool is_ragged = known_factor(root, stream.inner) % (rows.vector / 2) != 0;
+  if (is_ragged) {
+    stream.inner_threads = static_cast<std::int64_t>(
+        std::bit_ceil(std::min<std::uint64_t>(32, positions(stream.inner))));
+  }
+  std::vector<Stream> streams;
+  using Sides = std::vector<std::pair<int, int>>;
+  for (const auto& [middle, inner] :
+       is_ragged ? Sides{{64, 32}, {32, 64}, {16, 32}} : Sides{{64, 128}, {32, 32}}) {
+    stream.middle_tile = middle;
+    stream.inner_tile = inner;
+    streams.push_back(stream);
+  }
+  return streams;
+}
+
+/// Through shared memory, warps read and write whole lines, however the rows are aligned. Short
+/// rows of the result are taken whole, so that a tile of it is one run.
+std::vector<Stream> staged(const Work& root, const Rows& rows, Stream stream) {
+  const std::int64_t width = positions(stream.inner);
+  const bool is_aligned = known_factor(root, stream.inner) % rows.vector == 0 &&
+                          known_factor(root, stream.middle) % rows.vector == 0;
+  const std::int64_t line = 8 * rows.vector;
+  std::vector<Stream> streams;
+  for (const std::int64_t side : {2 * line, line}) {
+    const bool is_whole = width < 4 * line && width % line != 0;
+    if (side > line && (!is_aligned || is_whole)) continue;
+    stream.inner_tile = is_whole ? width : side;
+    stream.middle_tile = is_whole && width > 2 * line ? side / 2 : side;
+    streams.push_back(stream);
+  }
+  return streams;
+}
+
+double elements_of(const sched::Scheduled& scheduled, const std::string& tensor) {
+  double elements = 1;
+  for (const ir::Index& extent : ir::shape_of(scheduled.program, tensor)) {
+    elements *= static_cast<double>(typical(scheduled.program, extent));
+  }
+  return elements;
+}
+
+/// The share of a tile's positions that are inside the tensor.
+double fill_of(const Axes& axes, std::int64_t tile) {
+  return static_cast<double>(positions(axes)) /
+         static_cast<double>(parts(positions(axes), tile) * tile);
+}
+
+}  // namespace
+
+std::vector<Candidate> transpose_tilings(const Kernel& kernel, const Rows& rows) {
+  constexpr double kCostInRegisters = 1.1;  // Of stores that fill only part of a line.
+  const Work& root = kernel.members.front().work;
+  std::optional<Stream> sides;
+  std::string tensor;
+  for (const Access& read : rows.length > 1 ? std::vector<Access>{} : root.reads) {
+    // What is broadcast stays in the cache, however it is read.
+    if (is_large(kernel) && 4 * elements_of(*kernel.scheduled, read.tensor) < root.elements())
+      continue;
+    sides = sides_for(kernel.shared, read);
+    tensor = read.tensor;
+    if (sides) break;
+  }
+  if (!sides) return {};
+  std::vector<Stream> streams = in_registers(root, rows, *sides);
+  if (is_large(kernel) && kernel.members.size() == 1 &&
+      std::ranges::count(root.reads, tensor, &Access::tensor) == 1 &&
+      std::ranges::none_of(root.reads, &Access::is_gathered)) {
+    sides->staged = {tensor};
+    std::ranges::copy(staged(root, rows, *sides), std::back_inserter(streams));
+  }
+  std::vector<Candidate> tilings;
+  for (const Stream& stream : streams) {
+    const double fill =
+        fill_of(stream.middle, stream.middle_tile) * fill_of(stream.inner, stream.inner_tile);
+    const double cost =
+        !is_large(kernel) ? 1 : (stream.staged.empty() ? kCostInRegisters : 1) + 0.3 * (1 - fill);
+    tilings.push_back({steps_for(kernel, rows, stream), cost * seconds_for(kernel, rows, stream)});
+  }
+  return tilings;
+}
+
+}  // namespace tw::autoscheduler::gpu
