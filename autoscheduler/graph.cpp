@@ -50,21 +50,14 @@ bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer
 }  // namespace
 
 Graph::Graph(const ir::Program& program) : program_(program) {
-  const auto elements = [&](const std::string& tensor) {
-    double count = 1;
-    for (const ir::Index& extent : ir::shape_of(program, tensor)) {
-      count *= static_cast<double>(std::max<std::int64_t>(typical(program, extent), 1));
-    }
-    return count;
-  };
   for (const ir::InputTensor& input : program.inputs) {
-    nodes_[input.name].elements = elements(input.name);
+    nodes_[input.name].elements = elements_in(program, input.name);
   }
   for (std::size_t position = 0; const ir::Definition& func : program.definitions) {
     Node& node = nodes_[func.name];
     node.position = position++;
     node.operands = ir::tensors_read(func);
-    node.elements = elements(func.name);
+    node.elements = elements_in(program, func.name);
     for (const std::string& operand : node.operands) nodes_[operand].readers.push_back(func.name);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "autoscheduler/graph.h"
 #include "dsl/ir/index_analysis.h"
+#include "dsl/ir/reads.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -86,12 +87,9 @@ std::map<std::string, std::set<std::string>> consumers_in(
   }
   for (const ir::Output& output : scheduled.program.outputs) {
     consumers[output.func].insert("");
-    if (!output.update) continue;
-    for (const ir::Index& offset : output.update->offsets) {
-      const ir::Definition probe{.values = {ir::make_index_value(offset)}};
-      const std::vector<ir::Expr> values = sched::inlined_values(scheduled, probe);
-      for (const ir::Read* read : reads_in(values)) consumers[read->tensor].insert("");
-    }
+    const std::vector<ir::Expr> offsets = sched::inlined_values(
+        scheduled, {.values = ir::offsets_of(scheduled.program, output.func)});
+    for (const ir::Read* read : reads_in(offsets)) consumers[read->tensor].insert("");
   }
   return consumers;
 }

@@ -19,7 +19,7 @@ struct Planner {
   std::vector<std::vector<std::string>> (*claims)(const sched::Scheduled& scheduled) = nullptr;
   /// On a GPU, steps for the claim's Funcs, with the time that they should take. The Funcs that
   /// they leave at root with no kernel are planned as usual. The general planners' candidates
-  /// always compete with these, so it may offer nothing, or be null.
+  /// compete with these unless they save memory, so it may offer nothing, or be null.
   gpu::Offers (*offers)(const sched::Scheduled& scheduled, const Claim& claim) = nullptr;
 };
 

@@ -1,12 +1,12 @@
 #include "autoscheduler/variants.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <numeric>
 
 #include "autoscheduler/candidates.h"
 #include "autoscheduler/parts.h"
+#include "autoscheduler/work.h"
 #include "schedules/text.h"
 
 namespace tw::autoscheduler {
@@ -54,14 +54,14 @@ class Ladder {
     const Plans usual = plans_for(dim_.range(), typical);
     Cuts cuts;
     if (typical <= dim_.range().max / (kRung * kRung / 2) && dim_.range().max < ir::kUnbounded) {
-      const std::int64_t bound = rounded(typical * kRung / 2);
+      const std::int64_t bound = ceil_power(typical * kRung / 2);
       const Plans large = plans_for({bound + 1, dim_.range().max}, size_above(dim_, bound));
       add_if_worth(bound, usual, large, cuts);
     }
     Plans above = usual;
     for (std::int64_t size = typical / kRung; size > 0 && cuts.bounds.size() < most;
          size /= kRung) {
-      const std::int64_t bound = rounded(size);
+      const std::int64_t bound = ceil_power(size);
       if (bound < std::max(dim_.range().min, dim_.multiple_of())) break;
       Plans small = plans_for({dim_.range().min, bound}, bound);
       if (add_if_worth(bound, above, small, cuts)) above = std::move(small);
@@ -77,10 +77,6 @@ class Ladder {
 
  private:
   using Plans = std::vector<std::vector<Candidate>>;  // For each part.
-
-  static std::int64_t rounded(std::int64_t size) {
-    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)));
-  }
 
   [[nodiscard]] Plans plans_for(ir::Range range, std::int64_t typical) const {
     Plans plans;

@@ -1,6 +1,7 @@
 #include "autoscheduler/work.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "schedules/step.h"
 
@@ -80,6 +81,23 @@ double Work::terms() const { return product(axes, true); }
 
 std::int64_t typical(const ir::Program& program, const ir::Index& size) {
   return ir::evaluate(size, program.typical_sizes);
+}
+
+double elements_in(const ir::Program& program, const std::string& tensor) {
+  double count = 1;
+  for (const ir::Index& extent : ir::shape_of(program, tensor)) {
+    count *= number(std::max<std::int64_t>(typical(program, extent), 1));
+  }
+  return count;
+}
+
+std::int64_t floor_power(std::int64_t at_most) {
+  return static_cast<std::int64_t>(
+      std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(at_most, 1))));
+}
+
+std::int64_t ceil_power(std::int64_t at_least) {
+  return at_least <= 1 ? 1 : 2 * floor_power(at_least - 1);
 }
 
 std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value) {

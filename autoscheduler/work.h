@@ -53,7 +53,13 @@ struct Work {
 /// The distinct reads in `value`, an expression of a Func's axes.
 [[nodiscard]] std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value);
 [[nodiscard]] std::int64_t typical(const ir::Program& program, const ir::Index& size);
+/// At the typical sizes, and at least 1.
+[[nodiscard]] double elements_in(const ir::Program& program, const std::string& tensor);
 
+[[nodiscard]] inline double number(std::int64_t value) { return static_cast<double>(value); }
+/// The nearest powers of two, and 1 for anything less.
+[[nodiscard]] std::int64_t floor_power(std::int64_t at_most);
+[[nodiscard]] std::int64_t ceil_power(std::int64_t at_least);
 [[nodiscard]] inline std::int64_t parts(std::int64_t extent, std::int64_t size) {
   return (extent + size - 1) / size;
 }

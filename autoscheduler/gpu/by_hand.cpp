@@ -144,15 +144,13 @@ std::vector<std::string> open_sums(const sched::Scheduled& scheduled) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func.name);
     const bool is_placed =
         schedule.placement == sched::Placement::at || sched::has_blocks(schedule);
-    const auto is_cut = [](const sched::Leaf& leaf) {
-      return leaf.reduces && (leaf.kind != sched::Leaf::Kind::tile || is_marked(leaf));
-    };
     if (!func.reduction || !is_placed || schedule.with || !schedule.stagings.empty() ||
-        schedule.tensorization || std::ranges::any_of(schedule.leaves, is_cut)) {
+        schedule.tensorization) {
       continue;
     }
     const Work work = work_of(scheduled, func);
-    if (most_positions(reduced_axes(work)) > kLongestWholeSum && is_product(work)) {
+    if (most_positions(reduced_axes(work)) > kLongestWholeSum && is_product(work) &&
+        !has_cut_reduction(kernel_of(scheduled, work), work)) {
       open.push_back(func.name);
     }
   }

@@ -13,7 +13,6 @@ constexpr double kBytesPerCycle = 48;  // From the L2 cache into each multiproce
 constexpr double kTileCycles = 1500;   // To start a tile, and to store it.
 constexpr int kWidest = 256;
 
-double number(std::int64_t value) { return static_cast<double>(value); }
 int padded(std::int64_t extent) { return static_cast<int>(parts(extent, 16) * 16); }
 
 class Model {

@@ -127,12 +127,9 @@ double bytes_moved(const Kernel& kernel) {
     const auto see = [&](const ir::Expr& node) {
       const auto* read = ir::as<ir::Read>(node);
       if (read == nullptr) return;
-      double elements = 1;
-      for (const ir::Index& extent : ir::shape_of(program, read->tensor)) {
-        elements *= static_cast<double>(typical(program, extent));
-      }
       // A gather or a slice takes no more than it uses.
-      elements = std::min(elements, member.work.elements() * member.work.terms());
+      const double elements = std::min(elements_in(program, read->tensor),
+                                       member.work.elements() * member.work.terms());
       double& bytes = touched[read->tensor];
       bytes = std::max(bytes, elements * ir::bytes_of(node->type));
     };

@@ -24,8 +24,6 @@ constexpr double kClusterSeconds = 0.6e-6;
 constexpr double kBusyWarps = 16;  // That hide the latencies of a gather from each other.
 constexpr int kLanes = 128;        // Instructions that a multiprocessor starts in a cycle.
 
-double number(std::int64_t value) { return static_cast<double>(value); }
-
 class Model {
  public:
   Model(const ProductProblem& problem, const Tiling& tiling)

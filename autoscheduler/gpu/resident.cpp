@@ -1,7 +1,6 @@
 #include "autoscheduler/gpu/resident.h"
 
 #include <algorithm>
-#include <bit>
 #include <ranges>
 
 #include "autoscheduler/gpu/scan_kernel.h"
@@ -31,13 +30,6 @@ constexpr std::int64_t kDepth = 3;
 constexpr std::int64_t kUnrolledSteps = 16;
 /// Lanes whose steps are neighbours in memory meet in the same banks of shared memory.
 constexpr std::int64_t kMostLanesAlongTime = 8;
-
-std::int64_t floor_power(std::int64_t n) {
-  return static_cast<std::int64_t>(
-      std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(n, 1))));
-}
-
-std::int64_t ceil_power(std::int64_t n) { return floor_power(2 * n - 1); }
 
 /// What a member reads anew in each step.
 struct Stream {

@@ -6,6 +6,7 @@
 
 #include "autoscheduler/gpu/by_hand.h"
 #include "autoscheduler/gpu/contractions.h"
+#include "autoscheduler/gpu/options.h"
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/product.h"
 #include "autoscheduler/gpu/siblings.h"
@@ -23,9 +24,6 @@ namespace {
 
 using namespace gpu;
 using Funcs = std::set<std::string>;
-using Options = std::vector<Candidate>;
-
-constexpr std::size_t kMostCandidates = 96;
 
 // A product joins its reader in any case: the planner then weighs keeping it against cutting it
 // off.
@@ -33,43 +31,6 @@ bool is_worth_fusing(const Kernel& /*before*/, const Kernel& after) {
   if (is_product(after.members.back().work)) return true;
   if (!has_contraction(after)) return can_stream(after);
   return can_tile_contractions(after);
-}
-
-/// The n-th candidate has the n-th best option of every kernel that has so many.
-Options side_by_side(const std::vector<Options>& kernels) {
-  std::size_t count = 1;
-  for (const Options& options : kernels) {
-    if (options.empty()) return {};
-    count = std::max(count, options.size());
-  }
-  Options candidates(count);
-  for (std::size_t n = 0; n < count; ++n) {
-    for (const Options& options : kernels) {
-      const Candidate& chosen = options[n % options.size()];
-      append(candidates[n].steps, chosen.steps);
-      candidates[n].predicted_seconds += chosen.predicted_seconds;
-    }
-  }
-  return candidates;
-}
-
-/// The fastest first. The model errs more between families than within one, so the best of each
-/// come before the also-rans of the best.
-Options merged(std::vector<Options> families) {
-  constexpr double kHandicapPerRank = 0.02;
-  std::vector<std::pair<double, Candidate*>> ranked;
-  for (Options& family : families) {
-    std::ranges::stable_sort(family, {}, &Candidate::predicted_seconds);
-    for (double handicap = 1; Candidate& candidate : family) {
-      ranked.emplace_back(candidate.predicted_seconds * handicap, &candidate);
-      handicap += kHandicapPerRank;
-    }
-  }
-  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
-  ranked.resize(std::min(ranked.size(), kMostCandidates));
-  Options options;
-  for (const auto& entry : ranked) options.push_back(std::move(*entry.second));
-  return options;
 }
 
 bool only_copies(const Kernel& kernel) {

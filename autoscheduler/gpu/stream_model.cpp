@@ -18,8 +18,6 @@ constexpr double kSecondsPerClusterPause = 2.3e-6;
 constexpr double kMostShares = 2;
 constexpr double kRegisters = 65536;  // Of a multiprocessor.
 
-double number(std::int64_t value) { return static_cast<double>(value); }
-
 class Model {
  public:
   Model(const Kernel& kernel, const Rows& rows, const Stream& stream)

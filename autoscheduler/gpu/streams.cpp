@@ -1,7 +1,6 @@
 #include "autoscheduler/gpu/streams.h"
 
 #include <algorithm>
-#include <bit>
 #include <ranges>
 
 #include "autoscheduler/gpu/outline.h"
@@ -15,10 +14,6 @@ constexpr std::int64_t kFewestBlocks = 32;
 constexpr std::int64_t kLongestHeldRow = 4096;
 constexpr std::int64_t kShortestRun = 8;
 constexpr std::int64_t kLargestTile = 16384;
-
-std::int64_t power_of_two(std::int64_t at_least) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(at_least)));
-}
 
 class Planner {
  public:
@@ -65,7 +60,7 @@ class Planner {
       if (each < 4 * rows_.aligned && each < 16 && !are_few && rows_.terms == 0) continue;
       for (int cluster = 1; cluster <= gpu_.max_cluster; cluster *= 2) {
         const std::int64_t least = parts(rows_.longest, each * cluster);
-        const std::int64_t threads = least <= 256 ? power_of_two(least) : parts(least, 128) * 128;
+        const std::int64_t threads = least <= 256 ? ceil_power(least) : parts(least, 128) * 128;
         if (threads > 1024 || rows_.longest > 4 * rows_.length || each * rows_.terms > 128 ||
             ((cluster > 1 || each > 64) && threads < 256) ||
             !offered.emplace(threads, cluster).second) {
@@ -151,15 +146,15 @@ class Planner {
     const bool is_deep = rows_.length > kLongestWindow && is_large(kernel_);
     for (const std::int64_t across : {4096, 2048, 1024, 512, 256, 128, 64, 32, 16}) {
       if (!is_deep && (across == 512 || across == 128 || across == 32)) continue;
-      stream.inner_tile = std::min({across, widest, power_of_two(positions(stream.inner))});
+      stream.inner_tile = std::min({across, widest, ceil_power(positions(stream.inner))});
       stream.middle_tile =
-          std::min(across / stream.inner_tile, power_of_two(positions(stream.middle)));
+          std::min(across / stream.inner_tile, ceil_power(positions(stream.middle)));
       if (stream.inner_tile < stream.inner_threads) continue;
       stream.along = 0;
       if (fits && across * rows_.longest <= kLargestTile) offer(stream);
       stream.along = kLargestTile / across;
       if (rows_.are_interleaved) {
-        stream.along = stream.along / power_of_two(rows_.run) * rows_.run;
+        stream.along = stream.along / ceil_power(rows_.run) * rows_.run;
       }
       if (stream.along != 0 && rows_.longest > stream.along && across <= 1024) offer(stream);
     }
@@ -186,7 +181,7 @@ class Planner {
     for (const std::int64_t blocks_each : {8, 4}) {
       const std::int64_t ways = std::min(blocks_each * gpu_.multiprocessors / blocks,
                                          terms / (rows_are_contiguous() ? 4096 : 64));
-      if (ways >= 2) lengths.insert(power_of_two(parts(terms, ways)));
+      if (ways >= 2) lengths.insert(ceil_power(parts(terms, ways)));
       if (rows_are_contiguous()) break;
     }
     for (const std::int64_t length : lengths) {

@@ -1,7 +1,6 @@
 #include "autoscheduler/gpu/transposes.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "autoscheduler/gpu/stream_model.h"
 
@@ -48,10 +47,8 @@ std::int64_t known_factor(const Work& work, const Axes& axes) {
 /// threads of a warp must lie along them instead.
 std::vector<Stream> in_registers(const Work& root, const Rows& rows, Stream stream) {
   const bool is_ragged = known_factor(root, stream.inner) % (rows.vector / 2) != 0;
-  if (is_ragged) {
-    stream.inner_threads = static_cast<std::int64_t>(
-        std::bit_ceil(std::min<std::uint64_t>(32, positions(stream.inner))));
-  }
+  if (is_ragged)
+    stream.inner_threads = std::min<std::int64_t>(32, ceil_power(positions(stream.inner)));
   std::vector<Stream> streams;
   using Sides = std::vector<std::pair<int, int>>;
   for (const auto& [middle, inner] :
@@ -81,14 +78,6 @@ std::vector<Stream> staged(const Work& root, const Rows& rows, Stream stream) {
   return streams;
 }
 
-double elements_of(const sched::Scheduled& scheduled, const std::string& tensor) {
-  double elements = 1;
-  for (const ir::Index& extent : ir::shape_of(scheduled.program, tensor)) {
-    elements *= static_cast<double>(typical(scheduled.program, extent));
-  }
-  return elements;
-}
-
 /// The share of a tile's positions that are inside the tensor.
 double fill_of(const Axes& axes, std::int64_t tile) {
   return static_cast<double>(positions(axes)) /
@@ -104,7 +93,8 @@ std::vector<Candidate> transpose_tilings(const Kernel& kernel, const Rows& rows)
   std::string tensor;
   for (const Access& read : rows.length > 1 ? std::vector<Access>{} : root.reads) {
     // What is broadcast stays in the cache, however it is read.
-    if (is_large(kernel) && 4 * elements_of(*kernel.scheduled, read.tensor) < root.elements())
+    if (is_large(kernel) &&
+        4 * elements_in(kernel.scheduled->program, read.tensor) < root.elements())
       continue;
     sides = sides_for(kernel.shared, read);
     tensor = read.tensor;

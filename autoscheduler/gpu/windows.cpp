@@ -19,8 +19,6 @@ constexpr std::int64_t kMostResults = 32;
 constexpr std::int64_t kMostPoints = 1024;
 constexpr std::int64_t kThreadsPerSide = 2;
 
-double number(std::int64_t value) { return static_cast<double>(value); }
-
 /// How the window moves along one of the root's axes.
 struct Slide {
   std::int64_t taps = 1;
