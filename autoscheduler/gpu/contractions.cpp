@@ -174,12 +174,13 @@ void offer_repacking(const Kernel& kernel, const Contraction& contraction, bool 
 /// Makes the sum one axis, along which the other side is repacked, so that box_tilings apply.
 void offer_boxes(const Kernel& kernel, const Contraction& contraction, Offers& offers) {
   const Product& product = contraction.product;
-  if (!suits_boxes(product) || product.passes.empty()) return;
+  if (!suits_boxes(product) || product.passes.size() + product.run.size() < 2) return;
   Script script(offers.rewrites.emplace_back(), kernel, contraction.member->work);
   Axes sum = product.passes;
   sum.insert(sum.end(), product.run.begin(), product.run.end());
   script.fuse_reduced(sum);
-  script << sched::Stage{product.sides[1].operand, sched::kRoot};
+  if (is_awkward(product, product.sides[1]))
+    script << sched::Stage{product.sides[1].operand, sched::kRoot};
 }
 
 /// Splits a deep product whose tiles are too few to fill the GPU.
@@ -229,12 +230,14 @@ std::vector<Candidate> tilings_of(const Kernel& kernel,
   problem.staged_bytes = epilogue.bytes;
   problem.column_bytes = epilogue.column_bytes;
   problem.given = given_tiling(kernel, contractions.front());
-  std::vector<Tiling> all = tilings_for(problem);
-  all.resize(std::min(all.size(), kMostTilings));
-  std::ranges::copy(box_tilings(kernel, contractions.front(), problem), std::back_inserter(all));
   std::vector<Candidate> tilings;
-  for (const Tiling& tiling : all) {
+  for (const Tiling& tiling : tilings_for(problem)) {
+    if (tilings.size() == kMostTilings) break;
     tilings.push_back({steps_for(kernel, contractions, epilogue, tiling), tiling.seconds});
+  }
+  const Contraction turned = with_windows_first(contractions.front());
+  for (const Tiling& tiling : box_tilings(kernel, turned, problem)) {
+    tilings.push_back({steps_for(kernel, {turned}, epilogue, tiling), tiling.seconds});
   }
   return tilings;
 }
@@ -277,7 +280,7 @@ Offers contraction_offers(const Kernel& kernel) {
     offer_repacking(kernel, contraction, is_alone && !offers.tilings.empty(), offers);
   }
   if (!is_alone) return offers;
-  offer_boxes(kernel, contractions.front(), offers);
+  offer_boxes(kernel, with_windows_first(contractions.front()), offers);
   offer_split_depth(kernel, contractions.front(), offers);
   return offers;
 }

@@ -17,6 +17,8 @@ using ir::Expr;
 using ir::Index;
 using ir::Symbol;
 
+constexpr int kLeastPeriod = 8;
+
 std::vector<Symbol> symbols_for(const ir::Definition& definition, const Axes& axes) {
   const std::vector<Symbol> all = sched::all_axes(definition);
   std::vector<Symbol> symbols;
@@ -236,7 +238,7 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
     std::array used = {uses(factors[0], axis.name), uses(factors[1], axis.name)};
     for (std::size_t side = 0; side < 2 && used[0] && used[1]; ++side) {
       if (!result.sides.at(side).axes.empty()) continue;
-      result.sides.at(side).period = period_along(factors.at(1 - side), symbol, tile::kSlab);
+      result.sides.at(side).period = period_along(factors.at(1 - side), symbol, kLeastPeriod);
       used.at(1 - side) = result.sides.at(side).period == 0;
     }
     const std::size_t side = used[0] ? 0 : 1;

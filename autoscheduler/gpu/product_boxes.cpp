@@ -1,7 +1,7 @@
 #include "autoscheduler/gpu/product_boxes.h"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -23,10 +23,11 @@ double box_elements(const Contraction& contraction, const Tiling& tiling) {
   const Side& side = contraction.product.sides[0];
   ir::Substitution patch;
   for (const ir::Symbol& axis : work.definition->axes) patch[axis.name()] = 0;
-  const ir::Symbol down = ir::Symbol::axis("$down", tiling.tile[0] / tiling.patch);
-  const ir::Symbol across = ir::Symbol::axis("$across", tiling.patch);
-  patch[side.axes.end()[-2].name] = down;
-  patch[side.axes.back().name] = across;
+  for (const auto& [theirs, own] : contraction.member->follows) {
+    if (theirs == side.axes.back().name) patch[own] = ir::Symbol::axis(own, tiling.patch);
+    if (theirs == side.axes.end()[-2].name)
+      patch[own] = ir::Symbol::axis(own, tiling.tile[0] / tiling.patch);
+  }
   double elements = 1;
   for (const ir::Index& index : reads_of(work.values, side.operand).front()->indices) {
     const ir::Range range = ir::range_of(ir::substitute(index, patch));
@@ -39,8 +40,8 @@ double seconds_of(const ProductProblem& problem, const Tiling& tiling, double bo
   const Product& product = problem.product;
   const sched::Gpu& gpu = problem.gpu;
   const auto terms = static_cast<double>(tiling.tile[0] * parts(product.depth, kStep) * kStep);
-  const double multiplying =
-      2 * terms * tiling.tile[1] / gpu.tensor_flops * gpu.multiprocessors * kCyclesPerSecond;
+  const double multiplying = 2 * terms * std::max(tiling.tile[1], 32) / gpu.tensor_flops *
+                             gpu.multiprocessors * kCyclesPerSecond;
   const double consuming = terms * kCyclesPerFragmentElement + multiplying +
                            tiling.tile[0] * tiling.tile[1] * kCyclesPerResult;
   const double cycles = std::max(consuming, box * kCyclesPerBoxElement) *
@@ -54,29 +55,37 @@ double seconds_of(const ProductProblem& problem, const Tiling& tiling, double bo
 
 }  // namespace
 
+Contraction with_windows_first(Contraction contraction) {
+  std::array<Side, 2>& sides = contraction.product.sides;
+  if (sides[1].is_window) std::swap(sides[0], sides[1]);
+  return contraction;
+}
+
 bool suits_boxes(const Product& product) {
   const Side& windows = product.sides[0];
   const Side& other = product.sides[1];
+  const bool is_narrow =
+      windows.run * windows.bytes < 8 || (other.period != 0 && other.period < 16);
   return product.on_tensor_cores && windows.is_window && windows.is_plain &&
-         windows.axes.size() > 1 && windows.run * windows.bytes < 8 && windows.period == 0 &&
-         !other.is_window && other.period == 0 && !other.operand.empty() &&
-         other.operand != windows.operand && product.depth <= kLongestSum;
+         windows.axes.size() > 1 && is_narrow && windows.period == 0 && !other.is_window &&
+         !other.operand.empty() && other.operand != windows.operand && product.depth <= kLongestSum;
 }
 
 std::vector<Tiling> box_tilings(const Kernel& kernel, const Contraction& contraction,
-                                const ProductProblem& problem) {
+                                ProductProblem problem) {
   const Work& work = contraction.member->work;
   const sched::FuncSchedule& sum = kernel.scheduled->funcs.at(work.definition->name);
-  const Product& product = problem.product;
+  const Product& product = problem.product = contraction.product;
   if (!suits_boxes(product) || problem.products > 1 || problem.whole_columns != 0 ||
       problem.given.is_begun || problem.given.depth != 0 ||
-      !std::ranges::all_of(product.sides[0].axes,
-                           [&](const Axis& axis) { return has_axis(work.axes, axis.name); }) ||
+
       std::ranges::count(sum.leaves, true, &sched::Leaf::reduces) != 1) {
     return {};
   }
   const std::int64_t all_columns = positions(product.sides[1].axes);
-  const auto columns = static_cast<int>(parts(all_columns, 32 * parts(all_columns, 128)) * 32);
+  const std::int64_t period = product.sides[1].period;
+  const auto columns = static_cast<int>(
+      period != 0 ? std::gcd(period, 128) : parts(all_columns, 32 * parts(all_columns, 128)) * 32);
   const auto steps = static_cast<int>(parts(product.depth, kStep));
   std::vector<Tiling> tilings;
   for (const int rows : {256, 128}) {

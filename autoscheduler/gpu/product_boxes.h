@@ -6,10 +6,13 @@
 
 namespace tw::autoscheduler::gpu {
 
+/// The others take a contraction in this form.
+[[nodiscard]] Contraction with_windows_first(Contraction contraction);
+
 [[nodiscard]] bool suits_boxes(const Product& product);
 
 /// None unless earlier steps have made the sum one axis.
 [[nodiscard]] std::vector<Tiling> box_tilings(const Kernel& kernel, const Contraction& contraction,
-                                              const ProductProblem& problem);
+                                              ProductProblem problem);
 
 }  // namespace tw::autoscheduler::gpu

@@ -41,8 +41,11 @@ class Operand {
         std::gcd(kLineBytes, (side_.along_depth ? tiling_.depth : extent_) * side_.bytes);
     loads.fetched_bytes += bytes;
     if (comes_in_boxes()) {
-      loads.engine_cycles +=
-          bytes / row * cycles_per_row() + bytes * outside() / kFilledBytesPerCycle;
+      // Beside windows, a pair that shares a plain operand measured no faster than two alone.
+      const bool gains_nothing = tiling_.cluster == 2 && is_shared && !side_.is_window &&
+                                 product_.sides.at(1 - n_).is_window;
+      loads.engine_cycles += (gains_nothing ? 2 : 1) * bytes *
+                             (cycles_per_row() / row + outside() / kFilledBytesPerCycle);
     } else {
       loads.instructions += instructions_per_element() * extent_ * tiling_.depth;
       loads.through_registers |= !side_.is_plain || run() * side_.bytes < 4;

@@ -13,6 +13,7 @@ std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
     return {static_cast<int>(parts(problem.whole_columns, 32) * 32)};
   if (problem.given.tile.at(n) != 0) return {problem.given.tile.at(n)};
   const Side& side = problem.product.sides.at(n);
+  if (side.period % 16 != 0) return {8};
   std::vector<int> sizes;
   for (const int size : {16, 32, 64, 96, 128, 160, 192, 224, 256}) {
     const bool is_odd = !std::has_single_bit(static_cast<unsigned>(size));

@@ -10,6 +10,8 @@ namespace {
 
 using namespace tile;
 
+constexpr int kMostForProducer = 136;
+
 RegisterTrade trade(const tile::Kernel& kernel, int producer) {
   const int consumers = kernel.specialization->consumers;
   const int total = kernel.registers_at_launch() * (consumers + 1);
@@ -116,7 +118,8 @@ std::optional<RegisterTrade> register_trade(const tile::Kernel& kernel) {
   int producer = least_for_producer(kernel);
   // A producer that gathers keeps whatever the consumers can spare.
   const std::int64_t needed = live_registers(kernel, kernel.body) + 2 * kSpareRegisters;
-  while (!has_lone_producer(kernel) && producer < kernel.registers_at_launch() &&
+  while (!has_lone_producer(kernel) &&
+         producer < std::min(kMostForProducer, kernel.registers_at_launch()) &&
          trade(kernel, producer + kRegisterGranule).consumer >= needed) {
     producer += kRegisterGranule;
   }

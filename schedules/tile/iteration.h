@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -33,9 +34,9 @@ struct IterationRequest {
   std::map<std::size_t, Level> shared;
   /// The reduced tile dimensions are padded until they hold a multiple of this many points.
   int reduced_multiple = 1;
-  /// If not 0, the last tile of a block index moves back inside its axis, to a multiple of this,
-  /// and repeats part of its neighbour's work. With tiles of 64 over 100, they start at 0 and 40.
-  int inward_granule = 0;
+  /// If given, the last tile of a block index moves back inside its axis, to a multiple of what
+  /// this gives for the axis's extent. With tiles of 64 over 100, and 8, they start at 0 and 40.
+  std::function<int(const Index&)> inward_granule;
 };
 
 /// Makes a symbol for each leaf, and notes its constraints in `kernel`. Throws ScheduleError for a

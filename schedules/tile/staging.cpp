@@ -163,6 +163,9 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
 void relay_transposed(const ProductRequest& product, std::vector<StagedOperand>& factors,
                       Nest& nest, Kernel& kernel) {
   constexpr int kWarpgroupRows = 64;
+  constexpr int kLongestBox = 256;
+  // A warp reads 8 neighbours from each of 4 rows. With rows this much longer, they fill the banks.
+  constexpr int kSkew = 8;
   for (const std::size_t n : {1, 0}) {
     StagedOperand& factor = factors[n];
     if (product.type != Type::tf32 || !factor.requested || factors[1 - n].is_relayed ||
@@ -171,9 +174,16 @@ void relay_transposed(const ProductRequest& product, std::vector<StagedOperand>&
       continue;
     }
     StagedOperand& source = nest.staged.emplace_back(factor);
-    source.name = kernel.add_tile(
-        factor.name + "_stored",
-        {.type = product.type, .shape = shape_of(factor.dims), .space = Space::shared});
+    Tile tile{.type = product.type, .space = Space::shared};
+    if (factor.dims.size() == 2 && extent_of(factor.dims[0]) < kLongestBox) {
+      const Symbol wider = Symbol::axis(kernel.names.fresh(factor.dims[0].name()),
+                                        extent_of(factor.dims[0]) + kSkew);
+      source.value = ir::substitute(source.value, {{factor.dims[0].name(), wider}});
+      source.dims[0] = wider;
+      tile.layout = {.offset = {{extent_of(wider), 0, 1}, {extent_of(factor.dims[1]), 1, 1}}};
+    }
+    tile.shape = shape_of(source.dims);
+    source.name = kernel.add_tile(factor.name + "_stored", tile);
     factor.value = read_tile(kernel, source.name, factor.dims);
     factor.nonzero.clear();
     factor.is_relayed = true;

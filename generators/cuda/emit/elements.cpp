@@ -50,16 +50,18 @@ void for_each_vector(Context& context, const Domain& domain, int width,
 
 std::string compute_packed(Context& context, const Domain& domain, const Expr& value, Type type,
                            const Index& first, int width) {
-  if (width == 1) {
+  const auto* read = ir::as<ir::Read>(value);
+  const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
+                          context.kernel.tiles.at(read->tensor).type == type;
+  // Packing a tf32 would round it again, which takes several instructions.
+  if (width == 1 && !(only_moves && type == Type::tf32)) {
     return fmt::format("pack<{}, 1>({{{}}})", storage_name(type),
                        print_unrounded(context, value, type));
   }
   const std::string& values = context.ids.of("$values");
   const ir::Substitution coordinates = context.coordinates;
   const ir::Substitution in_registers = context.in_registers;
-  const auto* read = ir::as<ir::Read>(value);
-  const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
-                          context.kernel.tiles.at(read->tensor).type == type;
+
   context.out.line(only_moves
                        ? fmt::format("Packed<{}, {}> {} = {{}};", storage_name(type), width, values)
                        : fmt::format("{} {}[{}];", value_name(type), values, width));
