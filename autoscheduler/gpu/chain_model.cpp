@@ -25,6 +25,12 @@ class Model {
         depth_(tiling.depth != 0 ? tiling.depth : padded(chain.most_depth)) {}
 
   [[nodiscard]] bool fits() const {
+    if (tiling_.holds_rows) {
+      const int rows = tiling_.rows / threads();
+      return rows * columns_ <= 128 && depth_ <= 128 && rows * tiling_.links <= 16 &&
+             tiling_.depth == 0 && tiling_.columns == 0 &&
+             shared_bytes() <= gpu_.shared_bytes_per_block;
+    }
     // Without tensor cores, each term of the second sum is an instruction of its own.
     constexpr int kMostTerms = 512;
     const bool is_short = tiling_.on_tensor_cores ||
@@ -73,7 +79,8 @@ class Model {
   [[nodiscard]] int shared_bytes() const {
     const int fixed = tiling_.rows * depth_ * bytes() *
                       (tiling_.depth != 0 ? tiling_.slots : tiling_.fixed_slots);
-    const int exchange = feeds_from_registers() ? 0 : 4 * tiling_.rows * tiling_.links;
+    const int exchange =
+        feeds_from_registers() || tiling_.holds_rows ? 0 : 4 * tiling_.rows * tiling_.links;
     return streamed_bytes() * tiling_.slots + fixed + exchange + 1024;
   }
 
@@ -83,6 +90,7 @@ class Model {
 
   /// With `overlap`, a thread holds the last tile's operand beside this tile's sums.
   [[nodiscard]] int registers(bool overlap) const {
+    if (tiling_.holds_rows) return std::min(255, tiling_.rows * columns_ / threads() + 100);
     const int sums = tiling_.rows * (columns_ + tiling_.links * (overlap ? 3 : 2) / 2) / threads();
     return sums + (tiling_.specialized ? 34 : tiling_.on_tensor_cores ? 80 : 170);
   }
@@ -93,9 +101,18 @@ class Model {
                                 65536 / (registers(false) * threads())));
   }
 
+  /// A warp reads each element of the links' operands from shared memory, once for all of its rows.
+  [[nodiscard]] double row_cycles(double blocks) const {
+    const double terms = tiling_.links * (depth_ + columns_);
+    const double rows = number(tiling_.rows) / threads();
+    const double alone = terms * (rows + 0.25) * 1.5 / blocks;
+    return std::max(alone, terms * tiling_.warps * std::max(0.5, 0.3 * rows));
+  }
+
   [[nodiscard]] double multiply_cycles() const {
+    // Without tensor cores, the exchanges between threads take far longer than the arithmetic.
     const double rate =
-        tiling_.on_tensor_cores ? gpu_.tensor_flops * 2 / bytes() : gpu_.scalar_flops / 2;
+        tiling_.on_tensor_cores ? gpu_.tensor_flops * 2 / bytes() : gpu_.scalar_flops / 12;
     const double per_depth =
         2.0 * tiling_.rows * tiling_.links / (rate / gpu_.multiprocessors) * kCyclesPerSecond;
     // A narrow instruction waits for shared memory.
@@ -106,6 +123,7 @@ class Model {
   }
 
   [[nodiscard]] double step_cycles(double blocks) const {
+    if (tiling_.holds_rows) return row_cycles(blocks);
     const double elements = tiling_.rows * tiling_.links;
     const double issued =
         (elements * (chain_.instructions + 2.5) + tiling_.rows * columns_) / kLanes;
@@ -137,7 +155,13 @@ std::vector<ChainTiling> styles(const Chain& chain, const sched::Gpu& gpu) {
   if (chain.row.name.empty() || chain.column.name.empty())
     return {{.slots = gpu.has_async_copy ? 3 : 2}};
   if (!chain.first_on_tensor_cores || !chain.second_on_tensor_cores) {
-    return {{.rows = 64, .warps = 8}, {.rows = 32, .warps = 8}, {.rows = 16, .warps = 8}};
+    return {{.rows = 64, .warps = 8},
+            {.rows = 32, .warps = 8},
+            {.rows = 16, .warps = 8},
+            {.rows = 128, .holds_rows = true},
+            {.rows = 128, .warps = 2, .holds_rows = true},
+            {.rows = 64, .warps = 2, .holds_rows = true},
+            {.rows = 32, .warps = 1, .holds_rows = true}};
   }
   std::vector<ChainTiling> all;
   const auto add = [&](ChainTiling tiling) {
@@ -192,7 +216,8 @@ std::vector<ChainTiling> tilings_for(const Chain& chain, const sched::Gpu& gpu) 
   for (ChainTiling tiling : styles(chain, gpu)) {
     if (chain.most_columns > kWidest) tiling.columns = kWidest / 2;
     if (chain.most_depth > kWidest) tiling.depth = 64;
-    for (const int links : {16, 32, 64, 80, 96, 128, 160, 176, 192}) {
+    for (const int links : {8, 16, 32, 64, 80, 96, 128, 160, 176, 192}) {
+      if (links < 16 && !tiling.holds_rows) continue;
       if (links > 64 && links > 2 * padded(positions(chain.links))) break;
       if (!tiling.specialized && (links & (links - 1)) != 0) continue;
       tiling.links = links;

@@ -16,6 +16,7 @@ struct ChainTiling {
   int fixed_slots = 1;  ///< For the operand that does not change with the links.
   int warps = 4;
   bool on_tensor_cores = false;
+  bool holds_rows = false;  ///< Each thread has whole rows, and so exchanges nothing.
   bool specialized = false;
   bool persistent = false;
   int cluster = 1;

@@ -56,12 +56,14 @@ sched::ComputeAt tile_root(sched::Steps& steps, const std::string& root, Names b
   if (tiling.on_tensor_cores) {
     add_steps(steps, root, {sched::Warps{inner_of(chain.row.name), tiling.warps}});
   } else if (tiling.rows > 1) {
+    const std::int64_t across = tiling.holds_rows ? 1 : kThreadsEachWay;
     const std::string column =
         tiling.columns != 0 ? inner_of(chain.column.name) : chain.column.name;
     add_steps(steps, root,
-              {sched::GpuThreads{inner_of(chain.row.name), kThreadsEachWay},
-               sched::GpuThreads{column, kThreadsEachWay}});
-    if (chain.most_columns % (4 * kThreadsEachWay) == 0)
+              {sched::GpuThreads{inner_of(chain.row.name),
+                                 tiling.holds_rows ? 32 * tiling.warps : across},
+               sched::GpuThreads{column, across}});
+    if (chain.most_columns % (4 * across) == 0)
       add_steps(steps, root, {sched::Vectorize{column, 4}});
   }
   return {root, blocks.empty() ? "block" : blocks.back()};
@@ -78,6 +80,9 @@ void place_first(sched::Steps& steps, const Chain& chain, const ChainTiling& til
   }
   if (tiling.on_tensor_cores) {
     add_steps(steps, chain.first, {sched::Tensorize{}});
+  } else if (tiling.holds_rows) {
+    add_steps(steps, chain.first, {sched::GpuThreads{depth, 1}});
+    if (chain.most_depth % 4 == 0) add_steps(steps, chain.first, {sched::Vectorize{depth, 4}});
   } else if (tiling.rows > 1) {
     add_steps(steps, chain.first,
               {sched::Split{own_loop.empty() ? depth : inner_of(depth), kTermsAtOnce}});
@@ -123,6 +128,7 @@ sched::Steps steps_for(const std::string& root, const Chain& chain, const Chain&
   }
   add_steps(steps, second, {sched::Split{links, tiling.links}, sched::Rolling{outer_of(links)}});
   if (tiling.on_tensor_cores) add_steps(steps, second, {sched::Tensorize{}});
+  if (tiling.holds_rows) add_steps(steps, second, {sched::GpuThreads{inner_of(links), 1}});
   if (chain.row.name.empty())
     add_steps(steps, second, {sched::Warps{inner_of(links), tiling.warps}});
   if (!chain.other.name.empty()) {
