@@ -209,12 +209,12 @@ class Describer {
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
     side.alignment = source.alignment();
-    if (!side.is_plain || side.run * side.bytes < 16) return;
-    if (!side.along_depth && side.bytes != 2) {
-      side.is_relayed = side.bytes == 4 && gpu_.has_warpgroups && product_.on_tensor_cores &&
-                        !product_.sides[1].is_relayed;
-      if (!side.is_relayed) return;
-    }
+    const bool transposes = !side.along_depth && side.bytes != 2;
+    if (side.run * ir::bytes_of(buffer_of(side)->type) < 16) return;
+    side.is_relayed =
+        (side.widens ? !side.is_window : side.is_plain && transposes && side.bytes == 4) &&
+        gpu_.has_warpgroups && product_.on_tensor_cores && !product_.sides[1].is_relayed;
+    if ((!side.is_plain || transposes) && !side.is_relayed) return;
     for (int terms = 32 / side.bytes; terms * side.bytes <= 128; terms *= 2) {
       if (source.is_box(symbols(product_.run), terms)) side.box_depth = terms;
     }

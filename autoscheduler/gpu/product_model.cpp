@@ -15,6 +15,7 @@ constexpr double kBytesPerCycle = 64;  // From the L2 cache into one multiproces
 constexpr double kCrowdedBytesPerCycle = 48;  // The same, when all load the same tile at once.
 
 constexpr double kStoreInstructions = 4;  // To round, regroup and store one element.
+constexpr double kFragmentLatency = 150;
 constexpr double kStoreLatency = 600;
 constexpr double kStoredBytesPerCycle = 20;  // When all multiprocessors store at once.
 constexpr double kThrottling =
@@ -158,13 +159,18 @@ class Model {
     // A narrow instruction waits for shared memory, and without a producer each step is waited for.
     const int columns = instruction_columns();
     const double uneven = columns % 64 == 32 && columns > 64 && problem_.products == 1 ? 1.05 : 1;
-    // A warpgroup that loads fragments waits for each step, so it needs another beside it.
-    const bool relays =
-        tiling_.specialized && product_.sides.at(tiling_.row_side(product_)).is_relayed;
-    const double relaying = !relays ? 1 : tiling_.warps == 4 ? 1.4 : 1 + 8.0 / columns;
-    return ideal * uneven * relaying * std::max(1.0, (64.0 + columns) / (2 * columns)) *
-               (tiling_.specialized ? 1 : 1.2) +
-           (tiling_.specialized ? 0 : 150);
+    const double multiplying = ideal * uneven * std::max(1.0, (64.0 + columns) / (2 * columns));
+    return tiling_.specialized ? relaying(multiplying) : 1.2 * multiplying + 150;
+  }
+
+  /// A warpgroup that loads fragments waits for each step, so it needs another beside it.
+  [[nodiscard]] double relaying(double multiplying) const {
+    const std::size_t n = tiling_.row_side(product_);
+    const Side& side = product_.sides.at(n);
+    if (!side.is_relayed) return multiplying;
+    const double loading = tiling_.tile.at(n) * tiling_.depth * (side.widens ? 6.0 : 2.0) / kLanes;
+    if (tiling_.warps == 4) return multiplying + 2 * loading + kFragmentLatency;
+    return std::max(multiplying, loading + kFragmentLatency) + 0.2 * std::min(multiplying, loading);
   }
 
   /// Warpgroups share out the rows if they can, 64 at a time, and else the columns.

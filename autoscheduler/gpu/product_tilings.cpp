@@ -36,7 +36,10 @@ bool divides(const ProductProblem& problem, const Tiling& tiling) {
   const auto fits = [&](int tall, int wide) {
     return tall % (64 * groups) == 0 || (tall % 64 == 0 && wide % (32 * groups) == 0);
   };
-  if (tiling.specialized && problem.product.sides[1].is_relayed) return fits(columns, rows);
+  // Warpgroups side by side would each load the same fragments.
+  for (std::size_t n = 0; n < 2 && tiling.specialized; ++n) {
+    if (problem.product.sides.at(n).is_relayed) return tiling.tile.at(n) % (64 * groups) == 0;
+  }
   return fits(rows, columns) || (rows < 64 && fits(columns, rows));
 }
 

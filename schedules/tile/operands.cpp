@@ -13,17 +13,6 @@ Expr contents(const StagedOperand& operand) {
   return ir::make_masked(operand.nonzero, operand.value, ir::make_constant(operand.value->type, 0));
 }
 
-bool reads_tile(const Expr& value, const Kernel& kernel, std::optional<Space> space = {}) {
-  bool found = false;
-  ir::visit(value, [&](const Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    const auto tile = read != nullptr ? kernel.tiles.find(read->tensor) : kernel.tiles.end();
-    found = found || (tile != kernel.tiles.end() &&
-                      space.value_or(tile->second.space) == tile->second.space);
-  });
-  return found;
-}
-
 /// The conditions of the nest that mean something where `operand` is built.
 Conditions wanted_of(const Nest& nest, const StagedOperand& operand) {
   const Symbols known = joined(scope_at(nest, operand.level), operand.dims);

@@ -4,6 +4,7 @@
 
 #include "dsl/ir/reads.h"
 #include "schedules/tile/region.h"
+#include "schedules/tile/relay.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::tile {
@@ -158,38 +159,6 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
   nest.values.clear();
 }
 
-/// TMA cannot transpose, and tensor cores do so only for 16 bits. So a producer stages one such
-/// factor as it lies in memory, and the consumers transpose it as they load their fragments.
-void relay_transposed(const ProductRequest& product, std::vector<StagedOperand>& factors,
-                      Nest& nest, Kernel& kernel) {
-  constexpr int kWarpgroupRows = 64;
-  constexpr int kLongestBox = 256;
-  // A warp reads 8 neighbours from each of 4 rows. With rows this much longer, they fill the banks.
-  constexpr int kSkew = 8;
-  for (const std::size_t n : {1, 0}) {
-    StagedOperand& factor = factors[n];
-    if (product.type != Type::tf32 || !factor.requested || factors[1 - n].is_relayed ||
-        elements_of(product.own_dims.at(n)) % kWarpgroupRows != 0 ||
-        !runs_along_side(factor, product.own_dims.at(n), product.reduced, kernel)) {
-      continue;
-    }
-    StagedOperand& source = nest.staged.emplace_back(factor);
-    Tile tile{.type = product.type, .space = Space::shared};
-    if (factor.dims.size() == 2 && extent_of(factor.dims[0]) < kLongestBox) {
-      const Symbol wider = Symbol::axis(kernel.names.fresh(factor.dims[0].name()),
-                                        extent_of(factor.dims[0]) + kSkew);
-      source.value = ir::substitute(source.value, {{factor.dims[0].name(), wider}});
-      source.dims[0] = wider;
-      tile.layout = {.offset = {{extent_of(wider), 0, 1}, {extent_of(factor.dims[1]), 1, 1}}};
-    }
-    tile.shape = shape_of(source.dims);
-    source.name = kernel.add_tile(factor.name + "_stored", tile);
-    factor.value = read_tile(kernel, source.name, factor.dims);
-    factor.nonzero.clear();
-    factor.is_relayed = true;
-  }
-}
-
 void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest, Kernel& kernel) {
   const Iteration& iteration = nest.iteration;
   const sched::Tensorization& tensorization = *nest.schedule->tensorization;
@@ -207,7 +176,7 @@ void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest,
   const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
   nest.product = {nest.name(), tensorization, named.type, own, iteration.reduced, row_side};
   if (scheduled.funcs.at(kernel.name).specialization)
-    relay_transposed(*nest.product, factors, nest, kernel);
+    relay_factor(*nest.product, factors, nest, kernel);
   nest.staged = joined(factors, nest.staged);
 }
 
@@ -271,6 +240,17 @@ Symbols scope_at(const Nest& nest, int level) {
   for (int n = 0; n < level; ++n) scope.push_back(nest.iteration.loops[n].variable);
   for (int n = level; n < 0; ++n) scope.pop_back();
   return scope;
+}
+
+bool reads_tile(const Expr& value, const Kernel& kernel, std::optional<Space> space) {
+  bool found = false;
+  ir::visit(value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    const auto tile = read != nullptr ? kernel.tiles.find(read->tensor) : kernel.tiles.end();
+    found = found || (tile != kernel.tiles.end() &&
+                      space.value_or(tile->second.space) == tile->second.space);
+  });
+  return found;
 }
 
 bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Symbols& reduced,

@@ -29,6 +29,9 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
 /// The block indices and loops around a place at that level.
 [[nodiscard]] Symbols scope_at(const Nest& nest, int level);
 
+[[nodiscard]] bool reads_tile(const Expr& value, const Kernel& kernel,
+                              std::optional<Space> space = {});
+
 /// Whether the source of a factor is contiguous along its `own` side rather than along the depth.
 [[nodiscard]] bool runs_along_side(const StagedOperand& operand, const Symbols& own,
                                    const Symbols& reduced, const Kernel& kernel);

@@ -71,9 +71,10 @@ def test_windows_are_gathered_from_a_box(hopper_target, roles):
         case("conv2d", dtype="f16", N=1, C=3, K=16, H=12, W=12, kernel=7, stride=2, padding=3),
         case("conv1d", dtype="f16", N=1, C=161, K=16, L=40, kernel=7, stride=2, padding=3),
         case("conv2d", N=1, H=6, W=6, groups=2, **LAST),
+        case("conv2d", N=1, H=6, W=6, groups=8, **LAST),
         case("conv_transpose1d", N=1, L=20, stride=2, **LAST),
     ],
-    ids=["3 channels", "161 channels", "groups", "transposed"],
+    ids=["3 channels", "161 channels", "groups", "groups of 8", "transposed"],
 )
 def test_default_schedules_use_tensor_cores(hopper_target, layer):
     assert "wgmma<" in checked_kernels(layer, hopper_target)

@@ -94,6 +94,19 @@ def test_a_transposed_tf32_factor_goes_through_registers(hopper_target, transpos
     assert "barrier_arrive" in text
 
 
+@pytest.mark.parametrize("rows", [16, 128])
+def test_narrow_weights_come_by_tma_and_widen_in_registers(hopper_target, rows):
+    x, w = tw.Input("x", "bf16", [rows + 3, 208]), tw.Input("w", "i8", [200, 208])
+    scale = tw.Input("scale", "f32", [200, 13])
+    i, j, k = tw.Axis("i", rows + 3), tw.Axis("j", 200), tw.Axis("k", 208)
+    dot, y = tw.Func("dot"), tw.Func("y")
+    dot[i, j] = tw.sum(k, x[i, k] * tw.cast("bf16", w[j, k] * scale[j, k // 16]))
+    y[i, j] = tw.narrow("bf16", dot[i, j])
+    schedule = tiled("x", "w", rows, 128, kernel=TOGETHER)
+    library = check(tw.Pipeline("dequantise", [x, w, scale], [y]), schedule, hopper_target)
+    assert "tma_load(w_stored" in kernel_text(library)
+
+
 @pytest.mark.parametrize("dtype", ["f16", "i8"])
 def test_a_factor_that_is_staged_further_out_is_gathered_from_a_box(gpu_target, dtype):
     schedule = """
