@@ -122,6 +122,7 @@ Index::Index(std::vector<Term> canonical_terms, std::int64_t offset) {
   node->range = terms::range_of(canonical_terms, offset);
   node->multiple_of = offset < -kUnbounded ? 1 : std::abs(offset);
   for (const Term& term : canonical_terms) {
+    if (term.coefficient == INT64_MIN) throw terms::Overflow();  // It could not be negated.
     node->multiple_of = std::gcd(node->multiple_of, terms::factor_of(term));
     node->hash = mix(node->hash, static_cast<std::size_t>(term.coefficient));
     for (const Atom& atom : term.factors) node->hash = mix(node->hash, hash_of(atom));

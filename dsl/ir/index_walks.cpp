@@ -212,7 +212,8 @@ std::string to_string(const Index& index) {
     text += term_text(*term, !(leading && negative));
   }
   if (offset_first || offset == 0) return text;
-  return fmt::format("{} {} {}", text, offset < 0 ? '-' : '+', std::abs(offset));
+  const std::string number = std::to_string(offset);
+  return offset < 0 ? text + " - " + number.substr(1) : text + " + " + number;
 }
 
 }  // namespace tw::ir

@@ -43,7 +43,13 @@ std::string checksum_of(Json json) {
   return fmt::format("{:016x}", fnv1a(dump(json)));
 }
 
-// Gives no object if the text is not JSON, or is nested too deeply.
+// The format has none. One that stands for an integer may be out of its range.
+bool has_a_real(const Json& json) {
+  if (!json.is_structured()) return json.is_number_float();
+  return std::any_of(json.begin(), json.end(), has_a_real);
+}
+
+// Gives no object if the text is not JSON, is nested too deeply or has a real number.
 Json parse(std::string_view text) {
   int depth = 0;
   bool in_string = false;
@@ -57,7 +63,9 @@ Json parse(std::string_view text) {
       --depth;
     }
   }
-  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (has_a_real(json)) return nullptr;
+  return json;
 }
 
 class Writer {

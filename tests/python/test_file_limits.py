@@ -37,6 +37,15 @@ def test_nodes_that_grow_without_end(saved: Path, first, next_row, words: str) -
         tw.Pipeline.load(saved)
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("least-coefficient", "does not fit in 64 bits"), ("huge-line", "or is not")],
+)
+def test_what_the_fuzzer_found(name: str, words: str) -> None:
+    with pytest.raises(tw.BuildError, match=f"{name} is damaged.*{words}"):
+        tw.Pipeline.load(Path(__file__).parents[1] / "fuzz" / "corpus" / "pipeline" / name)
+
+
 def test_deep_nesting(saved: Path) -> None:
     saved.write_text(
         saved.read_text().replace('"version":1', '"version":' + "[" * 10**6 + "]" * 10**6)
