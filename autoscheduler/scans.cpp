@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/candidates.h"
+#include "autoscheduler/cpu/loops.h"
 #include "autoscheduler/cpu/recurrence.h"
 #include "autoscheduler/gpu/resident.h"
 #include "autoscheduler/kernels.h"
@@ -91,7 +92,9 @@ class ScanPlanner {
     }
     std::vector<Steps> found;
     if (!target_.is_gpu() && sched::why_no_recurrence(scheduled.program, scan).empty()) {
-      return {cpu::recurrence_steps(scheduled, scan, fixed)};
+      // A recurrence has no `_kept` Funcs, which the given steps may name.
+      const Steps loop = cpu::recurrence_steps(scheduled, scan, fixed);
+      if (cpu::is_accepted(program_, target_, joined(steps, loop))) return {loop};
     }
     if (target_.is_gpu()) {
       for (const Steps& plan : gpu::resident_plans(scheduled, scan, fixed)) {

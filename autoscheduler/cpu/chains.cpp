@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "autoscheduler/cpu/loops.h"
-#include "schedules/apply.h"
 #include "schedules/rolling.h"
 
 namespace tw::autoscheduler::cpu {
@@ -220,15 +219,6 @@ std::vector<std::pair<const ir::Definition*, sched::Rollable>> chains_in(
   return chains;
 }
 
-bool is_accepted(const sched::Scheduled& scheduled, const sched::Steps& steps) {
-  try {
-    (void)sched::apply(scheduled.program, scheduled.target, steps);
-    return true;
-  } catch (const ScheduleError&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 std::vector<Names> claim_chains(const sched::Scheduled& scheduled) {
@@ -260,7 +250,7 @@ sched::Steps roll_chains(const sched::Scheduled& scheduled, const std::set<std::
     for (const std::optional<Member>& host : {epilogue, std::optional<Member>()}) {
       sched::Steps more = chain_steps(scheduled, *chain, roll, host);
       more.insert(more.begin(), steps.begin(), steps.end());
-      if (!is_accepted(scheduled, more)) continue;
+      if (!is_accepted(scheduled.program, scheduled.target, more)) continue;
       steps = std::move(more);
       break;
     }

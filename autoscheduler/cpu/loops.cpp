@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedules/apply.h"
+
 namespace tw::autoscheduler::cpu {
 
 double task_count(const Kernel& kernel, const Block& block) {
@@ -106,6 +108,16 @@ sched::Steps kernel_steps(const Kernel& kernel, const Block& block,
     if (!site) site = sched::ComputeAt{name, loops.task_leaf()};
   }
   return steps;
+}
+
+bool is_accepted(const ir::Program& program, const sched::Target& target,
+                 const sched::Steps& steps) {
+  try {
+    (void)sched::apply(program, target, steps);
+    return true;
+  } catch (const ScheduleError&) {
+    return false;
+  }
 }
 
 std::vector<std::string> operands_reaching(const sched::Scheduled& scheduled,

@@ -59,6 +59,9 @@ class TaskLoops {
     const Kernel& kernel, const Block& block,
     const std::function<void(const Member&, TaskLoops&)>& arrange);
 
+[[nodiscard]] bool is_accepted(const ir::Program& program, const sched::Target& target,
+                               const sched::Steps& steps);
+
 /// What `func` reads directly that is, or is an inlined Func which reads, one of `tensors`.
 [[nodiscard]] std::vector<std::string> operands_reaching(const sched::Scheduled& scheduled,
                                                          const ir::Definition& func,

@@ -53,3 +53,8 @@ def test_given_steps_are_kept():
     assert "y.split(i, 5).vectorize(j, 4)" in library.schedule
     assert "stage(w" in library.schedule
     check(library, pipeline, *[normal(*spec.shape) for spec in pipeline.inputs])
+
+
+def test_a_scan_whose_kept_func_is_scheduled_does_not_become_a_recurrence():
+    pipeline = tw.ops.cumsum(M=4, N=(1, 64))
+    check(build(pipeline, "running_after_kept.compute_root()"), pipeline, normal(4, 9))
