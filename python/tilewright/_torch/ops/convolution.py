@@ -10,7 +10,17 @@ from tilewright._torch.builder import Op
 from tilewright._torch.ops.products import factor
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import Expr, Index, Read, Size, Value, channels_last, holds, is_one
+from tilewright._torch.values import (
+    Expr,
+    Index,
+    Read,
+    Size,
+    Value,
+    channels_last,
+    holds,
+    is_one,
+    rounded,
+)
 
 
 def per_side(numbers: Any, sides: int) -> list[Any]:
@@ -68,7 +78,7 @@ def convolution(
         zip(*(per_side(it, layer.sides) for it in (stride, padding, dilation)), strict=True)
     )
     if transposed:
-        return layer.finish(_transposed(layer, steps), bias)
+        return _transposed(layer, steps, bias)
     image = x.read if all(holds(pad == 0) for _, pad, _ in steps) else op.padded(x)
     window = op.axes(w.shape[2:], "trs")
 
@@ -110,18 +120,19 @@ def _phases(kernel: int, stride: int, padding: int, dilation: int) -> list[_Taps
     return phases
 
 
-def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]]) -> Value:
+def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]], bias: Value | None) -> Value:
     """Each phase of the output is a convolution of its own, so no inserted zero is multiplied."""
     op, kernel = layer.op, layer.w.shape[2:]
     if not all(isinstance(size, int) for size in kernel):
         raise Refusal("needs a kernel of a fixed size")
     strides = [stride for stride, _, _ in steps]
     by_side = [_phases(size, *each) for size, each in zip(kernel, steps, strict=True)]
-    parts = [(taps, _phase(layer, taps, strides)) for taps in itertools.product(*by_side)]
+    parts = [(taps, _phase(layer, taps, strides, bias)) for taps in itertools.product(*by_side)]
 
     def interleaved(at: Index) -> Expr:
         coarse = [*at[:2], *(p // stride for p, stride in zip(at[2:], strides, strict=True))]
-        value: Expr = None if len(parts) == math.prod(strides) else 0.0
+        untouched = 0.0 if bias is None else bias[at[1:2]]
+        value: Expr = None if len(parts) == math.prod(strides) else untouched
         for taps, part in parts:
             is_its = True
             for p, stride, side in zip(at[2:], strides, taps, strict=True):
@@ -129,10 +140,13 @@ def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]]) -> Value:
             value = part(coarse) if value is None else tw.select(is_its, part(coarse), value)
         return value
 
-    return op.func("phases", op.shape, interleaved, op.order, layer.letters)
+    return op.result(interleaved, layer.letters)
 
 
-def _phase(layer: _Layer, taps: Sequence[_Taps], strides: Sequence[int]) -> Read:
+def _phase(
+    layer: _Layer, taps: Sequence[_Taps], strides: Sequence[int], bias: Value | None
+) -> Read:
+    """It has its bias and the result's type, so that it is stored in no more bits."""
     op, image = layer.op, layer.op.padded(layer.x)
     window = op.axes([side.count for side in taps], "trs")
 
@@ -149,4 +163,9 @@ def _phase(layer: _Layer, taps: Sequence[_Taps], strides: Sequence[int]) -> Read
 
     sides = [(size - 1) // stride + 1 for size, stride in zip(op.shape[2:], strides, strict=True)]
     role = "_".join(["phase", *(str(side.phase) for side in taps)])
-    return op.func(role, [*op.shape[:2], *sides], body, op.order, layer.letters).read
+    total = op.func(f"{role}_sum", [*op.shape[:2], *sides], body, op.order, layer.letters)
+
+    def finished(at: Index) -> Expr:
+        return rounded(total.read(at) if bias is None else total.read(at) + bias[at[1:2]], op.dtype)
+
+    return op.func(role, total.shape, finished, op.order, layer.letters).read
