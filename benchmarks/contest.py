@@ -9,9 +9,9 @@ import halide_peer
 import machine
 import peers
 import torch
+from accuracy import share_of_allowed_error
 from figures import Row
 from model_cases import exact, make_model
-from numerics import share_of_allowed_error
 from op_cases import make_op
 from sizes import MODELS
 from timing import Call, captured, latencies, microseconds, sets_to_rotate

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from numerics import in_float64, share_of_allowed_error
+from accuracy import in_float64, share_of_allowed_error
 
 import tilewright as tw
 

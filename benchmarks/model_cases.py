@@ -8,7 +8,7 @@ from typing import Any
 
 import models
 import torch
-from numerics import in_float64
+from accuracy import in_float64
 from op_cases import TYPES, Inputs, normal
 from sizes import MODELS
 from torch import Tensor, nn

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from numerics import in_float64
+from accuracy import in_float64
 from sizes import OPS, scaled
 from torch import Tensor
 from torch.nn.attention.flex_attention import flex_attention
