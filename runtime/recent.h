@@ -21,7 +21,10 @@ class Recent {
 
   struct Slot {
     /// Counts a call, and is true for the one that should build.
-    bool is_due() { return calls_to_go > 0 && --calls_to_go == 0; }
+    bool is_due() {
+      if (calls_to_go == 0) return false;
+      return --calls_to_go == 0;
+    }
 
     Stream stream = nullptr;
     Setting setting;

@@ -46,7 +46,7 @@ std::string checksum_of(Json json) {
 // The format has none. One that stands for an integer may be out of its range.
 bool has_a_real(const Json& json) {
   if (!json.is_structured()) return json.is_number_float();
-  return std::any_of(json.begin(), json.end(), has_a_real);
+  return std::ranges::any_of(json, has_a_real);
 }
 
 // Gives no object if the text is not JSON, is nested too deeply or has a real number.
