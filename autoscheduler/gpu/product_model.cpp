@@ -200,9 +200,14 @@ class Model {
     const double crowded = problem_.whole_columns != 0
                                ? loads_.fetched_bytes / kCrowdedBytesPerCycle * busy_share()
                                : 0;
+    // What other blocks send arrives faster than what a block fetches, once a long sum is under
+    // way.
+    const double sent = product_.steps(tiling_.depth) >= 32 ? 0.3 : 1;
+    const double arriving =
+        (loads_.fetched_bytes + sent * (slot_bytes() - loads_.fetched_bytes)) / kBytesPerCycle;
     // Moving data also costs power, and so speed. Blocks of a cluster wait for each other.
-    return std::max({work, slot_bytes() / kBytesPerCycle, crowded, loads_.engine_cycles,
-                     kLoadLatency / ahead / blocks}) +
+    return std::max(
+               {work, arriving, crowded, loads_.engine_cycles, kLoadLatency / ahead / blocks}) +
            0.08 * loads_.fetched_bytes / kBytesPerCycle + (tiling_.cluster > 1 ? 12 : 0);
   }
 

@@ -6,6 +6,7 @@
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/stream_model.h"
 #include "autoscheduler/gpu/transposes.h"
+#include "schedules/prepared.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -82,12 +83,21 @@ class Planner {
     }
   }
 
+  /// Whether the result's rows end in the middle of a vector, and the next begins after a gap.
+  [[nodiscard]] bool pads_rows() const {
+    const ir::Program& program = kernel_.scheduled->program;
+    return ir::find_output(program, root_.definition->name) == nullptr &&
+           kernel_.shared.back().extent * result_bytes(kernel_) % 16 != 0 &&
+           sched::has_padded_rows(program, *root_.definition);
+  }
+
   void offer_columns() {
     const Axes& shared = kernel_.shared;
-    const bool alike = shared.size() == 1 || moves_alike();
+    const bool alike = shared.size() == 1 || (moves_alike() && !pads_rows());
     const Stream tiles = alike ? Stream{} : in_tiles();
     // Along a fused axis each element has its own gathered index, so no load is wider than one.
-    const bool can_flatten = alike || std::ranges::none_of(root_.reads, &Access::is_gathered);
+    const bool can_flatten =
+        alike || (std::ranges::none_of(root_.reads, &Access::is_gathered) && !pads_rows());
     // Cutting a fused axis at sizes known only at run time would divide for each element.
     const bool is_fixed = std::all_of(shared.begin() + 1, shared.end(),
                                       [](const Axis& axis) { return axis.is_constant; });

@@ -1,6 +1,7 @@
 #include "schedules/tile/walk.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tw::tile {
 namespace {
@@ -162,7 +163,8 @@ std::optional<Index> as_index(const Expr& value) {
 
 bool is_zero(const Expr& value) {
   const auto* constant = ir::as<ir::Constant>(value);
-  return constant != nullptr && constant->real == 0 && constant->integer == 0;
+  return constant != nullptr && constant->real == 0 && !std::signbit(constant->real) &&
+         constant->integer == 0;
 }
 
 Index offset_of(const Kernel& kernel, const Access& access) {

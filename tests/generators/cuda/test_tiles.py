@@ -99,3 +99,12 @@ def test_a_bad_index_is_reported_and_not_read(target):
         with pytest.raises(tw.ArgumentError, match="an index into table is out of range"):
             library(np.array([0, bad, 4]), table)
     np.testing.assert_array_equal(library(np.array([4, 0, 4]), table), table[[4, 0, 4]])
+
+
+def test_a_staged_fill_keeps_the_sign_of_zero(target):
+    x, i, y = tw.Input("x", "f32", [64]), tw.Axis("i", 72), tw.Func("y")
+    y[i] = 1 / tw.pad(x, -0.0)[i - 4]
+    schedule = "y.split(i, 32).gpu_blocks(i.outer).stage(x, i.outer)"
+    library = tw.build(tw.Pipeline("inverse", [x], [y]), schedule, target=target)
+    expected = np.pad(np.ones(64), 4, constant_values=-np.inf)
+    np.testing.assert_array_equal(library(np.ones(64, np.float32)), expected)
