@@ -84,7 +84,8 @@ class Model {
     if (stream_.row_threads == 0) {
       const double run = number(stream_.inner_tile * (rows_.are_interleaved ? rows_.run : 1));
       const double piece = run * element_bytes_;
-      return std::max(1.0, 64 / piece) + (reduces_across_threads() ? 8 / std::max(piece, 64.0) : 0);
+      return std::max(1.0, 64 / piece) +
+             (reduces_across_threads() ? 16 / std::max(piece, 128.0) : 0);
     }
     if (rows_.run == 1) return 1;
     const double piece =
@@ -107,8 +108,10 @@ class Model {
   [[nodiscard]] double memory_seconds() const {
     const double bytes = (bytes_moved(kernel_) + bytes_read_again()) * scatter();
     const bool pauses = reduces_across_threads() && is_resident();
+    // In a loop down columns, ptxas keeps only some of a tile's loads in flight.
+    const double issued = stream_.row_threads == 0 && !is_resident() && is_large(kernel_) ? 0.5 : 1;
     const double in_flight = std::min(blocks_ / gpu_.multiprocessors, residents()) * tile_ *
-                             (element_bytes_ + 4 * number(rows_.terms)) *
+                             issued * (element_bytes_ + 4 * number(rows_.terms)) *
                              (pauses ? 1 - 0.6 / std::sqrt(residents()) : 1);
     // With no rows, blocks come and go so fast that stores are in flight too.
     const double needed = rows_.passes == 0 && is_large(kernel_) ? 0 : kBytesInFlight;

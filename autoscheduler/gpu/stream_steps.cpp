@@ -15,7 +15,8 @@ void cut_row(Script& script, const Axes& axes, const Stream& stream, std::int64_
   if (most_positions(axes) == 1 || (along == 0 && stream.row_threads == 0)) return;
   std::string row = axes.front().reduces ? script.fuse_reduced(axes) : script.fuse(axes);
   if (along != 0) {
-    (void)script.split(row, along);
+    const std::string loop = script.split(row, along);
+    if (stream.rolls && axes.front().reduces) script << sched::Rolling{loop};
     row = inner_of(row);
   }
   if (stream.row_threads != 0) script << sched::GpuThreads{row, stream.row_threads};
@@ -55,6 +56,7 @@ sched::Steps steps_for(const Kernel& kernel, const Rows& rows, const Stream& str
   for (const std::string& tensor : stream.staged) root << sched::Stage{tensor, site.axis};
   const std::int64_t along = rows.are_interleaved ? parts(stream.along, rows.run) : stream.along;
   for (const Member& member : kernel.members) {
+    if (stream.rolls && &member == &kernel.members.back()) break;
     Script script(steps, kernel, member.work);
     if (&member != kernel.members.data() && !member.is_beside) script << site;
     if (spans_row(kernel, member) || has_cut_reduction(kernel, member.work)) continue;

@@ -7,6 +7,7 @@
 #include "autoscheduler/gpu/stream_model.h"
 #include "autoscheduler/gpu/transposes.h"
 #include "schedules/prepared.h"
+#include "schedules/rolling.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -27,6 +28,7 @@ class Planner {
   Offers run() {
     if (threads_share_rows()) {
       offer_rows();
+      offer_rolling();
     } else if (offers_.tilings = transpose_tilings(kernel_, rows_); offers_.tilings.empty()) {
       offer_columns();
     }
@@ -89,6 +91,35 @@ class Planner {
     return ir::find_output(program, root_.definition->name) == nullptr &&
            kernel_.shared.back().extent * result_bytes(kernel_) % 16 != 0 &&
            sched::has_padded_rows(program, *root_.definition);
+  }
+
+  /// A row that is not written back needs no registers, if its sum can follow a running maximum.
+  void offer_rolling() {
+    // The longest row that one block holds, and yet leaves room for another.
+    constexpr std::int64_t kLongestInOneBlock = 32768;
+    const std::vector<Member>& members = kernel_.members;
+    if (members.size() != 3 || root_.terms() > 1 || !unshared_axes(kernel_).empty() ||
+        rows_.terms != 0 || rows_.length < kLongestHeldRow || members[1].is_beside ||
+        members[2].is_beside || has_cut_reduction(kernel_, members[1].work)) {
+      return;
+    }
+    const auto roll = sched::rollable(kernel_.scheduled->program, members[1].work.definition->name);
+    if (!roll || !roll->repairs || !roll->producers.empty() ||
+        roll->joined != std::vector{members[2].work.definition->name}) {
+      return;
+    }
+    Rows once = rows_;
+    once.passes = 1;
+    // Each round of the loop has a barrier.
+    const double cost = rows_.longest <= kLongestInOneBlock ? 1.25 : 1;
+    for (const std::int64_t threads : {128, 256}) {
+      const Stream stream{.inner = kernel_.shared,
+                          .along = 4 * threads * rows_.vector,
+                          .row_threads = threads,
+                          .rolls = true};
+      offers_.tilings.push_back(
+          {steps_for(kernel_, rows_, stream), cost * seconds_for(kernel_, once, stream)});
+    }
   }
 
   void offer_columns() {
@@ -186,13 +217,12 @@ class Planner {
     const std::int64_t terms = positions(row);
     const std::int64_t columns =
         positions(kept_axes(work)) * (rows_.are_interleaved ? rows_.run : 1);
-    const std::int64_t blocks = parts(columns, rows_are_contiguous() ? 1 : 256);
     std::set<std::int64_t> lengths;
-    for (const std::int64_t blocks_each : {8, 4}) {
-      const std::int64_t ways = std::min(blocks_each * gpu_.multiprocessors / blocks,
-                                         terms / (rows_are_contiguous() ? 4096 : 64));
+    for (const std::int64_t width : {256, 512}) {
+      const std::int64_t blocks = parts(columns, rows_are_contiguous() ? 1 : width);
+      const std::int64_t ways =
+          std::min(8 * gpu_.multiprocessors / blocks, terms / (rows_are_contiguous() ? 4096 : 64));
       if (ways >= 2) lengths.insert(ceil_power(parts(terms, ways)));
-      if (rows_are_contiguous()) break;
     }
     for (const std::int64_t length : lengths) {
       Script script(offers_.rewrites.emplace_back(), kernel_, work);

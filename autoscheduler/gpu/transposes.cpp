@@ -87,7 +87,7 @@ double fill_of(const Axes& axes, std::int64_t tile) {
 }  // namespace
 
 std::vector<Candidate> transpose_tilings(const Kernel& kernel, const Rows& rows) {
-  constexpr double kCostInRegisters = 1.1;  // Of stores that fill only part of a line.
+  constexpr double kCostInRegisters = 1.2;  // Of stores that fill only part of a line.
   const Work& root = kernel.members.front().work;
   std::optional<Stream> sides;
   std::string tensor;
@@ -112,8 +112,13 @@ std::vector<Candidate> transpose_tilings(const Kernel& kernel, const Rows& rows)
   for (const Stream& stream : streams) {
     const double fill =
         fill_of(stream.middle, stream.middle_tile) * fill_of(stream.inner, stream.inner_tile);
-    const double cost =
-        !is_large(kernel) ? 1 : (stream.staged.empty() ? kCostInRegisters : 1) + 0.3 * (1 - fill);
+    // Where rows start inside a line, a narrow tile shares more of its lines with its neighbours.
+    const std::int64_t line = 8 * rows.vector;
+    const bool splits_lines = known_factor(root, stream.inner) % line != 0 &&
+                              stream.inner_tile <= std::min(line, positions(stream.inner) - 1);
+    const double cost = !is_large(kernel) ? 1
+                                          : (stream.staged.empty() ? kCostInRegisters : 1) +
+                                                (splits_lines ? 0.08 : 0) + 0.3 * (1 - fill);
     tilings.push_back({steps_for(kernel, rows, stream), cost * seconds_for(kernel, rows, stream)});
   }
   return tilings;

@@ -137,7 +137,9 @@ class Planner {
           const std::int64_t results = results_of(patch);
           if (results == width * down * across && results <= kMostResults &&
               results * window_.taps <= kMostPoints) {
-            tilings_.push_back({steps_for(patch), seconds_for(patch)});
+            // Of patches that memory limits alike, the smaller keeps more loads in flight.
+            const double size = 1 + 0.002 * number(results);
+            tilings_.push_back({steps_for(patch), size * seconds_for(patch)});
           }
         }
       }
