@@ -29,6 +29,21 @@ ir::Less without_division(const ir::Less& test) {
   return without_division({atom.operands[0], test.right * atom.operands[1]});
 }
 
+/// Whether a tile of that size is stored by single elements. Vectors in its threads would then
+/// scatter each warp's store over many sectors.
+bool stores_elements(const tile::Kernel& kernel, std::int64_t size) {
+  bool found = false;
+  for_each_op(kernel.body, [&](const Op& op) {
+    const auto* store = std::get_if<Store>(&op);
+    if (store == nullptr || !kernel.buffers.contains(store->to.memory)) return;
+    const Symbols& dims = store->domain.dims;
+    found = found ||
+            (elements_of(dims) == size &&
+             contiguous_vector(kernel, {store->to.memory, store->to.indices}, dims).width == 1);
+  });
+  return found;
+}
+
 /// Where `test` holds for a whole tile, if that is so for most tiles.
 std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims) {
   constexpr std::int64_t kFewestTiles = 8;
@@ -78,7 +93,8 @@ bool only_streams(const tile::Kernel& kernel, const Access& access) {
 Interior interior_of(const tile::Kernel& kernel, const Access& access, const Symbols& dims) {
   if (access.mask.empty() || !only_streams(kernel, access)) return {access};
   const int width = contiguous_vector(kernel, access, dims).width;
-  if (contiguous_vector(kernel, {access.memory, access.indices}, dims).width == width) {
+  if (contiguous_vector(kernel, {access.memory, access.indices}, dims).width == width ||
+      stores_elements(kernel, elements_of(dims))) {
     return {access};
   }
   Interior interior{{access.memory, access.indices}};

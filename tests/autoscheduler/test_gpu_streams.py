@@ -127,3 +127,16 @@ def test_a_long_row_that_is_not_written_back_is_read_in_one_loop(hopper_target, 
     x[1, :9000] = -np.inf
     library = tw.build(pipeline, schedule, target=hopper_target)
     assert_right(library, pipeline, [x, np.array([0, 20000, 41602])])
+
+
+def test_vectors_are_not_loaded_where_they_would_scatter_the_stores():
+    x, copy, y = tw.Input("x", tw.f16, [64, 1127]), tw.Func("copy"), tw.Func("y")
+    w, j = tw.Input("w", tw.f16, [64, 1127]), tw.Axis("j", 64)
+    i, k = tw.Axis("i", 64), tw.Axis("k", 1127)
+    copy[i, k] = x[i, k]
+    y[i, j] = tw.sum(k, copy[i, k] * w[j, k])
+    given = "copy.fuse(i, k).split(i_k, 4096).gpu_blocks(i_k.outer)"
+    source = tw.build(tw.Pipeline("padded", [x, w], [y]), given, target="sm_90a").source
+    kernel = source[source.index("padded_copy_kernel(") :].partition("\n}\n")[0]
+    assert "% 1127" in kernel  # Its rows are padded.
+    assert "load_global<8>" not in kernel
