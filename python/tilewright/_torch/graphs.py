@@ -41,7 +41,7 @@ def load_program(path: str | os.PathLike[str]) -> ExportedProgram:
 
 
 def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source:
-    _forget_derived_ranges(exported)
+    _ready_to_trace_again(exported)
     try:
         with exporting(origin) as idle_guards:
             program = exported.run_decompositions(decompositions())
@@ -115,10 +115,11 @@ def why_unsupported(node: Node) -> str | None:
     return None
 
 
-def _forget_derived_ranges(program: ExportedProgram) -> None:
-    """Loading records a range for a derived dim too, which run_decompositions then trips over."""
+def _ready_to_trace_again(program: ExportedProgram) -> None:
     for example in _examples_in(user_inputs(program)):
         if shapes := getattr(getattr(example, "fake_mode", None), "shape_env", None):
+            shapes.fake_tensor_cache.clear()  # Or no op's sizes are worked out, and `mended` idles.
+            # Loading records a range for a derived dim too, which run_decompositions trips over.
             for formula in [each for each in shapes.var_to_range if not each.is_Symbol]:
                 del shapes.var_to_range[formula]
 
