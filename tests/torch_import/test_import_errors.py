@@ -86,7 +86,7 @@ def test_a_branch_on_a_value_hides_nothing():
 
 def test_assertions_on_values_fail_the_call(import_target):
     def model(x, n):
-        torch._assert_async((x > 0).all(), "x must be positive")
+        torch._assert_async((x > 0).all())
         torch._check(n.item() < 5)
         return torch.cond(n > 2, torch.sqrt, torch.neg, (x,))
 

@@ -16,4 +16,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     """Down to Core ATen, except that an op with a lowering stays whole, and keeps its structure."""
     table = torch.export.default_decompositions().materialize()
     table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE]))
-    return {op: function for op, function in table.items() if not has_lowering(op)}
+    table = {op: function for op, function in table.items() if not has_lowering(op)}
+    # With no message, PyTorch takes an assertion for dead code.
+    asserts = torch.ops.aten._assert_async
+    return {**table, asserts.default: lambda holds: asserts.msg(holds, "an assertion failed")}
