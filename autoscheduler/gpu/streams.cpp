@@ -103,6 +103,8 @@ class Planner {
         members[2].is_beside || has_cut_reduction(kernel_, members[1].work)) {
       return;
     }
+    // With narrow loads, a round has too few bytes in flight to pay for its barrier.
+    if (rows_.aligned < rows_.vector) return;
     const auto roll = sched::rollable(kernel_.scheduled->program, members[1].work.definition->name);
     if (!roll || !roll->repairs || !roll->producers.empty() ||
         roll->joined != std::vector{members[2].work.definition->name}) {

@@ -233,9 +233,10 @@ class Planner {
                                 number(results_of(patch)) * window_.instructions;
     // Its barrier costs what a little more reuse would not make up for.
     const double barrier = window_.has_weights ? 1 : 1.1;
-    tilings_.push_back(
-        {staged_steps(side, channels),
-         barrier * seconds_for(patches_of(tile) * kPatchThreads, instructions, loads)});
+    const double half_lines = channels < 64 ? 1.04 : 1;
+    tilings_.push_back({staged_steps(side, channels),
+                        barrier * half_lines *
+                            seconds_for(patches_of(tile) * kPatchThreads, instructions, loads)});
   }
 
   [[nodiscard]] sched::Steps staged_steps(std::int64_t side, std::int64_t channels) const {

@@ -119,11 +119,11 @@ def test_a_map_shares_the_kernel_of_rows_that_read_the_same(hopper_target, first
 
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_a_long_row_that_is_not_written_back_is_read_in_one_loop(hopper_target, reduction):
-    settings = {"dtype": "f16", "N": 41603, "reduction": reduction}
+    settings = {"dtype": "f16", "N": 41608, "reduction": reduction}
     schedule = planned_for("cross_entropy", {"M": 4096}, **settings).schedule
     assert "rolling" in schedule
     pipeline = tw.ops.cross_entropy(M=3, **settings)
-    x = np.random.default_rng(0).normal(size=(3, 41603)).astype(np.float16)
+    x = np.random.default_rng(0).normal(size=(3, 41608)).astype(np.float16)
     x[1, :9000] = -np.inf
     library = tw.build(pipeline, schedule, target=hopper_target)
     assert_right(library, pipeline, [x, np.array([0, 20000, 41602])])
