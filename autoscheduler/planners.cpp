@@ -99,6 +99,18 @@ std::optional<ir::Program> program_of(const Graph& graph, const Names& cone) {
   return program;
 }
 
+/// A result that only rearranges and converts the last of `funcs` can be stored in its place.
+void add_returned_view(const sched::Scheduled& scheduled, const Graph& graph, Names& funcs) {
+  const Names& readers = graph.readers(funcs.back());
+  if (readers.size() != 1 || is_stored(scheduled, *graph.func(funcs.back()))) return;
+  const ir::Definition& reader = *graph.func(readers.front());
+  const ir::Output* output = ir::find_output(scheduled.program, reader.name);
+  if (output != nullptr && !output->update && !reader.reduction &&
+      reads_in(reader.values).size() == 1) {
+    funcs.push_back(reader.name);
+  }
+}
+
 }  // namespace
 
 std::vector<Claim> claims_in(const sched::Scheduled& scheduled) {
@@ -130,6 +142,7 @@ std::vector<Claim> claims_in(const sched::Scheduled& scheduled) {
       const bool is_inlined = scheduled.funcs.at(func).placement == sched::Placement::inlined;
       return std::exchange(is_open, is_inlined) && is_free(func);
     });
+    if (scheduled.target.is_gpu()) add_returned_view(scheduled, graph, claim.funcs);
     taken.insert(claim.funcs.begin(), claim.funcs.end());
   }
   return claims;

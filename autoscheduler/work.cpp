@@ -48,7 +48,7 @@ Axis axis_of(const ir::Program& program, const ir::Symbol& axis, bool reduces) {
 void find_accesses(const ir::Program& program, const ir::Substitution& position, Work& work) {
   work.reads.clear();
   for (const ir::Expr& value : work.values) {
-    for (Access& read : reads_in(program, value)) work.reads.push_back(std::move(read));
+    for (Access& read : accesses_in(program, value)) work.reads.push_back(std::move(read));
   }
   ir::Read store{work.definition->name};
   for (const ir::Symbol& axis : work.definition->axes) {
@@ -100,7 +100,7 @@ std::int64_t ceil_power(std::int64_t at_least) {
   return at_least <= 1 ? 1 : 2 * floor_power(at_least - 1);
 }
 
-std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value) {
+std::vector<Access> accesses_in(const ir::Program& program, const ir::Expr& value) {
   std::vector<Access> reads;
   ir::visit(value, [&](const ir::Expr& node) {
     if (const auto* read = ir::as<ir::Read>(node)) {

@@ -51,7 +51,7 @@ struct Work {
 /// Roughly a GPU's instructions for `values`, without their loads and conversions.
 [[nodiscard]] double arithmetic_in(const std::vector<ir::Expr>& values);
 /// The distinct reads in `value`, an expression of a Func's axes.
-[[nodiscard]] std::vector<Access> reads_in(const ir::Program& program, const ir::Expr& value);
+[[nodiscard]] std::vector<Access> accesses_in(const ir::Program& program, const ir::Expr& value);
 [[nodiscard]] std::int64_t typical(const ir::Program& program, const ir::Index& size);
 /// At the typical sizes, and at least 1.
 [[nodiscard]] double elements_in(const ir::Program& program, const std::string& tensor);

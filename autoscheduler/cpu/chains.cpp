@@ -47,8 +47,8 @@ std::optional<Product> product_of(const sched::Scheduled& scheduled, const ir::D
   Product product{work_of(scheduled, func)};
   const ir::Apply* factors = ir::as(product.work.values[0], ir::Op::mul);
   if (factors == nullptr) return std::nullopt;
-  product.along_rows = reads_in(scheduled.program, factors->args[0]);
-  product.along_lanes = reads_in(scheduled.program, factors->args[1]);
+  product.along_rows = accesses_in(scheduled.program, factors->args[0]);
+  product.along_lanes = accesses_in(scheduled.program, factors->args[1]);
   if (!is_rows(product.along_rows)) std::swap(product.along_rows, product.along_lanes);
   product.rows = own_axis(product.work, product.along_rows, product.along_lanes);
   product.lanes = own_axis(product.work, product.along_lanes, product.along_rows);

@@ -42,7 +42,7 @@ std::optional<Factors> factors_of(const sched::Scheduled& scheduled, const Work&
   Factors factors;
   for (int side = 0; side < 2; ++side) {
     Factor& factor = factors.at(side);
-    factor.reads = reads_in(scheduled.program, product->args[side]);
+    factor.reads = accesses_in(scheduled.program, product->args[side]);
     factor.is_plain = ir::as<ir::Read>(product->args[side]) != nullptr &&
                       factor.reads.size() == 1 && !factor.reads[0].is_padded;
   }

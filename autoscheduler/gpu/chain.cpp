@@ -16,7 +16,7 @@ bool reads(const Expr& value, const std::string& tensor) {
 }
 
 Chain::Operand operand_of(const ir::Program& program, const Expr& side) {
-  const std::vector<Access> read = reads_in(program, side);
+  const std::vector<Access> read = accesses_in(program, side);
   Chain::Operand operand{.name = read.empty() ? "" : read.front().tensor,
                          .bytes = ir::bytes_of(side->type)};
   if (const ir::Apply* widened = ir::as(side, ir::Op::cast)) {

@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/chains.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "autoscheduler/gpu/chain_model.h"
 #include "autoscheduler/graph.h"
@@ -23,19 +24,54 @@ bool rename_for(const Work& root, const ir::Definition& second, Chain& chain) {
   if (root.definition == &second) return true;
   const std::vector<const ir::Read*> reads = reads_of(root.values, second.name);
   if (root.definition->reduction || reads.empty()) return false;
+  std::set<std::string> used;
   const auto rename = [&](Axis& axis) {
     const auto own = std::ranges::find(second.axes, axis.name, &ir::Symbol::name);
     if (own == second.axes.end()) return true;
     const std::optional<ir::Symbol> theirs =
         reads.front()->indices[own - second.axes.begin()].symbol();
     if (theirs) axis.name = theirs->name();
-    return theirs.has_value();
+    return theirs && used.insert(axis.name).second;
   };
   return std::ranges::all_of(chain.batch, rename) && rename(chain.row) && rename(chain.column) &&
          std::ranges::all_of(kept_axes(root), [&](const Axis& axis) {
            return axis.most == 1 || has_axis(chain.batch, axis.name) ||
                   axis.name == chain.row.name || axis.name == chain.column.name;
          });
+}
+
+/// The Func with the blocks, and the chain in its axes once it has taken the steps.
+struct Root {
+  std::string func;
+  Chain chain;
+  sched::Steps reshaping;
+};
+
+/// Nothing, unless `last` follows the second sum's axes. It may join the columns to another.
+std::optional<Root> as_root(const sched::Scheduled& scheduled, const std::string& last,
+                            const Chain& own) {
+  const ir::Program& program = scheduled.program;
+  const ir::Definition& second = *ir::find_definition(program, own.second);
+  const Work work = work_of(scheduled, *ir::find_definition(program, last));
+  if (Chain chain = own; rename_for(work, second, chain)) return Root{last, chain};
+  const std::int64_t columns = own.most_columns;
+  for (const Axis& axis : kept_axes(work)) {
+    if (!axis.is_constant || axis.extent <= columns || axis.extent % columns != 0) continue;
+    if (Chain chain = own;
+        rename_for(with_split(program, work, axis.name, columns), second, chain)) {
+      return Root{last, chain, {{last, sched::Split{axis.name, columns}}}};
+    }
+  }
+  return {};
+}
+
+Root root_for(const sched::Scheduled& scheduled, const Claim& claim, const Chain& own) {
+  // A view at the end of the claim may have to be a kernel of its own.
+  for (const std::string& last : claim.funcs | std::views::reverse | std::views::take(2)) {
+    if (const std::optional<Root> root = as_root(scheduled, last, own)) return *root;
+    if (last == own.second) break;
+  }
+  return {own.second, own};
 }
 
 /// Makes `root` a kernel with a tile of rows by columns, and returns the site inside its blocks.
@@ -156,17 +192,11 @@ Offers chain_offers(const sched::Scheduled& scheduled, const Claim& claim) {
   for (const std::string& func : claim.funcs) {
     const std::optional<Chain> own = chain_of(scheduled, func);
     if (!own) continue;
-    const ir::Program& program = scheduled.program;
-    Chain chain = *own;
-    std::string root = claim.funcs.back();
-    if (!rename_for(work_of(scheduled, *ir::find_definition(program, root)),
-                    *ir::find_definition(program, func), chain)) {
-      root = func;
-      chain = *own;
-    }
+    const auto [root, chain, reshaping] = root_for(scheduled, claim, *own);
     for (const ChainTiling& tiling : tilings_for(chain, scheduled.target.gpu)) {
       if (offers.tilings.size() == kMostTilings) break;
-      offers.tilings.push_back({steps_for(root, chain, *own, tiling), tiling.seconds});
+      offers.tilings.push_back(
+          {joined(reshaping, steps_for(root, chain, *own, tiling)), tiling.seconds});
     }
     break;
   }

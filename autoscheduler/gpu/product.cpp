@@ -171,7 +171,7 @@ class Describer {
   void order_sum(const Expr& factor, const Side& lead) {
     Axes& run = product_.run = reduced_axes(work_);
     if (buffer_of(lead) == nullptr) return;
-    const std::vector<Access> reads = reads_in(program_, factor);
+    const std::vector<Access> reads = accesses_in(program_, factor);
     const Access& access = *std::ranges::find(reads, lead.operand, &Access::tensor);
     run = in_memory_order(run, access);
     if (!lead.is_window || !product_.on_tensor_cores || access.stride(run.back().name) != 1) return;

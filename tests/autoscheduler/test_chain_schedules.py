@@ -62,3 +62,21 @@ def test_operands_from_one_tensor_and_sums_whose_axes_share_a_name(hopper_target
     share = tw.narrow(tw.f16, weight[i, link] / total[i])
     y[i, e] = tw.narrow(tw.f16, tw.sum(link, share * x[link, e + 64]))
     assert check(tw.Pipeline("packed", [x], [y]), None, hopper_target).launches == 1
+
+
+@pytest.mark.parametrize("rows", [70, 1])
+def test_heads_that_are_joined_afterwards_need_no_second_kernel(gpu_target, rows):
+    q, k, v = (
+        tw.Input(name, tw.f16, [3, n, 32]) for name, n in [("q", rows), ("k", 90), ("v", 90)]
+    )
+    h, i, j = tw.Axis("h", 3), tw.Axis("i", rows), tw.Axis("j", 90)
+    d, e, c = tw.Axis("d", 32), tw.Axis("e", 32), tw.Axis("c", 96)
+    dot, peak, weight = tw.Func("dot"), tw.Func("peak"), tw.Func("weight")
+    total, mixed, y = tw.Func("total"), tw.Func("mixed"), tw.Func("y")
+    dot[h, i, j] = tw.sum(d, q[h, i, d] * k[h, j, d])
+    peak[h, i] = tw.max(j, dot[h, i, j] / 8)
+    weight[h, i, j] = tw.exp(dot[h, i, j] / 8 - peak[h, i])
+    total[h, i] = tw.sum(j, weight[h, i, j])
+    mixed[h, i, e] = tw.sum(j, tw.narrow(tw.f16, weight[h, i, j] / total[h, i]) * v[h, j, e])
+    y[i, c] = tw.narrow(tw.f16, mixed[c // 32, i, c % 32])
+    assert check(tw.Pipeline("joined", [q, k, v], [y]), None, gpu_target).launches == 1
