@@ -6,6 +6,10 @@ endif()
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      tilewright/*.py tilewright/*.pyi tilewright/*.typed)
+file(GLOB_RECURSE old_links ${package}/*.py)  # Their sources may be gone.
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
 foreach(file IN LISTS package_files)
   cmake_path(GET file PARENT_PATH folder)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})

@@ -31,14 +31,20 @@ bool is_factor(const ir::Program& program, const ir::Definition& func) {
   });
 }
 
+/// The two buffers of a scan's state trade places after each step, so they must be laid out alike.
+bool is_traded(const ir::Program& program, const ir::Definition& func) {
+  return !func.carries.empty() ||
+         std::ranges::count(program.definitions, func.name, &ir::Definition::carries) != 0;
+}
+
 /// A row whose length is not known is padded unless it is always short.
 ir::Index padded_row(const ir::Program& program, const ir::Definition& func, Type type) {
   const ir::Index length = ir::shape_of(program, func.name)[func.storage_order.back()];
   const std::int64_t bytes = ir::bytes_of(type);
   if (ir::range_of(length).max <= kShortRowBytes / bytes) return length;
   const std::int64_t known = length.constant().value_or(0) * bytes;
-  const bool to_lines =
-      known > kLongRowBytes && known % kLineBytes != 0 && is_factor(program, func);
+  const bool to_lines = known > kLongRowBytes && known % kLineBytes != 0 &&
+                        is_factor(program, func) && !is_traded(program, func);
   const std::int64_t step = (to_lines ? kLineBytes : kRowAlignmentBytes) / bytes;
   return ir::ceil_div(length, step) * step;
 }
@@ -46,7 +52,6 @@ ir::Index padded_row(const ir::Program& program, const ir::Definition& func, Typ
 Buffer laid_out(Buffer buffer, const std::vector<int>& storage_order,
                 const std::optional<ir::Index>& row = {}) {
   ir::expect(storage_order.size() == buffer.shape.size(), "a storage order has every dimension");
-
   buffer.strides.resize(buffer.shape.size());
   buffer.elements = 1;
   for (const int dimension : std::views::reverse(storage_order)) {

@@ -164,6 +164,9 @@ void VariantPlanner::enter_repeat(const std::string& func) {
   runtime::Repeat repeat{.count = use_size(count)};
   for (const auto& [previous, next] : swaps) {
     repeat.swaps.push_back({position_of(buffers_, previous), position_of(buffers_, next)});
+    ir::expect(
+        buffers_[repeat.swaps.back().first].strides == buffers_[repeat.swaps.back().second].strides,
+        "buffers that trade places are laid out alike");
   }
   repeat_ = variant_.steps.size();
   variant_.steps.emplace_back(std::move(repeat));
