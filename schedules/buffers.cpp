@@ -39,7 +39,7 @@ bool is_traded(const ir::Program& program, const ir::Definition& func) {
 
 /// A row whose length is not known is padded unless it is always short.
 ir::Index padded_row(const ir::Program& program, const ir::Definition& func, Type type) {
-  const ir::Index length = ir::shape_of(program, func.name)[func.storage_order.back()];
+  ir::Index length = ir::shape_of(program, func.name)[func.storage_order.back()];
   const std::int64_t bytes = ir::bytes_of(type);
   if (ir::range_of(length).max <= kShortRowBytes / bytes) return length;
   const std::int64_t known = length.constant().value_or(0) * bytes;

@@ -67,7 +67,7 @@ class Guard {
     }
     const ir::Read safe =
         region != regions_.end() ? from_array(read, indices) : from_buffer(read, indices);
-    const ir::Expr value = ir::make_read(node->type, safe, node->where);
+    ir::Expr value = ir::make_read(node->type, safe, node->where);
     if (read.fill) return ir::make_masked(inside, value, read.fill);
     if (reported.empty()) return value;
     return ir::make_masked(reported, value,

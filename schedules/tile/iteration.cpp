@@ -52,13 +52,13 @@ class Iterator {
   }
 
   Index start_of(const sched::AxisSplit& split, const Index& outer) {
-    const Index start = outer * split.factor;
+    Index start = outer * split.factor;
     const Index& extent = extents_.at(split.parent);
     if (!request_.inward_granule || !is_leaf(split.outer, Kind::block) ||
         !is_leaf(split.inner, Kind::tile) || ir::proves({start + split.factor - 1, extent})) {
       return start;
     }
-    const std::int64_t granule = std::gcd(split.factor, request_.inward_granule(extent));
+    const std::int64_t granule = request_.inward_granule(extent, split.factor);
     // The blocks that only fill up a cluster repeat the last tile.
     std::erase(result_.inside, ir::Less{outer, extents_.at(split.outer)});
     const std::int64_t unit =

@@ -27,6 +27,9 @@ struct Iteration {
   Conditions counted;     ///< and of reduced ones.
 };
 
+/// From the extent of an axis and that of its tiles, a divisor of the latter.
+using InwardGranule = std::function<std::int64_t(const Index& extent, std::int64_t tile)>;
+
 struct IterationRequest {
   /// The axes to run over. Leaves of other axes are left out.
   std::map<std::string, Index> extents;
@@ -34,9 +37,9 @@ struct IterationRequest {
   std::map<std::size_t, Level> shared;
   /// The reduced tile dimensions are padded until they hold a multiple of this many points.
   int reduced_multiple = 1;
-  /// If given, the last tile of a block index moves back inside its axis, to a multiple of what
-  /// this gives for the axis's extent. With tiles of 64 over 100, and 8, they start at 0 and 40.
-  std::function<int(const Index&)> inward_granule;
+  /// If given, the last tile of a block index moves back inside its axis, to a multiple of this.
+  /// With tiles of 64 over 100, and 8, they start at 0 and 40.
+  InwardGranule inward_granule;
 };
 
 /// Makes a symbol for each leaf, and notes its constraints in `kernel`. Throws ScheduleError for a

@@ -6,6 +6,7 @@
 
 #include "dsl/ir/reads.h"
 #include "schedules/repeats.h"
+#include "schedules/tile/inward.h"
 #include "schedules/tile/region.h"
 #include "schedules/tile/scans.h"
 #include "schedules/tile/staging.h"
@@ -20,21 +21,6 @@ bool reschedules(const sched::FuncSchedule& schedule, const std::string& axis) {
   return std::ranges::none_of(schedule.leaves, [&](const sched::Leaf& leaf) {
     return leaf.name == axis && leaf.kind == sched::Leaf::Kind::tile;
   });
-}
-
-/// Where tiles along an axis of `extent` must start to keep every access as wide as it was: at 16
-/// bytes, or at a line of the cache if rows of that length were padded to one.
-int granule_along(const Kernel& kernel, const Index& extent) {
-  int granule = 1;
-  for (const auto& [name, buffer] : kernel.buffers) {
-    const int line = 128 / ir::bytes_of(buffer.type);
-    const Index padded = ceil_div(extent, line) * line;
-    const bool is_padded = std::ranges::count(buffer.shape, extent) != 0 &&
-                           std::ranges::count(buffer.shape, padded) == 0 &&
-                           std::ranges::count(buffer.strides, padded) != 0;
-    granule = std::max(granule, is_padded ? line : line / 8);
-  }
-  return granule;
 }
 
 /// Builds nests from the consumers back, since a tile is whatever its readers need.
@@ -185,19 +171,6 @@ class NestBuilder {
     return shared;
   }
 
-  /// On an H100, tiles that hang over the edge of a tensor cost TMA up to 15% of a kernel. One with
-  /// a producer keeps them inside, unless computing an element twice could change it.
-  [[nodiscard]] bool shifts_inward(const Nest& root) const {
-    const ir::Output* output = ir::find_output(scheduled_.program, root.name());
-    const auto is_plain = [&](const ir::Definition* member) {
-      const sched::FuncSchedule& schedule = scheduled_.funcs.at(member->name);
-      return !schedule.roll && member->carries.empty() &&
-             (member == root.definition || schedule.placement == Placement::at);
-    };
-    return root.schedule->specialization && root.schedule->repeated_with.empty() &&
-           (output == nullptr || !output->update) && std::ranges::all_of(members_, is_plain);
-  }
-
   void run_over(Nest& nest, const std::optional<Region>& region, int reduced_multiple) {
     const Symbols& axes = nest.definition->axes;
     IterationRequest request{.shared = shared_levels(nest), .reduced_multiple = reduced_multiple};
@@ -212,9 +185,7 @@ class NestBuilder {
       for (const Symbol& axis : reduction->axes) request.extents[axis.name()] = axis.extent();
     }
     const std::optional<sched::Slice> slice = sched::slice_of(scheduled_, *nest.definition);
-    if (!region && shifts_inward(nest)) {
-      request.inward_granule = [&](const Index& extent) { return granule_along(kernel_, extent); };
-    }
+    if (!region) request.inward_granule = inward_granule(scheduled_, members_, kernel_);
     if (slice) request.extents[axes[slice->dimension].name()] = 1;
     nest.iteration = iterate(nest.name(), *nest.schedule, request, kernel_);
     if (slice) nest.iteration.axes[axes[slice->dimension].name()] = slice->position;

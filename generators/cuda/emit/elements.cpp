@@ -54,7 +54,7 @@ std::string compute_packed(Context& context, const Domain& domain, const Expr& v
   const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
                           context.kernel.tiles.at(read->tensor).type == type;
   // Packing a tf32 would round it again, which takes several instructions.
-  if (width == 1 && !(only_moves && type == Type::tf32)) {
+  if (width == 1 && (!only_moves || type != Type::tf32)) {
     return fmt::format("pack<{}, 1>({{{}}})", storage_name(type),
                        print_unrounded(context, value, type));
   }

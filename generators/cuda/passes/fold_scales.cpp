@@ -39,15 +39,7 @@ Expr apply(ir::Op op, const std::vector<Expr>& args) {
 class Folder {
  public:
   explicit Folder(tile::Kernel& kernel) : kernel_(kernel) {
-    for_each_op(kernel.body, [&](const Op& op) {
-      const auto* multiply = std::get_if<Multiply>(&op);
-      if (multiply != nullptr && ir::bytes_of(multiply->shape.type) == 2)
-        sums_.insert(multiply->into);
-      const auto* map = std::get_if<Map>(&op);
-      const auto is_sum = [&](const std::string& tile) { return sums_.contains(tile); };
-      if (map != nullptr && std::ranges::any_of(effects_of(op).reads, is_sum))
-        sums_.insert(map->to);
-    });
+    for_each_op(kernel.body, [&](const Op& op) { trace(op); });
   }
 
   void run(Block& block) {
@@ -62,6 +54,22 @@ class Folder {
   }
 
  private:
+  void trace(const Op& op) {
+    const auto reads = [&](const std::set<std::string>& tiles) {
+      return std::ranges::any_of(effects_of(op).reads,
+                                 [&](auto& tile) { return tiles.contains(tile); });
+    };
+    if (const auto* multiply = std::get_if<Multiply>(&op)) {
+      if (ir::bytes_of(multiply->shape.type) == 2) sums_.insert(multiply->into);
+    } else if (const auto* reduce = std::get_if<Reduce>(&op)) {
+      if (reduce->combiner.kind == ir::Combiner::Kind::max && reads(sums_))
+        peaks_.insert(reduce->into.front());
+    } else if (const auto* map = std::get_if<Map>(&op)) {
+      if (reads(sums_)) sums_.insert(map->to);
+      if (reads(peaks_)) peaks_.insert(map->to);
+    }
+  }
+
   [[nodiscard]] std::optional<Exponential> match(const Expr& value) const {
     const ir::Apply* power = ir::as(value, ir::Op::exp2);
     const ir::Apply* scaled = power != nullptr ? ir::as(power->args[0], ir::Op::mul) : nullptr;
@@ -72,15 +80,16 @@ class Folder {
     const auto* sums = ir::as<ir::Read>(terms);
     const auto* base = ir::as<ir::Read>(distance->args[1]);
     if (rate == nullptr || sums == nullptr || base == nullptr || !sums_.contains(sums->tensor) ||
-        base->indices.size() >= sums->indices.size() || !(rate->real > 0 && rate->real < 2)) {
+        !peaks_.contains(base->tensor) || base->indices.size() >= sums->indices.size() ||
+        rate->real <= 0 || rate->real >= 2) {
       return {};
     }
     return Exponential{terms, distance->args[1], rate->real};
   }
 
   /// What rounding loses of a huge `base * rate` would overflow the exponential. There the rate
-  /// becomes a power of two, which loses nothing, and changes the result no more than an error of
-  /// a few units in the last place of the sums would.
+  /// becomes a power of two, which loses nothing. That changes the weights near the peak no more
+  /// than an error of a few units in the last place of the sums would.
   Expr folded(const Exponential& found, Block& before) {
     const auto constant = [](double value) { return ir::make_constant(Type::f32, value); };
     const Expr is_moderate = apply(
@@ -107,7 +116,9 @@ class Folder {
   }
 
   tile::Kernel& kernel_;
-  std::set<std::string> sums_;  ///< And what is computed from them.
+  // Each with what is computed from it.
+  std::set<std::string> sums_;
+  std::set<std::string> peaks_;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ void expand_merges(tile::Kernel& kernel);
 void steady_long_sums(tile::Kernel& kernel);
 
 /// Turns exp2((s - m) * c) into exp2(s * c - m * c), which saves an instruction for each element,
-/// where `s` comes from a product of 16-bit operands and so has a larger error than that makes.
+/// where `s` comes from a product of 16-bit operands and `m` from its maximum.
 void fold_scales(tile::Kernel& kernel);
 
 /// Sends Stores of matrix fragments through shared memory, so that they write whole lines.

@@ -66,6 +66,15 @@ class Placer {
     pending = {};
   }
 
+  /// A warpgroup must not wait for the others while it holds the turn that they wait for.
+  void add_barrier(Effects& pending, Block& placed) const {
+    const bool holds_turn = !placed.empty() && is_sync(placed.back(), Kind::take_turn);
+    if (holds_turn) placed.pop_back();
+    end_phase(pending, placed);
+    placed.emplace_back(Sync{Kind::barrier});
+    if (holds_turn) placed.emplace_back(Sync{Kind::take_turn});
+  }
+
   void step(const Op& op, Effects& pending, Block& placed) {
     if (is_sync(op, Kind::barrier) || is_sync(op, Kind::cluster_barrier))
       end_phase(pending, placed);
@@ -74,8 +83,7 @@ class Placer {
     if (is_sync(op, Kind::await_copies)) pending.writes.merge(std::exchange(in_flight_, {}));
     const Effects effects = shared_effects(op);
     if (overlap(effects.reads, pending.writes) || overlap(effects.writes, pending.reads)) {
-      end_phase(pending, placed);
-      placed.emplace_back(Sync{Kind::barrier});
+      add_barrier(pending, placed);
     }
     include(pending, effects);
     const auto* copy = std::get_if<Copy>(&op);
@@ -87,10 +95,7 @@ class Placer {
   void descend(Op& op, Effects& pending, Block& placed) {
     const bool is_loop = std::holds_alternative<Loop>(op);
     // What was written before a loop needs one barrier, not one in each iteration.
-    if (is_loop && overlap(shared_effects(op).reads, pending.writes)) {
-      end_phase(pending, placed);
-      placed.emplace_back(Sync{Kind::barrier});
-    }
+    if (is_loop && overlap(shared_effects(op).reads, pending.writes)) add_barrier(pending, placed);
     const Effects before = pending;
     for (Block* body : blocks_in(op)) {
       Effects inner = before;

@@ -133,6 +133,24 @@ def test_tiles_that_moved_inward_need_no_mask(hopper_target):
     assert "_if<" not in text
 
 
+def test_tiles_do_not_move_across_blocks_of_rows_with_their_own_weights(hopper_target):
+    x, w = tw.Input("x", "bf16", [200, 64]), tw.Input("w", "bf16", [2, 72, 64])
+    i, j, k = tw.Axis("i", 200), tw.Axis("j", 72), tw.Axis("k", 64)
+    dot, y = tw.Func("dot"), tw.Func("y")
+    dot[i, j] = tw.sum(k, x[i, k] * w[i // 128, j, k])
+    y[i, j] = tw.narrow("bf16", dot[i, j])
+    pipeline = tw.Pipeline("experts", [x, w], [y])
+    check(pipeline, tiled("x", "w", 128, kernel=TOGETHER), hopper_target)
+
+
+def test_consumers_meet_before_they_take_turns(hopper_target):
+    schedule = """
+        y.tile(i, j, 128, 64).gpu_blocks(i.outer, j.outer).warp_specialize(consumers=2)
+        dot.compute_at(y, j.outer).split(k, 32).tensorize().stage(x, j.outer).stage(w, j.outer)
+    """
+    check(tw.ops.linear(dtype="bf16", M=128, N=64, K=64), schedule, hopper_target)
+
+
 def test_an_update_computes_each_element_once(hopper_target):
     x, w = tw.Input("x", "bf16", [104, 64]), tw.Input("w", "bf16", [72, 64])
     total = tw.Input("total", "f32", [104, 72])
