@@ -1,5 +1,6 @@
 """How contenders are timed. They take turns, since a card slows as it warms."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -68,9 +69,11 @@ def microseconds(
         for name, calls in contenders.items()
     }
     times: dict[str, list[float]] = {name: [] for name in timers}
+    # At its power limit, a card is faster after a frugal contender, so the order must not be fixed.
+    shuffler = random.Random(0)
     for _ in range(rounds if device == "cuda" else 1):
-        for name, seconds in timers.items():
-            times[name].append(seconds() * 1e6 / len(contenders[name]))
+        for name in shuffler.sample([*timers], len(timers)):
+            times[name].append(timers[name]() * 1e6 / len(contenders[name]))
     return {name: round(statistics.median(seen), 2) for name, seen in times.items()}
 
 

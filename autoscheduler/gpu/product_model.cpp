@@ -108,6 +108,10 @@ class Model {
   }
 
  private:
+  [[nodiscard]] bool has_window() const {
+    return product_.sides[0].is_window || product_.sides[1].is_window;
+  }
+
   [[nodiscard]] int teams() const { return tiling_.pingpong ? 2 : 1; }
 
   [[nodiscard]] double tiles() const {
@@ -186,9 +190,9 @@ class Model {
     const double cycles = loads_.instructions / kLanes;
     // One producer warp to a scheduler cannot hide its own latencies.
     if (tiling_.specialized) return cycles * 3;
-    const bool has_window = product_.sides[0].is_window || product_.sides[1].is_window;
+
     const double warps =
-        loads_.through_registers || has_window ? tiling_.warps * residents() : kBusyWarps;
+        loads_.through_registers || has_window() ? tiling_.warps * residents() : kBusyWarps;
     return cycles * std::sqrt(std::max(1.0, kBusyWarps / warps));
   }
 
@@ -200,9 +204,8 @@ class Model {
     const double crowded = problem_.whole_columns != 0
                                ? loads_.fetched_bytes / kCrowdedBytesPerCycle * busy_share()
                                : 0;
-    // What other blocks send arrives faster than what a block fetches, once a long sum is under
-    // way.
-    const double sent = product_.steps(tiling_.depth) >= 32 ? 0.3 : 1;
+    // Measured on convolutions: what other blocks send arrives faster than what a block fetches.
+    const double sent = has_window() && product_.steps(tiling_.depth) >= 32 ? 0.3 : 1;
     const double arriving =
         (loads_.fetched_bytes + sent * (slot_bytes() - loads_.fetched_bytes)) / kBytesPerCycle;
     // Moving data also costs power, and so speed. Blocks of a cluster wait for each other.

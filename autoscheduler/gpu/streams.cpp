@@ -139,7 +139,10 @@ class Planner {
         (alike || (tiles.inner_threads == 0 && (is_fixed || cuts_evenly)))) {
       return offer_flat();
     }
-    if (alike || (cuts_evenly && can_flatten)) offer_columns({.inner = shared}, 4096);
+    // Down long columns, the division of a fused axis costs more than the last tile of a wide row.
+    const bool is_wide_and_deep = shared.back().extent >= 2048 && rows_.length > kLongestWindow;
+    if (alike || (cuts_evenly && can_flatten && !is_wide_and_deep))
+      offer_columns({.inner = shared}, 4096);
     if (alike) return;
     offer_columns(tiles, tiles.inner_threads == 128 || rows_.length > kLongestWindow ? 256 : 128);
   }

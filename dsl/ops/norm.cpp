@@ -38,7 +38,7 @@ Pipeline linear_add_layernorm(Choices& choices) {
   const Axis i("i", M), j("j", N), k("k", K);
   const Func dot("dot"), h("h"), y("y");
   dot(i, j) = sum(k, dtype.operand(x(i, k)) * dtype.operand(w(j, k)));
-  h(i, j) = dot(i, j) + b(j) + residual(i, j);
+  h(i, j) = dtype.result(dot(i, j) + b(j) + residual(i, j));
   y(i, j) = dtype.result(standardised(h, i, j, choices.real("eps", 1e-5)) * gamma(j) + beta(j));
   return Pipeline(choices.op(), {x, w, b, residual, gamma, beta}, {y});
 }
