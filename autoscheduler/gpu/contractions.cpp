@@ -227,6 +227,11 @@ std::vector<Candidate> tilings_of(const Kernel& kernel,
   for (const Contraction& each : contractions) first_sides.insert(each.product.sides[0].operand);
   problem.first_sides = static_cast<int>(first_sides.size());
   const Epilogue epilogue = epilogue_of(kernel, contractions.front());
+  const Work& root = kernel.members.front().work;
+  const Axis last = kept_axes(root).back();
+  problem.stores_narrowly =
+      last.is_constant && last.extent * problem.result_bytes % 16 != 0 &&
+      ir::find_output(kernel.scheduled->program, root.definition->name) != nullptr;
   problem.staged_bytes = epilogue.bytes;
   problem.column_bytes = epilogue.column_bytes;
   problem.given = given_tiling(kernel, contractions.front());

@@ -95,6 +95,8 @@ class Model {
   [[nodiscard]] bool would_spill() const {
     if (problem_.whole_columns != 0) return false;
     const int sums = sums_per_thread();
+    // Each narrow store needs an address.
+    if (problem_.stores_narrowly && sums > (tiling_.warps > 8 ? 64 : 128)) return true;
     const int columns = std::min(instruction_columns() / 4 * problem_.column_bytes / 4, 64);
     return sums + sums * problem_.staged_bytes / 4 + columns > 240;
   }

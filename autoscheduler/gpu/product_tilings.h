@@ -25,6 +25,7 @@ struct ProductProblem {
   std::int64_t whole_columns = 0;     ///< If not 0, a tile must be this wide.
   double finishing_instructions = 0;  ///< For each element of the result.
   int result_bytes = 2;
+  bool stores_narrowly = false;  ///< The result's rows are no multiple of 16 bytes apart.
   int staged_bytes = 0;  ///< For each element of the result, of the epilogue's stageable operands.
   int column_bytes = 0;  ///< Of those that are one row, for each column.
   double bytes = 0;

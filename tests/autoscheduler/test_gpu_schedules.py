@@ -1,6 +1,7 @@
 """The cost model's first choices for a GPU: they are right, they fuse, and they compile cleanly."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -222,3 +223,10 @@ def test_aligned_rows_of_any_length_get_wide_loads(hopper_target, op, sizes, wid
     assert tw.build(pipeline, library.schedule, target=hopper_target).source == library.source
     for length in (72, 73):
         assert_right(library, pipeline, random_inputs(pipeline, M=3, N=length, K=length))
+
+
+@pytest.mark.parametrize(("M", "N", "K"), [(9750, 1297, 664), (2001, 3005, 1000)])
+def test_a_large_product_with_odd_rows_does_not_spill(M, N, K):
+    with warnings.catch_warnings(action="error"):
+        library = tw.build(tw.ops.linear(dtype="bf16", M=M, N=N, K=K), target="sm_90a")
+    assert "wgmma<" in library.source
