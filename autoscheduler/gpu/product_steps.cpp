@@ -124,21 +124,32 @@ void stage_factors(Script& script, const sched::FuncSchedule& given, const Produ
   }
 }
 
+/// Of an element of `tensor`, if the kernel finds it in global memory. Else 0.
+int stored_bytes(const Kernel& kernel, const std::string& tensor) {
+  const ir::Program& program = kernel.scheduled->program;
+  if (const ir::InputTensor* input = ir::find_input(program, tensor))
+    return ir::bytes_of(input->type);
+  const ir::Definition& func = *ir::find_definition(program, tensor);
+  const auto is_it = [&](const Member& member) { return member.work.definition->name == tensor; };
+  const bool is_stored = func.values.size() == 1 && std::ranges::none_of(kernel.members, is_it) &&
+                         kernel.scheduled->funcs.at(tensor).placement == sched::Placement::root;
+  return is_stored ? ir::bytes_of(func.values.front()->type) : 0;
+}
+
 /// Adds what `reader` reads along the tile's columns, 16 bytes at a time.
 void add_operands(const Kernel& kernel, const Work& reader, Epilogue& epilogue) {
-  const ir::Program& program = kernel.scheduled->program;
   const Axis columns = kept_axes(reader).back();
   for (const Access& read : reader.reads) {
     const auto is_taken = [&](const auto& pair) { return pair.second == read.tensor; };
-    const ir::InputTensor* input = ir::find_input(program, read.tensor);
-    if (input == nullptr || read.stride(columns.name) != 1 || read.is_gathered || read.is_padded ||
-        !columns.is_constant || columns.extent * ir::bytes_of(input->type) % 16 != 0 ||
+    const int bytes = stored_bytes(kernel, read.tensor);
+    if (bytes == 0 || read.stride(columns.name) != 1 || read.is_gathered || read.is_padded ||
+        !columns.is_constant || columns.extent * bytes % 16 != 0 ||
         std::ranges::count(reader.reads, read.tensor, &Access::tensor) > 1 ||
         std::ranges::any_of(epilogue.operands, is_taken)) {
       continue;
     }
     epilogue.operands.emplace_back(reader.definition->name, read.tensor);
-    (read.strides.size() > 1 ? epilogue.bytes : epilogue.column_bytes) += ir::bytes_of(input->type);
+    (read.strides.size() > 1 ? epilogue.bytes : epilogue.column_bytes) += bytes;
   }
 }
 
