@@ -78,7 +78,6 @@ std::vector<Tiling> box_tilings(const Kernel& kernel, const Contraction& contrac
   const Product& product = problem.product = contraction.product;
   if (!suits_boxes(product) || problem.products > 1 || problem.whole_columns != 0 ||
       problem.given.is_begun || problem.given.depth != 0 ||
-
       std::ranges::count(sum.leaves, true, &sched::Leaf::reduces) != 1) {
     return {};
   }

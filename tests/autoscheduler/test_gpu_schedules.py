@@ -230,3 +230,18 @@ def test_a_large_product_with_odd_rows_does_not_spill(M, N, K):
     with warnings.catch_warnings(action="error"):
         library = tw.build(tw.ops.linear(dtype="bf16", M=M, N=N, K=K), target="sm_90a")
     assert "wgmma<" in library.source
+
+
+def test_a_product_that_is_stored_first_is_staged_by_the_next(hopper_target):
+    M = tw.Dim("M", 1, 8192, typical=6272)
+    x, w = tw.Input("x", tw.f16, [M, 64]), tw.Input("w", tw.f16, [1024, 64])
+    z, v = tw.Input("z", tw.f16, [M, 128]), tw.Input("v", tw.f16, [1024, 128])
+    i, j, k, n = tw.Axis("i", M), tw.Axis("j", 1024), tw.Axis("k", 64), tw.Axis("n", 128)
+    first, second, y = tw.Func("first"), tw.Func("second"), tw.Func("y")
+    first[i, j] = tw.sum(k, x[i, k] * w[j, k])
+    second[i, j] = tw.sum(n, z[i, n] * v[j, n])
+    y[i, j] = tw.narrow(tw.f16, first[i, j] + second[i, j])
+    pipeline = tw.Pipeline("branches", [x, w, z, v], [y])
+    library = tw.build(pipeline, target=hopper_target)
+    assert "y.stage(first," in str(library.schedule)
+    assert_right(library, pipeline, random_inputs(pipeline, M=150))
