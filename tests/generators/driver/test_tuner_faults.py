@@ -118,7 +118,8 @@ def test_the_budget_cuts_short_a_compiler_that_hangs(plant: Any) -> None:
 
 
 SCRIPT = """
-import sys, tilewright as tw
+import signal, sys, tilewright as tw
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
 try:
     tw.tune(tw.ops.matmul(M=64, N=64, K=64), target="cpu", budget=300, jobs=1, records=sys.argv[1])
 except KeyboardInterrupt:
