@@ -12,8 +12,6 @@ namespace {
 
 constexpr std::int64_t kRowAlignmentBytes = 16;
 constexpr std::int64_t kShortRowBytes = 64;
-constexpr std::int64_t kLineBytes = 128;
-constexpr std::int64_t kLongRowBytes = 256;
 
 /// Whether a sum of products reads `func` row by row, rather than on from one row into the next.
 /// It reads each row many times, which is over twice as fast from whole lines of the cache.

@@ -8,6 +8,10 @@
 
 namespace tw::sched {
 
+/// A factor's rows that are longer than kLongRowBytes are padded to whole lines of the cache.
+inline constexpr int kLineBytes = 128;
+inline constexpr int kLongRowBytes = 256;
+
 /// The weights, and the Funcs that need weights and nothing that a call brings, wherever they are
 /// placed.
 [[nodiscard]] std::set<std::string> prepared_funcs(const Scheduled& scheduled);

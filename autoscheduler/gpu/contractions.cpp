@@ -103,10 +103,9 @@ bool is_awkward(const Product& product, const Side& side) {
 
 /// Whether a side's rows straddle lines of the cache, and a copy with padded rows would not.
 bool is_misaligned(const Product& product, const Side& side) {
-  constexpr std::int64_t kLongRowBytes = 256;
   const std::int64_t row = side.along_depth ? product.run.back().extent : side.axes.back().extent;
-  return product.on_tensor_cores && side.alignment < 128 && !side.is_window &&
-         row * side.bytes > kLongRowBytes;
+  return product.on_tensor_cores && side.alignment < sched::kLineBytes && !side.is_window &&
+         row * side.bytes > sched::kLongRowBytes;
 }
 
 /// The kept axis along which a warp reads the windows of `operand` almost contiguously, if any.

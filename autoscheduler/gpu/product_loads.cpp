@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedules/prepared.h"
+
 namespace tw::autoscheduler::gpu {
 namespace {
 
-constexpr int kLineBytes = 128;
+using sched::kLineBytes;
 
 // Fitted on an H100, in cycles of one multiprocessor.
 constexpr double kCyclesPerRow = 1.7;

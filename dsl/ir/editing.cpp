@@ -1,6 +1,7 @@
 #include "dsl/ir/editing.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <numeric>
 
@@ -13,6 +14,12 @@ std::vector<int> row_major(std::size_t rank) {
   std::vector<int> order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
+}
+
+bool is_zero(const Expr& value) {
+  const auto* constant = as<Constant>(value);
+  return constant != nullptr && constant->real == 0 && !std::signbit(constant->real) &&
+         constant->integer == 0;
 }
 
 Expr read_of(const Definition& func, std::vector<Index> indices, int component) {

@@ -15,6 +15,9 @@ namespace tw::ir {
 /// A read of `func` at `indices`.
 [[nodiscard]] Expr read_of(const Definition& func, std::vector<Index> indices, int component = 0);
 
+/// Whether it is a constant with no bit set, so -0.0 is not.
+[[nodiscard]] bool is_zero(const Expr& value);
+
 /// Dims, inputs, scalars and Funcs, no two of which may share a name.
 [[nodiscard]] std::set<std::string> names_in(const Program& program);
 [[nodiscard]] bool is_taken(const Program& program, const std::string& name);

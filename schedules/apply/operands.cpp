@@ -1,7 +1,5 @@
 #include "schedules/apply/operands.h"
 
-#include <cmath>
-
 namespace tw::sched {
 namespace {
 
@@ -49,12 +47,6 @@ ir::Expr with_zero_fill(const ir::Expr& read) {
   ir::Read filled = std::get<ir::Read>(read->what);
   filled.fill = ir::make_integer(read->type, 0);
   return ir::make_read(read->type, std::move(filled), read->where);
-}
-
-bool is_zero(const ir::Expr& value) {
-  const auto* constant = ir::as<ir::Constant>(value);
-  return constant != nullptr && constant->real == 0 && !std::signbit(constant->real) &&
-         constant->integer == 0;
 }
 
 }  // namespace tw::sched

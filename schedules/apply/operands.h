@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "dsl/ir/editing.h"
 #include "schedules/apply/draft.h"
 
 namespace tw::sched {
@@ -21,6 +22,5 @@ namespace tw::sched {
 
 /// The same read, but 0 outside the tensor.
 [[nodiscard]] ir::Expr with_zero_fill(const ir::Expr& read);
-[[nodiscard]] bool is_zero(const ir::Expr& value);
 
 }  // namespace tw::sched

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "schedules/prepared.h"
+
 namespace tw::tile {
 namespace {
 
@@ -49,7 +51,7 @@ Divisors divisors_in(const sched::Scheduled& scheduled, const Members& members) 
 
 /// 16 bytes, or a line of the cache if the buffer's rows have `extent` and were padded to lines.
 std::int64_t aligned_elements(const sched::Buffer& buffer, const Index& extent) {
-  const int line = 128 / ir::bytes_of(buffer.type);
+  const int line = sched::kLineBytes / ir::bytes_of(buffer.type);
   const Index padded = ceil_div(extent, line) * line;
   const bool is_padded = std::ranges::count(buffer.shape, extent) != 0 &&
                          std::ranges::count(buffer.shape, padded) == 0 &&

@@ -1,7 +1,6 @@
 #include "schedules/tile/walk.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace tw::tile {
 namespace {
@@ -161,10 +160,8 @@ std::optional<Index> as_index(const Expr& value) {
   return {};
 }
 
-bool is_zero(const Expr& value) {
-  const auto* constant = ir::as<ir::Constant>(value);
-  return constant != nullptr && constant->real == 0 && !std::signbit(constant->real) &&
-         constant->integer == 0;
+Expr apply_f32(ir::Op op, const std::vector<Expr>& args) {
+  return ir::make_apply(op == ir::Op::less ? Type::boolean : Type::f32, op, args);
 }
 
 Index offset_of(const Kernel& kernel, const Access& access) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dsl/ir/editing.h"
 #include "schedules/tile/program.h"
 
 namespace tw::tile {
@@ -64,7 +65,10 @@ struct Effects {
 
 /// The index that an IndexValue or an i64 constant stands for.
 [[nodiscard]] std::optional<Index> as_index(const Expr& value);
-[[nodiscard]] bool is_zero(const Expr& value);
+using ir::is_zero;
+
+/// An operation on float32 values, of which `less` gives a boolean.
+[[nodiscard]] Expr apply_f32(ir::Op op, const std::vector<Expr>& args);
 
 /// The position of `access` in its buffer or shared tile, in elements and before any swizzle.
 [[nodiscard]] Index offset_of(const Kernel& kernel, const Access& access);

@@ -32,10 +32,6 @@ Expr unrounded(Expr value) {
   }
 }
 
-Expr apply(ir::Op op, const std::vector<Expr>& args) {
-  return ir::make_apply(op == ir::Op::less ? Type::boolean : Type::f32, op, args);
-}
-
 class Folder {
  public:
   explicit Folder(tile::Kernel& kernel) : kernel_(kernel) {
@@ -92,14 +88,16 @@ class Folder {
   /// than an error of a few units in the last place of the sums would.
   Expr folded(const Exponential& found, Block& before) {
     const auto constant = [](double value) { return ir::make_constant(Type::f32, value); };
-    const Expr is_moderate = apply(
-        ir::Op::less, {apply(ir::Op::abs, {found.base}), constant(kHugeExponent / found.rate)});
+    const Expr is_moderate = apply_f32(
+        ir::Op::less, {apply_f32(ir::Op::abs, {found.base}), constant(kHugeExponent / found.rate)});
     const Expr exact_rate = constant(std::exp2(std::floor(std::log2(found.rate))));
-    const Expr rate = hold(apply(ir::Op::select, {is_moderate, constant(found.rate), exact_rate}),
-                           found.base, "_rate", before);
-    const Expr shift = hold(apply(ir::Op::mul, {found.base, rate}), found.base, "_shift", before);
-    return apply(ir::Op::exp2,
-                 {apply(ir::Op::sub, {apply(ir::Op::mul, {found.sums, rate}), shift})});
+    const Expr rate =
+        hold(apply_f32(ir::Op::select, {is_moderate, constant(found.rate), exact_rate}), found.base,
+             "_rate", before);
+    const Expr shift =
+        hold(apply_f32(ir::Op::mul, {found.base, rate}), found.base, "_shift", before);
+    return apply_f32(ir::Op::exp2,
+                     {apply_f32(ir::Op::sub, {apply_f32(ir::Op::mul, {found.sums, rate}), shift})});
   }
 
   /// Computes `value` into a new tile like the one that `like` reads.

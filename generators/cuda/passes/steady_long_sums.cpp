@@ -17,20 +17,17 @@ constexpr int kMostSums = 32;
 
 /// Kahan's sum, over (total, what the total has lost).
 ir::Combiner compensated_sum() {
-  const auto apply = [](ir::Op op, const Expr& a, const Expr& b) {
-    return ir::make_apply(op == ir::Op::less ? Type::boolean : Type::f32, op, {a, b});
-  };
   const Expr zero = ir::make_constant(Type::f32, 0);
+  const Expr infinity = ir::make_constant(Type::f32, std::numeric_limits<double>::infinity());
   const Expr before = ir::make_variable(Type::f32, "a0");
-  const Expr addend =
-      apply(ir::Op::add, ir::make_variable(Type::f32, "b0"), ir::make_variable(Type::f32, "a1"));
-  const Expr total = apply(ir::Op::add, before, addend);
-  const Expr lost = apply(ir::Op::sub, addend, apply(ir::Op::sub, total, before));
-  const Expr finite = apply(ir::Op::less, ir::make_apply(Type::f32, ir::Op::abs, {total}),
-                            ir::make_constant(Type::f32, std::numeric_limits<double>::infinity()));
+  const Expr addend = apply_f32(
+      ir::Op::add, {ir::make_variable(Type::f32, "b0"), ir::make_variable(Type::f32, "a1")});
+  const Expr total = apply_f32(ir::Op::add, {before, addend});
+  const Expr lost = apply_f32(ir::Op::sub, {addend, apply_f32(ir::Op::sub, {total, before})});
+  const Expr finite = apply_f32(ir::Op::less, {apply_f32(ir::Op::abs, {total}), infinity});
   return {ir::Combiner::Kind::custom,
           {zero, zero},
-          {total, ir::make_apply(Type::f32, ir::Op::select, {finite, lost, zero})}};
+          {total, apply_f32(ir::Op::select, {finite, lost, zero})}};
 }
 
 class Steadier {
