@@ -4,6 +4,7 @@
 
 #include "python/runtime_bindings/caller.h"
 #include "python/runtime_bindings/profile.h"
+#include "python/runtime_bindings/safetensors.h"
 #include "runtime/blob.h"
 #include "runtime/cuda_device.h"
 
@@ -177,6 +178,7 @@ PYBIND11_MODULE(_runtime, module) {
   py::register_local_exception_translator(translate);
   module.def("gpu_count", runtime::cuda_device_count);
   bind_profile(module);
+  bind_safetensors(module);
   module.def("use_pytorch", use_pytorch);
   py::class_<Library, std::shared_ptr<Library>>(module, "Library")
       .def(py::init(&load), "plan"_a, "name"_a, "target"_a)

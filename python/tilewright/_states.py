@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tilewright import _safetensors
 from tilewright._frameworks import TYPE_NAMES, framework_of, inverse
 from tilewright._safetensors import Stored
-from tilewright.errors import ArgumentError, LoadError
+from tilewright.errors import ArgumentError
 
 
 class States:
@@ -54,14 +53,8 @@ class States:
     def found_in_file(self, path: str | os.PathLike[str]) -> dict[str, Stored]:
         if not self.slots:
             return {}
-        try:
-            with Path(path).open("rb") as file:
-                stored = _safetensors.read(file, (key for it in self.slots for key in it.keys))
-        except OSError as error:
-            raise LoadError(f"cannot read {path}: {error.strerror}.") from None
-        except ValueError:
-            raise LoadError(f"{path} is no safetensors file, or is damaged or newer.") from None
-        return self.found_in(stored)
+        keys = [key for slot in self.slots for key in slot.keys]
+        return self.found_in(_safetensors.read(path, keys))
 
     def file(self) -> bytes | None:
         """None while all are at their start, which the plan holds."""

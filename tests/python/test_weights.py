@@ -163,6 +163,12 @@ def test_a_buffer_that_the_model_updates_is_kept_between_calls(tmp_path: Path) -
     assert [library(GAIN).tolist() for _ in range(2)] == [[10, 20], [30, 120]]
     library.set_weights({"counter.total": np.float32([5, 6])})
     assert library(GAIN).tolist() == [50, 60]
+    library.save(tmp_path)
+    state = tmp_path / "count.state.safetensors"
+    assert read(state) == {"counter.total": [7, 16]}
+    state.write_bytes(state.read_bytes()[:-1] + b"\1")
+    with pytest.raises(tw.LoadError, match="state.safetensors is damaged: its checksum is wrong"):
+        tw.load(tmp_path)
 
 
 def test_a_models_convention_survives_saving(tmp_path: Path) -> None:

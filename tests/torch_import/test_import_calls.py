@@ -155,7 +155,7 @@ def test_buffers_that_the_model_changes_are_the_librarys_own(tmp_path):
     library.load_weights(state)
     assert library(x)[0] == 3
     state.write_bytes(state.read_bytes()[:-1])
-    with pytest.raises(tw.LoadError, match="state.safetensors .* is damaged"):
+    with pytest.raises(tw.LoadError, match="state.safetensors is damaged"):
         tw.load(tmp_path)
 
 

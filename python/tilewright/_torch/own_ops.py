@@ -1,6 +1,5 @@
 """A user's own pipeline as an op of an imported model."""
 
-import io
 import itertools
 import weakref
 from collections.abc import Mapping, Sequence
@@ -103,5 +102,5 @@ def _weights(op: Op, prefix: str, caller: Any) -> dict[str, Value]:
 
 
 def _read(file: bytes, key: str, dtype: torch.dtype) -> torch.Tensor:
-    stored = _safetensors.read(io.BytesIO(file), [key])[key]
+    stored = _safetensors.read(file, [key])[key]
     return torch.frombuffer(bytearray(stored.elements), dtype=dtype).view(stored.shape)
