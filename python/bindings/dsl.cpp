@@ -60,8 +60,7 @@ void bind_tensors(py::module_& module) {
       .def_property_readonly("name", &Tensor::name)
       .def_property_readonly("type", [](const Tensor& self) { return self.type(user_line()); })
       .def_property_readonly("shape",
-                             [](const Tensor& self) { return to_tuple(self.shape(user_line())); })
-      .attr("__iter__") = py::none();  // Or Python would count through __getitem__ for ever.
+                             [](const Tensor& self) { return to_tuple(self.shape(user_line())); });
   bind_input<Input, Tensor>(module, "Input", "A tensor that is given with each call.");
   bind_input<Weight, Input>(module, "Weight", "An input that is given once.");
   py::class_<Func, Tensor>(module, "Func",

@@ -81,7 +81,6 @@ void bind_operators(py::class_<Expr>& expr) {
                     self.to_string()),
         user_line());
   });
-  expr.attr("__array_ufunc__") = py::none();  // A NumPy number on the left then defers to us.
 }
 
 std::optional<std::int64_t> optional_integer(py::handle value) {
@@ -146,6 +145,16 @@ void bind_maths(py::module_& module) {
       "type"_a, "x"_a, "Permits rounding to a float type.");
 }
 
+py::object merged(const py::function& merge, const py::object& a, const py::object& b) {
+  try {
+    return merge(a, b);
+  } catch (const py::error_already_set& error) {
+    // One with a traceback comes from inside the user's function, and is left as it is.
+    if (!error.matches(PyExc_TypeError) || error.trace()) throw;
+    refuse(merge, "a merge that takes two values or two tuples, as in lambda a, b: a + b");
+  }
+}
+
 void bind_reductions(py::module_& module) {
   for (const auto& [name, function] : Table<Reduction>{{"sum", sum},
                                                        {"product", product},
@@ -169,7 +178,7 @@ void bind_reductions(py::module_& module) {
           return is_tuple ? py::object(to_tuple(tuple)) : py::cast(tuple[0]);
         };
         const auto merge_tuples = [&](const Tuple& a, const Tuple& b) {
-          return to_exprs(merge(like_values(a), like_values(b)));
+          return to_exprs(merged(merge, like_values(a), like_values(b)));
         };
         return like_values(
             reduce(to_axes(axes), to_exprs(values), to_exprs(identity), merge_tuples, user_line()));

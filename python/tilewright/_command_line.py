@@ -56,7 +56,7 @@ def _load(file: str, name: str, dtype: object) -> Any:
         raise BuildError(f"{place}: {name} needs a default for {', '.join(needed)}.")
     if dtype is not None and "dtype" not in parameters:
         raise BuildError(f"--dtype needs {file}:{name} to be a function with a parameter dtype.")
-    if callable(source) and not isinstance(source, _compiler.Tensor):
+    if callable(source) and type(source).__module__ != _compiler.__name__:
         if "dtype" in parameters and _is_needed(parameters["dtype"]):
             dtype = _compiler.f32 if dtype is None else dtype
         source = source() if dtype is None else source(dtype=dtype)
@@ -87,9 +87,8 @@ def _describe(error: BaseException, file: str) -> str:
     libraries = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), "<", _HOME)
     frames = traceback.extract_tb(error.__traceback__)
     own = [it for it in frames if it.filename == file or not it.filename.startswith(libraries)]
-    places = [*dict.fromkeys(f"{frame.filename}:{frame.lineno}" for frame in reversed(own))] or [
-        file
-    ]
+    lines = dict.fromkeys(f"{frame.filename}:{frame.lineno}" for frame in reversed(own))
+    places = list(lines) or [file]
     message = f"{places[0]}: {type(error).__name__}: {error}".splitlines()[:5]
     return "\n".join([*message, *(f"  called from {place}" for place in places[1:5])])
 

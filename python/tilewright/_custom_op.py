@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright._frameworks import TYPE_NAMES
 from tilewright._library import Library
-from tilewright._mistakes import public
+from tilewright._mistakes import brief, public
 from tilewright.errors import ArgumentError, BuildError
 
 _Spec = Mapping[str, Any]
@@ -43,7 +43,7 @@ def custom_op(
     except ImportError:
         raise BuildError("custom_op needs PyTorch. Install it: pip install torch") from None
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
-        raise ArgumentError(f'name is {name!r:.80}, but must look like "my_ops::linear".')
+        raise ArgumentError(f'name is {brief(name)}, but must look like "my_ops::linear".')
     if not isinstance(library, Library):
         kind = type(library).__name__
         raise ArgumentError(f"library is a {kind}, but must come from tw.build or tw.load.")
@@ -54,9 +54,13 @@ def custom_op(
         raise ArgumentError(
             f"{name} updates {signature.updated[0]} in place, so PyTorch allows it no backward."
         )
-    op = torch.library.custom_op(
-        name, signature.run, mutates_args=signature.updated, schema=signature.schema()
-    )
+    try:
+        op = torch.library.custom_op(
+            name, signature.run, mutates_args=signature.updated, schema=signature.schema()
+        )
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise ArgumentError(f"PyTorch refuses {name}: {reason:.200}. Try another name.") from None
     op.register_fake(signature.run_on_shapes)
     if backward:
         op.register_autograd(backward, setup_context=setup_context or signature.save_inputs)

@@ -1,7 +1,6 @@
 """Building, tuning and explaining pipelines."""
 
 import functools
-import math
 import os
 import re
 import sys
@@ -76,7 +75,7 @@ def tune(
     With an `executor`, such as one of concurrent.futures, Dask or submitit, each kernel is tuned
     by one of its workers, and `budget` is the sum of their time.
     """
-    is_time = isinstance(budget, int | float) and 0 <= budget < math.inf
+    is_time = isinstance(budget, int | float) and 0 <= budget <= sys.float_info.max
     _require(is_time, "budget", budget, "a number of seconds")
     _require(isinstance(report, str | os.PathLike | None), "report", report, "a path")
     can_submit = executor is None or callable(getattr(executor, "submit", None))

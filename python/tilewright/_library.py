@@ -6,13 +6,20 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from tilewright import _runtime
 from tilewright._calls import Caller
 from tilewright._frameworks import meet_pytorch
 from tilewright._mistakes import brief, path_from, public, warn
-from tilewright.errors import ArgumentError, BuildError, LoadError
+from tilewright._refusals import (
+    AS_A_CONTAINER,
+    explain_reads,
+    explain_writes,
+    refuse,
+    refuse_pickling,
+)
+from tilewright.errors import ArgumentError, BuildError, LoadError, SignatureError
 
 _MANIFEST = "manifest.json"
 _MANIFEST_VERSION = 1
@@ -36,8 +43,7 @@ class Library(_runtime.Callable):
     `defer_index_errors=True`, or while a CUDA graph is captured, `check` or a later call does.
     """
 
-    @public
-    def __init__(
+    def _open(
         self,
         plan: bytes,
         name: str,
@@ -46,7 +52,6 @@ class Library(_runtime.Callable):
         target: str | None = None,
         built: Any = None,
     ) -> None:
-        super().__init__()
         meet_pytorch()
         self._plan = plan
         self._files = files
@@ -80,8 +85,7 @@ class Library(_runtime.Callable):
         self._unless = callers[0].wants_gradients if self._direct else None
 
     def _narrowed(self, callers: list[Caller]) -> "Library":
-        narrowed = Library.__new__(Library)
-        _runtime.Callable.__init__(narrowed)
+        narrowed = _blank_library()
         vars(narrowed).update(vars(self))
         narrowed._serve(callers)
         return narrowed
@@ -90,13 +94,13 @@ class Library(_runtime.Callable):
         return self._narrowed(self._callers)
 
     @public
-    def __reduce__(self) -> NoReturn:
-        advice = "Save it with lib.save(folder), and get another with tw.load(folder)."
-        raise ArgumentError(f"a library cannot be pickled or copied. {advice}")
-
-    @public
     def __getitem__(self, pipeline: str) -> "Library":
         """One pipeline of a library that has several. It shares their code and weights."""
+        if not isinstance(pipeline, str):
+            given = brief(pipeline)
+            raise SignatureError(
+                f"lib[...] takes a pipeline's name, not {given}. Call it as lib(x)."
+            )
         callers = [caller for caller in self._callers if caller.name == pipeline]
         if not callers:
             known = ", ".join(self.pipelines)
@@ -233,10 +237,30 @@ class Library(_runtime.Callable):
         return self._allowed[0]
 
 
+def _advice_on(library: Library, name: str) -> str:
+    is_of_a_module = name in ("forward", "run", "eval", "to", "cuda", "cpu")
+    return "Call it as lib(x): it runs where its tensors are." if is_of_a_module else ""
+
+
+explain_reads(Library, _advice_on)
+explain_writes(Library)
+refuse(Library, AS_A_CONTAINER, "is no list. Its pipelines are in lib.pipelines.", "a library")
+refuse_pickling(Library, "Use lib.save(folder), and then tw.load(folder).", "a library")
+# The base class must be constructed before it is called, so not even __new__ may give one.
+refuse(Library, ["new"], "is not made directly. Use tw.build or tw.load.", "Library")
+
+
+def _blank_library() -> Library:
+    library = _runtime.Callable.__new__(Library)
+    _runtime.Callable.__init__(library)
+    return library
+
+
 def from_built(built: Any, pipelines: Any) -> Library:
     """The library for what the compiler made of a pipeline, or of a list of them."""
     files = {name: it for name, it in built.files.items() if not name.endswith(_WEIGHTS)}
-    library = Library(built.plan, "the new library", files, built=built)
+    library = _blank_library()
+    library._open(built.plan, "the new library", files, built=built)
     sources = pipelines if isinstance(pipelines, Sequence) else [pipelines]
     for caller, pipeline in zip(library._callers, sources, strict=True):
         caller.source = pipeline
@@ -259,7 +283,8 @@ def load(folder: str | os.PathLike[str], *, target: str | None = None) -> Librar
         raise ArgumentError(f"target is {brief(target)}, but must be one name, such as 'cpu'.")
     try:
         path = _find_plan(path_from(folder, "folder"))
-        library = Library(_read_plan(path), str(path), _read_beside(path), target=target)
+        library = _blank_library()
+        library._open(_read_plan(path), str(path), _read_beside(path), target=target)
         for caller in library._callers:
             weights = path.with_name(f"{caller.name}{_WEIGHTS}")
             if caller.has_weights and weights.exists():

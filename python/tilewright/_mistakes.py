@@ -30,7 +30,8 @@ _REFUSAL = re.compile(r"\w+\(\): incompatible \w+ arguments|Unable to cast")
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == "tilewright"
+    """Or of `copy`, which calls us on the user's behalf."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("tilewright", "copy")
 
 
 def _users_frame() -> tuple[FrameType, int]:
@@ -57,15 +58,15 @@ def brief(value: object) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
-class UnknownNameError(Error, AttributeError):
-    """A name that the package, or one of its objects, does not have."""
+class WrongAttributeError(Error, AttributeError):
+    """A name that the package or one of its objects does not have, or that cannot be assigned."""
 
 
 def unknown_name(owner: str, name: str, names: Iterable[str], advice: str = "") -> Error:
     if not advice:
         near = difflib.get_close_matches(name, [it for it in names if it[0] != "_"], n=1)
         advice = f"Did you mean {near[0]}?" if near else ""
-    error = UnknownNameError(f"{owner} has no attribute {name!r}. {advice}".rstrip())
+    error = WrongAttributeError(f"{owner} has no attribute {name!r}. {advice}".rstrip())
     error.name = ""  # Or Python would add a suggestion of its own.
     return located(error)
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from tilewright import _runtime
 from tilewright._mistakes import path_from, public
+from tilewright._refusals import AS_A_CONTAINER, explain_reads, refuse, refuse_pickling
 from tilewright.errors import ArgumentError
 
 
@@ -80,6 +81,11 @@ class Profile:
             )
         except OSError as error:
             raise ArgumentError(f"cannot write {path}: {error.strerror}.") from None
+
+
+explain_reads(Profile)
+refuse(Profile, [*AS_A_CONTAINER, "getitem"], "is no list. Its rows are in `kernels`.", "a profile")
+refuse_pickling(Profile, "Its `kernels` can.", "a profile")
 
 
 @public

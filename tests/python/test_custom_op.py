@@ -76,3 +76,5 @@ def test_mistakes_are_named():
         tw.custom_op("square", None)
     with pytest.raises(tw.ArgumentError, match="library is a Pipeline, but must come from tw.bu"):
         tw.custom_op("tested::square", scaled_square())
+    with pytest.raises(tw.ArgumentError, match="PyTorch refuses aten::relu: .* Try another name"):
+        tw.custom_op("aten::relu", build(scaled_square()))

@@ -1,7 +1,10 @@
 """Calling, saving and loading a library from Python."""
 
+import copy
 import gc
 import os
+import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -192,6 +195,22 @@ def test_one_of_several_pipelines_must_be_picked(lib: tw.Library) -> None:
         lib(X, V, 1)
     with pytest.raises(tw.ArgumentError, match="but no 'nothing'"):
         lib["nothing"]
+
+
+def test_a_library_is_taken_for_nothing_else(lib: tw.Library) -> None:
+    for mistake, words in [
+        (lambda: lib[X], "takes a pipeline's name, not an array of shape [3, 4]"),
+        (lambda: len(lib), "Its pipelines are in lib.pipelines"),
+        (lambda: lib.to("cuda"), "it runs where its tensors are"),
+        (lambda: lib.set_weight, "Did you mean set_weights?"),
+        (lambda: setattr(lib, "launches", 1), "Library.launches cannot be assigned to"),
+        (lambda: copy.deepcopy(lib), "cannot be pickled or copied. Use lib.save(folder)"),
+        (lambda: pickle.dumps(lib, protocol=0), "cannot be pickled"),
+    ]:
+        with pytest.raises(tw.Error, match=rf"^{re.escape(__file__)}:\d+: .*{re.escape(words)}"):
+            mistake()
+    assert lib
+    assert_array_equal(copy.copy(lib["pair"])(X, V, 1)[0], X + V)
 
 
 def test_threads_share_a_library(lib: tw.Library) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import pickle
 import traceback
 
@@ -15,9 +16,7 @@ x = tw.Input("x", tw.f32, [M])
 relu = tw.ops.relu(M=2, N=2)
 
 MISTAKES = {
-    "Input takes (name: str, type, shape, *, storage_order = ()), but got ('x')": lambda: tw.Input(
-        "x"
-    ),
+    "Input takes (name: str, type, shape, *, storage_order = ()), but got ()": lambda: tw.Input(),
     "sum takes (axes, x), but got (Dim)": lambda: tw.sum(M),
     "path is 3, but must be a path": lambda: tw.Pipeline.load(3),
     "Schedule.func takes (func), but got ()": lambda: tw.Schedule().func(),
@@ -41,6 +40,28 @@ MISTAKES = {
     "Write target='sm_90a'": lambda: tw.build(relu, "sm_90a"),
     "cannot read the schedule none.txt": lambda: tw.build(relu, "none.txt"),
     "expected a type": lambda: tw.cast(tw.Type(99), M),
+    "Its sizes are in `shape`": lambda: len(x),
+    "'x' is no Python list": lambda: [*x],
+    "has no arithmetic as a whole. Read one": lambda: ~x,
+    "the tensor 'x' has no arithmetic": lambda: np.exp(x),
+    "M is not known until the kernel runs. Use Tilewright's": lambda: np.sqrt(M),
+    "x(0) is one number, and has no elements": lambda: x[0][1],
+    "A tensor takes (*args), but got (i=0)": lambda: x(i=0),
+    "pow takes": lambda: pow(M, 2, 3),
+    "expected a merge that takes two": lambda: tw.reduce(tw.Axis("k", 4), 1, 0, lambda a: a),
+    "Call what tw.build(pipeline) gives": lambda: relu(np.ones((2, 2))),
+    "See its `inputs` and `outputs`": lambda: relu["y"],
+    "a Schedule is no list or text": lambda: tw.Schedule() + "y.parallel(i)",
+    "Write tw.cast(type, x)": lambda: tw.f32(1),
+    "AttentionRecipe.keys is like 64, not 'a'": lambda: setattr(tw.AttentionRecipe(), "keys", "a"),
+    "Use tw.Input, tw.Weight or tw.Func": lambda: tw.Tensor(),
+    "Library is not made directly. Use tw.build": lambda: tw.Library("folder"),
+    "Use tw.build or tw.load": lambda: tw.Library.__new__(tw.Library)(),
+    "A whole Pipeline can": lambda: pickle.dumps(M),
+    "A whole Schedule can": lambda: pickle.dumps(tw.LinearRecipe(), protocol=0),
+    "Its `kernels` can": lambda: pickle.dumps(tw.profile(), protocol=0),
+    "Its rows are in `kernels`": lambda: tw.profile()[0],
+    "budget is 1000": lambda: tw.tune(relu, budget=10**400),
 }
 
 
@@ -64,6 +85,12 @@ WRONG_NAMES = {
     'tw.Schedule().func("y").split(...)': lambda: tw.Func("y").split,
     "Then call tw.sum": lambda: x.sum,
     "Call tw.exp": lambda: M.exp,
+    "Call tw.build(pipeline)": lambda: relu.build,
+    'schedule.func("y").tile(...)': lambda: tw.Schedule().tile,
+    "Did you mean kernels?": lambda: tw.profile().kernel,
+    "Did you mean keys?": lambda: setattr(tw.AttentionRecipe(), "key", 3),
+    "Pipeline.name cannot be assigned to": lambda: setattr(relu, "name", "mine"),
+    "as in h.initial[...] = 0": lambda: setattr(tw.State("h", tw.Axis("t", 4)), "initial", 0),
 }
 
 
@@ -80,8 +107,27 @@ def test_tensors_still_compare_and_hash_as_themselves():
     assert x in {x} and x in [other, None, x] and x != other
 
 
-def test_a_pipeline_can_be_pickled_and_copied():
-    assert repr(pickle.loads(pickle.dumps(relu))) == repr(copy.deepcopy(relu)) == repr(relu)
+def test_what_has_no_length_is_still_true():
+    assert x and relu and tw.Schedule() and tw.profile()
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"),
+        *("and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"),
+    ],
+)
+def test_a_number_of_numpys_on_the_left_is_a_plain_one(operation):
+    apply = getattr(operator, operation)
+    n = tw.Scalar("n", tw.f32 if operation == "pow" else tw.i32)
+    assert repr(apply(np.int64(3), n)) == repr(apply(3, n))
+
+
+@pytest.mark.parametrize("thing", [relu, tw.Schedule("y.parallel(i)"), tw.f32], ids=type)
+def test_wholes_can_be_copied_and_pickled_under_every_protocol(thing):
+    pickles = [pickle.dumps(thing, protocol) for protocol in range(pickle.HIGHEST_PROTOCOL + 1)]
+    assert {*map(repr, [copy.deepcopy(thing), *map(pickle.loads, pickles)])} == {repr(thing)}
 
 
 def test_a_wrong_signature_is_still_a_type_error():

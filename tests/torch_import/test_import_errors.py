@@ -147,11 +147,18 @@ def test_wrong_arguments_are_explained(arguments, text):
         tw.from_torch(*arguments)
 
 
+@pytest.mark.parametrize("keyword", [{"kwargs": [X]}, {"name": 3}, {"tf32": "no"}])
+def test_a_keyword_of_the_wrong_type_is_named(keyword):
+    with pytest.raises(tw.SignatureError, match=rf"errors.py:\d+: {next(iter(keyword))} is "):
+        tw.from_torch(torch.relu, (X,), **keyword)
+
+
 def test_every_func_carries_the_users_line(tmp_path):
     def softly(x):
         return x.softmax(0)
 
     tw.from_torch(lambda x: softly(x), (X,)).save(tmp_path / "pipeline.json")
-    text = json.dumps(json.loads((tmp_path / "pipeline.json").read_text()))
-    assert "_torch" not in text.replace("torch_import", "")
-    assert str(softly.__code__.co_firstlineno + 1) in re.findall(r"\d+", text)
+    saved = json.loads((tmp_path / "pipeline.json").read_text())
+    places = [func["where"] for func in saved["definitions"]]
+    assert saved["files"] == [__file__]
+    assert {line for _, line in places} == {softly.__code__.co_firstlineno + 1}

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._compiler import Pipeline
-from tilewright._mistakes import public
-from tilewright.errors import BuildError
+from tilewright._mistakes import brief, public
+from tilewright.errors import BuildError, SignatureError
 
 try:
     import torch
@@ -49,6 +49,13 @@ def from_torch(
     Raises AlgorithmError, which lists all that is not supported.
     """
     model, origin = getattr(module_or_function, "_orig_mod", module_or_function), callers_line()
+    for keyword, value, kind, wanted in [
+        ("kwargs", kwargs, Mapping, "a dict"),
+        ("name", name, str, "a string"),
+        ("tf32", tf32, bool, "True or False"),
+    ]:
+        if value is not None and not isinstance(value, kind):
+            raise SignatureError(f"{keyword} is {brief(value)}, but must be {wanted}.")
     if isinstance(model, str | os.PathLike | torch.export.ExportedProgram):
         if not (example_inputs is dynamic_shapes is kwargs is None):
             raise origin.error("an exported program has its own examples and dynamic shapes.")
@@ -62,7 +69,7 @@ def from_torch(
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise origin.error("from_torch cannot read TorchScript. Give it the original Python model.")
     if not callable(model):
-        raise origin.error(f"from_torch takes a module or a function, but got {model!r:.80}.")
+        raise origin.error(f"from_torch takes a module or a function, but got {brief(model)}.")
     if example_inputs is None and kwargs is None:
         raise origin.error("from_torch needs example inputs, as in from_torch(model, (x,)).")
     if isinstance(example_inputs, Mapping):

@@ -71,10 +71,8 @@ def lgamma(x: Expr) -> Expr:
     """Stirling's series at 8 more, in f64. Below 0.5 it is reflected."""
     x = tw.cast(tw.f64, x)
     z = tw.select(x < 0.5, 1 - x, x)
-    far, rising = (
-        z + 8,
-        sum((tw.log((z + n) * (z + 7 - n)) for n in range(1, 4)), tw.log(z * (z + 7))),
-    )
+    far = z + 8
+    rising = sum((tw.log((z + n) * (z + 7 - n)) for n in range(1, 4)), tw.log(z * (z + 7)))
     series: Expr = 0.0
     for coefficient in (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
         series = series / (far * far) + coefficient
