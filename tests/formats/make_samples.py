@@ -1,6 +1,7 @@
 """Writes one file of each stored format into the folder of this release, beside this script.
 
-Run it for a release that changes a format. Never change the folder of an earlier release.
+It needs PyTorch. Run it for a release that changes a format.
+Never change the folder of an earlier release.
 """
 
 import shutil
@@ -8,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import tilewright as tw
 
@@ -34,6 +36,35 @@ def sample() -> tw.Pipeline:
     return tw.Pipeline("sample", [x, ids, w, shift], [y, total])
 
 
+class Counter(torch.nn.Module):
+    """Tied weights, a constant, a buffer that it updates, and nested arguments and results."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gain = self.tied = torch.nn.Parameter(torch.tensor([2.0, 3.0]))
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, batch, *, shift=0.5):
+        self.calls += 1
+        y = batch["rows"][0] * self.gain + torch.tensor([10.0, 20.0]) + shift
+        return {"y": y, "more": (self.calls * self.tied, None)}
+
+
+def keep(library: tw.Library, folder: Path, *names: str) -> None:
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        library.save(scratch)
+        for name in names:
+            shutil.copy(Path(scratch, name), folder)
+
+
+def write_model(folder: Path) -> None:
+    batch = {"rows": [torch.ones(2)]}
+    library = tw.build(tw.from_torch(Counter(), (batch,), name="counter"), target="cpu")
+    library(batch)
+    keep(library, folder, "counter.plan", "counter.safetensors", "counter.state.safetensors")
+
+
 def write(folder: Path) -> None:
     pipeline, schedule = sample(), tw.Schedule(SCHEDULE)
     folder.mkdir()
@@ -42,13 +73,12 @@ def write(folder: Path) -> None:
     tw.tune(pipeline, target="cpu", budget=5, records=folder / "records.jsonl")
     library = tw.build(pipeline, target=["cpu", "sm_90a"])
     library.set_weights(w=WEIGHT)
-    with tempfile.TemporaryDirectory() as scratch:
-        library.save(scratch)
-        for name in ("sample.plan", "sample.safetensors", "sample.schedule", "manifest.json"):
-            shutil.copy(Path(scratch, name), folder)
+    keep(library, folder, "sample.plan", "sample.safetensors", "sample.schedule", "manifest.json")
+    write_model(folder / "model")
 
 
 if __name__ == "__main__":
     # Each definition records its file, and the samples should hold no path of this machine.
-    sample.__code__ = sample.__code__.replace(co_filename="sample.py")
+    for function in (sample, write_model, Counter.forward):
+        function.__code__ = function.__code__.replace(co_filename="sample.py")
     write(Path(__file__).parent / tw.__version__)

@@ -15,8 +15,7 @@ WEIGHT = np.arange(32, dtype=np.float32).reshape(4, 8) / 16
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def folder(request, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")  # Builds one instruction set, not three.
+def folder(request, one_instruction_set):
     return request.param
 
 
@@ -29,6 +28,15 @@ def assert_right(results):
 
 def test_there_is_a_sample():
     assert RELEASES
+
+
+def test_an_imported_model_keeps_its_convention_weights_and_state(folder):
+    library, batch = tw.load(folder / "model"), {"rows": [np.float32([1, -1])]}
+    answer = library(batch, shift=0.5)
+    assert answer["y"].tolist() == [12.5, 17.5]
+    assert (answer["more"][0].tolist(), answer["more"][1]) == ([4, 6], None)  # Its second call.
+    library.set_weights({"tied": np.float32([5, 7])})
+    assert library(batch)["more"][0].tolist() == [5, 7]
 
 
 @pytest.mark.parametrize("target", ["cpu", pytest.param("sm_90a", marks=pytest.mark.gpu)])
@@ -55,6 +63,7 @@ def test_a_schedule_still_applies(folder, schedule):
 def test_no_record_is_skipped(folder):
     """They may go stale, when the autoscheduler comes to divide the pipeline in another way."""
     pipeline = tw.Pipeline.load(folder / "pipeline.json")
+    assert (folder / "records.jsonl").stat().st_size > 0
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         tw.build(pipeline, target="cpu", records=folder / "records.jsonl")
