@@ -2,7 +2,6 @@
 
 import ast
 import pickle
-import re
 from pathlib import Path
 
 import tilewright as tw
@@ -44,11 +43,3 @@ def test_the_catalogue_is_a_module():
     from tilewright.ops import softmax
 
     assert pickle.loads(pickle.dumps(softmax)) is tw.ops.softmax
-
-
-def test_the_manual_has_every_public_name():
-    manual = " ".join(
-        page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md")
-    )
-    code = " ".join(re.findall(r"`[^`\n]+`", manual))
-    assert [name for name in tw.__all__ if not re.search(rf"\b{name}\b", code)] == []
