@@ -1,6 +1,9 @@
 """The options of a run, and fixtures for the targets that this machine can run."""
 
+import os
+
 import pytest
+from processes import PACKAGE
 from targets import GPU_CAPABILITY, gpu_targets
 
 
@@ -13,6 +16,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--published", action="store_true", help="download published models, and import them"
     )
+
+
+def pytest_configure() -> None:
+    """So that a child process imports the package under test, in whatever folder it starts."""
+    folders = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -37,5 +46,5 @@ def target(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture
 def one_instruction_set(monkeypatch: pytest.MonkeyPatch) -> None:
-    """CPU code then compiles in a third of the time."""
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx2")
+    """The best that this machine has. CPU code then compiles in a third of the time."""
+    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")

@@ -17,7 +17,7 @@ DTYPES = {
 
 
 def random_inputs(pipeline, seed=0, **sizes):
-    """Normal floats and full-range int8s. `sizes` gives the dims that are not fixed."""
+    """Normal floats, full-range int8s and fair flags. `sizes` gives the dims that vary."""
     random = np.random.default_rng(seed)
     arrays = []
     for spec in pipeline.inputs:
@@ -25,7 +25,7 @@ def random_inputs(pipeline, seed=0, **sizes):
         values = (
             random.integers(-128, 128, shape) if spec.type == tw.i8 else random.normal(size=shape)
         )
-        arrays.append(values.astype(DTYPES[spec.type]))
+        arrays.append(values > 0 if spec.type == tw.boolean else values.astype(DTYPES[spec.type]))
     return arrays
 
 

@@ -9,12 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from processes import run
-
-import tilewright as tw
+from processes import BUILD_TREE, run
 
 ROOT = Path(__file__).parents[1]
-BUILD_TREE = Path(tw.__file__).absolute().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -37,9 +34,7 @@ def with_short_budgets(example):
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(tw.__file__).absolute().parents[1]))
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")  # Builds one instruction set, not three.
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, one_instruction_set):
     monkeypatch.chdir(tmp_path)
 
 

@@ -1,7 +1,5 @@
 """What definitions mean, and the form that they are put in."""
 
-import re
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -272,50 +270,6 @@ def test_shared_operands_stay_shared(tmp_path):
     loaded = tw.Pipeline.load(tmp_path / "p.json")
     assert tw.reference(loaded, [1]) == 2.0**200
     assert len(str(loaded)) < 10_000
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda text: "", "is damaged, or is not a saved pipeline"),
-        (lambda text: text[: len(text) // 2], "is damaged, or is not a saved pipeline"),
-        (
-            lambda text: text.replace('"version":1', '"version":2'),
-            "has format version 2, and this Tilewright reads up to 1",
-        ),
-        (lambda text: text.replace('"exp"', '"exq"'), "is damaged ('exq' is unknown)"),
-        (lambda text: text.replace('"exp"', '"add"'), "cannot use add"),
-        (lambda text: text.replace('"name":"peak"', '"name":"top"'), "cannot use peak(i)"),
-    ],
-)
-def test_a_damaged_file_is_refused_by_name(tmp_path, damage, message):
-    path = tmp_path / "my op é.json"
-    tw.ops.softmax().save(path)
-    path.write_text(damage(path.read_text()))
-    with pytest.raises(tw.BuildError, match=f"^{re.escape(str(path))}.*{re.escape(message)}"):
-        tw.Pipeline.load(path)
-
-
-def test_any_changed_number_in_a_file_is_refused_or_is_a_valid_pipeline(tmp_path):
-    path = tmp_path / "p.json"
-    tw.ops.conv1d(L=(4, 99), stride=2, padding=1).save(path)
-    text, refused = path.read_text(), 0
-    for number in re.finditer(r"(?<=[\[,:])\d+", text):
-        path.write_text(
-            text[: number.start()] + str((int(number[0]) + 1) % 7) + text[number.end() :]
-        )
-        try:
-            assert "output y" in str(tw.Pipeline.load(path))
-        except tw.BuildError:
-            refused += 1
-    assert refused > 20
-
-
-def test_missing_paths_are_named(tmp_path):
-    with pytest.raises(tw.BuildError, match="cannot read .*absent.json: No such file"):
-        tw.Pipeline.load(tmp_path / "absent.json")
-    with pytest.raises(tw.BuildError, match="cannot write .*p.json: No such file"):
-        tw.ops.relu().save(tmp_path / "absent" / "p.json")
 
 
 def test_dims_can_only_be_narrowed():

@@ -24,9 +24,8 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
-def test_lesson(lesson, capsys, monkeypatch):
+def test_lesson(lesson, capsys, monkeypatch, one_instruction_set):
     monkeypatch.syspath_prepend(lesson.parent)
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")  # Builds one instruction set, not three.
     runpy.run_path(str(lesson), run_name="__main__")
     output = capsys.readouterr().out
     for text in ["Matches the reference", *SHOWN[lesson.stem]]:

@@ -16,11 +16,11 @@ import venv
 from pathlib import Path
 
 import pytest
+from processes import BUILD_TREE
 
 import tilewright as tw
 
 ROOT = Path(__file__).parents[2]
-BUILD_TREE = Path(tw.__file__).absolute().parents[2]
 TOOLS = Path(sys.executable).parent
 PATH = f"{TOOLS}:{os.environ['PATH']}"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]

@@ -112,9 +112,7 @@ def test_a_batch_may_be_larger_than_a_grid_is_high(lib, device):
 
 
 def test_offsets_past_two_to_the_31(lib, device):
-    octets = torch.empty(
-        32770, 65536, dtype=torch.uint8, device=device
-    )  # Its pages stay untouched.
+    octets = torch.empty(32770, 65536, dtype=torch.uint8, device=device)  # Its pages stay unused.
     octets[-2:, -1] = torch.tensor([0, 6])
     assert lib["bump"](octets[-2:, -1:]).tolist() == [[1], [7]]
     if device == "cuda":

@@ -17,8 +17,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.fixture(autouse=True)
-def _fresh(monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CPU_LEVEL", "avx512")  # Builds one instruction set, not three.
+def _fresh(one_instruction_set):
     torch.compiler.reset()
     torch.manual_seed(0)
     warnings.simplefilter("error", tw.UnsupportedWarning)

@@ -11,8 +11,13 @@ sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))  # For its models
 
 @pytest.fixture(autouse=True, scope="module")
 def _one_instruction_set():
-    with mock.patch.dict(os.environ, TILEWRIGHT_CPU_LEVEL="avx2"):  # A third of the time.
+    with mock.patch.dict(os.environ, TILEWRIGHT_CPU_LEVEL="avx512"):  # A third of the time.
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    pytest.importorskip("torch").manual_seed(0)
 
 
 @pytest.fixture(params=["cpu", *gpu_targets("sm_90a")])

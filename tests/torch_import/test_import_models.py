@@ -12,11 +12,6 @@ models, op_cases, sizes = map(pytest.importorskip, ("models", "op_cases", "sizes
 Dim, nn = torch.export.Dim, torch.nn
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def settled(model, *inputs):
     """With batch-norm statistics that are not the initial ones, in inference mode."""
     model(*inputs)
@@ -34,6 +29,7 @@ def test_a_python_loop_stays_unrolled(import_target):
 
 @pytest.fixture(scope="module")
 def speech():
+    torch.manual_seed(0)
     samples = torch.randn(2, 1600)
     model = settled(nn.Sequential(models.Spectrogram(), models.Speech(2, 1, 32)), samples)
     return model, tw.from_torch(model, (samples[:1],), ({0: Dim("batch", min=1, max=10)},))
@@ -49,6 +45,7 @@ def test_one_speech_library_serves_every_batch(speech, costly_target):
 
 @pytest.fixture(scope="module")
 def encoder():
+    torch.manual_seed(0)
     model = models.Encoder(1, 128).half().eval()
     examples = torch.randn(1, 50, 80).half(), torch.tensor([50])
     return model, tw.from_torch(model, examples, ({1: Dim("f", min=7, max=403)}, None))

@@ -1,11 +1,12 @@
+import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
+from processes import PACKAGE, run
 from targets import GPU_CAPABILITY
 
 import tilewright as tw
@@ -36,12 +37,13 @@ def test_with_no_budget_the_tuner_says_that_it_measured_nothing() -> None:
 def test_tuning_needs_no_main_guard(tmp_path: Path) -> None:
     script = tmp_path / "script.py"
     script.write_text(
-        f"import sys; sys.path.insert(0, {str(Path(tw.__file__).absolute().parents[1])!r})\n"
+        f"import sys; sys.path.insert(0, {str(PACKAGE.parent)!r})\n"
         "import tilewright as tw\n"
         "print('once')\n"
         "tw.tune(tw.ops.relu(M=4, N=4), target='cpu', budget=0.01)\n"
     )
-    assert subprocess.check_output([sys.executable, script], text=True) == "once\n"
+    environment = os.environ | {"PYTHONPATH": ""}  # Its workers must find the package all the same.
+    assert run(sys.executable, script, env=environment) == "once\n"
 
 
 def test_the_default_target_is_this_machine() -> None:

@@ -6,12 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from processes import run
-
-import tilewright as tw
+from processes import BUILD_TREE, run
 
 EXAMPLE = Path(__file__).parents[3] / "examples/cmake"
-BUILD_TREE = Path(tw.__file__).absolute().parents[2]
 TOOLS = Path(sys.executable).parent
 CMAKE = shutil.which("cmake", path=TOOLS) or "cmake"
 NINJA = shutil.which("ninja", path=TOOLS) or "ninja"

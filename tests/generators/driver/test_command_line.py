@@ -41,7 +41,6 @@ def folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     path = tmp_path / "my models (v2) é"
     path.mkdir()
     (path / "ops.py").write_text(SOURCE)
-    monkeypatch.setenv("PYTHONPATH", str(Path(tw.__file__).absolute().parents[1]))
     monkeypatch.chdir(path)
     return path
 

@@ -5,10 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-import tilewright as tw
-
-PACKAGE = Path(tw.__file__).absolute().parent
+from processes import PACKAGE
 
 # A driver that has a version and does not start.
 DRIVER = "int cuDriverGetVersion(int* version) { *version = VERSION; return 0; }"
@@ -29,7 +26,7 @@ def library(file: Path, source: str, version: int) -> Path:
 
 
 def doctor(status: int, **variables: object) -> str:
-    environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent), "TILEWRIGHT_CACHE": "off"}
+    environment = os.environ | {"TILEWRIGHT_CACHE": "off"}
     environment |= {name: str(value) for name, value in variables.items()}
     command = [sys.executable, "-P", "-m", "tilewright", "doctor"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -14,10 +13,10 @@ from typing import Any
 import numpy as np
 import planted
 import pytest
+from processes import wait_until
 
 import tilewright as tw
 
-HOME = str(Path(tw.__file__).absolute().parents[1])
 OP = ["matmul", "--dim=M=64", "--dim=N=64", "--dim=K=64", "--target=cpu"]
 
 
@@ -28,13 +27,6 @@ def pipeline() -> Any:
 def trials_in(file: Path) -> dict[str, Any]:
     records = [json.loads(line) for line in file.read_text().splitlines()]
     return {name: verdict for record in records for name, verdict in record["trials"].items()}
-
-
-def wait_until(holds: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 120
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def processes_marked(mark: str) -> list[str]:
@@ -53,7 +45,6 @@ def plant(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Callable[..., None
         for name, value in planted.plant(tmp_path / "cc", list(faults), then).items():
             monkeypatch.setenv(name, value)
 
-    monkeypatch.setenv("PYTHONPATH", HOME)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     return plant
 

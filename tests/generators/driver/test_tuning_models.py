@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import planted
 import pytest
+from processes import wait_until
 
 import tilewright as tw
 
@@ -150,7 +150,6 @@ def test_an_executor_with_no_gpu_says_so() -> None:
 
 def test_dask_loses_a_worker_midway(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setenv("PYTHONPATH", str(Path(tw.__file__).absolute().parents[1]))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     cluster = distributed.LocalCluster(
         n_workers=0,
@@ -170,10 +169,7 @@ def test_dask_loses_a_worker_midway(tmp_path: Path, monkeypatch: pytest.MonkeyPa
         client.run(os.putenv, *stalls.popitem(), workers=[address])
 
         def kill_midway() -> None:
-            deadline = time.monotonic() + 120
-            while planted.links(tmp_path / "cc") == 0:
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
+            wait_until(lambda: planted.links(tmp_path / "cc"))
             os.kill(victim, signal.SIGKILL)
 
         killed = killer.submit(kill_midway)
