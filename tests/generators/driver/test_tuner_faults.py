@@ -68,7 +68,9 @@ def test_each_fault_costs_one_candidate(plant: Any, tmp_path: Path) -> None:
     assert len(warned) == len(expected) - 1
 
     slow, *verdicts = trials_in(records).values()
-    for verdict, start in zip(verdicts, expected.values(), strict=False):
+    # Two that end together share a record, which does not keep their order.
+    faults = sorted(verdicts[: len(expected)])
+    for verdict, start in zip(faults, sorted(expected.values()), strict=True):
         assert verdict.startswith(start)
         assert start in report.read_text()
     passed = verdicts[len(expected) :]
