@@ -46,7 +46,11 @@ void write_global(void* to, const void* from, int bytes) {
 
 void read_shared(void* to, unsigned from, int bytes, int rank) {
   const Thread& thread = running_thread();
-  std::memcpy(to, thread.block->cluster.block_of_rank(thread, rank).shared.at(from, bytes), bytes);
+  Block& block = thread.block->cluster.block_of_rank(thread, rank);
+  std::memcpy(to,
+              &block == thread.block ? block.shared.read(thread.index(), from, bytes)
+                                     : block.shared.at(from, bytes),
+              bytes);
 }
 
 void write_shared(unsigned to, const void* from, int bytes) {
@@ -90,7 +94,7 @@ void arrive_after_copies(unsigned barrier) {
 
 void start_tensor_load(const Thread& thread, Block& block, std::uint32_t barrier,
                        const std::vector<BoxPiece>& pieces) {
-  for (const BoxPiece& piece : pieces) block.shared.spoil(piece.shared, kPiece);
+  for (const BoxPiece& piece : pieces) block.shared.start_write(piece.shared);
   ++block.loads_in_flight;
   const auto finish = [&block, barrier, pieces] {
     for (const BoxPiece& piece : pieces) {

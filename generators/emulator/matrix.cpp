@@ -133,7 +133,7 @@ void load_matrices(unsigned* to, unsigned row, int count, bool transpose) {
   const Operands own{reinterpret_cast<std::byte*>(to), row};
   with_all_lanes("load_matrices", own, [&](auto of, SharedMemory& shared) {
     for (int giver = 0; giver < 8 * count; ++giver) {
-      const std::byte* from = shared.at(of(giver).row, kPiece);
+      const std::byte* from = shared.read(running_thread().index(), of(giver).row, kPiece);
       for (int column = 0; column < 8; ++column, from += 2) {
         const auto [lane, byte] = holder_of(giver % 8, column, transpose);
         std::memcpy(&of(lane).to[giver / 8 * 4 + byte], from, 2);

@@ -16,7 +16,10 @@ std::int64_t offset_of(std::uint32_t address) { return std::int64_t{address} - k
 }  // namespace
 
 SharedMemory::SharedMemory(int bytes, int threads)
-    : bytes_(bytes, kNaNByte), last_writes_((bytes + kPiece - 1) / kPiece), writers_(threads) {}
+    : bytes_(bytes, kNaNByte),
+      last_writes_((bytes + kPiece - 1) / kPiece),
+      last_reads_(last_writes_),
+      writers_(threads) {}
 
 std::byte* SharedMemory::at(std::uint32_t address, int bytes) {
   const std::int64_t offset = offset_of(address);
@@ -34,6 +37,21 @@ void SharedMemory::write(int thread, std::uint32_t address, const void* from, in
   std::memcpy(at(address, bytes), from, bytes);
   last_writes_[offset_of(address) / kPiece] = {now(), thread};
   if (thread != kAsyncWriter) writers_[thread].has_unreleased = true;
+}
+
+const std::byte* SharedMemory::read(int thread, std::uint32_t address, int bytes) {
+  const std::byte* from = at(address, bytes);
+  last_reads_[offset_of(address) / kPiece] = {now(), thread};
+  return from;
+}
+
+void SharedMemory::start_write(std::uint32_t address) {
+  spoil(address, kPiece);
+  const Event& read = last_reads_[offset_of(address) / kPiece];
+  if (read.time != 0 && read.time > writers_[read.thread].fenced) {
+    fault("TMA writes shared memory at offset ", offset_of(address), ", which thread ", read.thread,
+          " read with no fence_async_proxy since");
+  }
 }
 
 void SharedMemory::spoil(std::uint32_t address, int bytes) {

@@ -30,6 +30,10 @@ class SharedMemory {
   /// Faults unless the bytes, 16 at most, are in range and aligned to their number.
   [[nodiscard]] std::byte* at(std::uint32_t address, int bytes);
   void write(int thread, std::uint32_t address, const void* from, int bytes);
+  /// Where an ordinary read by one of the block's threads finds its bytes.
+  [[nodiscard]] const std::byte* read(int thread, std::uint32_t address, int bytes);
+  /// For a write by TMA that starts now. Faults if the piece was read with no fence since.
+  void start_write(std::uint32_t address);
   /// Marks bytes that a copy is on its way to: until it lands they are NaN.
   void spoil(std::uint32_t address, int bytes);
   /// For an asynchronous read that starts now. Faults if the piece was written with no fence since.
@@ -51,11 +55,12 @@ class SharedMemory {
   struct Writer {
     bool has_unreleased = false;
     Time acquired = 0;
-    Time fenced = 0;  // The async proxy sees its writes from before this.
+    Time fenced = 0;  // The async proxy follows its reads and writes from before this.
   };
 
   std::vector<std::byte> bytes_;
   std::vector<Event> last_writes_;
+  std::vector<Event> last_reads_;
   std::vector<Writer> writers_;
   std::deque<Event> unfenced_releases_;
   Time clock_ = 0;

@@ -47,6 +47,15 @@ bool read_by_threads(const tile::Kernel& kernel, const Ring& ring) {
   });
 }
 
+bool is_refilled(const tile::Kernel& kernel, int ring) {
+  const auto acquires = [&](const Op& op) {
+    return is_sync(op, Kind::acquire) && std::get<Sync>(op).ring == ring;
+  };
+  return any_within(kernel.body.front(), [&](const Op& op) {
+    return std::holds_alternative<Loop>(op) && any_within(op, acquires);
+  });
+}
+
 void await_free(Context& context, const Sync& sync, const Ring& ring) {
   // A thread that fills nothing must not wait either: it could fall a whole phase behind.
   context.out.line(
@@ -82,7 +91,12 @@ void await_slot(Context& context, const Sync& sync, const Ring& ring) {
 }
 
 void release(Context& context, const Sync& sync, const Ring& ring) {
-  if (read_by_threads(context.kernel, ring)) context.out.line("sync_warp();");
+  if (read_by_threads(context.kernel, ring)) {
+    // An arrival can overtake loads that wait in a queue, and so can TMA's next write.
+    if (ring.tensor_bytes > 0 && is_refilled(context.kernel, sync.ring))
+      context.out.line("fence_async_proxy();");
+    context.out.line("sync_warp();");
+  }
   const std::string free = free_barrier(context, sync.ring, sync.value);
   const std::string lane = print(context, Index(Context::lane()));
   context.out.line(ring.multicast ? fmt::format("if ({0} < {1}) mbarrier_arrive_in_cta({2}, {0});",

@@ -78,7 +78,9 @@ def test_conflicting_layouts_meet_in_shared_memory(target):
     t, y = tw.Func("t"), tw.Func("y")
     t[i, j] = tw.exp(x[i, j])
     y[i, j] = t[i, j] + 2 * t[j, i]
-    check(tw.Pipeline("symmetric", [x], [y]), "y.gpu_blocks()\nt.compute_at(y, block)", target)
+    pipeline = tw.Pipeline("symmetric", [x], [y])
+    library = check(pipeline, "y.gpu_blocks()\nt.compute_at(y, block)", target)
+    assert "store_shared" in kernel_text(library)
 
 
 def test_a_long_sum_does_not_drift(target):
@@ -108,3 +110,15 @@ def test_a_staged_fill_keeps_the_sign_of_zero(target):
     library = tw.build(tw.Pipeline("inverse", [x], [y]), schedule, target=target)
     expected = np.pad(np.ones(64), 4, constant_values=-np.inf)
     np.testing.assert_array_equal(library(np.ones(64, np.float32)), expected)
+
+
+def test_a_slot_is_not_refilled_while_threads_read_it(target):
+    # A GPU loses the race only when stores queue up before the loads.
+    side = 264 if target.startswith("emulate") else 5736
+    schedule = """
+        y.tile(j, i, 128, 128).gpu_blocks(j.outer, i.outer).persistent().warp_specialize(2)
+        y.stage(x, i.outer, depth=2)
+    """
+    library = tw.build(tw.ops.transpose(dtype="f16", M=side, N=side), schedule, target=target)
+    x = np.random.default_rng(0).random((side, side), "f").astype(np.float16)
+    np.testing.assert_array_equal(library(x), x.T)

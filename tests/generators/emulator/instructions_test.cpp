@@ -167,6 +167,7 @@ constexpr const char* kRing = R"(
     for (int step = 0; step < 5; ++step) {
       const u64 d = wgmma_descriptor(smem + step % 2 * 16384, 0, 1024, 128);
       mbarrier_wait(full + step % 2 * 8, step / 2 % 2);
+      if (u32 word; bug == 10) read_shared<4>(&word, smem + step % 2 * 16384);
       wgmma_fence();
       for (int k = 0; k < 4; ++k) wgmma<bf16, 64, 0, 0>(acc, d + 2 * k, d + 512 + 2 * k);
       wgmma_commit();
@@ -227,6 +228,7 @@ TEST(Emulator, RunsAWarpSpecialisedRing) {
   EXPECT_THAT(with_bug(7), HasSubstr("a TMA store reads shared memory at offset"));
   EXPECT_THAT(with_bug(8), HasSubstr("ended while a TMA store was reading"));
   EXPECT_THAT(with_bug(9), HasSubstr("in registers_grow"));
+  EXPECT_THAT(with_bug(10), HasSubstr("read with no fence_async_proxy since"));
 }
 
 TEST(Emulator, GathersWindowsWithIm2col) {
