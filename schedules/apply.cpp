@@ -18,7 +18,6 @@
 namespace tw::sched {
 namespace {
 
-constexpr std::int64_t kDeepestStage = 32;
 constexpr std::int64_t kMostConsumers = 7;  // With the producer, they fill a block's 1024 threads.
 constexpr std::int64_t kLargestGroup = 1 << 16;
 

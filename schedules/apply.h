@@ -8,6 +8,8 @@
 
 namespace tw::sched {
 
+inline constexpr std::int64_t kDeepestStage = 32;
+
 /// Applies steps in order, then checks that they fit together, so a step may name a site that a
 /// later one makes. Throws ScheduleError. A Func at root needs no gpu_blocks here. Call it as
 /// sched::apply, or std::apply is found too.

@@ -52,6 +52,7 @@ Buffer laid_out(Buffer buffer, const std::vector<int>& storage_order,
   ir::expect(storage_order.size() == buffer.shape.size(), "a storage order has every dimension");
   buffer.strides.resize(buffer.shape.size());
   buffer.elements = 1;
+  buffer.is_padded = row && *row != buffer.shape[storage_order.back()];
   for (const int dimension : std::views::reverse(storage_order)) {
     buffer.strides[dimension] = buffer.elements;
     buffer.elements = buffer.elements *

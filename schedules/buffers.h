@@ -23,7 +23,8 @@ struct Buffer {
   /// In elements, dense in storage order, except that workspace and prepared buffers of rank 2 and
   /// up pad rows longer than 64 bytes to a multiple of 16 bytes, and a factor's long rows to 128.
   std::vector<ir::Index> strides;
-  ir::Index elements;  ///< Padding included.
+  ir::Index elements;      ///< Padding included.
+  bool is_padded = false;  ///< What a kernel writes past the end of a row is never read.
 };
 
 /// The tensor's name, followed by ".1", ".2", ... for the later components of a tuple.

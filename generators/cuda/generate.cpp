@@ -21,8 +21,8 @@ constexpr std::array kPasses = {
     unmask_whole_tiles,   await_products,      overlap_products, pipeline_loops,
     regroup_stores,  // After the others have taken their shared memory: it can do without.
     prefetch_loads,
-    place_barriers,  // Last: the others move and add accesses to shared memory.
-    check_limits,
+    place_barriers,  // After all that move and add accesses to shared memory.
+    split_loops,          start_early,         check_limits,
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "generators/cuda/shared_memory.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
@@ -116,8 +117,11 @@ int register_limit(const tile::Kernel& kernel) {
 std::optional<RegisterTrade> register_trade(const tile::Kernel& kernel) {
   if (!kernel.specialization || kernel.registers_at_launch() == kMostRegisters) return {};
   int producer = least_for_producer(kernel);
-  // A producer that gathers keeps whatever the consumers can spare.
-  const std::int64_t needed = live_registers(kernel, kernel.body) + 2 * kSpareRegisters;
+  // A producer that gathers keeps whatever the consumers can spare. For windows, they hold offsets.
+  const bool has_windows = std::ranges::any_of(
+      kernel.tiles, [&](const auto& tile) { return is_read_in_windows(kernel, tile.first); });
+  const std::int64_t needed =
+      live_registers(kernel, kernel.body) + (has_windows ? 4 : 2) * std::int64_t{kSpareRegisters};
   while (!has_lone_producer(kernel) &&
          producer < std::min(kMostForProducer, kernel.registers_at_launch()) &&
          trade(kernel, producer + kRegisterGranule).consumer >= needed) {

@@ -46,6 +46,17 @@ bool is_in_ring(const tile::Kernel& kernel, const std::string& tile) {
       kernel.rings, [&](const Ring& ring) { return std::ranges::count(ring.tiles, tile); });
 }
 
+bool is_read_in_windows(const tile::Kernel& kernel, const std::string& name) {
+  bool found = false;
+  for_each_op(kernel.body, [&](const Op& op) {
+    const auto* copy = std::get_if<Copy>(&op);
+    if (copy == nullptr || copy->from.memory != name) return;
+    found = found || !std::ranges::all_of(copy->from.indices,
+                                          [](auto& index) { return index.symbol().has_value(); });
+  });
+  return found;
+}
+
 SharedMemory allocate_shared_memory(const tile::Kernel& kernel) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& name) {

@@ -19,6 +19,8 @@ inline constexpr int kBarrierBytes = 8;
 /// Of one slot, with the padding that keeps the next one aligned.
 [[nodiscard]] int slot_bytes(const tile::Tile& tile);
 
+/// Whether some Copy reads the tile at other indices than its own dimensions.
+[[nodiscard]] bool is_read_in_windows(const tile::Kernel& kernel, const std::string& name);
 [[nodiscard]] bool is_in_ring(const tile::Kernel& kernel, const std::string& tile);
 
 struct SharedMemory {

@@ -263,12 +263,11 @@ std::optional<TensorCopy> plan_tensor_store(const tile::Kernel& kernel, const Ac
   const auto may_be_negative = [](const Index& index) { return range_of(index).min < 0; };
   if (std::ranges::any_of(to.indices, may_be_negative)) return {};
   std::optional<TensorCopy> plan = Planner(kernel, to, dims, piece).tiled(1);
-  // A store is clipped only to the next 16 bytes, so rows must end on such a border.
-  if (!plan || !plan->boxes.empty() ||
-      !is_aligned(plan->map.extents.front(), ir::bytes_of(plan->map.type))) {
-    return {};
-  }
-  return plan;
+  if (!plan || !plan->boxes.empty()) return {};
+  // A store is clipped only to the next 16 bytes, so rows must end on such a border or be padded.
+  const bool ends_well = kernel.buffers.at(to.memory).is_padded ||
+                         is_aligned(plan->map.extents.front(), ir::bytes_of(plan->map.type));
+  return ends_well ? plan : std::nullopt;
 }
 
 }  // namespace tw::cuda

@@ -156,6 +156,7 @@ template <int COUNT> void registers_grow() { GPU->set_registers(COUNT, true); }
 template <int COUNT> void registers_shrink() { GPU->set_registers(COUNT, false); }
 inline void grid_wait_for_previous() { GPU->wait_for_previous_grid(); }
 inline void grid_let_next_start() {}
+inline void keep_order() {}
 
 inline void mbarrier_init(unsigned bar, unsigned arrivals) { GPU->mbarrier_init(bar, arrivals); }
 inline void mbarrier_publish_init() {}
@@ -167,6 +168,7 @@ inline void mbarrier_wait(unsigned bar, unsigned parity) { GPU->mbarrier_wait(ba
 inline void fence_async_proxy() { GPU->fence_async_proxy(); }
 
 inline void tma_prefetch_map(const TensorMap&) {}
+inline void prefetch_range(const void*, unsigned) {}
 template <class... Int> void tma_load_multicast(unsigned to, const TensorMap& map, unsigned bar, unsigned short ctas, Int... at) {
   const int corner[] = {(int)at...};
   GPU->tensor_load({&map, to, bar, ctas, sizeof...(at), corner, nullptr});

@@ -53,10 +53,9 @@ Divisors divisors_in(const sched::Scheduled& scheduled, const Members& members) 
 std::int64_t aligned_elements(const sched::Buffer& buffer, const Index& extent) {
   const int line = sched::kLineBytes / ir::bytes_of(buffer.type);
   const Index padded = ceil_div(extent, line) * line;
-  const bool is_padded = std::ranges::count(buffer.shape, extent) != 0 &&
-                         std::ranges::count(buffer.shape, padded) == 0 &&
+  const bool has_lines = buffer.is_padded && std::ranges::count(buffer.shape, extent) != 0 &&
                          std::ranges::count(buffer.strides, padded) != 0;
-  return is_padded ? line : line / 8;
+  return has_lines ? line : line / 8;
 }
 
 }  // namespace

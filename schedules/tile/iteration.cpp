@@ -76,14 +76,15 @@ class Iterator {
     const auto& fuse = std::get<sched::AxisFuse>(relation);
     if (fuse.parts.empty()) return;  // The one block of gpu_blocks().
     Value rest = values_.at(fuse.fused);
-    for (const std::string& part :
-         std::views::reverse(fuse.parts) | std::views::take(fuse.parts.size() - 1)) {
+    // The first part with several positions takes all that is left, so its index has no remainder.
+    const auto first = std::find_if(fuse.parts.begin(), fuse.parts.end() - 1,
+                                    [&](auto& part) { return extents_.at(part) != 1; });
+    for (const std::string& part : std::views::reverse(fuse.parts)) {
       // An empty part leaves nothing inside the guard, but the division must still be defined.
       const Index extent = extents_.at(part) == 0 ? Index(1) : extents_.at(part);
-      values_[part] = {rest.index % extent, rest.reduces};
+      values_[part] = {part == *first ? rest.index : rest.index % extent, rest.reduces};
       rest.index = rest.index / extent;
     }
-    values_[fuse.parts.front()] = rest;
   }
 
   void bind(const std::string& axis, const Value& value) {

@@ -35,7 +35,7 @@ std::string show(const Sync& sync) {
   constexpr std::array kNames = {"barrier",       "cluster_barrier", "cluster_meeting", "fence",
                                  "commit_copies", "await_copies",    "await_products",  "acquire",
                                  "publish",       "await_free",      "await_slot",      "release",
-                                 "take_turn",     "pass_turn"};
+                                 "take_turn",     "pass_turn",       "await_previous"};
   const char* name = kNames.at(static_cast<std::size_t>(sync.kind));
   if (sync.kind == await_copies || sync.kind == await_products) {
     return fmt::format("{} until {} left", name, ir::to_string(sync.value));
@@ -125,6 +125,8 @@ std::string to_string(const Kernel& kernel) {
                     tile.slots > 1 ? fmt::format(" x {}", tile.slots) : "",
                     tile.layout ? "  " + to_string(*tile.layout) : "");
   }
+  for (const auto& [buffer, bytes] : kernel.prefetched)
+    text += fmt::format("  prefetch {} bytes of {}\n", bytes, buffer);
   print(kernel.body, "  ", text);
   return text;
 }

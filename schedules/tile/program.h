@@ -188,6 +188,7 @@ struct Sync {
     release,          ///< and says that it is done with it.
     take_turn,        ///< A consumer warpgroup waits for the one before it,
     pass_turn,        ///< and lets the next one go.
+    await_previous,   ///< Until the kernel before this one has ended.
   };
   Kind kind = Kind::barrier;
   Index value;
@@ -226,6 +227,12 @@ struct Constraint {
   [[nodiscard]] bool empty() const { return vector + threads + warps + cluster == 0; }
 };
 
+/// The first bytes of a buffer.
+struct Prefix {
+  std::string buffer;
+  std::int64_t bytes = 0;
+};
+
 inline constexpr int kRegistersPerMultiprocessor = 65536;
 inline constexpr int kMostRegisters = 255;
 inline constexpr int kRegisterGranule = 8;
@@ -240,6 +247,7 @@ struct Kernel {
   std::map<std::string, Constraint> constraints;  ///< By dimension.
   std::vector<Ring> rings;
   Names names;
+  std::vector<Prefix> prefetched;  ///< The blocks share the work of asking the cache for these.
   Block body;
 
   Index work;            ///< How many tiles of the output there are, counting a cluster's as one.

@@ -125,7 +125,7 @@ StagedOperand factor_of(const sched::Scheduled& scheduled, const Nest& nest, con
 /// Places the factors that read what `staging` names. Returns false, and places none, if one of
 /// them changes in a loop further in.
 bool place_factors(const Nest& nest, const sched::Staging& staging, const Factors& named,
-                   std::vector<StagedOperand>& factors) {
+                   bool is_persistent, std::vector<StagedOperand>& factors) {
   const int level = level_of(nest, staging.axis);
   std::array<bool, 2> reads = {};
   for (std::size_t n = 0; n < 2; ++n) {
@@ -134,8 +134,12 @@ bool place_factors(const Nest& nest, const sched::Staging& staging, const Factor
     if (reads.at(n) && factors[n].level > level) return false;
   }
   for (std::size_t n = 0; n < 2; ++n) {
+    if (!reads.at(n)) continue;
     // Of two factors from one tensor, one that does not change in that loop stays outside it.
-    if (!reads.at(n) || (reads.at(1 - n) && factors[n].level < level)) continue;
+    if (reads.at(1 - n) && factors[n].level < level) {
+      if (is_persistent) factors[n].slots = std::min(staging.depth, 2);
+      continue;
+    }
     factors[n].name = staging.operand;
     factors[n].level = level;
     factors[n].slots = staging.depth;
@@ -161,6 +165,7 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
 
 void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest, Kernel& kernel) {
   const Iteration& iteration = nest.iteration;
+  const sched::FuncSchedule& root = scheduled.funcs.at(kernel.name);
   const sched::Tensorization& tensorization = *nest.schedule->tensorization;
   std::vector factors = {factor_of(scheduled, nest, named.sides[0]),
                          factor_of(scheduled, nest, named.sides[1])};
@@ -168,15 +173,14 @@ void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest,
       classify(nest.name(), {{factors[0].value, factors[1].value}}, iteration, tensorization.where);
   for (std::size_t n = 0; n < 2; ++n) factors[n].dims = joined(own.at(n), iteration.reduced);
   for (const sched::Staging& staging : nest.schedule->stagings) {
-    if (!place_factors(nest, staging, named, factors)) {
+    if (!place_factors(nest, staging, named, root.persistence && root.specialization, factors)) {
       stage_box(scheduled, staging, named, factors, nest, kernel);
     }
   }
   // Neighbouring columns share a thread, so they go along the tile's last dimension.
   const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
   nest.product = {nest.name(), tensorization, named.type, own, iteration.reduced, row_side};
-  if (scheduled.funcs.at(kernel.name).specialization)
-    relay_factor(*nest.product, factors, nest, kernel);
+  if (root.specialization) relay_factor(*nest.product, factors, nest, kernel);
   nest.staged = joined(factors, nest.staged);
 }
 

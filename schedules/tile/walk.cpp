@@ -125,6 +125,19 @@ void substitute(Op& op, const ir::Substitution& with) {
   }
 }
 
+bool mentions(const Op& op, const Symbols& symbols) {
+  bool found = false;
+  Block copy = {op};
+  for_each_op(copy, [&](Op& each) {
+    change_exprs(each, [&](const Expr& expr) {
+      for (const Symbol& symbol : ir::symbols_of(expr))
+        found = found || position_of(symbols, symbol.name()) >= 0;
+      return expr;
+    });
+  });
+  return found;
+}
+
 std::vector<Expr> register_reads(const Op& op) {
   std::vector<Expr> reads;
   if (!blocks_in(op).empty()) return reads;

@@ -48,6 +48,9 @@ void change_exprs(Op& op, const std::function<Expr(const Expr&)>& change);
 /// In `op` and all that is inside it.
 void substitute(Op& op, const ir::Substitution& with);
 
+/// Whether `op`, or an operation inside it, uses one of `symbols`.
+[[nodiscard]] bool mentions(const Op& op, const Symbols& symbols);
+
 /// The reads of register tiles in the expressions and indices of `op` itself.
 [[nodiscard]] std::vector<Expr> register_reads(const Op& op);
 

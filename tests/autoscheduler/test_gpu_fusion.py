@@ -41,7 +41,10 @@ def test_each_layer_is_one_kernel_and_equal_ones_are_compiled_once(hopper_target
     library = check(residual_stack(3), None, hopper_target)
     assert library.launches == 6
     assert library.schedule.count("tensorize") == 6
-    assert len(set(kernel_names(library))) == 2
+    names = kernel_names(library)
+    # Only the first layer's operand is an input, which its kernels ask the cache for.
+    assert names[2:4] == names[4:]
+    assert len(set(names)) == 4
 
 
 def test_the_schedule_has_a_comment_for_each_kernel_and_gives_the_same_library(hopper_target):

@@ -45,6 +45,11 @@ INLINE void tma_prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory");
 }
 
+// Asks the L2 cache for a multiple of 16 bytes.
+INLINE void prefetch_range(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(from), "r"(bytes) : "memory");
+}
+
 // Coordinates count elements, innermost first. What lies outside the tensor reads as zero.
 template <class... Int> INLINE void tma_load(u32 to, const TensorMap& map, u32 bar, Int... at) {
   const int c[] = {(int)at...};
@@ -169,3 +174,13 @@ template <int PENDING> INLINE void tma_store_wait_read() {
 }
 
 #endif
+
+// Each block's last thread asks for a share.
+INLINE void prefetch_buffer(const void* from, u32 bytes) {
+  constexpr u32 kPiece = 8192;
+  if (threadIdx.x != blockDim.x - 1) return;
+#pragma unroll 1
+  for (u64 at = u64(blockIdx.x) * kPiece; at < bytes; at += u64(gridDim.x) * kPiece) {
+    prefetch_range((const u8*)from + at, bytes - at < kPiece ? bytes - at : kPiece);
+  }
+}

@@ -21,8 +21,15 @@ INLINE bool elect_one() {
 #endif
 }
 
+// Waits for the cluster's threads, and for their writes to shared memory. Before CUDA 12.8 it must
+// wait for their global accesses too.
 INLINE void cluster_sync() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
+               "barrier.cluster.arrive.relaxed; barrier.cluster.wait.acquire;" ::: "memory");
+#else
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+#endif
 }
 
 // Waits for the cluster's threads, but not for their writes.
@@ -36,6 +43,9 @@ template <int BYTES> INLINE u64 read_shared_in_cta(u32 address, int rank) {
   asm volatile("ld.shared::cluster.u%2 %0, [%1];" : "=l"(bits) : "r"(address), "n"(8 * BYTES) : "memory");
   return bits;
 }
+
+// ptxas moves no arithmetic across this. It only counts an event for profilers.
+INLINE void keep_order() { asm volatile("pmevent 0;" ::: "memory"); }
 
 // The warpgroups of a block trade registers, within what the block got at launch.
 template <int COUNT> INLINE void registers_grow() {

@@ -53,8 +53,8 @@ std::string compute_packed(Context& context, const Domain& domain, const Expr& v
   const auto* read = ir::as<ir::Read>(value);
   const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
                           context.kernel.tiles.at(read->tensor).type == type;
-  // Packing a tf32 would round it again, which takes several instructions.
-  if (width == 1 && (!only_moves || type != Type::tf32)) {
+  // Packing a narrow value would widen it and round it again.
+  if (width == 1 && (!only_moves || ir::arithmetic_type(type) == type)) {
     return fmt::format("pack<{}, 1>({{{}}})", storage_name(type),
                        print_unrounded(context, value, type));
   }
@@ -115,11 +115,16 @@ std::string guarded(Context& context, const Conditions& when, const std::string&
   return when.empty() ? statement : fmt::format("if ({}) {}", print(context, when), statement);
 }
 
+Index slot_start(const Context& context, const std::string& name) {
+  const Tile& tile = context.kernel.tiles.at(name);
+  return tile.slots > 1 ? context.slots.at(name) * slot_bytes(tile) : 0;
+}
+
 std::string shared_address(Context& context, const std::string& name, const Index& offset,
                            bool swizzled) {
   const Tile& tile = context.kernel.tiles.at(name);
   const Index bytes = offset * ir::bytes_of(tile.type);
-  const Index slot = tile.slots > 1 ? context.slots.at(name) * slot_bytes(tile) : 0;
+  const Index slot = slot_start(context, name);
   const int width = swizzled ? tile.layout->swizzle_bytes : 0;
   if (width == 0) return print_sum(context, context.ids.of(name), slot + bytes);
   // Whole periods of the swizzle stay outside it, where they become an instruction's offset.

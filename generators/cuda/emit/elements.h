@@ -39,6 +39,9 @@ void for_interior_and_edge(Context& context, const tile::Access& access, const t
 [[nodiscard]] std::string guarded(Context& context, const ir::Conditions& when,
                                   const std::string& statement);
 
+/// How many bytes into a shared tile its current slot starts.
+[[nodiscard]] ir::Index slot_start(const Context& context, const std::string& tile);
+
 /// Of the element at `offset` in the tile's current slot.
 [[nodiscard]] std::string shared_address(Context& context, const std::string& tile,
                                          const ir::Index& offset, bool swizzled = true);

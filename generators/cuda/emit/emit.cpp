@@ -7,12 +7,15 @@
 #include "generators/cuda/emit/blocks.h"
 #include "generators/cuda/emit/operations.h"
 #include "generators/cuda/registers.h"
+#include "generators/cuda/vectors.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::cuda {
 namespace {
 
 using ir::Index;
+
+constexpr int kManyRegisters = 128;
 
 /// How many blocks of a persistent kernel one multiprocessor is to hold.
 int residents(const Context& context) {
@@ -45,22 +48,52 @@ void emit_statements(Context& context) {
   define(context, tile::blocks_symbol(), in_clusters("gridDim.x"));
   define(context, rank_symbol(program), fmt::format("blockIdx.x % {}", program.cluster));
   define(context, Context::lane(), "threadIdx.x % 32");
-  emit_ring_setup(context);
-  if (program.target.gpu.has_warpgroups) {
-    context.out.line("grid_let_next_start();");
-    context.out.line("grid_wait_for_previous();");
+  for (const auto& [buffer, bytes] : program.prefetched) {
+    context.out.line(
+        fmt::format("prefetch_buffer({}, {});", context.parameters.pointer(buffer), bytes));
   }
+  emit_ring_setup(context);
+  if (program.target.gpu.has_warpgroups) context.out.line("grid_let_next_start();");
   emit_body(context);
   // Other blocks may still arrive on this one's barriers.
   if (std::ranges::any_of(program.rings, &tile::Ring::multicast))
     context.out.line("cluster_meet();");
 }
 
+/// Whether all blocks run at once, even with many registers.
+bool is_one_wave(const tile::Kernel& program) {
+  const int residents = tile::kRegistersPerMultiprocessor / (kManyRegisters * program.threads());
+  return range_of(program.work).max <=
+         std::int64_t{residents} * program.target.gpu.multiprocessors / program.cluster;
+}
+
+/// Whether the kernel has a loop that does nothing but load whole vectors and merge them.
+bool only_accumulates(const tile::Kernel& program) {
+  const auto is_light = [&](const tile::Op& op) {
+    const auto* copy = std::get_if<tile::Copy>(&op);
+    if (copy == nullptr) return std::holds_alternative<tile::Reduce>(op);
+    return held_vector(program, copy->from, copy->domain).width *
+               ir::bytes_of(program.tiles.at(copy->to).type) ==
+           kWidestAccess;
+  };
+  return tile::any_within(tile::If{{}, program.body}, [&](const tile::Op& op) {
+    const auto* loop = std::get_if<tile::Loop>(&op);
+    return loop != nullptr && std::ranges::all_of(loop->body, is_light);
+  });
+}
+
 std::string signature(const Context& context, const std::string& name) {
   const tile::Kernel& program = context.kernel;
   std::string text =
       fmt::format("extern \"C\" __global__ void __launch_bounds__({}", program.threads());
-  if (program.specialization || program.turn) text += fmt::format(", {}", residents(context));
+  if (program.specialization || program.turn) {
+    text += fmt::format(", {}", residents(context));
+  } else if ((is_one_wave(program) &&
+              std::ranges::none_of(program.body, tile::contains<tile::Multiply>)) ||
+             only_accumulates(program)) {
+    // Or ptxas may save registers by waiting for each load before it starts the next.
+    text += ", 1";
+  }
   text +=
       program.cluster > 1 ? fmt::format(") __cluster_dims__({}, 1, 1)\n", program.cluster) : ")\n";
   std::string line = name + "(";

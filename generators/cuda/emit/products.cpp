@@ -99,9 +99,13 @@ class Product {
     const int width = operand.format->panel_bytes;
     const std::string id =
         context_.ids.of(&operand == &multiply_.a ? "$a_descriptor" : "$b_descriptor");
-    line(fmt::format("const u64 {} = wgmma_descriptor({}, {}, {}, {});", id,
-                     shared_address(context_, operand.tile, offset(operand, first, 0), false),
-                     is_transposed(operand) ? shape_.depth * width : 0, 8 * width, width));
+    const Index bytes =
+        slot_start(context_, operand.tile) + offset(operand, first, 0) * ir::bytes_of(shape_.type);
+    // All but the addition can be done before a loop.
+    line(fmt::format("const u64 {} = wgmma_descriptor({}, {}, {}, {}){};", id,
+                     context_.ids.of(operand.tile),
+                     is_transposed(operand) ? shape_.depth * width : 0, 8 * width, width,
+                     bytes == 0 ? "" : fmt::format(" + u32({})", print(context_, bytes / 16))));
     return id;
   }
 

@@ -126,7 +126,8 @@ class Printer {
       case Op::narrow: return conversion(type, apply);
       case Op::add: return addition(type, apply);
       case Op::sub: return arithmetic(type, args, "-", Text::sum);
-      case Op::mul: return arithmetic(type, args, "*", Text::product);
+      case Op::mul:
+      case Op::div: return scaling(type, apply);
       case Op::neg:
         if (ir::is_float(type)) return {"-" + operand(args[0]).within(Text::atom), Text::sum};
         return arithmetic(type, {ir::make_integer(type, 0), args[0]}, "-", Text::sum);
@@ -167,6 +168,32 @@ class Printer {
     }
     if (held == type || apply.op == Op::narrow) return text;
     return {fmt::format("round_to<{}>({})", storage_name(type), text.text)};
+  }
+
+  /// The constant by which `apply` multiplies its first operand, if it does.
+  static std::optional<double> factor_of(const ir::Apply& apply) {
+    if (apply.op != Op::mul && apply.op != Op::div) return {};
+    const auto* constant = ir::as<ir::Constant>(apply.args[1]);
+    if (constant == nullptr) return {};
+    return apply.op == Op::mul ? constant->real : 1 / constant->real;
+  }
+
+  /// Where results are coarse, constant factors and divisors in a row become one factor.
+  Text scaling(Type type, const ir::Apply& apply) {
+    Expr scaled;
+    double factor = 1;
+    for (const ir::Apply* step = &apply; coarse(type) && step != nullptr;) {
+      const std::optional<double> more = factor_of(*step);
+      if (!more || !std::isnormal(static_cast<float>(factor * *more))) break;
+      factor *= *more;
+      scaled = step->args[0];
+      while (is_free(scaled)) scaled = ir::as<ir::Apply>(scaled)->args[0];
+      step = ir::as<ir::Apply>(scaled);
+    }
+    if (scaled)
+      return arithmetic(type, {scaled, ir::make_constant(type, factor)}, "*", Text::product);
+    return apply.op == Op::mul ? arithmetic(type, apply.args, "*", Text::product)
+                               : call("div", apply.args);
   }
 
   /// Next to 1, erf needs only absolute accuracy, which is much cheaper.

@@ -30,6 +30,17 @@ void store_directly(Context& context, const Store& store) {
   });
 }
 
+/// Whether computing a piece takes about as long as storing it, or longer.
+bool is_laborious(const Expr& value) {
+  constexpr int kFewOperations = 3;
+  int operations = 0;
+  ir::visit(value, [&](const Expr& node) {
+    const auto* apply = ir::as<ir::Apply>(node);
+    if (apply != nullptr && apply->op != ir::Op::cast && apply->op != ir::Op::narrow) ++operations;
+  });
+  return operations > kFewOperations;
+}
+
 /// Prints a Store that goes through shared memory piece by piece: see fragments.h.
 class PieceWriter {
  public:
@@ -46,9 +57,14 @@ class PieceWriter {
     context_.temporaries = 0;
     unrolled(context_, "piece", pieces_.count, [&](const Index& piece) {
       piece_ = piece;
+      // ptxas would compute all pieces first, and leave nothing to do while TMA reads one. It may
+      // do so for two, which frees the registers that it needs for the rest.
+      if (store_.engine == Engine::tensor && pieces_.count > 2 && is_laborious(store_.value)) {
+        line(guarded(context_, {{1, piece}}, "keep_order();"));
+      }
       compute();
       if (store_.engine == Engine::tensor) {
-        line(fmt::format("if (elect_one()) tma_store_wait_read<{}>();", buffers_ - 1));
+        line(fmt::format("tma_store_wait_read<{}>();", buffers_ - 1));
       }
       line("sync_warp();");
       put_in_shared_memory();

@@ -187,6 +187,7 @@ void emit(Context& context, const Sync& sync) {
     case Kind::release: release(context, sync, ring()); break;
     case Kind::take_turn: out.line(turn_barrier(context, "sync", 0)); break;
     case Kind::pass_turn: out.line(turn_barrier(context, "arrive", 1)); break;
+    case Kind::await_previous: out.line("grid_wait_for_previous();"); break;
   }
 }
 

@@ -62,6 +62,7 @@ class Folder {
         peaks_.insert(reduce->into.front());
     } else if (const auto* map = std::get_if<Map>(&op)) {
       if (reads(sums_)) sums_.insert(map->to);
+      if (ir::as(unrounded(map->value), ir::Op::tanh) != nullptr) bounded_.insert(map->to);
       if (reads(peaks_)) peaks_.insert(map->to);
     }
   }
@@ -77,7 +78,7 @@ class Folder {
     const auto* base = ir::as<ir::Read>(distance->args[1]);
     if (rate == nullptr || sums == nullptr || base == nullptr || !sums_.contains(sums->tensor) ||
         !peaks_.contains(base->tensor) || base->indices.size() >= sums->indices.size() ||
-        rate->real <= 0 || rate->real >= 2) {
+        rate->real <= 0 || rate->real >= (bounded_.contains(sums->tensor) ? kHugeExponent : 2)) {
       return {};
     }
     return Exponential{terms, distance->args[1], rate->real};
@@ -117,6 +118,7 @@ class Folder {
   // Each with what is computed from it.
   std::set<std::string> sums_;
   std::set<std::string> peaks_;
+  std::set<std::string> bounded_;  ///< Within 1 of 0.
 };
 
 }  // namespace

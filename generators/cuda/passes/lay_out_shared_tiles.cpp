@@ -26,23 +26,12 @@ std::vector<int> source_order(const tile::Kernel& kernel, const std::string& nam
   return order;
 }
 
-/// Windows start at any row, where undoing a swizzle would cost more than it saves.
-bool is_read_in_windows(const tile::Kernel& kernel, const std::string& name) {
-  bool found = false;
-  for_each_op(kernel.body, [&](const Op& op) {
-    const auto* copy = std::get_if<Copy>(&op);
-    if (copy == nullptr || copy->from.memory != name) return;
-    found = found || !std::ranges::all_of(copy->from.indices,
-                                          [](auto& index) { return index.symbol().has_value(); });
-  });
-  return found;
-}
-
 }  // namespace
 
 void lay_out_shared_tiles(tile::Kernel& kernel) {
   for (auto& [name, tile] : kernel.tiles) {
     if (tile.space != Space::shared || tile.layout) continue;
+    // Windows start at any row, where undoing a swizzle would cost more than it saves.
     tile.layout =
         shared_layout(tile, source_order(kernel, name), !is_read_in_windows(kernel, name));
   }

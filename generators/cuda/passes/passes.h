@@ -10,11 +10,12 @@ namespace tw::cuda {
 void lay_out_shared_tiles(tile::Kernel& kernel);
 
 /// Turns each Stage that only moves data into one Copy by TMA or cp.async, where its index map
-/// allows. TMA is for warp-specialised kernels. Requires shared layouts.
+/// allows. TMA is for warp-specialised kernels. Otherwise it joins short rows. Requires shared
+/// layouts.
 void choose_copy_engines(tile::Kernel& kernel);
 
 /// Moves the Stages, inside a copy of the loops around them, to a producer warpgroup, which hands
-/// them to the consumers through rings of slots.
+/// them to the consumers through rings of slots. What all tiles share is staged once, if it fits.
 void specialize_warps(tile::Kernel& kernel);
 
 /// In a block with one tile to compute, puts what the producer stages after its last loop into the
@@ -64,5 +65,14 @@ void prefetch_loads(tile::Kernel& kernel);
 /// Separates each write to a shared tile from other threads' accesses to it. Leaves alone the tiles
 /// that a ring or a pipelined loop orders.
 void place_barriers(tile::Kernel& kernel);
+
+/// Gives the last iterations of a loop, whose tiles a mask cuts, a loop of their own. With no
+/// branch in an iteration, ptxas can fill the waits of one operation with the next.
+void split_loops(tile::Kernel& kernel);
+
+/// Where a kernel may start before the previous one has ended, waits for that as late as it can,
+/// and meanwhile has the L2 cache fetch weights and inputs. That is safe even while they are being
+/// written.
+void start_early(tile::Kernel& kernel);
 
 }  // namespace tw::cuda

@@ -29,12 +29,10 @@ void regroup(tile::Kernel& kernel, Store& store, int widest = 64) {
   const auto fits = [&](int buffers) {
     return std::int64_t{buffers} * warps * kernel.teams() * pieces->bytes() <= room;
   };
-  if (!fits(1)) {
-    if (pieces->columns == 64) regroup(kernel, store, 32);
-    return;
-  }
   // With two buffers, TMA reads one piece while the warp computes the next.
   const int buffers = by_tma && pieces->count % 2 == 0 && fits(2) ? 2 : 1;
+  if (pieces->columns == 64 && !fits(by_tma ? 2 : 1)) return regroup(kernel, store, 32);
+  if (!fits(buffers)) return;
   Tile tile{
       type_of(kernel, store.to.memory), {warps, buffers, kSlab, pieces->columns}, Space::shared};
   tile.layout = shared_layout(tile, {}, true);

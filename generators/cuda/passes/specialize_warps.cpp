@@ -19,18 +19,26 @@ struct Handover {
   std::size_t first_use = 0;
   std::size_t last_use = 0;
   int ring = 0;
+  /// Every tile of the block needs the same, and the ring holds it all. So it is filled just once.
+  bool stays = false;
   Block stages;
 };
 
 class Splitter {
  public:
-  explicit Splitter(tile::Kernel& kernel) : kernel_(kernel) {}
+  explicit Splitter(tile::Kernel& kernel) : kernel_(kernel) {
+    if (kernel.turn) varying_.push_back(*kernel.turn);
+    for_each_op(kernel.body, [&](const Op& op) {
+      const auto* let = std::get_if<Let>(&op);
+      if (let != nullptr && mentions(op, varying_)) varying_.push_back(let->variable);
+    });
+  }
 
   Block counters;  ///< Their declarations.
 
   /// `runs` counts how often `block` has run before. Both roles count alike.
   Roles split(const Block& block, const Index& runs) {
-    const std::vector<Handover> handovers = plan(block);
+    const std::vector<Handover> handovers = plan(block, runs);
     Roles roles;
     Index step = runs;
     if (!handovers.empty() && runs.terms().size() > 1) {
@@ -39,11 +47,12 @@ class Splitter {
     }
     for (std::size_t n = 0; n < block.size(); ++n) {
       for (const Handover& handover : handovers) {
-        if (handover.first_use == n) hand_over(handover, step, roles);
+        if (handover.first_use == n)
+          hand_over(handover, handover.stays ? in_first_turn(runs) : step, roles);
       }
       distribute(block[n], runs, roles);
       for (const Handover& handover : handovers) {
-        if (handover.last_use == n)
+        if (handover.last_use == n && !handover.stays)
           roles.consumer.emplace_back(Sync{Kind::release, step, handover.ring});
       }
     }
@@ -51,7 +60,19 @@ class Splitter {
   }
 
  private:
-  std::vector<Handover> plan(const Block& block) {
+  [[nodiscard]] Index in_first_turn(const Index& runs) const {
+    return ir::substitute(runs, {{kernel_.turn->name(), 0}});
+  }
+
+  /// How many slots would hold `stage` for good. Nothing, if it changes or has too few.
+  [[nodiscard]] std::optional<int> slots_to_stay(const Stage& stage, const Index& runs) const {
+    if (!kernel_.turn || !uses(runs, kernel_.turn->name()) || mentions(stage, varying_)) return {};
+    const std::int64_t last = range_of(in_first_turn(runs)).max;
+    if (last >= kernel_.tiles.at(stage.tile).slots) return {};
+    return static_cast<int>(last + 1);
+  }
+
+  std::vector<Handover> plan(const Block& block, const Index& runs) {
     std::vector<Handover> handovers;
     for (const Op& op : block) {
       const auto* stage = std::get_if<Stage>(&op);
@@ -61,12 +82,16 @@ class Splitter {
         if (effects_of(block[n]).reads.contains(stage->tile)) uses.push_back(n);
       }
       if (uses.empty()) continue;
-      const int slots = kernel_.tiles.at(stage->tile).slots;
+      const std::optional<int> staying = slots_to_stay(*stage, runs);
+      int& slots = kernel_.tiles.at(stage->tile).slots;
+      slots = staying.value_or(slots);
       auto same = std::ranges::find_if(handovers, [&](const Handover& other) {
-        return other.first_use == uses.front() && kernel_.rings[other.ring].slots == slots;
+        return other.first_use == uses.front() && other.stays == staying.has_value() &&
+               kernel_.rings[other.ring].slots == slots;
       });
       if (same == handovers.end()) {
-        same = handovers.insert(same, {uses.front(), 0, static_cast<int>(kernel_.rings.size())});
+        same = handovers.insert(
+            same, {uses.front(), 0, static_cast<int>(kernel_.rings.size()), staying.has_value()});
         kernel_.rings.push_back({.slots = slots});
       }
       same->last_use = std::max(same->last_use, uses.back());
@@ -94,9 +119,9 @@ class Splitter {
     const Ring& ring = kernel_.rings[handover.ring];
     Block slots;
     for (const std::string& tile : ring.tiles) slots.emplace_back(UseSlot{tile, step % ring.slots});
-    roles.producer.emplace_back(Sync{Kind::acquire, step, handover.ring});
-    append(roles.producer, joined(slots, handover.stages));
-    roles.producer.emplace_back(Sync{Kind::publish, step, handover.ring});
+    Block fill = joined({Sync{Kind::acquire, step, handover.ring}}, joined(slots, handover.stages));
+    fill.emplace_back(Sync{Kind::publish, step, handover.ring});
+    append(roles.producer, handover.stays ? Block{If{{{*kernel_.turn, 1}}, fill}} : fill);
     roles.consumer.emplace_back(Sync{Kind::await_slot, step, handover.ring});
     append(roles.consumer, slots);
   }
@@ -149,6 +174,7 @@ class Splitter {
   }
 
   tile::Kernel& kernel_;
+  Symbols varying_;  ///< From tile to tile.
 };
 
 }  // namespace

@@ -89,3 +89,13 @@ def test_default_schedules_use_tensor_cores(hopper_target, layer):
 )
 def test_the_benchmarks_hand_schedules(hopper_target, name, layer):
     assert "wgmma<" in checked_kernels(layer, hopper_target, HAND_SCHEDULES / f"{name}.schedule")
+
+
+def test_a_pointwise_layer_with_ragged_channels_is_copied_by_tma(hopper_target):
+    layer = case("conv2d", N=1, H=9, W=9, kernel=1, **LAST | {"C": 80})
+    schedule = """
+        y.fuse(n, p, q, into=m).split(m, 64).gpu_blocks(m.outer).warp_specialize()
+        conv.compute_at(y, m.outer).fuse(r, s, c, into=u).split(u, 32).tensorize()
+        conv.stage(x, u.outer, depth=2).stage(w, u.outer, depth=2)
+    """
+    assert "copy_async" not in checked_kernels(layer, hopper_target, schedule)

@@ -61,9 +61,9 @@ def test_huge_scores_neither_overflow_nor_vanish(size, hopper_target):
     assert_right(library, pipeline, arguments)
 
 
-def test_whole_tiles_take_a_branch_with_no_mask():
+def test_whole_tiles_have_a_loop_with_no_mask():
     library = tw.build(attention(N=320, causal=True), KERNELS["no roles"], target="sm_90a")
-    whole, edge = kernel_text(library).split(" else {", 1)
+    whole, edge = kernel_text(library).split("for (int j_outer = ")[-2:]
     assert "= dot_tile[r];" in whole
     assert "? dot_tile[r] : -kInfinity" not in whole
     assert "? dot_tile[r] : -kInfinity" in edge

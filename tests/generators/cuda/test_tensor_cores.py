@@ -196,7 +196,9 @@ def test_a_product_feeds_the_next_through_shared_memory(gpu_target):
         second.compute_at(y, i.outer).split(h, 32).tensorize()
         first.compute_at(y, i.outer).split(k, 32).tensorize()
     """
-    assert is_one_tensor_core_kernel(check(two_layers(), schedule, gpu_target))
+    library = check(two_layers(), schedule, gpu_target)
+    assert is_one_tensor_core_kernel(library)
+    assert "store_shared(first_tile" in kernel_text(library)
 
 
 def test_row_reductions_follow_a_product(gpu_target):
@@ -274,3 +276,21 @@ def test_what_is_staged_after_a_loop_takes_over_a_slot_of_its_ring(terms, hopper
     """
     pipeline = tw.ops.linear_add_layernorm(M=100, N=512, K=terms, dtype="bf16")
     check(pipeline, schedule, hopper_target)
+
+
+@pytest.mark.parametrize("kernel", [PINGPONG, TOGETHER, ".cluster(i.outer, 2)" + PINGPONG])
+@pytest.mark.parametrize(("K", "stays"), [(64, True), (168, True), (200, False)])
+def test_an_operand_that_all_tiles_share_stays_if_it_fits(hopper_target, kernel, K, stays):
+    pipeline = tw.ops.linear(dtype="bf16", M=1300, N=64, K=K)
+    text = kernel_text(check(pipeline, tiled("x", "w", 128, kernel=kernel), hopper_target))
+    assert ("mbarrier_wait(w_tile_full" in text) == stays
+
+
+def test_padded_rows_of_a_workspace_are_stored_by_tma(hopper_target):
+    pipeline = two_layers(H=100)
+    schedule = """
+        hidden.tile(i, h, 64, 64).gpu_blocks(i.outer, h.outer)
+        first.compute_at(hidden, h.outer).split(k, 32).tensorize()
+    """
+    library = check(pipeline, schedule, hopper_target)
+    assert "tma_store(hidden_map" in kernel_text(library)

@@ -1,0 +1,41 @@
+"""What a kernel does before the previous one has ended."""
+
+import re
+
+from emitted import kernel_text
+from numerics import check
+
+import tilewright as tw
+
+
+def prefetches(library):
+    found = re.findall(r"prefetch_buffer\((\w+), (\d+)\)", kernel_text(library))
+    return {name: int(size) for name, size in found}
+
+
+def test_operands_are_asked_for_before_the_wait(hopper_target):
+    library = check(tw.ops.linear(dtype="bf16", M=70, N=63, K=64), None, hopper_target)
+    assert prefetches(library) == {"x": 70 * 64 * 2, "w": 63 * 64 * 2, "b": 112}
+    before, _ = kernel_text(library).split("grid_wait_for_previous", 1)
+    assert before.count("prefetch_buffer") == 3
+
+
+def test_a_large_operand_does_not_flood_the_cache():
+    library = tw.build(tw.ops.linear(dtype="bf16", M=16, N=4096, K=4096), target="sm_90a")
+    assert set(prefetches(library)) == {"x", "b"}
+
+
+def test_a_table_or_a_slice_is_not_fetched_whole():
+    table, x = tw.Input("table", "f32", [1000, 64]), tw.Input("x", "f32", [1000, 64])
+    rows = tw.Input("rows", "i32", [8])
+    i, j, y = tw.Axis("i", 8), tw.Axis("j", 64), tw.Func("y")
+    y[i, j] = table[rows[i], j] + x[i + 500, j]
+    library = tw.build(tw.Pipeline("picked", [table, x, rows], [y]), target="sm_90a")
+    assert prefetches(library) == {"rows": 32}
+
+
+def test_what_an_earlier_kernel_writes_is_not_asked_for():
+    schedule = "peak.compute_root()\ntotal.compute_root()"
+    library = tw.build(tw.ops.softmax(dtype="f32", M=64, N=256), schedule, target="sm_90a")
+    assert library.launches == 3
+    assert set(prefetches(library)) == {"x"}
