@@ -43,6 +43,10 @@ struct Chain {
   double instructions = 0;
   double special_functions = 0;
   double live_share = 1;  ///< Of the elements, how many a mask on indices keeps.
+
+  [[nodiscard]] bool reads_one_tensor_twice() const {
+    return first_operands[0].name == first_operands[1].name;
+  }
 };
 
 /// Nothing, unless `func` is the second sum of a chain.

@@ -140,7 +140,7 @@ class Model {
         std::max(computing, multiplying) + exposed * std::min(computing, multiplying);
     const double latency = 1300.0 / std::max(tiling_.slots - 1, 1) / blocks;
     return std::max({work + (tiling_.specialized ? 150 : 800) / groups, loads, latency}) +
-           0.05 * loads + (tiling_.cluster > 1 ? 150 : 0);
+           0.05 * loads + (groups >= 2 ? 0.02 * latency : 0) + (tiling_.cluster > 1 ? 150 : 0);
   }
 
   const Chain& chain_;
@@ -182,7 +182,7 @@ std::vector<ChainTiling> styles(const Chain& chain, const sched::Gpu& gpu) {
       ChainTiling tiling{.rows = 16 * warps, .slots = slots, .warps = warps, .specialized = true};
       add(tiling);
       tiling.persistent = true;
-      if (slots == 2) add(tiling);
+      if (slots == 2 && !chain.reads_one_tensor_twice()) add(tiling);
       tiling.fixed_slots = 2;
       add(tiling);
       tiling.cluster = 2;

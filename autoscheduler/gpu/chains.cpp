@@ -128,7 +128,7 @@ void place_first(sched::Steps& steps, const Chain& chain, const ChainTiling& til
   for (const Chain::Operand& operand : chain.first_operands) {
     const bool streams = operand.follows_links || !own_loop.empty();
     // One step serves two factors from one tensor, and only tensor cores keep their tiles apart.
-    const bool is_twice = chain.first_operands[0].name == chain.first_operands[1].name;
+    const bool is_twice = chain.reads_one_tensor_twice();
     if (operand.name.empty() || (is_twice && !(operand.follows_links && tiling.on_tensor_cores)))
       continue;
     if (!streams && chain.row.name.empty()) continue;

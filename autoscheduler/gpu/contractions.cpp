@@ -185,10 +185,13 @@ void offer_boxes(const Kernel& kernel, const Contraction& contraction, Offers& o
 /// Splits a deep product whose tiles are too few to fill the GPU.
 void offer_split_depth(const Kernel& kernel, const Contraction& contraction, Offers& offers) {
   constexpr std::int64_t kShortestPart = 256;
+  constexpr std::int64_t kVeryDeep = 8192;
   const Product& product = contraction.product;
+  // Only a very deep sum pays for the partial results of the largest tiles.
+  const int columns = product.depth >= kVeryDeep ? 256 : 64;
   const std::int64_t tiles = positions(product.batch) *
                              parts(positions(product.sides[0].axes), 128) *
-                             parts(positions(product.sides[1].axes), 64);
+                             parts(positions(product.sides[1].axes), columns);
   const std::int64_t most =
       std::min(kernel.scheduled->target.gpu.multiprocessors / tiles, product.depth / kShortestPart);
   std::set<std::int64_t> lengths;

@@ -34,9 +34,11 @@ Index count_of(const std::vector<Symbol>& axes) {
 
 /// The positions of `axes` when their fused axis is at `position`.
 ir::Substitution unfused(const std::vector<Symbol>& axes, Index position) {
+  const auto first = std::find_if(axes.begin(), axes.end() - 1,
+                                  [](const Symbol& axis) { return axis.extent() != 1; });
   ir::Substitution values;
   for (const Symbol& axis : std::views::reverse(axes)) {
-    values[axis.name()] = &axis == axes.data() ? position : position % max(axis.extent(), 1);
+    values[axis.name()] = axis == *first ? position : position % max(axis.extent(), 1);
     position = position / max(axis.extent(), 1);
   }
   return values;

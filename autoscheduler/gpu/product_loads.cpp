@@ -33,7 +33,10 @@ class Operand {
         side_(problem.product.sides.at(n)),
         n_(n),
         extent_(tiling.tile.at(n)),
-        copies_(n == 0 ? problem.first_sides : problem.products) {}
+        copies_(n == 0 ? problem.first_sides : problem.products) {
+    if (n == 1 && tiling.second_stays)
+      copies_ *= problem.gpu.multiprocessors / number(tiling.tiles_along(product_, 0));
+  }
 
   void add_to(Loads& loads) const {
     const bool is_shared = comes_in_boxes() && n_ != tiling_.cluster_side;
@@ -107,7 +110,7 @@ class Operand {
   const Side& side_;
   std::size_t n_;
   int extent_;
-  int copies_;
+  double copies_;  ///< For each tile of the result.
 };
 
 }  // namespace

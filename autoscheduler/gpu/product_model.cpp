@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "autoscheduler/gpu/product_loads.h"
+#include "schedules/prepared.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -35,22 +36,15 @@ class Model {
         loads_(loads_of(problem, tiling)) {}
 
   [[nodiscard]] int slot_bytes() const {
-    return (problem_.first_sides * tiling_.tile[0] * product_.sides[0].bytes +
-            problem_.products * tiling_.tile[1] * product_.sides[1].bytes) *
-           tiling_.depth;
+    return problem_.first_sides * tiling_.tile[0] * product_.sides[0].bytes * tiling_.depth +
+           (tiling_.second_stays ? 0 : second_bytes());
   }
 
-  /// Each warp regroups its results in shared memory before it stores them, and the epilogue may
-  /// have a tile there, and a few rows.
   [[nodiscard]] int other_shared_bytes() const {
-    const int rows = problem_.column_bytes * tiling_.tile[1];
-    const int staged = tiling_.tile[0] * tiling_.tile[1] * problem_.staged_bytes;
-    if (tiling_.epilogue_slots == 0) {
-      return 256 + (product_.on_tensor_cores ? 2048 * tiling_.warps * teams() : 0);
-    }
-    // With no next tile to come, it takes over a slot that the last steps leave free.
-    if (!is_persistent() && staged <= slot_bytes()) return 256 + rows;
-    return 256 + 1024 * tiling_.warps * teams() + (staged + rows) * tiling_.epilogue_slots;
+    const std::int64_t staying =
+        tiling_.second_stays ? second_bytes() * product_.steps(tiling_.depth) : 0;
+    return epilogue_bytes() +
+           static_cast<int>(std::min<std::int64_t>(staying, gpu_.shared_bytes_per_block));
   }
 
   [[nodiscard]] int sums_per_thread() const {
@@ -95,6 +89,7 @@ class Model {
   [[nodiscard]] bool would_spill() const {
     if (problem_.whole_columns != 0) return false;
     const int sums = sums_per_thread();
+    if (tiling_.tile[1] > 256 && sums > 96) return true;
     // Each narrow store needs an address.
     if (problem_.stores_narrowly && sums > (tiling_.warps > 8 ? 64 : 128)) return true;
     const int columns = std::min(instruction_columns() / 4 * problem_.column_bytes / 4, 64);
@@ -110,6 +105,24 @@ class Model {
   }
 
  private:
+  /// Of one step.
+  [[nodiscard]] int second_bytes() const {
+    return problem_.products * tiling_.tile[1] * product_.sides[1].bytes * tiling_.depth;
+  }
+
+  /// Each warp regroups its results in shared memory before it stores them, and the epilogue may
+  /// have a tile there, and a few rows.
+  [[nodiscard]] int epilogue_bytes() const {
+    const int rows = problem_.column_bytes * tiling_.tile[1];
+    const int staged = tiling_.tile[0] * tiling_.tile[1] * problem_.staged_bytes;
+    if (tiling_.epilogue_slots == 0) {
+      return 256 + (product_.on_tensor_cores ? 2048 * tiling_.warps * teams() : 0);
+    }
+    // With no next tile to come, it takes over a slot that the last steps leave free.
+    if (!is_persistent() && staged <= slot_bytes()) return 256 + rows;
+    return 256 + 1024 * tiling_.warps * teams() + (staged + rows) * tiling_.epilogue_slots;
+  }
+
   [[nodiscard]] bool has_window() const {
     return product_.sides[0].is_window || product_.sides[1].is_window;
   }
@@ -135,13 +148,19 @@ class Model {
            (number(product_.steps(tiling_.depth)) + stored / loads_.fetched_bytes);
   }
 
-  /// Narrow rows of a tile make short bursts, and without a producer a block's loads pause between
-  /// its steps.
+  /// Memory is fastest in long bursts of whole lines. Without a producer, a block's loads pause
+  /// between its steps.
   [[nodiscard]] double memory_overhead() const {
-    const bool is_narrow =
-        tiling_.tile[1] < 128 && tiling_.tiles_along(product_, 1) > 1 && problem_.staged_bytes != 0;
+    constexpr int kLongBurstBytes = 65536;
     const bool pauses = !tiling_.specialized && product_.steps(tiling_.depth) > 1;
-    return 1 + (is_narrow ? 0.04 : 0) + (pauses ? 0.04 : 0);
+    const double waiting = pauses ? 1.04 : 1;
+    if (tiling_.tiles_along(product_, 1) == 1) {
+      const int bytes = tiling_.tile[0] * tiling_.tile[1] * problem_.result_bytes;
+      return waiting - (tiling_.second_stays && bytes >= kLongBurstBytes ? 0.04 : 0);
+    }
+    const std::int64_t row_bytes = product_.sides[1].axes.back().extent * problem_.result_bytes;
+    const bool is_narrow = tiling_.tile[1] < 128 && problem_.staged_bytes != 0;
+    return waiting + (is_narrow ? 0.04 : 0) + (row_bytes % sched::kLineBytes != 0 ? 0.2 : 0);
   }
 
   [[nodiscard]] double busy_share() const { return std::min(1.0, tiles() / gpu_.multiprocessors); }
@@ -221,7 +240,9 @@ class Model {
     const double stalls = tiling_.warps <= 4 ? 1.3 : 1;
     const double each = (problem_.finishing_instructions + kStoreInstructions) / kLanes * stalls;
     // With more sums than this, no registers are left to load other operands ahead.
-    const double latency = kStoreLatency * (sums_per_thread() > 128 ? 2 : 1);
+    double latency = kStoreLatency * (sums_per_thread() > 128 ? 2 : 1);
+    // Beside a side that stays, the producer runs many tiles ahead.
+    if (tiling_.second_stays && teams() == 1 && sums_per_thread() <= 128) latency = 0;
     return elements * std::max(each, problem_.result_bytes / kStoredBytesPerCycle) + latency;
   }
 

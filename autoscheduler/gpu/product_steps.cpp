@@ -119,8 +119,9 @@ void stage_factors(Script& script, const sched::FuncSchedule& given, const Produ
            << sched::Stage{product.sides[0].operand, site.axis, tiling.box_slots};
   }
   for (const Side& side : product.sides) {
-    if (staged.insert(side.operand).second)
-      script << sched::Stage{side.operand, loop, tiling.slots};
+    const bool stays = tiling.second_stays && &side == &product.sides[1];
+    const auto slots = stays ? static_cast<int>(product.steps(tiling.depth)) : tiling.slots;
+    if (staged.insert(side.operand).second) script << sched::Stage{side.operand, loop, slots};
   }
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "autoscheduler/gpu/product_model.h"
+#include "schedules/apply.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -23,6 +24,10 @@ std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
       sizes.push_back(size);
     }
   }
+  // One tile across lets the second side stay, and writes whole rows.
+  const std::int64_t whole = parts(most_positions(side.axes), 64) * 64;
+  if (n == 1 && side.period == 0 && problem.gpu.has_warpgroups && whole > 256 && whole <= 384)
+    sizes.push_back(static_cast<int>(whole));
   return sizes;
 }
 
@@ -124,6 +129,20 @@ bool cluster_fits(const ProductProblem& problem, const Tiling& tiling) {
          tiling.tiles_beside_cluster(problem.product) >= tiling.cluster;
 }
 
+/// Whether blocks take several tiles each, and all of those have the same second side.
+bool can_stay(const ProductProblem& problem, const Tiling& tiling) {
+  const Product& product = problem.product;
+  const auto is_fixed = [](const Axes& axes) {
+    return std::ranges::all_of(axes, &Axis::is_constant);
+  };
+  return tiling.specialized && tiling.cluster == 1 && problem.given.slots == 0 &&
+         product.steps(tiling.depth) <= sched::kDeepestStage &&
+         most_positions(product.batch) == 1 && is_fixed(product.passes) && is_fixed(product.run) &&
+         is_fixed(product.sides[1].axes) && tiling.tiles_along(product, 1) == 1 &&
+         tiling.tile[0] % 64 == 0 &&
+         tiling.tiles_along(product, 0) >= 2 * std::int64_t{problem.gpu.multiprocessors};
+}
+
 bool patch_fits(const Tiling& tiling) {
   const int rows = tiling.tile[0];
   return tiling.patch == 0 || (rows >= 16 * tiling.warps && rows % 64 == 0 && rows % 3 != 0);
@@ -149,6 +168,19 @@ void add_if_it_fits(const ProductProblem& problem, Tiling tiling, std::vector<Ti
     tiling.seconds = seconds_of(problem, tiling);
     tiling.persistent = needs.is_persistent;
     tilings.push_back(tiling);
+  }
+}
+
+/// Adds each way to stage the operands of a tile.
+void add_stagings(const ProductProblem& problem, Tiling tiling, std::vector<Tiling>& tilings) {
+  const bool must_stay =
+      tiling.tile[1] > 256 && problem.whole_columns == 0 && problem.given.tile[1] == 0;
+  for (const int slots : epilogue_slots(problem, tiling)) {
+    tiling.epilogue_slots = slots;
+    tiling.second_stays = false;
+    if (!must_stay) add_if_it_fits(problem, tiling, tilings);
+    tiling.second_stays = true;
+    if (can_stay(problem, tiling)) add_if_it_fits(problem, tiling, tilings);
   }
 }
 
@@ -193,10 +225,7 @@ std::vector<Tiling> tilings_for(const ProductProblem& problem) {
         tiling.tile = {rows, columns};
         for (const int patch : patches(problem)) {
           tiling.patch = patch;
-          for (const int slots : epilogue_slots(problem, tiling)) {
-            tiling.epilogue_slots = slots;
-            add_if_it_fits(problem, tiling, tilings);
-          }
+          add_stagings(problem, tiling, tilings);
         }
       }
     }

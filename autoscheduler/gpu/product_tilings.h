@@ -48,6 +48,7 @@ struct Tiling {
   int cluster = 1;
   std::size_t cluster_side = 0;  ///< Its blocks lie along this side, and share the other's tile.
   int epilogue_slots = 0;        ///< If not 0, the producer also copies what the epilogue reads.
+  bool second_stays = false;     ///< All tiles share the second side, and a block holds it whole.
   /// If not 0, the first side is staged once a tile, as the box that its windows cover.
   int box_slots = 0;
   double seconds = 0;

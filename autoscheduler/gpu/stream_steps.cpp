@@ -32,6 +32,7 @@ sched::ComputeAt make_blocks(Script& root, const Stream& stream) {
     blocks.push_back(tile == 1 ? fused : root.split(fused, tile));
     if (tile > 1 && stream.row_threads != 0) root << sched::GpuThreads{inner_of(fused)};
   }
+  if (stream.middle_first) std::swap(blocks.back(), blocks.end()[-2]);
   return root.make_blocks(blocks);
 }
 

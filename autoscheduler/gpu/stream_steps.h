@@ -16,6 +16,7 @@ struct Stream {
   std::int64_t along = 0;          ///< 0 for a whole row, which is then read only once.
   std::int64_t row_threads = 0;
   int cluster = 1;
+  bool middle_first = false;        ///< Neighbouring blocks lie along `middle`, not `inner`.
   bool rolls = false;               ///< The last member joins the loop of the one before it.
   std::vector<std::string> staged;  ///< What the root reads through shared memory.
 };

@@ -6,6 +6,7 @@
 #include "autoscheduler/gpu/outline.h"
 #include "autoscheduler/gpu/stream_model.h"
 #include "autoscheduler/gpu/transposes.h"
+#include "autoscheduler/graph.h"
 #include "schedules/prepared.h"
 #include "schedules/rolling.h"
 
@@ -186,6 +187,23 @@ class Planner {
     return stream;
   }
 
+  /// The m of a read at `axis % m`, or 1. In a tile of whole windows, no thread divides by it.
+  [[nodiscard]] std::int64_t taps_along(const Axes& axes) const {
+    if (axes.size() != 1) return 1;
+    for (const ir::Read* read : reads_in(root_.values)) {
+      for (const ir::Index& index : read->indices) {
+        for (const ir::Term& term : index.terms()) {
+          const ir::Atom& atom = term.factors.front();
+          if (atom.kind != ir::Atom::Kind::mod || !ir::uses(atom.operands[0], axes.front().name))
+            continue;
+          const std::int64_t taps = atom.operands[1].constant().value_or(1);
+          if (taps <= kLongestWindow) return taps;
+        }
+      }
+    }
+    return 1;
+  }
+
   void offer_columns(Stream stream, std::int64_t widest) {
     // A row of up to 16 is never looped over, so it must count as fitting.
     const bool fits = rows_.longest <= std::clamp<std::int64_t>(4 * rows_.length, 16, 1024);
@@ -195,6 +213,10 @@ class Planner {
       stream.inner_tile = std::min({across, widest, ceil_power(positions(stream.inner))});
       stream.middle_tile =
           std::min(across / stream.inner_tile, ceil_power(positions(stream.middle)));
+      if (stream.inner_threads == 128) {
+        const std::int64_t taps = taps_along(stream.middle);
+        stream.middle_tile = parts(stream.middle_tile, taps) * taps;
+      }
       if (stream.inner_tile < stream.inner_threads) continue;
       stream.along = 0;
       if (fits && across * rows_.longest <= kLargestTile) offer(stream);

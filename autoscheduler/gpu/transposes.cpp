@@ -73,7 +73,14 @@ std::vector<Stream> staged(const Work& root, const Rows& rows, Stream stream) {
     if (side > line && (!is_aligned || is_whole)) continue;
     stream.inner_tile = is_whole ? width : side;
     stream.middle_tile = is_whole && width > 2 * line ? side / 2 : side;
+    // Neighbouring blocks read on along a row, unless they must write the halves of one line.
+    stream.middle_first = known_factor(root, stream.inner) % line == 0 && !is_whole;
     streams.push_back(stream);
+    if (side > line && !stream.middle_first && width >= 16 * line) {
+      streams.push_back(stream);
+      streams.back().middle_tile = line;
+      streams.back().inner_tile = 4 * line;
+    }
   }
   return streams;
 }
