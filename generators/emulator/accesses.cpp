@@ -12,7 +12,7 @@ constexpr int kPiece = SharedMemory::kPiece;
 constexpr const char* kTensorStore = "a TMA store";
 
 void check_global(const Thread& thread, const void* address, int bytes, int alignment) {
-  if (!thread.block->may_touch_global) {
+  if (!thread.has_awaited_previous_grid && thread.block->cluster.launch().shape.may_start_early) {
     fault("global memory access before grid_wait_for_previous, in a kernel that may start early");
   }
   const auto first = reinterpret_cast<std::intptr_t>(address);

@@ -64,7 +64,6 @@ Block::Block(Cluster& owner, std::uint32_t number)
       index(number),
       shared(static_cast<int>(owner.launch().shape.shared_bytes),
              static_cast<int>(owner.launch().shape.threads)),
-      may_touch_global(!owner.launch().shape.may_start_early),
       warps((owner.launch().shape.threads + kLanes - 1) / kLanes),
       threads(owner.launch().shape.threads) {
   const Launch& launch = owner.launch();

@@ -115,6 +115,7 @@ struct Thread {
   Groups<TensorStore> stores;
   std::size_t started_multiplies = 0;
   int committed_multiplies = 0;
+  bool has_awaited_previous_grid = false;
   Fiber fiber;
 
   [[nodiscard]] int index() const { return static_cast<int>(place.thread); }
@@ -149,7 +150,6 @@ struct Block {
   int spare_registers = 0;  ///< For each lane of one warp.
   std::vector<Thread*> register_waiters;
   int loads_in_flight = 0;
-  bool may_touch_global = false;
   std::vector<Warp> warps;
   std::vector<Thread> threads;
 };

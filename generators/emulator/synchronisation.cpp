@@ -172,7 +172,7 @@ void add_synchronisation(Instructions& table) {
   table.barrier = barrier;
   table.sync_cluster = sync_cluster;
   table.set_registers = set_registers;
-  table.wait_for_previous_grid = [] { running_thread().block->may_touch_global = true; };
+  table.wait_for_previous_grid = [] { running_thread().has_awaited_previous_grid = true; };
   table.mbarrier_init = mbarrier_init;
   table.mbarrier_update = mbarrier_update;
   table.mbarrier_wait = mbarrier_wait;

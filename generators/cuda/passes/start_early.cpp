@@ -57,11 +57,14 @@ void choose_prefetches(tile::Kernel& kernel) {
   }
 }
 
+/// Whether `op` only computes an index, with no load such as that of a loop's length.
+bool is_arithmetic(const Op& op) {
+  const auto* let = std::get_if<Let>(&op);
+  return let != nullptr ? !ir::is_data_dependent(let->value) : std::holds_alternative<Count>(op);
+}
+
 /// Waits after the arithmetic that finds the first tile, since that is on the way to its loads.
 void await_previous(const tile::Kernel& kernel, Block& block) {
-  const auto is_arithmetic = [](const Op& op) {
-    return std::holds_alternative<Let>(op) || std::holds_alternative<Count>(op);
-  };
   const auto first = std::ranges::find_if_not(block, is_arithmetic);
   const Sync wait{Sync::Kind::await_previous};
   auto* loop = first != block.end() ? std::get_if<Loop>(&*first) : nullptr;

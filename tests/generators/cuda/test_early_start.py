@@ -2,8 +2,9 @@
 
 import re
 
+import pytest
 from emitted import kernel_text
-from numerics import check
+from numerics import assert_right, check, random_inputs
 
 import tilewright as tw
 
@@ -39,3 +40,20 @@ def test_what_an_earlier_kernel_writes_is_not_asked_for():
     library = tw.build(tw.ops.softmax(dtype="f32", M=64, N=256), schedule, target="sm_90a")
     assert library.launches == 3
     assert set(prefetches(library)) == {"x"}
+
+
+@pytest.mark.parametrize("grid", ["", ".persistent()"])
+def test_a_length_is_loaded_after_the_wait(hopper_target, grid):
+    pipeline = tw.ops.attention(B=2, H=1, M=70, N=100, D=32, dtype="bf16", padding="lengths")
+    schedule = f"""
+        y.split(i, 64).gpu_blocks(b, h, i.outer).warp_specialize(){grid}
+        mixed.compute_at(y, i.outer).split(j, 32).rolling(j.outer).tensorize()
+        mixed.stage(v, j.outer, depth=2)
+        dot.compute_at(mixed, j.outer).tensorize().stage(k, j.outer, depth=2)
+    """
+    library = tw.build(pipeline, schedule, target=hopper_target)
+    before, _ = kernel_text(library).split("grid_wait_for_previous", 1)
+    assert "load_scalar" not in before
+    arguments = random_inputs(pipeline)
+    arguments[3][:] = [33, 100]
+    assert_right(library, pipeline, arguments)
