@@ -71,9 +71,28 @@ bool reads_member(const Kernel& kernel, const Work& work) {
   });
 }
 
+/// Windows of one tensor that start at different places need a tile each.
+int count_first_sides(const std::vector<Contraction>& contractions) {
+  std::set<std::pair<std::string, std::vector<std::int64_t>>> sides;
+  for (const Contraction& each : contractions) {
+    const std::string& operand = each.product.sides[0].operand;
+    std::vector<std::int64_t> origin;
+    for (const ir::Read* read : reads_of(each.member->work.values, operand)) {
+      for (const ir::Index& index : read->indices) origin.push_back(index.offset());
+    }
+    sides.emplace(operand, origin);
+  }
+  return static_cast<int>(sides.size());
+}
+
 bool can_tile(const Kernel& kernel, const std::vector<Contraction>& contractions) {
   if (contractions.empty()) return false;
   const Product& first = contractions.front().product;
+  // Neighbours with different windows share no tile, and each has more slots alone.
+  if (first.sides[0].is_window && std::ranges::any_of(kernel.members, &Member::is_beside) &&
+      count_first_sides(contractions) > 1) {
+    return false;
+  }
   const auto is_alike = [&](const Contraction& other) {
     return names_of(other.product.sides[0].axes) == names_of(first.sides[0].axes) &&
            names_of(other.product.sides[1].axes) == names_of(first.sides[1].axes) &&
@@ -225,9 +244,7 @@ std::vector<Candidate> tilings_of(const Kernel& kernel,
   for (const Member& member : kernel.members) {
     if (!is_product(member.work)) problem.finishing_instructions += instructions(member.work);
   }
-  std::set<std::string> first_sides;
-  for (const Contraction& each : contractions) first_sides.insert(each.product.sides[0].operand);
-  problem.first_sides = static_cast<int>(first_sides.size());
+  problem.first_sides = count_first_sides(contractions);
   const Epilogue epilogue = epilogue_of(kernel, contractions.front());
   const Work& root = kernel.members.front().work;
   const Axis last = kept_axes(root).back();
