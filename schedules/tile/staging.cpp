@@ -263,8 +263,9 @@ bool runs_along_side(const StagedOperand& operand, const Symbols& own, const Sym
   ir::visit(operand.value, [&](const Expr& node) {
     const auto* read = ir::as<ir::Read>(node);
     if (read == nullptr || kernel.tiles.contains(read->tensor)) return;
-    const Index offset =
-        offset_of(kernel, {sched::buffer_name(read->tensor, read->component), read->indices});
+    const std::string buffer = sched::buffer_name(read->tensor, read->component);
+    if (!kernel.buffers.contains(buffer)) return;  // The kernel computes it.
+    const Index offset = offset_of(kernel, {buffer, read->indices});
     const std::int64_t by_side = distance_along(offset, own.back());
     const std::int64_t by_depth = distance_along(offset, reduced.back());
     along_side = along_side || (by_side != 0 && by_side < by_depth);

@@ -201,6 +201,23 @@ def test_a_product_feeds_the_next_through_shared_memory(gpu_target):
     assert "store_shared(first_tile" in kernel_text(library)
 
 
+def test_a_tf32_product_feeds_the_next_beside_a_producer(hopper_target):
+    schedule = """
+        y.split(i, 64).gpu_blocks(i.outer).warp_specialize()
+        second.compute_at(y, i.outer).split(h, 32).tensorize().stage(first, h.outer)
+        first.compute_at(second, h.outer).split(k, 32).tensorize()
+    """
+    x, a = tw.Input("x", "f32", [70, 40]), tw.Input("a", "f32", [40, 64])
+    b = tw.Input("b", "f32", [64, 24])
+    i, j, k, h = tw.Axis("i", 70), tw.Axis("j", 24), tw.Axis("k", 40), tw.Axis("h", 64)
+    first, second, y = map(tw.Func, ("first", "second", "y"))
+    first[i, h] = tw.sum(k, tw.narrow(tw.tf32, x[i, k]) * tw.narrow(tw.tf32, a[k, h]))
+    second[i, j] = tw.sum(h, tw.narrow(tw.tf32, first[i, h]) * tw.narrow(tw.tf32, b[h, j]))
+    y[i, j] = second[i, j]
+    library = check(tw.Pipeline("chained", [x, a, b], [y]), schedule, hopper_target, unit=2**-10)
+    assert is_one_tensor_core_kernel(library)
+
+
 def test_row_reductions_follow_a_product(gpu_target):
     schedule = f"""
         y.split(i, 64).gpu_blocks(i.outer){TOGETHER * ("90a" in gpu_target)}
