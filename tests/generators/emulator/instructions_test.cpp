@@ -148,6 +148,7 @@ constexpr const char* kRing = R"(
   const u32 full = smem + 40960, empty = full + 16, out = smem + 32768;
   const int warp = warp_index(), rank = blockIdx.x;
   if (tid == 0) for (int s = 0; s < 2; ++s) mbarrier_init(full + 8 * s, 1), mbarrier_init(empty + 8 * s, 8);
+  if (tid == 32) grid_wait_for_previous();  // It serves no other thread.
   if (bug != 1) cluster_sync();
   if (bug != 2) grid_wait_for_previous();
   if (warp < 4) {
