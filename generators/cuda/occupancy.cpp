@@ -29,7 +29,7 @@ bool only_accumulates(const tile::Kernel& kernel) {
                ir::bytes_of(kernel.tiles.at(copy->to).type) ==
            kWidestAccess;
   };
-  return any_within(If{{}, kernel.body}, [&](const Op& op) {
+  return any_within(kernel.body, [&](const Op& op) {
     const auto* loop = std::get_if<Loop>(&op);
     return loop != nullptr && std::ranges::all_of(loop->body, is_light);
   });

@@ -47,14 +47,12 @@ bool is_in_ring(const tile::Kernel& kernel, const std::string& tile) {
 }
 
 bool is_read_in_windows(const tile::Kernel& kernel, const std::string& name) {
-  bool found = false;
-  for_each_op(kernel.body, [&](const Op& op) {
+  return any_within(kernel.body, [&](const Op& op) {
     const auto* copy = std::get_if<Copy>(&op);
-    if (copy == nullptr || copy->from.memory != name) return;
-    found = found || !std::ranges::all_of(copy->from.indices,
-                                          [](auto& index) { return index.symbol().has_value(); });
+    return copy != nullptr && copy->from.memory == name &&
+           !std::ranges::all_of(copy->from.indices,
+                                [](auto& index) { return index.symbol().has_value(); });
   });
-  return found;
 }
 
 SharedMemory allocate_shared_memory(const tile::Kernel& kernel) {

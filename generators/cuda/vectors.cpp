@@ -32,16 +32,13 @@ ir::Less without_division(const ir::Less& test) {
 /// Whether a tile of that size is stored by single elements. Vectors in its threads would then
 /// scatter each warp's store over many sectors.
 bool stores_elements(const tile::Kernel& kernel, std::int64_t size) {
-  bool found = false;
-  for_each_op(kernel.body, [&](const Op& op) {
+  return any_within(kernel.body, [&](const Op& op) {
     const auto* store = std::get_if<Store>(&op);
-    if (store == nullptr || !kernel.buffers.contains(store->to.memory)) return;
+    if (store == nullptr || !kernel.buffers.contains(store->to.memory)) return false;
     const Symbols& dims = store->domain.dims;
-    found = found ||
-            (elements_of(dims) == size &&
-             contiguous_vector(kernel, {store->to.memory, store->to.indices}, dims).width == 1);
+    return elements_of(dims) == size &&
+           contiguous_vector(kernel, {store->to.memory, store->to.indices}, dims).width == 1;
   });
-  return found;
 }
 
 /// Where `test` holds for a whole tile, if that is so for most tiles.

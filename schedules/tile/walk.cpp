@@ -92,6 +92,10 @@ bool any_within(const Op& op, const std::function<bool(const Op&)>& test) {
   return found;
 }
 
+bool any_within(const Block& block, const std::function<bool(const Op&)>& test) {
+  return std::ranges::any_of(block, [&](const Op& op) { return any_within(op, test); });
+}
+
 bool is_sync(const Op& op, Sync::Kind kind) {
   const auto* sync = std::get_if<Sync>(&op);
   return sync != nullptr && sync->kind == kind;
@@ -123,6 +127,16 @@ void substitute(Op& op, const ir::Substitution& with) {
   for (Block* inner : blocks_in(op)) {
     for (Op& each : *inner) substitute(each, with);
   }
+}
+
+ir::Substitution values_at(const Loop& loop, const Index& when) {
+  ir::Substitution values = {{loop.variable.name(), when}};
+  for (const Op& op : loop.body) {
+    if (const auto* let = std::get_if<Let>(&op)) {
+      values[let->variable.name()] = ir::substitute(let->value, values);
+    }
+  }
+  return values;
 }
 
 bool mentions(const Op& op, const Symbols& symbols) {

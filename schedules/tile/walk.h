@@ -34,6 +34,7 @@ void for_each_block(Block& block, const std::function<void(Block&)>& change);
 
 /// Whether `op`, or an operation inside it, passes `test`.
 [[nodiscard]] bool any_within(const Op& op, const std::function<bool(const Op&)>& test);
+[[nodiscard]] bool any_within(const Block& block, const std::function<bool(const Op&)>& test);
 template <class Kind>
 [[nodiscard]] bool contains(const Op& op) {
   return any_within(op, [](const Op& inner) { return std::holds_alternative<Kind>(inner); });
@@ -47,6 +48,9 @@ template <class Kind>
 void change_exprs(Op& op, const std::function<Expr(const Expr&)>& change);
 /// In `op` and all that is inside it.
 void substitute(Op& op, const ir::Substitution& with);
+
+/// The values of the variable of `loop`, and of the Lets in its body, in the iteration `when`.
+[[nodiscard]] ir::Substitution values_at(const Loop& loop, const Index& when);
 
 /// Whether `op`, or an operation inside it, uses one of `symbols`.
 [[nodiscard]] bool mentions(const Op& op, const Symbols& symbols);

@@ -76,7 +76,7 @@ void emit_team(Context& context, const Block& block, int first_warp) {
     return store != nullptr && store->engine == Engine::tensor;
   };
   // Shared memory must outlast TMA's reads of it.
-  if (any_within(If{{}, block}, stores_by_tma)) context.out.line("tma_store_wait_read<0>();");
+  if (any_within(block, stores_by_tma)) context.out.line("tma_store_wait_read<0>();");
 }
 
 void emit_roles(Context& context, const Roles& roles) {

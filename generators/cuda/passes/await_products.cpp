@@ -33,12 +33,9 @@ Block run_on(Loop& loop) {
   Block body;
   If late{{{0, loop.variable}}};
   If last{{{0, loop.end}}};
-  ir::Substitution at_end = {{loop.variable.name(), loop.end - 1}};
+  const ir::Substitution at_end = values_at(loop, loop.end - 1);
   for (const Op& op : loop.body) {
     if (const Multiply* multiply = asynchronous(op)) sums.push_back(multiply->into);
-    if (const auto* let = std::get_if<Let>(&op)) {
-      at_end[let->variable.name()] = ir::substitute(let->value, at_end);
-    }
     if (!is_sync(op, Kind::release)) {
       body.push_back(op);
       continue;

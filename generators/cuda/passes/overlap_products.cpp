@@ -144,12 +144,7 @@ class Overlapper {
 
   /// `ops` as the iteration `when` of `loop` has them.
   static Block at(const Loop& loop, const Index& when, Block ops) {
-    ir::Substitution values = {{loop.variable.name(), when}};
-    for (const Op& op : loop.body) {
-      if (const auto* let = std::get_if<Let>(&op)) {
-        values[let->variable.name()] = ir::substitute(let->value, values);
-      }
-    }
+    const ir::Substitution values = values_at(loop, when);
     for (Op& op : ops) substitute(op, values);
     return ops;
   }

@@ -11,13 +11,7 @@ using namespace tile;
 
 /// The first iteration of `loop` in which `test` fails, if it holds in all before that one.
 std::optional<Index> first_failure(const Loop& loop, const ir::Less& test) {
-  ir::Substitution lets;
-  for (const Op& op : loop.body) {
-    if (const auto* let = std::get_if<Let>(&op)) {
-      lets[let->variable.name()] = ir::substitute(let->value, lets);
-    }
-  }
-  const Index margin = ir::substitute(test.right - test.left, lets);
+  const Index margin = ir::substitute(test.right - test.left, values_at(loop, loop.variable));
   const std::optional<Index> slope = ir::stride_along(margin, loop.variable);
   if (!slope || !slope->constant() || *slope->constant() >= 0 || ir::is_data_dependent(margin)) {
     return {};

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "generators/cuda/passes/passes.h"
 #include "schedules/tile/walk.h"
