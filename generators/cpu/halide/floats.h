@@ -56,10 +56,11 @@ class Floats {
   /// needs a name; it is an inlined Func, and costs nothing at run time.
   [[nodiscard]] Expr keep(const Expr& x) const { return name(Halide::strict_float(x)); }
 
-  /// `x`, of which LLVM can prove nothing.
+  /// `x`, of which neither Halide nor LLVM can prove anything. An integer keeps its type meanwhile:
+  /// Halide would fold u64(i64(float)) into u64(float), which is undefined below zero.
   [[nodiscard]] Expr hide(const Expr& x) const {
-    return Halide::reinterpret(x.type(),
-                               bits_of(x) ^ Halide::cast(Halide::UInt(x.type().bits()), zero_));
+    if (x.type().is_float()) return float_from(hide(bits_of(x)));
+    return x ^ Halide::cast(x.type(), zero_);
   }
 
   /// c[0] + x * (c[1] + x * ...), with FMA. `x` is named, and finite or NaN.

@@ -65,7 +65,7 @@ UNARY = {
 
 
 @pytest.mark.parametrize(
-    ("dtype", "level"), [("f32", "avx512"), ("f32", "baseline"), ("f64", "avx512")]
+    ("dtype", "level"), [("f32", "avx512"), ("f32", "avx2"), ("f32", "baseline"), ("f64", "avx512")]
 )
 def test_functions_over_all_floats(dtype, level):
     library = elementwise([getattr(tw, name) for name in UNARY], dtype, level=level)
@@ -113,6 +113,17 @@ def test_half_precision_casts():
         for name, values in (("f64", x), ("f32", x.astype(np.float32))):
             got = elementwise([lambda x: tw.cast(tw.f16, x)], name)(values)
             np.testing.assert_array_equal(got, values.astype(np.float16))
+
+
+@pytest.mark.parametrize("level", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize(("name", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+def test_floats_become_integers_toward_zero_and_wrap(name, dtype, level):
+    types = {tw.u8: np.uint8, tw.i8: np.int8, tw.i16: np.int16, tw.i32: np.int32, tw.i64: np.int64}
+    sizes = dtype([0.9, 1, 2.5, 100, 128, 300.7, 40000, 2**31, 3e9, 2**40 + 2**20, 2**62])
+    x = np.concatenate([-sizes, sizes])
+    casts = [lambda x, type=type: tw.cast(type, x) for type in types]
+    for got, theirs in zip(elementwise(casts, name, level=level)(x), types.values(), strict=True):
+        np.testing.assert_array_equal(got, x.astype(np.int64).astype(theirs))
 
 
 def test_other_casts_match_the_reference():
