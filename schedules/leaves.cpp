@@ -7,40 +7,19 @@
 namespace tw::sched {
 namespace {
 
-using Symbols = std::map<std::string, ir::Symbol>;
-
-void add_axis(Symbols& symbols, const std::string& name, const ir::Index& extent) {
-  symbols.insert_or_assign(name, ir::Symbol::axis(name, extent));
-}
-
-void add_results(Symbols& symbols, const AxisRelation& relation) {
-  if (const auto* split = std::get_if<AxisSplit>(&relation)) {
-    add_axis(symbols, split->outer,
-             ir::ceil_div(symbols.at(split->parent).extent(), split->factor));
-    add_axis(symbols, split->inner, split->factor);
-    return;
-  }
-  const auto& fuse = std::get<AxisFuse>(relation);
-  ir::Index extent = 1;
-  for (const std::string& part : fuse.parts) extent = extent * symbols.at(part).extent();
-  add_axis(symbols, fuse.fused, extent);
-}
-
 /// Gives the axes that `relation` used up a value, from those that it made.
-void undo(const AxisRelation& relation, LeafSpace& space, ir::Substitution& values) {
+void undo(const AxisRelation& relation, const AxisExtents& extents, ir::Substitution& values,
+          ir::Conditions& mask) {
   if (const auto* split = std::get_if<AxisSplit>(&relation)) {
     const ir::Index parent = values.at(split->outer) * split->factor + values.at(split->inner);
-    const ir::Less inside{parent, space.symbols.at(split->parent).extent()};
-    if (!ir::proves(inside, space.mask)) space.mask.push_back(inside);
+    const ir::Less inside{parent, extents.at(split->parent)};
+    if (!ir::proves(inside, mask)) mask.push_back(inside);
     values[split->parent] = parent;
     return;
   }
   const auto& fuse = std::get<AxisFuse>(relation);
-  ir::Index rest = values.at(fuse.fused);
-  for (const std::string& part : std::views::reverse(fuse.parts)) {
-    const ir::Index& extent = space.symbols.at(part).extent();
-    values[part] = &part == fuse.parts.data() ? rest : rest % extent;
-    rest = rest / extent;
+  for (const auto& [part, position] : unfuse(fuse.parts, extents, values.at(fuse.fused))) {
+    values[part] = position;
   }
 }
 
@@ -48,13 +27,48 @@ void undo(const AxisRelation& relation, LeafSpace& space, ir::Substitution& valu
 
 LeafSpace leaf_space(const ir::Definition& definition, const std::vector<AxisRelation>& relations) {
   LeafSpace space;
+  AxisExtents extents;
   const std::vector<ir::Symbol> axes = all_axes(definition);
-  for (const ir::Symbol& axis : axes) space.symbols.emplace(axis.name(), axis);
-  for (const AxisRelation& relation : relations) add_results(space.symbols, relation);
+  for (const ir::Symbol& axis : axes) {
+    space.symbols.emplace(axis.name(), axis);
+    extents[axis.name()] = axis.extent();
+  }
+  for (const AxisRelation& relation : relations) add_extents(extents, relation);
+  for (const auto& [name, extent] : extents) {
+    space.symbols.emplace(name, ir::Symbol::axis(name, extent));
+  }
   ir::Substitution values(space.symbols.begin(), space.symbols.end());
-  for (const AxisRelation& relation : std::views::reverse(relations)) undo(relation, space, values);
+  for (const AxisRelation& relation : std::views::reverse(relations)) {
+    undo(relation, extents, values, space.mask);
+  }
   for (const ir::Symbol& axis : axes) space.axes[axis.name()] = values.at(axis.name());
   return space;
+}
+
+void add_extents(AxisExtents& extents, const AxisRelation& relation) {
+  if (const auto* split = std::get_if<AxisSplit>(&relation)) {
+    extents[split->outer] = ir::ceil_div(extents.at(split->parent), split->factor);
+    extents[split->inner] = split->factor;
+    return;
+  }
+  const auto& fuse = std::get<AxisFuse>(relation);
+  ir::Index product = 1;
+  for (const std::string& part : fuse.parts) product = product * extents.at(part);
+  extents[fuse.fused] = product;
+}
+
+ir::Substitution unfuse(const std::vector<std::string>& parts, const AxisExtents& extents,
+                        ir::Index position) {
+  const auto first = std::ranges::find_if(
+      parts, [&](auto& part) { return extents.at(part) != 1 || part == parts.back(); });
+  ir::Substitution positions;
+  for (const std::string& part : std::views::reverse(parts)) {
+    // An empty part leaves nothing to compute, but the division must still be defined.
+    const ir::Index extent = extents.at(part) == 0 ? ir::Index(1) : extents.at(part);
+    positions[part] = part == *first ? position : position % extent;
+    position = position / extent;
+  }
+  return positions;
 }
 
 std::vector<ir::Symbol> all_axes(const ir::Definition& definition) {

@@ -22,6 +22,16 @@ struct LeafSpace {
 [[nodiscard]] LeafSpace leaf_space(const ir::Definition& definition,
                                    const std::vector<AxisRelation>& relations);
 
+using AxisExtents = std::map<std::string, ir::Index>;
+
+/// Adds those of the axes that `relation` makes.
+void add_extents(AxisExtents& extents, const AxisRelation& relation);
+
+/// The position along each of `parts`, when the axis that fuses them is at `position`. The first
+/// that has several positions takes all that is left, so its index has no remainder.
+[[nodiscard]] ir::Substitution unfuse(const std::vector<std::string>& parts,
+                                      const AxisExtents& extents, ir::Index position);
+
 /// The Func's axes, then its reduction's.
 [[nodiscard]] std::vector<ir::Symbol> all_axes(const ir::Definition& definition);
 

@@ -8,6 +8,7 @@
 
 #include "dsl/ir/parse_number.h"
 #include "dsl/ir/text.h"
+#include "schedules/overloaded.h"
 #include "schedules/spelling.h"
 #include "schedules/text.h"
 
@@ -202,12 +203,6 @@ std::string keyword_text(const char* keyword, const std::string& text) {
 std::string keyword_text(const char* keyword, std::int64_t count) {
   return count == 1 ? "" : fmt::format("{}={}", keyword, count);
 }
-
-/// For std::visit with a lambda for each alternative.
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
 
 /// An argument that is left out is empty.
 Names argument_texts(const Verb& verb) {

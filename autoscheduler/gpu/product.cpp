@@ -33,15 +33,14 @@ Index count_of(const std::vector<Symbol>& axes) {
 }
 
 /// The positions of `axes` when their fused axis is at `position`.
-ir::Substitution unfused(const std::vector<Symbol>& axes, Index position) {
-  const auto first = std::find_if(axes.begin(), axes.end() - 1,
-                                  [](const Symbol& axis) { return axis.extent() != 1; });
-  ir::Substitution values;
-  for (const Symbol& axis : std::views::reverse(axes)) {
-    values[axis.name()] = axis == *first ? position : position % max(axis.extent(), 1);
-    position = position / max(axis.extent(), 1);
+ir::Substitution unfused(const std::vector<Symbol>& axes, const Index& position) {
+  std::vector<std::string> names;
+  sched::AxisExtents extents;
+  for (const Symbol& axis : axes) {
+    names.push_back(axis.name());
+    extents[axis.name()] = max(axis.extent(), 1);
   }
-  return values;
+  return sched::unfuse(names, extents, position);
 }
 
 /// How a factor's read lies in memory.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "generators/cpu/indices.h"
+#include "schedules/leaves.h"
 
 namespace tw::cpu {
 namespace {
@@ -88,15 +89,7 @@ class LoopBuilder {
  private:
   void relate(const sched::AxisRelation& relation) {
     relations_.push_back(relation);
-    if (const auto* split = std::get_if<sched::AxisSplit>(&relation)) {
-      extents_[split->outer] = ir::ceil_div(extents_.at(split->parent), split->factor);
-      extents_[split->inner] = split->factor;
-      return;
-    }
-    const auto& fuse = std::get<sched::AxisFuse>(relation);
-    ir::Index extent = 1;
-    for (const std::string& part : fuse.parts) extent = extent * extents_.at(part);
-    extents_[fuse.fused] = extent;
+    sched::add_extents(extents_, relation);
   }
 
   /// Makes `draft` the outer part of a split, and returns the inner.
@@ -196,14 +189,10 @@ class LoopBuilder {
   }
 
   void undo(const sched::AxisFuse& fuse, ir::Conditions& /*mask*/) {
-    ir::Index rest = positions_.at(fuse.fused);
-    for (std::size_t i = fuse.parts.size() - 1; i > 0; --i) {
-      const ir::Index& extent = extents_.at(fuse.parts[i]);
-      const ir::Index divisor = extent == 0 ? 1 : extent;
-      positions_[fuse.parts[i]] = rest % divisor;
-      rest = rest / divisor;
+    const ir::Index fused = positions_.at(fuse.fused);
+    for (const auto& [part, position] : sched::unfuse(fuse.parts, extents_, fused)) {
+      positions_[part] = position;
     }
-    positions_[fuse.parts[0]] = rest;
   }
 
   void place_axes(FuncLoops& result) const {

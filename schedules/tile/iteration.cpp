@@ -6,6 +6,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "schedules/leaves.h"
 #include "schedules/tile/walk.h"
 
 namespace tw::tile {
@@ -21,7 +22,7 @@ class Iterator {
 
   Iteration run() {
     extents_ = request_.extents;
-    for (const sched::AxisRelation& relation : schedule_.relations) derive_extents(relation);
+    for (const auto& relation : schedule_.relations) sched::add_extents(extents_, relation);
     for (std::size_t n = 0; n < schedule_.leaves.size(); ++n) add_leaf(n);
     for (const auto& relation : std::views::reverse(schedule_.relations)) derive_values(relation);
     for (const auto& [axis, extent] : request_.extents) result_.axes[axis] = values_.at(axis).index;
@@ -33,18 +34,6 @@ class Iterator {
     Index index;
     bool reduces = false;
   };
-
-  void derive_extents(const sched::AxisRelation& relation) {
-    if (const auto* split = std::get_if<sched::AxisSplit>(&relation)) {
-      extents_[split->outer] = ceil_div(extents_.at(split->parent), split->factor);
-      extents_[split->inner] = split->factor;
-      return;
-    }
-    const auto& fuse = std::get<sched::AxisFuse>(relation);
-    Index product = 1;
-    for (const std::string& part : fuse.parts) product = product * extents_.at(part);
-    extents_[fuse.fused] = product;
-  }
 
   [[nodiscard]] bool is_leaf(const std::string& axis, Kind kind) const {
     const auto leaf = std::ranges::find(schedule_.leaves, axis, &sched::Leaf::name);
@@ -75,15 +64,9 @@ class Iterator {
     }
     const auto& fuse = std::get<sched::AxisFuse>(relation);
     if (fuse.parts.empty()) return;  // The one block of gpu_blocks().
-    Value rest = values_.at(fuse.fused);
-    // The first part with several positions takes all that is left, so its index has no remainder.
-    const auto first = std::find_if(fuse.parts.begin(), fuse.parts.end() - 1,
-                                    [&](auto& part) { return extents_.at(part) != 1; });
-    for (const std::string& part : std::views::reverse(fuse.parts)) {
-      // An empty part leaves nothing inside the guard, but the division must still be defined.
-      const Index extent = extents_.at(part) == 0 ? Index(1) : extents_.at(part);
-      values_[part] = {part == *first ? rest.index : rest.index % extent, rest.reduces};
-      rest.index = rest.index / extent;
+    const Value fused = values_.at(fuse.fused);
+    for (const auto& [part, position] : sched::unfuse(fuse.parts, extents_, fused.index)) {
+      values_[part] = {position, fused.reduces};
     }
   }
 

@@ -7,20 +7,16 @@
 #include <vector>
 
 #include "dsl/ir/editing.h"
+#include "schedules/overloaded.h"
 #include "schedules/tile/program.h"
 
 namespace tw::tile {
-
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
 
 /// Calls the one of `cases` that takes the kind of `op`.
 template <class AnOp, class... Cases>
 decltype(auto) match(AnOp& op, Cases... cases) {
   using Variant = std::conditional_t<std::is_const_v<AnOp>, const Op::variant, Op::variant>;
-  return std::visit(Overloaded<Cases...>{cases...}, static_cast<Variant&>(op));
+  return std::visit(sched::Overloaded<Cases...>{cases...}, static_cast<Variant&>(op));
 }
 
 [[nodiscard]] std::vector<Block*> blocks_in(Op& op);
