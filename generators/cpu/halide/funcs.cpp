@@ -29,6 +29,17 @@ bool compares_integers(const Sweep& sweep) {
                              [](const ir::Expr& v) { return !ir::is_float(v->type); });
 }
 
+/// Halide 21 cuts a masked load or store into machine vectors, and aborts if one lane is left over.
+/// So an odd number of masked lanes gets one more, which the mask rules out.
+bool needs_spare_lane(const Sweep& sweep) {
+  if (sweep.loops.empty() || sweep.loops.back().kind != Loop::Kind::vector) return false;
+  const ir::Symbol& lane = sweep.loops.back().axis;
+  const auto masks_lanes = [&](const ir::Less& less) {
+    return ir::uses(less.right - less.left, lane.name());
+  };
+  return lane.extent() % 2 == 1 && std::ranges::any_of(sweep.mask, masks_lanes);
+}
+
 Halide::MemoryType memory_type(sched::Memory memory) {
   switch (memory) {
     case sched::Memory::registers: return Halide::MemoryType::Register;
@@ -213,7 +224,11 @@ class FuncBuilder final : public Environment {
       box.emplace_back(0, extent(loop.axis.extent()));
     }
     box.emplace_back(0, 1);
+    const int innermost = depth - static_cast<int>(sweep.loops.size());
+    const Expr lanes = box[innermost].extent;
+    if (needs_spare_lane(sweep)) box[innermost].extent = lanes + 1;
     Halide::RDom domain(box, "r");
+    if (needs_spare_lane(sweep)) domain.where(domain[innermost] < lanes);
     const Halide::RVar once = domain[depth];
     LoopValues loops;
     for (const ir::Symbol& loop : array.scope.loops) loops[loop.name()] = var(loop);

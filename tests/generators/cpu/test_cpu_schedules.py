@@ -65,6 +65,14 @@ def test_contraction(schedule):
         check(library, pipeline, normal(m, depth), normal(n, depth, seed=1))
 
 
+@pytest.mark.parametrize("level", ["baseline", "avx512"])
+def test_a_tail_of_whole_machine_vectors_and_one_lane(level):
+    pipeline = twins()
+    library = build(pipeline, "y.vectorize(j, 17)\nz.vectorize(j, 17)", level)
+    for shape in [*SHAPES, (2, 17), (2, 18)]:
+        check(library, pipeline, normal(*shape))
+
+
 @pytest.mark.parametrize(
     ("make", "schedule"),
     [

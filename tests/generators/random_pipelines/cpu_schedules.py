@@ -50,7 +50,7 @@ class CpuScheduler(Scheduler):
         if self.chance(0.15) and len(node.axes) > 1:
             pair = list(node.axes)[-2:]
             self.add(node, "fuse", *pair, "into=both")
-            self.add(node, "vectorize", "both", self.random.choice([4, 8]))
+            self.add(node, "vectorize", "both", self.random.choice([4, 8, 5]))
             return
         factors = {name: self.random.choice([2, 3, 4, 8, 16]) for name in spans if self.chance(0.5)}
         for name, factor in factors.items():
@@ -67,7 +67,7 @@ class CpuScheduler(Scheduler):
         if pure and pure[0] == loops[0] and not placed.outside and self.chance(0.5):
             self.add(node, "parallel", loops[0])
         if len(loops) > 1 and self.chance(0.7):
-            self.add(node, "vectorize", loops.pop(), self.random.choice([4, 8, 16]))
+            self.add(node, "vectorize", loops.pop(), self.random.choice([4, 8, 16, 3, 9]))
         if loops and loops[-1] in inner and factors[loops[-1][0]] <= 4 and self.chance(0.5):
             self.add(node, "unroll", loops[-1])
         for loop in loops[: len(outer)]:
