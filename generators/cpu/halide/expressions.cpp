@@ -176,8 +176,8 @@ Translator::Translated Translator::translate(const ir::Expr& expr, const ir::App
   const auto* divisor = ir::as<ir::Constant>(apply.args.back());
   if (divides && ir::is_float(expr->type) && divisor != nullptr && divisor->real == 0)
     args.back() = floats_.hide(args.back());
-  const bool repeats =
-      apply.op == ir::Op::min || apply.op == ir::Op::max || apply.op == ir::Op::abs;
+  const bool repeats = apply.op == ir::Op::min || apply.op == ir::Op::max ||
+                       apply.op == ir::Op::abs || apply.op == ir::Op::less_equal;
   return {apply_op(floats_, apply.op, args), repeats ? 4 * size : size};
 }
 

@@ -234,7 +234,10 @@ Expr apply_op(const Floats& floats, Op op, const std::vector<Expr>& args) {
   if (args[0].type().is_bool()) return bool_op(floats, op, args);
   switch (op) {
     case Op::less: return args[0] < args[1];
-    case Op::less_equal: return args[0] <= args[1];
+    case Op::less_equal:
+      // Halide takes a <= b for !(b < a), even under strict_float, and that holds for NaN.
+      if (args[0].type().is_float()) return args[0] < args[1] || args[0] == args[1];
+      return args[0] <= args[1];
     case Op::equal: return args[0] == args[1];
     case Op::not_equal: return args[0] != args[1];
     default:

@@ -1,6 +1,7 @@
 """Each op against NumPy, on ordinary and on special values."""
 
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -89,6 +90,18 @@ def test_functions_of_two_floats():
     for (_, theirs), got in zip(pairs, results, strict=True):
         with np.errstate(all="ignore"):
             assert_within_ulps(got, theirs(a.astype(float), b.astype(float)), 1, str(theirs))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("f16", np.float16), ("f32", np.float32), ("f64", np.float64)]
+)
+def test_comparisons_follow_ieee(name, dtype):
+    functions = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
+    functions += [lambda a, b: ~(a <= b), lambda a, b: a >= 0, lambda a, b: (a <= b) | (a > b)]
+    with np.errstate(over="ignore"):
+        a, b = every_pair(SPECIAL, dtype)
+    for function, got in zip(functions, elementwise(functions, name, name)(a, b), strict=True):
+        np.testing.assert_array_equal(got, function(a, b), str(function))
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("i8", np.int8), ("i32", np.int32), ("i64", np.int64)])
