@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 #include "dsl/ir/index_terms.h"
 
@@ -91,6 +92,17 @@ bool is_aligned_run(const Index& offset, const Conditions& mask, const Symbol& a
   });
 }
 
+void require_positive_divisors(const Index& index, Conditions& conditions) {
+  for (const Term& term : index.terms()) {
+    for (const Atom& atom : term.factors) {
+      for (const Index& operand : atom.operands) require_positive_divisors(operand, conditions);
+      if (atom.kind != Kind::div && atom.kind != Kind::mod) continue;
+      const Less positive{0, atom.operands[1]};
+      if (!proves(positive, conditions)) conditions.push_back(positive);
+    }
+  }
+}
+
 }  // namespace
 
 bool operator==(const Less& a, const Less& b) { return a.right - a.left == b.right - b.left; }
@@ -126,6 +138,14 @@ Conditions unproved_bounds(const std::vector<Index>& indices, const std::vector<
     }
   }
   return unproved;
+}
+
+Conditions safe_to_load(const std::vector<Index>& indices, const std::vector<Index>& shape) {
+  // Divisors come first, since a bound on a quotient would seem to prove them positive.
+  Conditions conditions;
+  for (const Index& index : indices) require_positive_divisors(index, conditions);
+  std::ranges::copy(unproved_bounds(indices, shape), std::back_inserter(conditions));
+  return conditions;
 }
 
 std::optional<Interval> interval_of(const Index& index, const Varies& varies) {

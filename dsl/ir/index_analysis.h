@@ -42,6 +42,11 @@ using Conditions = std::vector<Less>;
 [[nodiscard]] Conditions unproved_bounds(const std::vector<Index>& indices,
                                          const std::vector<Index>& shape);
 
+/// Where it is safe to load even a value that goes unused. Proofs take a divisor to be positive, as
+/// it is wherever its result is used, so these are the unproved bounds and that condition.
+[[nodiscard]] Conditions safe_to_load(const std::vector<Index>& indices,
+                                      const std::vector<Index>& shape);
+
 /// The least and greatest value of an index, as expressions of the symbols that stay fixed.
 struct Interval {
   Index min;

@@ -46,7 +46,7 @@ void merge_fused(View& view, const Symbols& dims) {
 
 /// Whether the mask rules out only what lies outside the tensor, which TMA does by itself.
 bool masks_only_bounds(const Access& access, const sched::Buffer& buffer, const View& view) {
-  Conditions bounds = ir::unproved_bounds(access.indices, buffer.shape);
+  Conditions bounds = ir::safe_to_load(access.indices, buffer.shape);
   for (const Axis& axis : view) append(bounds, ir::unproved_bounds({axis.index}, {axis.extent}));
   return std::ranges::all_of(access.mask, [&](const ir::Less& condition) {
     return std::ranges::count(bounds, condition) != 0 || ir::proves(condition, bounds);

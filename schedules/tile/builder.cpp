@@ -63,11 +63,10 @@ Access Builder::access_of(const ir::Read& read) const {
   if (const auto tile = kernel_.tiles.find(read.tensor); tile != kernel_.tiles.end()) {
     const std::vector<int>& shape = tile->second.shape;
     return {read.tensor, read.indices,
-            ir::unproved_bounds(read.indices, {shape.begin(), shape.end()})};
+            ir::safe_to_load(read.indices, {shape.begin(), shape.end()})};
   }
   const std::string buffer = sched::buffer_name(read.tensor, read.component);
-  return {buffer, read.indices,
-          ir::unproved_bounds(read.indices, kernel_.buffers.at(buffer).shape)};
+  return {buffer, read.indices, ir::safe_to_load(read.indices, kernel_.buffers.at(buffer).shape)};
 }
 
 Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {

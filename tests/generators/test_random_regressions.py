@@ -71,3 +71,15 @@ def test_a_gather_from_one_element_is_checked(target):
     assert library(np.float32([7]), np.int32([0, 0, 0])).tolist() == [7, 7, 7]
     with pytest.raises(tw.ArgumentError, match="out of range"):
         library(np.float32([7]), np.int32([0, 1, 0]))
+
+
+@pytest.mark.parametrize("schedule", [None, "y.split(r, 3).rfactor(r.inner)"])
+def test_nothing_is_loaded_while_a_divisor_is_zero(target, schedule):
+    size = tw.Dim("K", 0, 3)
+    x, i, r = tw.Input("x", tw.f32, [4, size, 12]), tw.Axis("i", 4), tw.Axis("r", 12 * size)
+    y = tw.Func("y")
+    y[i] = tw.sum(r, x[i, r % size, r // size])
+    library = tw.build(tw.Pipeline("p", [x], [y]), schedule, target=target)
+    for k in range(4):
+        values = np.arange(48 * k, dtype=np.float32).reshape(4, k, 12)
+        np.testing.assert_array_equal(library(values), values.sum((1, 2)))
