@@ -22,6 +22,8 @@ LAYERS = {
         {"cost"},
         {"storage"},
         {"gpu/common"},
+        {"gpu/products", "gpu/memory_bound"},
+        {"gpu/chains", "gpu/scans"},
         {"gpu", "cpu"},
         {"partition"},
         {"search"},

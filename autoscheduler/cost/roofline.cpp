@@ -1,7 +1,10 @@
 #include "autoscheduler/cost/roofline.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
+#include <numeric>
 
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/leaves.h"
@@ -134,6 +137,23 @@ std::vector<Limit> limits_on(const Demand& demand, const sched::Gpu& gpu) {
   }
   std::ranges::stable_sort(limits, std::greater{}, &Limit::seconds);
   return limits;
+}
+
+double rough_seconds(const Sketch& sketch, const sched::Gpu& gpu) {
+  // What a multiprocessor moves in the time of one thread instruction, of which it runs 128 a
+  // cycle.
+  constexpr double kL2Bytes = 0.25;
+  constexpr double kSharedBytes = 1;
+  // Resources never overlap perfectly, so the others count a little beside the busiest.
+  constexpr double kExposed = 0.1;
+  const double tiles = std::ceil(sketch.tiles / gpu.multiprocessors) * gpu.multiprocessors;
+  const double instruction = tiles * 2 / gpu.scalar_flops;
+  const std::array times = {sketch.dram_bytes / gpu.bytes_per_second,
+                            tiles * sketch.tensor_flops / tensor_rate(gpu, sketch.tensor_operands),
+                            instruction * sketch.l2_bytes / kL2Bytes,
+                            instruction * sketch.shared_bytes / kSharedBytes,
+                            instruction * sketch.instructions};
+  return std::lerp(std::ranges::max(times), std::reduce(times.begin(), times.end()), kExposed);
 }
 
 }  // namespace tw::autoscheduler

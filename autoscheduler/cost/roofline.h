@@ -59,4 +59,19 @@ struct Limit {
 /// the kernel's bottleneck, and its time is the kernel's floor.
 [[nodiscard]] std::vector<Limit> limits_on(const Demand& demand, const sched::Gpu& gpu);
 
+/// A rough account of one way to tile a kernel, which a planner can give without lowering it.
+struct Sketch {
+  double tiles = 1;         ///< The number of output tiles. Each runs on one multiprocessor.
+  double dram_bytes = 0;    ///< For the whole kernel. The other amounts are for one tile.
+  double l2_bytes = 0;      ///< What the tile loads and stores, with its overlap and its padding.
+  double shared_bytes = 0;  ///< What it reads from shared memory or from the L1 cache.
+  double tensor_flops = 0;
+  double instructions = 0;  ///< Summed over its threads.
+  Type tensor_operands = Type::f16;
+};
+
+/// The time of a kernel whose tiles run in whole waves, each at the pace of its busiest resource.
+/// It only decides which tilings are worth lowering, so that the cost model can price them.
+[[nodiscard]] double rough_seconds(const Sketch& sketch, const sched::Gpu& gpu);
+
 }  // namespace tw::autoscheduler

@@ -6,9 +6,9 @@
 #include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/gpu/common/outline.h"
 #include "autoscheduler/gpu/common/rows.h"
-#include "autoscheduler/gpu/contractions.h"
-#include "autoscheduler/gpu/memory_bound.h"
-#include "autoscheduler/gpu/product.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound.h"
+#include "autoscheduler/gpu/products/contractions.h"
+#include "autoscheduler/gpu/products/product.h"
 #include "schedules/analysis/leaves.h"
 
 namespace tw::autoscheduler::gpu {

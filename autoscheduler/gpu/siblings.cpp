@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "autoscheduler/gpu/contractions.h"
+#include "autoscheduler/gpu/products/contractions.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {

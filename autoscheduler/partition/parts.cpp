@@ -5,7 +5,7 @@
 
 #include "autoscheduler/analysis/fusion_groups.h"
 #include "autoscheduler/cpu/chains.h"
-#include "autoscheduler/gpu/chains.h"
+#include "autoscheduler/gpu/chains/chains.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/scan_plans.h"
 #include "autoscheduler/partition/slice.h"

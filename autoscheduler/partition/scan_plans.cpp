@@ -6,7 +6,7 @@
 #include "autoscheduler/analysis/fusion_groups.h"
 #include "autoscheduler/cpu/loops.h"
 #include "autoscheduler/cpu/recurrence.h"
-#include "autoscheduler/gpu/single_kernel_scan.h"
+#include "autoscheduler/gpu/scans/single_kernel_scan.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/multi_launch_scan.h"
 #include "schedules/analysis/recurrences.h"

@@ -1,10 +1,10 @@
-#include "autoscheduler/gpu/product_model.h"
+#include "autoscheduler/gpu/products/product_model.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "autoscheduler/gpu/product_loads.h"
+#include "autoscheduler/gpu/products/product_loads.h"
 #include "schedules/analysis/prepared.h"
 
 namespace tw::autoscheduler::gpu {

@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/memory_bound_steps.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_steps.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "autoscheduler/gpu/contractions.h"
+#include "autoscheduler/gpu/products/contractions.h"
 
 #include <algorithm>
 
-#include "autoscheduler/gpu/product_boxes.h"
-#include "autoscheduler/gpu/product_steps.h"
+#include "autoscheduler/gpu/products/product_boxes.h"
+#include "autoscheduler/gpu/products/product_steps.h"
 #include "schedules/analysis/prepared.h"
 
 namespace tw::autoscheduler::gpu {

@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/memory_bound_model.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/product_steps.h"
+#include "autoscheduler/gpu/products/product_steps.h"
 
 #include <algorithm>
 #include <numeric>

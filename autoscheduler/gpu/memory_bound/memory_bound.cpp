@@ -1,12 +1,12 @@
-#include "autoscheduler/gpu/memory_bound.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/gpu/common/outline.h"
-#include "autoscheduler/gpu/memory_bound_model.h"
-#include "autoscheduler/gpu/transposes.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
+#include "autoscheduler/gpu/memory_bound/transposes.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/rewrites/rolling/rolling.h"
 

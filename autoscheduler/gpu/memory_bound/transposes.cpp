@@ -1,8 +1,8 @@
-#include "autoscheduler/gpu/transposes.h"
+#include "autoscheduler/gpu/memory_bound/transposes.h"
 
 #include <algorithm>
 
-#include "autoscheduler/gpu/memory_bound_model.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {

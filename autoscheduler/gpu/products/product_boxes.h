@@ -3,7 +3,7 @@
 // and gathers its MMA fragments from that box in shared memory.
 #pragma once
 
-#include "autoscheduler/gpu/product_steps.h"
+#include "autoscheduler/gpu/products/product_steps.h"
 
 namespace tw::autoscheduler::gpu {
 

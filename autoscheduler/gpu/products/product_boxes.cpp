@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/product_boxes.h"
+#include "autoscheduler/gpu/products/product_boxes.h"
 
 #include <algorithm>
 #include <numeric>

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "autoscheduler/gpu/product.h"
+#include "autoscheduler/gpu/products/product.h"
 
 namespace tw::autoscheduler::gpu {
 

@@ -1,7 +1,7 @@
 // Models what it costs a block to load the operand tiles of one iteration of a matmul's K loop.
 #pragma once
 
-#include "autoscheduler/gpu/product_tilings.h"
+#include "autoscheduler/gpu/products/product_tilings.h"
 
 namespace tw::autoscheduler::gpu {
 

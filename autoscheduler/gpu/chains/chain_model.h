@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "autoscheduler/gpu/chain.h"
+#include "autoscheduler/gpu/chains/chain.h"
 
 namespace tw::autoscheduler::gpu {
 

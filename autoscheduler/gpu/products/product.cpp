@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/product.h"
+#include "autoscheduler/gpu/products/product.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
 // Turns a matmul tiling into schedule steps, and reads a partial tiling from the user's steps.
 #pragma once
 
-#include "autoscheduler/gpu/product_tilings.h"
+#include "autoscheduler/gpu/products/product_tilings.h"
 
 namespace tw::autoscheduler::gpu {
 

@@ -1,10 +1,10 @@
-#include "autoscheduler/gpu/chains.h"
+#include "autoscheduler/gpu/chains/chains.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "autoscheduler/analysis/graph.h"
-#include "autoscheduler/gpu/chain_model.h"
+#include "autoscheduler/gpu/chains/chain_model.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {

@@ -1,10 +1,10 @@
-#include "autoscheduler/gpu/single_kernel_scan.h"
+#include "autoscheduler/gpu/scans/single_kernel_scan.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "autoscheduler/analysis/work.h"
-#include "autoscheduler/gpu/scan_kernel.h"
+#include "autoscheduler/gpu/scans/scan_kernel.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/tile/lower/contraction.h"
 

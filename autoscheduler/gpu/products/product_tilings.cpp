@@ -1,9 +1,9 @@
-#include "autoscheduler/gpu/product_tilings.h"
+#include "autoscheduler/gpu/products/product_tilings.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "autoscheduler/gpu/product_model.h"
+#include "autoscheduler/gpu/products/product_model.h"
 #include "schedules/apply/apply.h"
 
 namespace tw::autoscheduler::gpu {

@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/chain_model.h"
+#include "autoscheduler/gpu/chains/chain_model.h"
 
 #include <algorithm>
 #include <cmath>

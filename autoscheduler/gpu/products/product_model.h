@@ -1,7 +1,7 @@
 // The cost model of a matmul tiling: the shared memory and registers it needs, and its time.
 #pragma once
 
-#include "autoscheduler/gpu/product_tilings.h"
+#include "autoscheduler/gpu/products/product_tilings.h"
 
 namespace tw::autoscheduler::gpu {
 

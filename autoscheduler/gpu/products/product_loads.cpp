@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/product_loads.h"
+#include "autoscheduler/gpu/products/product_loads.h"
 
 #include <algorithm>
 #include <numeric>

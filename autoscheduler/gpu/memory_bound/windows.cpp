@@ -1,10 +1,10 @@
-#include "autoscheduler/gpu/windows.h"
+#include "autoscheduler/gpu/memory_bound/windows.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "autoscheduler/gpu/memory_bound_model.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {

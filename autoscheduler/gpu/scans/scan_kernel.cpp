@@ -1,4 +1,4 @@
-#include "autoscheduler/gpu/scan_kernel.h"
+#include "autoscheduler/gpu/scans/scan_kernel.h"
 
 #include <algorithm>
 #include <ranges>

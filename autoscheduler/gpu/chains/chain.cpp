@@ -1,9 +1,9 @@
-#include "autoscheduler/gpu/chain.h"
+#include "autoscheduler/gpu/chains/chain.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "autoscheduler/gpu/product.h"
+#include "autoscheduler/gpu/products/product.h"
 #include "schedules/rewrites/rolling/rolling.h"
 
 namespace tw::autoscheduler::gpu {

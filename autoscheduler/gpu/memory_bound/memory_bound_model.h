@@ -3,7 +3,7 @@
 #pragma once
 
 #include "autoscheduler/gpu/common/rows.h"
-#include "autoscheduler/gpu/memory_bound_steps.h"
+#include "autoscheduler/gpu/memory_bound/memory_bound_steps.h"
 
 namespace tw::autoscheduler::gpu {
 
