@@ -13,5 +13,6 @@ void bind_schedules(py::module_& module);
 void bind_recipes(py::module_& module);
 void bind_library(py::module_& module);
 void bind_driver(py::module_& module);
+void bind_costs(py::module_& module);
 
 }  // namespace tw::python

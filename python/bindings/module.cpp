@@ -41,6 +41,7 @@ PYBIND11_MODULE(_compiler, module) {
   bind_ops(module);
   bind_library(module);
   bind_driver(module);
+  bind_costs(module);
   bind_importing(module);
   py::module_::import("tilewright._errors.mistakes").attr("make_public")(module);
   py::module_::import("tilewright._errors.advice").attr("explain_misuse")(module);

@@ -1,0 +1,1 @@
+"""The measurements that the GPU's cost model is fitted to. trials.py records them."""
