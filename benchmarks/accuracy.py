@@ -1,5 +1,6 @@
 """The numerics rule: the RMS error against float64 is at most 4 times eager's, or 4 ulp."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -22,6 +23,8 @@ def share_of_allowed_error(ours: Tensor, eager: Tensor, exact: Tensor) -> float:
         raise ValueError(
             f"got {ours.dtype} {list(ours.shape)}, but eager has {eager.dtype} {list(eager.shape)}"
         )
+    if not eager.is_floating_point():  # Indices, such as argmax gives, allow no error.
+        return 0.0 if torch.equal(ours, eager) else math.inf
     number = torch.finfo(eager.dtype)
     last_place = exact.abs().clamp(min=number.tiny).log2().floor().exp2() * number.eps
     allowed = 4 * max(_rms(eager.double() - exact), _rms(last_place))

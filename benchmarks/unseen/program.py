@@ -2,13 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 Shape = tuple[int, ...]
+Draw = Callable[[Tensor], Tensor]
+"""Turns normal noise into an input of another distribution."""
+
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def integers_below(end: int) -> Draw:
+    return lambda noise: torch.randint_like(noise, end, dtype=torch.int64)
 
 
 class Apply(nn.Module):
@@ -29,6 +37,7 @@ class Program:
     dtype: torch.dtype = torch.float32
     is_channels_last: bool = False
     description: str = ""
+    draws: tuple[Draw | None, ...] = ()  # For the first inputs. The others are normal.
 
     def _placed(self, tensor: Tensor, device: str) -> Tensor:
         wanted = CHANNELS_LAST.get(tensor.dim()) if self.is_channels_last else None
@@ -44,4 +53,8 @@ class Program:
         return module
 
     def inputs(self, device: str) -> tuple[Tensor, ...]:
-        return tuple(self._placed(torch.randn(each, device=device), device) for each in self.shapes)
+        def drawn(shape: Shape, draw: Draw | None) -> Tensor:
+            noise = torch.randn(shape, device=device)
+            return self._placed(draw(noise) if draw else noise, device)
+
+        return tuple(starmap(drawn, zip_longest(self.shapes, self.draws)))

@@ -62,6 +62,8 @@ def _in_tf32(module: nn.Module, inputs: tuple[Tensor, ...]) -> Any:
     """
 
     def cut(tensor: Tensor) -> Tensor:
+        if tensor.dtype != torch.float32:
+            return tensor
         return (tensor.view(torch.int32) & ~0x1FFF).view(torch.float32)
 
     weights = {name: cut(weight) for name, weight in module.named_parameters()}
