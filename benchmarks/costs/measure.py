@@ -54,7 +54,7 @@ def divide(name: str, options: Namespace) -> list[Part]:
 
 def _tensor(description: Any, device: str) -> Tensor:
     """Floats are normally distributed, and integers are 0, which is a valid index."""
-    order, dtype = description.storage_order, TYPES[str(description.type).removeprefix("tw.")]
+    order, dtype = description.storage_order, TYPES[str(description.type).removeprefix("Type.")]
     tensor = torch.empty([description.shape[d] for d in order], dtype=dtype, device=device)
     tensor = tensor.normal_() if dtype.is_floating_point else tensor.zero_()
     return tensor.permute([order.index(d) for d in range(len(order))])
