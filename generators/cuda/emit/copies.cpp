@@ -81,11 +81,16 @@ void load_runs(Context& context, const Copy& copy, Runs runs) {
   context.out.line(fmt::format("Packed<{}, {}> {} = {{}};",
                                storage_name(context.kernel.tiles.at(copy.to).type), runs.elements,
                                loaded));
-  const std::string pointer = context.parameters.pointer(copy.from.memory);
+  const auto address = [&](const Index& offset) {
+    if (context.kernel.tiles.contains(copy.from.memory))
+      return shared_address(context, copy.from.memory, offset);
+    const std::string pointer = context.parameters.pointer(copy.from.memory);
+    return print_sum(context, print_sum(context, pointer, offset - offset.offset()),
+                     offset.offset());
+  };
   for (const Run& run : runs.runs) {
-    context.out.line(load(
-        context, copy, run.width, run.mask,
-        fmt::format("{}, {}, {}", loaded, run.place, print_sum(context, pointer, run.offset))));
+    context.out.line(load(context, copy, run.width, run.mask,
+                          fmt::format("{}, {}, {}", loaded, run.place, address(run.offset))));
   }
   std::string list;
   for (const int place : runs.places) list += fmt::format("{}{}", list.empty() ? "" : ", ", place);

@@ -142,7 +142,24 @@ std::string shared_address(Context& context, const std::string& name, const Inde
 std::string address_of(Context& context, const Access& access) {
   const Index offset = offset_of(context.kernel, access);
   if (context.kernel.buffers.contains(access.memory)) {
-    return print_sum(context, context.parameters.pointer(access.memory), offset);
+    const std::string pointer = context.parameters.pointer(access.memory);
+    if (!is_global_without_multiply(context.kernel, access))
+      return print_sum(context, pointer, offset);
+    // What is known after unrolling is added to the pointer last, so that it becomes the
+    // instruction's immediate offset, and all of a thread's accesses share one 64-bit address.
+    Index shared;
+    Index known = offset.offset();
+    for (const ir::Term& term : offset.terms()) {
+      const std::optional<Symbol> dim = index_of(ir::Term{1, term.factors}).symbol();
+      if (!dim || !context.in_registers.contains(dim->name())) {
+        shared = shared + index_of(term);
+        continue;
+      }
+      const Index& own = context.in_registers.at(dim->name());
+      shared = shared + (context.coordinates.at(dim->name()) - own) * term.coefficient;
+      known = known + own * term.coefficient;
+    }
+    return print_sum(context, print_sum(context, pointer, shared), known);
   }
   return shared_address(
       context, access.memory,

@@ -22,6 +22,8 @@ constexpr Pass kPasses[] = {
     // All later passes need to know which thread holds which element.
     {"infer_layouts", infer_layouts, Invariant::layouts},
     {"expand_merges", expand_merges},
+    // After expand_merges has taken its shared memory, since a Store can do without.
+    {"coalesce_stores", coalesce_stores},
     // After expand_merges, which finds a Merge's Reduce by the tile that this pass renames.
     {"compensate_sums", compensate_sums},
     // Before unmask_whole_tiles, which makes two copies of the operations that this one matches.

@@ -28,6 +28,11 @@ void reuse_slots(Kernel& kernel);
 /// layout, the tile's load is repeated, or the tile is exchanged through shared memory.
 void infer_layouts(Kernel& kernel);
 
+/// In a kernel without a Multiply, sends a result through shared memory if its layout would scatter
+/// a warp's stores. Stores inside a loop stay as they are, since they would need a barrier in each
+/// iteration. Requires layouts.
+void coalesce_stores(Kernel& kernel);
+
 /// Expands each Merge into warp shuffles, then an exchange between warps through shared memory, and
 /// then one between the blocks of a cluster, as far as each is needed. Requires layouts.
 void expand_merges(Kernel& kernel);

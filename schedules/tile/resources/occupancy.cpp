@@ -5,7 +5,6 @@
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/resources/registers.h"
 #include "schedules/tile/resources/shared_memory.h"
-#include "schedules/tile/resources/vectors.h"
 
 namespace tw::tile {
 namespace {
@@ -18,18 +17,14 @@ bool is_one_wave(const Kernel& kernel) {
          std::int64_t{blocks} * kernel.target.gpu.multiprocessors / kernel.cluster;
 }
 
-/// Whether the kernel has a loop that only loads 16-byte vectors and reduces them.
-bool only_accumulates(const Kernel& kernel) {
-  const auto is_light = [&](const Op& op) {
+/// Whether the kernel has a loop that loads from global memory and reduces what it loads.
+bool accumulates_loads(const Kernel& kernel) {
+  const auto is_load = [&](const Op& op) {
     const auto* copy = std::get_if<Copy>(&op);
-    if (copy == nullptr) return std::holds_alternative<Reduce>(op);
-    return held_vector(kernel, copy->from, copy->domain).width *
-               ir::bytes_of(kernel.tiles.at(copy->to).type) ==
-           kWidestAccess;
+    return copy != nullptr && kernel.buffers.contains(copy->from.memory);
   };
   return any_within(kernel.body, [&](const Op& op) {
-    const auto* loop = std::get_if<Loop>(&op);
-    return loop != nullptr && std::ranges::all_of(loop->body, is_light);
+    return std::holds_alternative<Loop>(op) && any_within(op, is_load) && contains<Reduce>(op);
   });
 }
 
@@ -53,7 +48,7 @@ std::optional<int> promised_resident_blocks(const Kernel& kernel) {
   if (kernel.specialization || kernel.turn) return resident_blocks(kernel);
   // Left to itself, ptxas may save registers by waiting for each load before it starts the next.
   const bool multiplies = std::ranges::any_of(kernel.body, contains<Multiply>);
-  if ((is_one_wave(kernel) && !multiplies) || only_accumulates(kernel)) return 1;
+  if (!multiplies && (is_one_wave(kernel) || accumulates_loads(kernel))) return 1;
   return {};
 }
 

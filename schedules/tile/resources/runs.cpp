@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/resources/shared_memory.h"
 #include "schedules/tile/resources/vectors.h"
 
 namespace tw::tile {
@@ -33,9 +34,13 @@ Conditions canonical(const Conditions& mask) {
   return result;
 }
 
-/// The widest vector for which an aligned load that starts inside `buffer` also ends inside it.
-std::int64_t widest_in(const sched::Buffer& buffer) {
-  const std::int64_t width = kWidestAccess / ir::bytes_of(buffer.type);
+/// The widest vector for which an aligned load that starts inside `memory` also ends inside it.
+std::int64_t widest_in(const Kernel& kernel, const std::string& memory) {
+  const std::int64_t width = kWidestAccess / ir::bytes_of(type_of(kernel, memory));
+  if (const auto tile = kernel.tiles.find(memory); tile != kernel.tiles.end()) {
+    return std::gcd(width, count(tile->second.layout->offset));
+  }
+  const sched::Buffer& buffer = kernel.buffers.at(memory);
   Index last = 0;
   for (std::size_t d = 0; d < buffer.shape.size(); ++d) {
     last = last + (buffer.shape[d] - 1) * buffer.strides[d];
@@ -47,7 +52,7 @@ std::vector<Bundle> bundles_of(const Kernel& kernel, const Copy& copy,
                                const std::vector<Index>& origin) {
   const Digits& registers = copy.domain.layout->offset;
   const Index offset = offset_of(kernel, copy.from);
-  const std::int64_t widest = widest_in(kernel.buffers.at(copy.from.memory));
+  const std::int64_t widest = widest_in(kernel, copy.from.memory);
   std::vector<Bundle> bundles;
   for (int number = 0; number < count(registers); ++number) {
     ir::Substitution at;
@@ -76,7 +81,9 @@ std::optional<Runs> runs_for(const Kernel& kernel, const Copy& copy,
   const auto is_from_data = [](const ir::Less& test) {
     return ir::is_data_dependent(test.right - test.left);
   };
-  if (!is_global_without_multiply(kernel, copy.from) || plain_loads < 2 ||
+  const bool may_overlap =
+      kernel.buffers.contains(copy.from.memory) || is_read_in_windows(kernel, copy.from.memory);
+  if (!may_overlap || std::ranges::any_of(kernel.body, contains<Multiply>) || plain_loads < 2 ||
       registers > kMostElements || ir::as<ir::Constant>(copy.fill) == nullptr ||
       std::ranges::any_of(copy.from.indices, ir::is_data_dependent) ||
       std::ranges::any_of(copy.from.mask, is_from_data)) {

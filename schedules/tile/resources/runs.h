@@ -13,7 +13,7 @@
 
 namespace tw::tile {
 
-/// Adjacent elements of a buffer that one aligned vector load fetches.
+/// Adjacent elements of a buffer or a shared tile that one aligned vector load fetches.
 struct Run {
   ir::Index offset;
   ir::Conditions mask;  ///< Each condition has the form -1 < margin.
