@@ -153,12 +153,28 @@ void copy_asynchronously(Context& context, const Copy& copy) {
   const int bytes = vector.width * ir::bytes_of(context.kernel.tiles.at(copy.to).type);
   const Conditions mine =
       joined(within_tile(domain), is_first_replica(context, *domain.layout, false));
-  for_each_vector(context, domain, vector.width, [&](const Index&) {
-    context.out.line(
-        guarded(context, mine,
-                fmt::format("copy_async<{}>({}, {}, {});", bytes, address_of(context, to),
-                            address_of(context, copy.from), print(context, copy.from.mask))));
-  });
+  const auto copy_vectors = [&](const Index& first, int vectors) {
+    context.temporaries = 0;
+    unrolled(context, "r", vectors, [&](const Index& round) {
+      take_element(context, domain, (first + round) * vector.width);
+      context.out.line(
+          guarded(context, mine,
+                  fmt::format("copy_async<{}>({}, {}, {});", bytes, address_of(context, to),
+                              address_of(context, copy.from), print(context, copy.from.mask))));
+    });
+  };
+  // The compiler would keep the address of each unrolled copy in registers from tile to tile.
+  constexpr int kMostUnrolled = 32;
+  const int vectors = count(domain.layout->offset) / vector.width;
+  if (vectors <= kMostUnrolled) return copy_vectors(0, vectors);
+  int together = kMostUnrolled / 2;
+  const int period = vectors / std::min(domain.layout->offset.back().size, vectors);
+  while (vectors % together != 0 || (together % period != 0 && period % together != 0)) --together;
+  const Symbol group = Symbol::axis("$group", vectors / together);
+  context.out.line("#pragma unroll 1");
+  context.out.braces(fmt::format("for (int {0} = 0; {0} < {1}; ++{0})",
+                                 context.ids.of(group.name()), vectors / together),
+                     [&] { copy_vectors(Index(group) * together, together); });
 }
 
 std::string load_box(Context& context, const Copy& copy, const TensorCopy& plan, const Index& box) {

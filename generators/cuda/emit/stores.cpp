@@ -51,9 +51,10 @@ class PieceWriter {
         store_(store),
         pieces_(
             *pieces_of(context.kernel, store, context.kernel.tiles.at(store.through).shape.back())),
+        held_{store.domain.dims, pieces_.held},
         type_(type_of(context.kernel, store.to.memory)),
         buffers_(context.kernel.tiles.at(store.through).shape[1]),
-        pairs_(context.ids.of("$pairs")) {}
+        words_(context.ids.of("$results")) {}
 
   void run() {
     context_.temporaries = 0;
@@ -73,7 +74,7 @@ class PieceWriter {
       if (store_.engine == Engine::tensor) {
         write_by_tma();
       } else {
-        write_along_rows();
+        write_along_runs();
       }
     });
   }
@@ -81,42 +82,85 @@ class PieceWriter {
  private:
   void line(const std::string& text) { context_.out.line(text); }
 
-  [[nodiscard]] int registers() const { return pieces_.columns / 2; }
+  [[nodiscard]] int registers() const { return pieces_.registers(); }
 
-  std::string address(const Index& row, const Index& column, bool swizzled = true) {
+  /// The shared address of the element at `offset` in the current piece.
+  std::string address(const Index& offset, bool swizzled = true) {
     const Index buffer = Index(context_.warp()) * buffers_ + piece_ % buffers_;
-    return shared_address(context_, store_.through,
-                          (buffer * kSlab + row) * pieces_.columns + column, swizzled);
+    return shared_address(context_, store_.through, buffer * kSlab * pieces_.run + offset,
+                          swizzled);
+  }
+
+  /// The coordinates in the piece of what `lane` holds in the piece's register `number`.
+  [[nodiscard]] std::vector<Index> place_of(const Index& number, const Index& lane) const {
+    std::vector<Index> place;
+    for (int dim = 0; dim < std::ssize(held_.dims); ++dim) {
+      place.push_back(coordinate(pieces_.held.offset, dim, number) +
+                      coordinate(pieces_.held.thread, dim, lane));
+    }
+    return place;
   }
 
   void compute() {
-    line(fmt::format("Packed<{}, {}> {};", storage_name(type_), registers(), pairs_));
-    unrolled(context_, "r", registers() / 2, [&](const Index& pair) {
-      const std::string packed = compute_packed(context_, store_.domain, store_.value, type_,
-                                                piece_ * registers() + pair * 2, 2);
-      line(fmt::format("{}.words[{}] = {}.words[0];", pairs_, print(context_, pair), packed));
+    const int width = ir::bytes_of(type_) == 2 ? 2 : 1;
+    line(fmt::format("Packed<{}, {}> {};", storage_name(type_), registers(), words_));
+    unrolled(context_, "r", registers() / width, [&](const Index& word) {
+      const Index first = piece_ * registers() + word * width;
+      if (width == 1) take_element(context_, held_, first);
+      const std::string packed = compute_packed(context_, held_, store_.value, type_, first, width);
+      line(fmt::format("{}.words[{}] = {}.words[0];", words_, print(context_, word), packed));
+    });
+  }
+
+  /// Whether a piece consists of the squares of 16 x 16 halves that stmatrix stores.
+  [[nodiscard]] bool has_squares() const {
+    const Digits& lanes = pieces_.held.thread;
+    const Digits& held = pieces_.held.offset;
+    if (!context_.kernel.target.gpu.has_stmatrix || ir::bytes_of(type_) != 2 || lanes.size() < 2 ||
+        held.size() < 3) {
+      return false;
+    }
+    const int column = lanes[0].dim;
+    const int row = lanes[1].dim;
+    return lanes[0] == Digit{4, column, 2} && lanes[1] == Digit{8, row, 1} &&
+           held[0] == Digit{2, column, 1} && held[1] == Digit{2, row, 8} &&
+           held[2] == Digit{held[2].size / 2 * 2, column, 8} &&
+           pieces_.shared.offset[0].size >= kSlab;
+  }
+
+  void put_squares() {
+    const Index lane = Context::lane();
+    const int row = pieces_.held.thread[1].dim;
+    const bool transposes = pieces_.shared.offset[0].dim == row;
+    unrolled(context_, "r", registers() / 8, [&](const Index& square) {
+      std::vector<Index> place = place_of(square * 8 + lane / 8 * 2, 0);
+      Index& across = place[transposes ? pieces_.held.thread[0].dim : row];
+      across = across + lane % 8;
+      line(fmt::format("store_matrices<{}>({}, {});", transposes,
+                       address(number_of(pieces_.shared.offset, place)),
+                       print_sum(context_, words_ + ".words", square * 4)));
     });
   }
 
   void put_in_shared_memory() {
-    const Index lane = Context::lane();
-    if (context_.kernel.target.gpu.has_stmatrix) {
-      unrolled(context_, "r", pieces_.columns / kSlab, [&](const Index& square) {
-        line(fmt::format("store_matrices<false>({}, {});",
-                         address(lane % kSlab, square * kSlab + lane / kSlab * 8),
-                         print_sum(context_, pairs_ + ".words", square * 4)));
-      });
-      return;
-    }
-    unrolled(context_, "r", registers() / 2, [&](const Index& pair) {
-      line(fmt::format("store_shared({}, Packed<{}, 2>{{{}.words[{}]}});",
-                       address(lane / 4 + pair % 2 * 8, pair / 2 * 8 + lane % 4 * 2),
-                       storage_name(type_), pairs_, print(context_, pair)));
+    if (has_squares()) return put_squares();
+    const Digit& first = pieces_.held.offset.front();
+    const int width = first.dim == pieces_.shared.offset.front().dim && first.stride == 1 ? 2 : 1;
+    const std::string& part = context_.ids.of("$part");
+    unrolled(context_, "r", registers() / width, [&](const Index& round) {
+      line(fmt::format("Packed<{}, {}> {} = {{}};", storage_name(type_), width, part));
+      for (int n = 0; n < width; ++n) {
+        line(fmt::format("move_element({}, {}, {}, {});", part, n, words_,
+                         print(context_, round * width + n)));
+      }
+      const std::vector<Index> place = place_of(round * width, Context::lane());
+      line(fmt::format("store_shared({}, {});", address(number_of(pieces_.shared.offset, place)),
+                       part));
     });
   }
 
   void write_by_tma() {
-    const Domain& domain = store_.domain;
+    const Domain& domain = held_;
     const TensorCopy plan =
         *plan_tensor_store(context_.kernel, store_.to, domain.dims, pieces_.shared);
     ir::Substitution corner;
@@ -128,47 +172,23 @@ class PieceWriter {
     line("fence_async_proxy();");
     line("sync_warp();");
     context_.out.braces("if (elect_one())", [&] {
-      line(fmt::format(
-          "tma_store({}, {}, {});", context_.parameters.tensor_map(store_.to.memory, plan.map),
-          address(0, 0, false), print_coordinates(context_, plan.coordinates, corner)));
+      line(fmt::format("tma_store({}, {}, {});",
+                       context_.parameters.tensor_map(store_.to.memory, plan.map),
+                       address(0, false), print_coordinates(context_, plan.coordinates, corner)));
       line("tma_store_commit();");
     });
   }
 
-  /// A layout in which each warp keeps its pieces, but adjacent lanes hold adjacent vectors of a
-  /// row.
-  [[nodiscard]] Layout along_rows(int width) const {
-    const Layout& fragments = *store_.domain.layout;
-    const int row = pieces_.row_dim;
-    const int column = pieces_.column_dim;
-    const int across = std::min(kWarpSize, pieces_.columns / width);
-    const int down = kWarpSize / across;
-    Layout layout{
-        .offset = {{width, column, 1},
-                   {pieces_.columns / width / across, column, width * across},
-                   {kSlab / down, row, down},
-                   {fragments.offset[2].size * 8 / pieces_.columns, column, pieces_.columns}},
-        .thread = {{across, column, width}, {down, row, 1}}};
-    append(layout.offset, {fragments.offset.begin() + 3, fragments.offset.end()});
-    append(layout.thread, {fragments.thread.begin() + 2, fragments.thread.end()});
-    return layout;
-  }
-
-  void write_along_rows() {
-    const Vector vector = contiguous_vector(context_.kernel, store_.to, store_.domain.dims);
-    const int width = vector.dim == pieces_.column_dim ? vector.width : 1;
-    const Domain domain{store_.domain.dims, along_rows(width)};
+  void write_along_runs() {
+    const int width = pieces_.width;
+    const Domain domain{store_.domain.dims, pieces_.written};
     const std::string& row = context_.ids.of("$row");
     line("sync_warp();");
     unrolled(context_, "r", registers() / width, [&](const Index& round) {
-      const auto within_piece = [&](int dim) {
-        return coordinate(domain.layout->offset, dim, round * width) +
-               coordinate(domain.layout->thread, dim, Context::lane());
-      };
       take_element(context_, domain, piece_ * registers() + round * width);
       line(fmt::format("Packed<{}, {}> {} = {{}};", storage_name(type_), width, row));
       line(fmt::format("load_shared<{}>({}, 0, {});", width, row,
-                       address(within_piece(pieces_.row_dim), within_piece(pieces_.column_dim))));
+                       address((round * kWarpSize + Context::lane()) * width)));
       const Conditions mask = joined(within_tile(domain), store_.to.mask);
       const std::string address = address_of(context_, store_.to);
       line(mask.empty()
@@ -180,9 +200,10 @@ class PieceWriter {
   Context& context_;
   const Store& store_;
   Pieces pieces_;
+  Domain held_;
   Type type_;
   int buffers_;
-  std::string pairs_;
+  std::string words_;
   Index piece_;
 };
 

@@ -197,7 +197,16 @@ Expr apply_f32(ir::Op op, const std::vector<Expr>& args) {
 
 Index offset_of(const Kernel& kernel, const Access& access) {
   if (const auto tile = kernel.tiles.find(access.memory); tile != kernel.tiles.end()) {
-    return number_of(tile->second.layout->offset, access.indices);
+    // An access stays within the tile or is masked, so a dimension's last digit never wraps.
+    const Layout& layout = *tile->second.layout;
+    Index offset;
+    for (int below = 1; const Digit& digit : layout.offset) {
+      const Index value = access.indices[digit.dim] / digit.stride;
+      const bool is_last = digit.size * digit.stride == coverage(layout, digit.dim);
+      if (digit.size > 1) offset = offset + (is_last ? value : value % digit.size) * below;
+      below *= digit.size;
+    }
+    return offset;
   }
   const sched::Buffer& buffer = kernel.buffers.at(access.memory);
   Index offset;

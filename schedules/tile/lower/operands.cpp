@@ -26,6 +26,16 @@ Conditions wanted_of(const Nest& nest, const StagedOperand& operand) {
   return wanted;
 }
 
+/// Which rows of a register operand a warp takes is free, if the accumulator's rows follow suit.
+/// Giving each warp adjacent slabs lets it store longer runs of a result that is contiguous along
+/// those rows.
+Layout with_adjacent_slabs(Layout fragments) {
+  Digit& slabs = fragments.offset.back();
+  slabs.stride = kSlab;
+  fragments.thread[2].stride = kSlab * slabs.size;
+  return fragments;
+}
+
 }  // namespace
 
 Operands::Operands(const std::vector<Nest>& nests, Kernel& kernel) : kernel_(kernel) {
@@ -56,8 +66,9 @@ void Operands::plan(const Nest& nest) {
   const ProductPlan plan = plan_product(request, kernel_);
   const Symbols& rows = request.own_dims.at(plan.row_side);
   const Symbols& columns = request.own_dims.at(1 - plan.row_side);
-  Product product{
-      .sums = over_dims(sums_layout(plan.shape), rows, columns, nest.iteration.dims, request)};
+  Layout sums = sums_layout(plan.shape);
+  if (nest.staged[plan.row_side].is_register_operand) sums = with_adjacent_slabs(sums);
+  Product product{.sums = over_dims(sums, rows, columns, nest.iteration.dims, request)};
   product.multiply = {.a = add_factor(nest, plan, plan.row_side),
                       .b = add_factor(nest, plan, 1 - plan.row_side),
                       .shape = plan.shape};
@@ -82,6 +93,7 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
   if (gives_rows && (is_held || operand.is_register_operand)) {
     tile.packed = true;
     tile.layout = register_operand_layout(shape);
+    if (operand.is_register_operand) tile.layout = with_adjacent_slabs(*tile.layout);
   } else {
     const bool depth_first = !flexible || !runs_along_side(operand, own, request.reduced, kernel_);
     const int span = !shape.instruction->asynchronous

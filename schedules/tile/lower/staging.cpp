@@ -4,6 +4,7 @@
 
 #include "dsl/transforms/reads.h"
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/lower/boxes.h"
 #include "schedules/tile/lower/region.h"
 #include "schedules/tile/lower/register_operands.h"
 
@@ -55,15 +56,16 @@ bool has_single_row(const sched::Scheduled& scheduled, const Factors& factors, c
 }
 
 /// Stages one tuple component of an operand in shared memory, and redirects `reads` to the tile.
+/// If a factor `is_gathered` from the tile, the tile is a box along every axis.
 void stage_reads(const sched::Scheduled& scheduled, const sched::Staging& staging,
-                 const std::vector<Expr>& reads, Nest& nest, Kernel& kernel) {
+                 const std::vector<Expr>& reads, bool is_gathered, Nest& nest, Kernel& kernel) {
   const Symbols dims = joined(nest.iteration.dims, nest.iteration.reduced);
   const int level = level_of(nest, staging.axis);
   RegionRequest request{.tensor = staging.operand,
                         .shape = ir::shape_of(scheduled.program, staging.operand),
                         .scope = scope_at(nest, level),
                         .where = staging.where};
-  request.boxed.resize(request.shape.size());
+  request.boxed.resize(request.shape.size(), is_gathered);
   ir::Read source = *ir::as<ir::Read>(reads.front());
   for (const Expr& node : reads) {
     const ir::Read& read = *ir::as<ir::Read>(node);
@@ -102,8 +104,8 @@ void stage_reads(const sched::Scheduled& scheduled, const sched::Staging& stagin
   }
 }
 
-void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& staging, Nest& nest,
-                   Kernel& kernel) {
+void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& staging,
+                   bool is_gathered, Nest& nest, Kernel& kernel) {
   std::map<int, std::vector<Expr>> by_component;
   for (const Expr& value : nest.values) {
     for (const Expr& read : ir::reads_of(value, staging.operand)) {
@@ -111,7 +113,7 @@ void stage_operand(const sched::Scheduled& scheduled, const sched::Staging& stag
     }
   }
   for (const auto& [component, reads] : by_component) {
-    stage_reads(scheduled, staging, reads, nest, kernel);
+    stage_reads(scheduled, staging, reads, is_gathered, nest, kernel);
   }
 }
 
@@ -155,12 +157,20 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
                std::vector<StagedOperand>& factors, Nest& nest, Kernel& kernel) {
   for (const Expr& side : named.sides)
     nest.values.push_back(ir::substitute(side, nest.iteration.axes));
-  stage_operand(scheduled, staging, nest, kernel);
+  stage_operand(scheduled, staging, true, nest, kernel);
+  std::vector<StagedOperand*> readers;
   for (std::size_t n = 0; n < 2; ++n) {
     if (ir::reads_of(named.sides.at(n), staging.operand).empty()) continue;
     named.sides.at(n) = nest.values[n];
     factors[n].value = inline_all(scheduled, nest.values[n]);
     factors[n].is_register_operand = true;
+    readers.push_back(&factors[n]);
+  }
+  if (readers.size() == 1) {
+    StagedOperand& factor = *readers.front();
+    shape_box(nest.staged.back(), factor, factor.dims.size() - nest.iteration.reduced.size(),
+              kernel);
+    named.sides.at(&factor - factors.data()) = factor.value;
   }
   nest.values.clear();
 }
@@ -230,7 +240,7 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
     nest.values.push_back(ir::substitute(value, nest.iteration.axes));
   }
   for (const sched::Staging& staging : nest.schedule->stagings) {
-    stage_operand(scheduled, staging, nest, kernel);
+    stage_operand(scheduled, staging, false, nest, kernel);
   }
 }
 

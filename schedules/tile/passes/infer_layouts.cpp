@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "schedules/tile/ir/walk.h"
@@ -193,6 +194,12 @@ class Inference {
     if (copy != nullptr && copy->engine == Engine::async && !dims.empty()) {
       const Vector vector = direct_vector(kernel_, *copy);
       if (vector.width > 1) request.constraints[vector.dim].vector = vector.width;
+      // Left alone, rows of an awkward length would get 4 lanes each, and so part of a sector.
+      const auto vectors = static_cast<unsigned>(extent_of(dims[vector.dim]) / vector.width);
+      if (vectors > 16 && !std::has_single_bit(vectors)) {
+        request.constraints[vector.dim].threads =
+            std::min(static_cast<int>(std::bit_floor(vectors / 2)), kWarpSize);
+      }
     }
     return request;
   }

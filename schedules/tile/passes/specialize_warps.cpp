@@ -97,6 +97,7 @@ class Splitter {
         same = handovers.insert(
             same, {uses.front(), 0, static_cast<int>(kernel_.rings.size()), staying.has_value()});
         kernel_.rings.push_back({.slots = slots});
+        if (staying) staying_.insert(same->ring);
       }
       same->last_use = std::max(same->last_use, uses.back());
       same->stages.push_back(op);
@@ -164,12 +165,14 @@ class Splitter {
 
   /// Pingpong: gives the consumers alternate tiles, and orders them. An mbarrier's parity tells
   /// only adjacent phases apart, so a consumer must not wait on a ring until the previous consumer
-  /// has received all of its own slots.
+  /// has received all of its own slots. A ring that is filled only once needs no such order.
   void take_turns(Loop& loop) const {
     loop.begin = team_symbol(kernel_);
     loop.step = kernel_.teams();
-    const auto waits = [](const Op& op) {
-      return any_within(op, [](const Op& inner) { return is_sync(inner, Kind::await_slot); });
+    const auto waits = [&](const Op& op) {
+      return any_within(op, [&](const Op& inner) {
+        return is_sync(inner, Kind::await_slot) && !staying_.contains(std::get<Sync>(inner).ring);
+      });
     };
     const auto last = std::ranges::find_if(std::views::reverse(loop.body), waits);
     if (last == loop.body.rend()) return;
@@ -180,7 +183,8 @@ class Splitter {
   }
 
   Kernel& kernel_;
-  Symbols varying_;  ///< The symbols that change from one output tile to the next.
+  Symbols varying_;        ///< The symbols that change from one output tile to the next.
+  std::set<int> staying_;  ///< The rings that are filled only once.
 };
 
 }  // namespace

@@ -1,38 +1,102 @@
 #include "schedules/tile/resources/fragments.h"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/resources/vectors.h"
 
 namespace tw::tile {
+namespace {
 
-std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int widest) {
+constexpr int kLaneBits = 5;
+constexpr int kShortestRunBytes = 32;
+
+/// Splits each digit into binary digits, and what is left of an odd size.
+Digits bits_of(const Digits& digits) {
+  Digits bits;
+  for (Digit digit : digits) {
+    for (; digit.size % 2 == 0; digit.size /= 2, digit.stride *= 2)
+      bits.push_back({2, digit.dim, digit.stride});
+    if (digit.size > 1) bits.push_back(digit);
+  }
+  return bits;
+}
+
+Digits slice(const Digits& digits, std::ptrdiff_t first, std::ptrdiff_t last) {
+  return {digits.begin() + first, digits.begin() + last};
+}
+
+/// Orders binary digits by how far they move in the memory that a Store writes.
+class MemoryOrder {
+ public:
+  MemoryOrder(const Kernel& kernel, const Store& store) {
+    const Index offset = offset_of(kernel, store.to);
+    for (const Symbol& dim : store.domain.dims) distances_.push_back(distance_along(offset, dim));
+  }
+
+  std::int64_t operator()(const Digit& digit) const { return distances_[digit.dim] * digit.stride; }
+
+  /// Those of `bits` that together cover a contiguous run of at most `longest` elements.
+  [[nodiscard]] Digits run_of(const Digits& bits, int longest) const {
+    Digits run;
+    while (count(run) < longest) {
+      const auto next = std::ranges::find(bits, count(run), *this);
+      if (next == bits.end() || next->size != 2) break;
+      run.push_back(*next);
+    }
+    return run;
+  }
+
+ private:
+  std::vector<std::int64_t> distances_;
+};
+
+}  // namespace
+
+std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int longest) {
   const Layout& layout = *store.domain.layout;
-  const Symbols& dims = store.domain.dims;
-  if (!kernel.buffers.contains(store.to.memory) ||
-      ir::bytes_of(type_of(kernel, store.to.memory)) != 2 || layout.thread.size() < 2 ||
-      layout.offset.size() < 3 || (kernel.cluster > 1 && !kernel.cluster_axis) ||
-      !register_reads(Copy{.from = store.to}).empty()) {
+  const int bytes = ir::bytes_of(type_of(kernel, store.to.memory));
+  const Digits threads = bits_of(layout.thread);
+  if (!kernel.buffers.contains(store.to.memory) || is_global_without_multiply(kernel, store.to) ||
+      (bytes != 2 && bytes != 4) || (kernel.cluster > 1 && !kernel.cluster_axis) ||
+      !register_reads(Copy{.from = store.to}).empty() ||
+      std::ranges::count(threads, kReplicated, &Digit::dim) != 0 ||
+      std::ssize(threads) < kLaneBits || count(slice(threads, 0, kLaneBits)) != kWarpSize) {
     return {};
   }
-  const int column = layout.thread[0].dim;
-  const int row = layout.thread[1].dim;
-  const int groups = layout.offset[2].size;
-  const Digits lanes = {{4, column, 2}, {8, row, 1}};
-  const Digits registers = {{2, column, 1}, {2, row, 8}, {groups, column, 8}};
-  if (!std::equal(lanes.begin(), lanes.end(), layout.thread.begin()) ||
-      !std::equal(registers.begin(), registers.end(), layout.offset.begin()) || groups % 2 != 0 ||
-      std::ranges::count(layout.thread, kReplicated, &Digit::dim) != 0 ||
-      distance_along(offset_of(kernel, store.to), dims[column]) != 1) {
-    return {};
+  const MemoryOrder order(kernel, store);
+  const Digits lanes = slice(threads, 0, kLaneBits);
+  Digits registers = bits_of(layout.offset);
+  Digits piece = order.run_of(joined(lanes, registers), longest);
+  const int run = count(piece);
+  const Vector held = held_vector(kernel, store.to, store.domain);
+  const Digits direct = joined(lanes, bits_of({{held.width, held.dim, 1}}));
+  if (run * bytes < kShortestRunBytes || run <= count(order.run_of(direct, longest))) return {};
+
+  const auto run_bits = std::ssize(piece);
+  const auto is_in_piece = [&](const Digit& bit) { return std::ranges::count(piece, bit) != 0; };
+  for (const Digit& bit : joined(lanes, registers)) {
+    if (bit.size == 2 && !is_in_piece(bit) && count(piece) < kSlab * run) piece.push_back(bit);
   }
-  const int columns = std::gcd(8 * groups, widest);
-  return Pieces{row,
-                column,
-                columns,
-                count(layout.offset) / (columns / 2),
-                {.offset = {{columns, column, 1}, {kSlab, row, 1}}, .swizzle_bytes = 2 * columns}};
+  if (count(piece) < kSlab * run || !std::ranges::all_of(lanes, is_in_piece)) return {};
+  std::ranges::stable_sort(piece.begin() + run_bits, piece.end(), {}, order);
+  const auto others = std::ranges::stable_partition(registers, is_in_piece);
+
+  const Vector vector = contiguous_vector(kernel, store.to, store.domain.dims);
+  const Digit first = simplified(piece).front();
+  const int width = vector.dim == first.dim ? std::min(vector.width, first.size) : 1;
+  const int low = std::countr_zero(static_cast<unsigned>(width));
+  const Digits rounds =
+      joined(slice(piece, 0, low), slice(piece, low + kLaneBits, std::ssize(piece)));
+  const Digits warps = slice(threads, kLaneBits, std::ssize(threads));
+  return Pieces{.run = run,
+                .count = count(registers) / count(rounds),
+                .held = {simplified(registers), layout.thread},
+                .shared = {.offset = simplified(piece), .swizzle_bytes = run * bytes},
+                .written = {simplified(joined(rounds, {others.begin(), others.end()})),
+                            simplified(joined(slice(piece, low, low + kLaneBits), warps))},
+                .width = width};
 }
 
 }  // namespace tw::tile

@@ -56,6 +56,7 @@ std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims)
 Vector direct_vector(const Kernel& kernel, const Copy& copy) {
   const Symbols& dims = copy.domain.dims;
   const Vector to = contiguous_vector(kernel, {copy.to, indices_of(dims)}, dims);
+  if (to.width == 1 && !dims.empty()) return {kernel.tiles.at(copy.to).layout->offset.front().dim};
   if (to.width == 1) return to;
   return {to.dim, run_along(kernel, copy.from, dims[to.dim], to.width)};
 }

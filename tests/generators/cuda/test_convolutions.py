@@ -13,9 +13,9 @@ LAST = {"dtype": "f16", "memory_format": "channels_last", "C": 64, "K": 64}
 HAND_SCHEDULES = Path(__file__).parents[3] / "benchmarks/schedules"
 
 
-def checked_kernels(layer, target, schedule=None):
+def checked_kernels(layer, target, schedule=None, unit=None):
     library = tw.build(layer.pipeline(), schedule, target=target)
-    assert_right(library, layer.pipeline(), layer.arguments())
+    assert_right(library, layer.pipeline(), layer.arguments(), unit)
     return kernel_text(library)
 
 
@@ -99,3 +99,33 @@ def test_a_pointwise_layer_with_ragged_channels_is_copied_by_tma(hopper_target):
         conv.stage(x, u.outer, depth=2).stage(w, u.outer, depth=2)
     """
     assert "copy_async" not in checked_kernels(layer, hopper_target, schedule)
+
+
+FIRST = {"dtype": "tf32", "memory_format": "contiguous"}
+PATCH = "y.tile(p, q, k, 4, 32, 32).gpu_blocks(n, p.outer, q.outer, k.outer)"
+FLAT = "y.fuse(p, q).tile(p_q, k, 128, 32).gpu_blocks(n, p_q.outer, k.outer)"
+
+
+@pytest.mark.parametrize("tiles", [PATCH, FLAT], ids=["patch", "flat"])
+@pytest.mark.parametrize(
+    ("settings", "load"),
+    [
+        (FIRST | {"W": 36, "padding": 1}, "tma_load(x_tile"),
+        (FIRST | {"W": 35, "padding": 1}, "copy_async<4>(x_tile"),
+        (FIRST | {"W": 40, "padding": 2, "stride": 2, "dilation": 2}, "tma_load(x_tile"),
+        (FIRST | {"W": 24, "padding": 1, "dtype": "f16"}, "tma_load(x_tile"),
+        (LAST | {"W": 19, "padding": 1, "dtype": "tf32"}, "tma_load(x_tile"),
+    ],
+    ids=["aligned", "odd", "strided", "f16", "channels last"],
+)
+def test_a_box_holds_some_channels_at_a_time(hopper_target, tiles, settings, load):
+    layer = case("conv2d", **settings | {"N": 2, "C": 20, "K": 24, "H": 10})
+    schedule = f"""
+        conv.reorder(r, s, c).stage(w, root)
+        {tiles}.persistent().warp_specialize(consumers=2, pingpong=true)
+        conv.compute_at(y, k.outer).split(c, 16).reorder(c.outer, r, s, c.inner).unroll(r)
+        conv.tensorize().stage(x, c.outer, depth=2).stage(w, r, depth=6)
+    """
+    text = checked_kernels(layer, hopper_target, schedule, unit=2.0**-10)
+    assert load in text
+    assert "load_shared_if" not in text
