@@ -5,10 +5,15 @@ import multiprocessing
 import os
 import threading
 import traceback
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
+from multiprocessing.context import BaseContext
 from typing import Any
 
 SPAWN = multiprocessing.get_context("spawn")
+FORK_SERVER = multiprocessing.get_context("forkserver")
 
 
 def serve(parent: Connection, environment: dict[str, str]) -> None:
@@ -30,14 +35,14 @@ def serve(parent: Connection, environment: dict[str, str]) -> None:
 class Worker:
     """Calls a "module.function" in a process that is replaced after any failure."""
 
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
+    def __init__(self, environment: dict[str, str], context: BaseContext = SPAWN) -> None:
+        self._environment, self._context = environment, context
         self._turn = threading.Lock()
         self._start()
 
     def _start(self) -> None:
-        self._child, other_end = SPAWN.Pipe()
-        self._process = SPAWN.Process(target=serve, args=(other_end, self._environment))
+        self._child, other_end = self._context.Pipe()
+        self._process = self._context.Process(target=serve, args=(other_end, self._environment))
         self._process.start()
         other_end.close()
 
@@ -63,3 +68,34 @@ class Worker:
             failure = "its process died"
         self.stop()
         raise RuntimeError(failure)
+
+
+def share_out(
+    work: Callable[[Worker, str], None],
+    names: Sequence[str],
+    jobs: int,
+    environment: dict[str, str],
+) -> None:
+    """Does `work` for each name, with whichever of `jobs` workers is free.
+
+    The workers are forked from one process that has imported PyTorch, so they start at once, and so
+    does the replacement for one that fails. `environment` is set before that import.
+    """
+    # A process that has asked CUDA itself whether there is a GPU cannot be forked.
+    os.environ.update(environment, OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1")
+    FORK_SERVER.set_forkserver_preload(["torch", "torch._dynamo"])
+    waiting = iter(names)
+
+    def keep_busy(worker: Worker) -> None:
+        for name in waiting:
+            work(worker, name)
+        worker.stop()
+
+    workers = [Worker({}, FORK_SERVER) for _ in names[:jobs]]
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            list(pool.map(keep_busy, workers))
+        finally:  # After an interrupt, no thread may take another name.
+            deque(waiting, maxlen=0)
+            for worker in workers:
+                worker.stop()

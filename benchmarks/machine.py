@@ -52,6 +52,7 @@ def _lock_file(scratch: Path) -> IO[str]:
     return (scratch / "gpu.lock").open("w")
 
 
+_holds_gpu = False
 waits: list[float] = []
 """The seconds that this process waited for each `gpu_to_itself`."""
 
@@ -59,13 +60,19 @@ waits: list[float] = []
 @contextmanager
 def gpu_to_itself(options: Namespace) -> Iterator[None]:
     """Locks the GPU. Cases compile in parallel, but cuDNN and Inductor autotune by timing."""
+    global _holds_gpu
+    if _holds_gpu:
+        yield
+        return
     start = time.perf_counter()
     fcntl.flock(_lock_file(options.scratch), fcntl.LOCK_EX)
     waits.append(time.perf_counter() - start)
+    _holds_gpu = True
     try:
         yield
         synchronize(options)
     finally:
+        _holds_gpu = False
         fcntl.flock(_lock_file(options.scratch), fcntl.LOCK_UN)
 
 

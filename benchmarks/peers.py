@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -31,7 +32,7 @@ class Peers:
 _prepared: dict[str, Peers] = {}
 
 
-def _compile(function: Callable[..., Tensor], who: str, options: Namespace) -> Any:
+def _configure_inductor(function: Callable[..., Tensor], options: Namespace) -> None:
     from torch._inductor.runtime.benchmarking import benchmarker
 
     def time_alone(work: Call, **_: Any) -> float:
@@ -42,7 +43,33 @@ def _compile(function: Callable[..., Tensor], who: str, options: Namespace) -> A
     torch._dynamo.config.recompile_limit = 100  # Many cases compile the same Python function.
     # Only models get frozen weights. The setting is global, but each model has its own process.
     torch._inductor.config.freezing = isinstance(function, nn.Module)
-    return torch.compile(function, mode=INDUCTOR_MODES.get(who), dynamic=False)
+
+
+def compiled_but_not_run(module: nn.Module, inputs: tuple[Tensor, ...], options: Namespace) -> Any:
+    """Compiles with Inductor, and leaves the first run, in which kernels are timed, for later."""
+    from torch._inductor.compile_fx import compile_fx
+
+    class CompiledError(Exception):
+        """Ends the first call once its graph is compiled."""
+
+    is_held = True
+
+    def inductor(graph: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., Any]:
+        function = compile_fx(graph, examples)
+
+        def run(*arguments: Any) -> Any:
+            if is_held:
+                raise CompiledError
+            return function(*arguments)
+
+        return run
+
+    _configure_inductor(module, options)
+    compiled = torch.compile(module, backend=inductor, dynamic=False)
+    with suppress(CompiledError):
+        compiled(*inputs)
+    is_held = False
+    return compiled
 
 
 def add_compiled(
@@ -51,7 +78,8 @@ def add_compiled(
     with machine.noting_failure(who, peers.failures):
         machine.waits.clear()
         start = time.perf_counter()
-        compiled = _compile(function, who, options)
+        _configure_inductor(function, options)
+        compiled = torch.compile(function, mode=INDUCTOR_MODES.get(who), dynamic=False)
         compiled(*inputs)
         machine.synchronize(options)
         peers.seconds[who] = round(time.perf_counter() - start - sum(machine.waits), 2)

@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 
@@ -32,11 +33,13 @@ def captured(work: Call) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def _gpu_timer(work: Call) -> Callable[[], float]:
+def _gpu_timer(work: Call, head_start_cycles: int) -> Callable[[], float]:
     graph = captured(work)
 
     def seconds() -> float:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        if head_start_cycles:
+            torch.cuda._sleep(head_start_cycles)
         graph.replay()  # Keeps the GPU busy while the host enqueues the timed replay.
         start.record()
         graph.replay()
@@ -59,10 +62,17 @@ def _host_timer(work: Call) -> Callable[[], float]:
 
 
 def microseconds(
-    contenders: dict[str, Sequence[Call]], device: str, rounds: int = ROUNDS
+    contenders: dict[str, Sequence[Call]],
+    device: str,
+    rounds: int = ROUNDS,
+    head_start_cycles: int = 0,
 ) -> dict[str, float]:
     """The median GPU time of a call. Each contender has one call for each set of inputs."""
-    timer = _gpu_timer if device == "cuda" else _host_timer
+    timer = (
+        partial(_gpu_timer, head_start_cycles=head_start_cycles)
+        if device == "cuda"
+        else _host_timer
+    )
     # Results stay alive until the last call has run, so that outputs rotate past the cache too.
     timers = {
         name: timer(lambda calls=calls: [call() for call in calls])

@@ -15,7 +15,7 @@ from op_cases import make_op
 from sizes import MODELS, OPS
 from timing import ROTATED_BYTES
 from torch import Tensor
-from unseen.tasks import program_named
+from unseen.cases import program_named
 
 import tilewright as tw
 from costs.store import Part

@@ -1,1 +1,6 @@
-"""Ordinary PyTorch programs that the autoscheduler was not developed on. programs.py runs them."""
+"""Ordinary PyTorch programs that the autoscheduler was not developed on.
+
+programs.py times them on a GPU, and floors.py ranks their kernels without one.
+"""
+
+CASES_HELP = "'cliffs', 'architectures', the name of one, a seed, or seeds FIRST:END"

@@ -134,8 +134,15 @@ def total(random: Random, shape: Shape, channel: int) -> Layer | None:
 
 
 WEIGHTS: dict[Follower, float] = {
-    activation: 7, affine: 5, residual: 1, norm: 3.5, pool: 3,
-    softmax: 1.2, concatenation: 0.3, extremum: 1.5, total: 2,
+    activation: 7,
+    affine: 5,
+    residual: 1,
+    norm: 3.5,
+    pool: 3,
+    softmax: 1.2,
+    concatenation: 0.3,
+    extremum: 1.5,
+    total: 2,
 }
 
 

@@ -20,10 +20,18 @@ SMALL, LARGE, MOST_ELEMENTS = 2.5e5, 2.4e7, 2.7e8
 MOST_FLOPS = 4e11  # About 2 ms of TF32 on an H100.
 
 SINGLE_OPS: dict[Starter, float] = {
-    products.matmul: 5, products.batched_matmul: 3, products.thin_matmul: 4,
-    products.matrix_vector: 2, products.structured_matmul: 3, products.attention: 4,
-    single_ops.activation: 7, single_ops.softmax: 3, single_ops.norm: 11,
-    single_ops.pool: 8, single_ops.reduction: 9, single_ops.loss: 7,
+    products.matmul: 5,
+    products.batched_matmul: 3,
+    products.thin_matmul: 4,
+    products.matrix_vector: 2,
+    products.structured_matmul: 3,
+    products.attention: 4,
+    single_ops.activation: 7,
+    single_ops.softmax: 3,
+    single_ops.norm: 11,
+    single_ops.pool: 8,
+    single_ops.reduction: 9,
+    single_ops.loss: 7,
 }
 
 

@@ -39,22 +39,27 @@ class Program:
     description: str = ""
     draws: tuple[Draw | None, ...] = ()  # For the first inputs. The others are normal.
 
-    def _placed(self, tensor: Tensor, device: str) -> Tensor:
+    def _format(self, tensor: Tensor) -> dict[str, Any]:
         wanted = CHANNELS_LAST.get(tensor.dim()) if self.is_channels_last else None
         dtype = self.dtype if tensor.is_floating_point() else tensor.dtype
-        return tensor.to(device, dtype, memory_format=wanted or torch.contiguous_format)
+        return {"dtype": dtype, "memory_format": wanted or torch.contiguous_format}
 
     def module(self, device: str) -> nn.Module:
         """Its weights are the same in every process."""
         torch.manual_seed(0)
         module = self.construct().eval().requires_grad_(False)
         for tensor in (*module.parameters(), *module.buffers()):
-            tensor.data = self._placed(tensor, device)
+            tensor.data = tensor.to(device, **self._format(tensor))
         return module
 
     def inputs(self, device: str) -> tuple[Tensor, ...]:
         def drawn(shape: Shape, draw: Draw | None) -> Tensor:
             noise = torch.randn(shape, device=device)
-            return self._placed(draw(noise) if draw else noise, device)
+            values = draw(noise) if draw else noise
+            return values.to(**self._format(values))
 
         return tuple(starmap(drawn, zip_longest(self.shapes, self.draws)))
+
+    def blanks(self, device: str) -> tuple[Tensor, ...]:
+        """Inputs with no values, which are enough to compile with and cost no time."""
+        return tuple(torch.empty_like(each, device=device) for each in self.inputs("meta"))
