@@ -16,6 +16,7 @@
 #include "generators/cpu/unit_loops.h"
 #include "schedules/analysis/launch_order.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/masks.h"
 #include "schedules/analysis/recurrences.h"
 #include "schedules/rewrites/multi_launch_scan.h"
 #include "schedules/rewrites/updates.h"
@@ -45,6 +46,7 @@ class NestBuilder {
               std::vector<std::string> funcs)
       : scheduled_(scheduled), program_(scheduled.program), buffers_(buffers) {
     nest_.where = scheduled.funcs.at(funcs.back()).where;
+    for (const std::string& func : funcs) members_.push_back(ir::find_definition(program_, func));
     nest_.funcs = std::move(funcs);
   }
 
@@ -113,14 +115,23 @@ class NestBuilder {
     const Scope outside = array.scope;
     sites_[func] = add_sweeps(nest_, scheduled_, definition, loops, std::move(array), indices);
     leading_[func] = loops.loops;
-    if (schedule.roll) {
-      const Scope& tile = sites_[func].at(definition.reduction->axes.back().name());
-      live_.emplace_back(tile, ir::substitute(schedule.roll->live, loops.axes));
-    }
+    note_live_tiles(definition, loops);
     // In Halide, a loop shared by compute_with belongs to the Func that was named in that step.
     for (std::size_t i = 0; i < depth; ++i) {
       sites_[func][loops.loops[i].leaf] =
           enter(outside, schedule.with->func, std::span(shared).first(i + 1));
+    }
+  }
+
+  /// Records the masks of a reduction, for each of its reducing loops that can skip iterations.
+  void note_live_tiles(const ir::Definition& func, const FuncLoops& loops) {
+    const ir::Conditions live =
+        ir::substitute(sched::live_conditions(scheduled_, func, members_), loops.axes);
+    for (const FuncLoop& loop : loops.loops) {
+      if (live.empty() || !loop.reduces || loop.leaf.empty()) continue;
+      const auto site = sites_[func.name].find(loop.leaf);
+      if (site != sites_[func.name].end() && loop.loop.kind == Loop::Kind::serial)
+        live_.emplace_back(site->second, live);
     }
   }
 
@@ -185,12 +196,13 @@ class NestBuilder {
   const sched::Scheduled& scheduled_;
   const ir::Program& program_;
   const Buffers& buffers_;
+  std::vector<const ir::Definition*> members_;
   Nest nest_;
   std::set<std::string> started_;
   std::map<std::string, Region> regions_;
   std::map<std::string, std::map<std::string, Scope>> sites_;
   std::map<std::string, std::vector<FuncLoop>> leading_;
-  /// Each rolling loop, and where its tiles are needed.
+  /// Each masked reducing loop, and where its tiles are needed.
   std::vector<std::pair<Scope, ir::Conditions>> live_;
 };
 

@@ -1,4 +1,4 @@
-// Skips the tiles of a rolling reduction that a mask rules out, as in causal attention.
+// Skips the tiles of a reduction that a mask rules out, as in causal attention.
 #pragma once
 
 #include "generators/cpu/nest.h"

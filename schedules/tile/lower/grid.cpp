@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/lower/masks.h"
 
 namespace tw::tile {
 namespace {
@@ -90,15 +91,6 @@ std::array<Index, 2> grouped(const Index& tile, const Index& rows, const Index& 
   return {first + within % height, within / height};
 }
 
-/// Whether the work on a tile depends on the last block index, as under a causal mask.
-bool is_uneven(const Nest& root, const Block& one_tile) {
-  if (root.iteration.blocks.empty()) return false;
-  return std::ranges::any_of(one_tile, [&](const Op& op) {
-    const auto* let = std::get_if<Let>(&op);
-    return let != nullptr && ir::uses(let->value, root.iteration.blocks.back().variable.name());
-  });
-}
-
 /// Orders positions as n - 1, 0, n - 2, 1, ... If the work grows linearly with the position, as in
 /// causal attention, every consecutive pair then has the same total work.
 Index from_both_ends(const Index& position, const Index& extent) {
@@ -106,13 +98,28 @@ Index from_both_ends(const Index& position, const Index& extent) {
   return odd * (position / 2) + (1 - odd) * (extent - 1 - position / 2);
 }
 
+bool is_uneven(Trend trend) { return trend != Trend::even; }
+
+/// Where a mask makes the work uneven along some block indices, the order of the tiles balances it.
+/// A persistent kernel pairs each tile with its mirror image, and any other starts with the
+/// longest.
 Block define_block_indices(const Nest& root, const std::vector<Index>& extents, Index tile,
-                           bool uneven, Kernel& kernel) {
+                           const std::vector<Trend>& trends, Kernel& kernel) {
   Block lets;
-  std::vector<Index> values(extents.size());
-  std::size_t left = extents.size();
-  const int group = root.schedule->persistence ? root.schedule->persistence->group : 1;
-  if (group > 1 && left >= 2) {
+  const std::optional<sched::Persistence>& persistence = root.schedule->persistence;
+  const std::size_t rank = extents.size();
+  const int group = persistence && rank >= 2 ? persistence->group : 1;
+  std::size_t mirrored = rank;  // The first of the block indices that are mirrored.
+  if (persistence) mirrored = std::ranges::find_if(trends, is_uneven) - trends.begin();
+  if (group > 1 && mirrored == rank - 1) --mirrored;
+  Index span = 1;
+  for (std::size_t n = mirrored; n < rank; ++n) span = span * extents[n];
+  const Index beyond = tile / span;
+  if (mirrored < rank) tile = from_both_ends(mirrored == 0 ? tile : tile % span, span);
+
+  std::vector<Index> values(rank);
+  std::size_t left = rank;
+  if (group > 1) {
     left -= 2;
     const Index plane = extents[left] * extents[left + 1];
     const auto [row, column] =
@@ -122,14 +129,11 @@ Block define_block_indices(const Nest& root, const std::vector<Index>& extents, 
     tile = tile / plane;
   }
   while (left-- > 0) {
-    values[left] = left == 0 ? tile : tile % extents[left];
+    if (left + 1 == mirrored && mirrored < rank) tile = beyond;
+    values[left] = left == 0 || left == mirrored ? tile : tile % extents[left];
     tile = tile / extents[left];
-  }
-  if (uneven) {
-    // Balance the load: the longest tiles go first, or in a persistent kernel pair with the
-    // shortest.
-    values.back() = root.schedule->persistence ? from_both_ends(values.back(), extents.back())
-                                               : extents.back() - 1 - values.back();
+    if (!persistence && trends[left] == Trend::grows)
+      values[left] = extents[left] - 1 - values[left];
   }
   for (std::size_t n = 0; n < values.size(); ++n) {
     const Symbol& index = root.iteration.blocks[n].variable;
@@ -180,10 +184,12 @@ void choose_team(const std::vector<Nest>& nests, const Nest& root, Kernel& kerne
 
 void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel) {
   std::vector<Index> extents;
+  std::vector<Trend> trends;
   kernel.work = 1;
   for (const Level& block : root.iteration.blocks) {
     const int together = block.variable == kernel.cluster_axis ? kernel.cluster : 1;
     extents.push_back(block.variable.extent() / together);
+    trends.push_back(trend_along(block.variable, one_tile));
     kernel.work = kernel.work * extents.back();
   }
   if (kernel.work == 0) return;
@@ -191,8 +197,7 @@ void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel)
   const Symbol tile = root.schedule->persistence
                           ? Symbol::axis(kernel.names.fresh("tile"), kernel.work)
                           : block_symbol(kernel);
-  const bool uneven = is_uneven(root, one_tile);
-  const Block work = joined(define_block_indices(root, extents, tile, uneven, kernel), one_tile);
+  const Block work = joined(define_block_indices(root, extents, tile, trends, kernel), one_tile);
   if (!root.schedule->persistence) {
     kernel.body = work;
     return;
@@ -202,7 +207,7 @@ void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel)
       Symbol::size(kernel.names.fresh("turns"), {0, ir::range_of(kernel.work).max});
   kernel.turn = turn;
   // Where tiles differ in work, a block takes two at a time: see from_both_ends.
-  const int run = uneven ? 2 : 1;
+  const int run = std::ranges::any_of(trends, is_uneven) ? 2 : 1;
   const Index block = block_symbol(kernel);
   const Index later_runs = (ceil_div(kernel.work, run) - 1 - block) / blocks_symbol();
   const Index last_run = ir::known_factor(kernel.work) % run == 0

@@ -153,11 +153,7 @@ class LoopBuilder {
               .end = variable.extent(),
               .unrolled = level.leaf->unrolled,
               .body = builder_.close()};
-    // Under pingpong, each consumer computes its ring position from the other's number of steps, so
-    // that number must be the same for every tile and nothing can be skipped.
-    if (std::ranges::all_of(group, rolls) && kernel_.teams() == 1 && !loop.unrolled) {
-      for (const Nest* nest : group) skip_dead_tiles(loop, live_span(*nest, depth, kernel_));
-    }
+    skip_dead_tiles(loop, group, depth, kernel_, builder_);
     builder_.add(std::move(loop));
   }
 
@@ -179,26 +175,6 @@ class LoopBuilder {
   [[nodiscard]] bool follows_steps(const Nest& nest) const {
     const std::vector<Level>& loops = nest.iteration.loops;
     return !nest.carried && !loops.empty() && takes_steps(group_of(nest), loops.back());
-  }
-
-  /// Narrows `loop` to the iterations in `live`. The loop still counts from 0, as the passes
-  /// require, and a Let adds the first live iteration to its counter.
-  void skip_dead_tiles(Loop& loop, const Span& live) {
-    const Symbol variable = loop.variable;
-    if (live.count == variable.extent()) return;
-    const auto named = [&](const char* role, const Index& value) {
-      const ir::Range range = ir::range_of(value);
-      const Symbol name = Symbol::size(
-          kernel_.names.fresh(variable.name() + role),
-          {std::max<std::int64_t>(range.min, 0), std::min(range.max, variable.range().max + 1)});
-      builder_.add(Let{name, value});
-      return name;
-    };
-    loop.end = named("_count", live.count);
-    if (live.first == 0) return;
-    loop.variable = Symbol::axis(kernel_.names.fresh(variable.name() + "_step"), variable.extent());
-    loop.body.insert(loop.body.begin(),
-                     Let{variable, Index(named("_first", live.first)) + loop.variable});
   }
 
   /// Whether the running result of a rolling reduction is read inside its own loop, as the running

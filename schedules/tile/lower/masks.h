@@ -1,18 +1,27 @@
-// Finds the iterations of a loop that a mask on indices, such as a causal mask, does not rule out.
+// Removes from a reduction's loops the iterations that a mask on indices, such as a causal mask,
+// rules out. schedules/analysis/masks.h finds the masks.
 #pragma once
 
+#include "schedules/tile/lower/builder.h"
 #include "schedules/tile/lower/nest.h"
 
 namespace tw::tile {
 
-/// `count` consecutive iterations of a loop, starting at `first`.
-struct Span {
-  Index first;
-  Index count;
-};
+/// The value for Nest::live of a nest whose `iteration` is set. `members` are the kernel's Funcs.
+[[nodiscard]] Conditions live_conditions(const sched::Scheduled& scheduled,
+                                         const std::vector<const ir::Definition*>& members,
+                                         const Nest& nest);
 
-/// The iterations of the loop at `level` that `nest` has to run. In all others, its `live`
-/// conditions fail on the whole tile. All threads of a cluster compute the same span.
-[[nodiscard]] Span live_span(const Nest& nest, std::size_t level, const Kernel& kernel);
+/// Narrows `loop`, which the nests of `group` share at `level`, to the iterations that one of them
+/// needs, and adds the Lets for its bounds to `builder`. All threads of a cluster get equal bounds.
+/// The loop still counts from 0, as the passes require:
+///   for j < 64   =>   let count = ...; let first = ...; for step < count: let j = first + step
+void skip_dead_tiles(Loop& loop, const std::vector<const Nest*>& group, std::size_t level,
+                     Kernel& kernel, Builder& builder);
+
+/// How the work on an output tile changes along a block index, whatever the data.
+enum class Trend : std::uint8_t { even, grows, shrinks };
+/// `one_tile` is the program for one output tile, with the bounds that skip_dead_tiles has set.
+[[nodiscard]] Trend trend_along(const Symbol& block_index, const Block& one_tile);
 
 }  // namespace tw::tile

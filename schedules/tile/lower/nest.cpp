@@ -7,6 +7,7 @@
 #include "dsl/transforms/reads.h"
 #include "schedules/rewrites/multi_launch_scan.h"
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/lower/masks.h"
 #include "schedules/tile/lower/region.h"
 #include "schedules/tile/lower/scan_state.h"
 #include "schedules/tile/lower/shift_inwards.h"
@@ -52,6 +53,7 @@ class NestBuilder {
     run_over(nest, region, summand.factors ? kDepthBytes / ir::bytes_of(summand.factors->type) : 1);
     if (region) make_tiles(nest, *region);
     bind_values(scheduled_, summand, nest, kernel_);
+    nest.live = live_conditions(scheduled_, members_, nest);
     if (ir::is_state(*nest.definition)) nest.carried = own_read(scheduled_.program, nest);
     return nests_.emplace(func, std::move(nest)).first->second;
   }

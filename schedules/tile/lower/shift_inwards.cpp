@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "schedules/analysis/masks.h"
 #include "schedules/analysis/prepared.h"
 
 namespace tw::tile {
@@ -18,6 +19,7 @@ bool may_repeat(const sched::Scheduled& scheduled, const Members& members,
   const auto is_plain = [&](const ir::Definition* member) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(member->name);
     return !schedule.roll && member->carries.empty() && schedule.multi_launch_state.empty() &&
+           sched::live_conditions(scheduled, *member, members).empty() &&
            (member->name == root || schedule.placement == sched::Placement::at);
   };
   return (output == nullptr || !output->update) && std::ranges::all_of(members, is_plain);

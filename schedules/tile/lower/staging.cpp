@@ -223,14 +223,8 @@ Summand summand_of(const sched::Scheduled& scheduled, const ir::Definition& defi
 
 void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest& nest,
                  Kernel& kernel) {
-  if (const std::optional<sched::Roll>& roll = nest.schedule->roll) {
-    const auto bound = [&](const Expr& value) {
-      return ir::substitute(inline_all(scheduled, value), nest.iteration.axes);
-    };
-    if (roll->repair) nest.repair = bound(roll->repair);
-    for (const ir::Less& test : roll->live) {
-      nest.live.push_back({0, *as_index(bound(ir::make_index_value(test.right - test.left)))});
-    }
+  if (const std::optional<sched::Roll>& roll = nest.schedule->roll; roll && roll->repair) {
+    nest.repair = ir::substitute(inline_all(scheduled, roll->repair), nest.iteration.axes);
   }
   if (summand.factors && !has_single_row(scheduled, *summand.factors, nest)) {
     stage_factors(scheduled, *summand.factors, nest, kernel);

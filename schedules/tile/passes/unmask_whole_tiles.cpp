@@ -1,7 +1,6 @@
 // The pass unmask_whole_tiles: skips the masking of tiles on which a mask holds everywhere, such as
 // those below the diagonal in causal attention.
 #include <algorithm>
-#include <cmath>
 
 #include "schedules/tile/ir/margin.h"
 #include "schedules/tile/ir/walk.h"
@@ -38,11 +37,11 @@ class Unmasker {
 
  private:
   /// Guesses whether `value`, one side of a select, is what masked elements get, such as -inf. That
-  /// side is the constant one, or of two constants the one with the larger magnitude.
+  /// side is the constant one, or of two constants the smaller: -inf beside 0, and 0 beside 1.
   static bool is_fill(const Expr& value, const Expr& other) {
     const auto* mine = ir::as<ir::Constant>(value);
     const auto* theirs = ir::as<ir::Constant>(other);
-    return mine != nullptr && (theirs == nullptr || std::abs(mine->real) > std::abs(theirs->real));
+    return mine != nullptr && (theirs == nullptr || mine->real < theirs->real);
   }
 
   Expr without_mask(const Expr& node) {

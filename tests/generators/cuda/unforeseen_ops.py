@@ -1,5 +1,7 @@
 """Ops that are not in the catalogue, to show that the compiler needs no code for a specific op."""
 
+import math
+
 import tilewright as tw
 
 
@@ -51,3 +53,57 @@ def blurred(M=37, N=50):
     across[i, j] = tw.pad(x)[i, j - 1] + 2 * x[i, j] + tw.pad(x)[i, j + 1]
     y[i, j] = tw.pad(across, 1)[i - 1, j] + 2 * across[i, j] + tw.pad(across, 1)[i + 1, j]
     return tw.Pipeline("blurred", [x], [y])
+
+
+def sigmoid_attention(dtype=tw.f16, B=2, N=330, D=32, causal=False):
+    """Returns the pipeline sigmoid(q @ k.T / 8) @ v."""
+    q, k, v = (tw.Input(name, dtype, [B, N, D]) for name in "qkv")
+    b, i, j = tw.Axis("b", B), tw.Axis("i", N), tw.Axis("j", N)
+    d, e = tw.Axis("d", D), tw.Axis("e", D)
+    dot, mixed, y = map(tw.Func, ("dot", "mixed", "y"))
+    dot[b, i, j] = tw.sum(d, q[b, i, d] * k[b, j, d])
+    score = tw.select(j <= i, dot[b, i, j] / 8, -math.inf) if causal else dot[b, i, j] / 8
+    mixed[b, i, e] = tw.sum(j, tw.narrow(dtype, tw.sigmoid(score)) * v[b, j, e])
+    y[b, i, e] = tw.cast(dtype, mixed[b, i, e])
+    return tw.Pipeline("sigmoid_attention", [q, k, v], [y])
+
+
+def key_gradients(dtype=tw.f16, B=2, N=330, D=32, causal=False):
+    """Attention's dK and dV, from the output's gradient `g` and two statistics of each row."""
+    q, k, v, g = (tw.Input(name, dtype, [B, N, D]) for name in "qkvg")
+    lse, delta = tw.Input("lse", tw.f32, [B, N]), tw.Input("delta", tw.f32, [B, N])
+    b, i, j = tw.Axis("b", B), tw.Axis("i", N), tw.Axis("j", N)
+    d, e = tw.Axis("d", D), tw.Axis("e", D)
+    s, p, dp, keys, values, dk, dv = map(tw.Func, ("s", "p", "dp", "keys", "values", "dk", "dv"))
+    s[b, j, i] = tw.sum(d, k[b, j, d] * q[b, i, d])
+    score = tw.select(j <= i, s[b, j, i] / 8, -math.inf) if causal else s[b, j, i] / 8
+    p[b, j, i] = tw.exp(score - lse[b, i])
+    dp[b, j, i] = tw.sum(d, v[b, j, d] * g[b, i, d])
+    values[b, j, e] = tw.sum(i, tw.narrow(dtype, p[b, j, i]) * g[b, i, e])
+    ds = p[b, j, i] * (dp[b, j, i] - delta[b, i])
+    keys[b, j, e] = tw.sum(i, tw.narrow(dtype, ds) * q[b, i, e])
+    dk[b, j, e] = tw.cast(dtype, keys[b, j, e] / 8)
+    dv[b, j, e] = tw.cast(dtype, values[b, j, e])
+    return tw.Pipeline("key_gradients", [q, k, v, g, lse, delta], [dk, dv])
+
+
+def sigmoid_attention_schedule(kernel, rows=64, keys=32, depth=2):
+    return f"""
+        y.split(i, {rows}).gpu_blocks(b, i.outer){kernel}
+        mixed.compute_at(y, i.outer).split(j, {keys}).tensorize().stage(v, j.outer, depth={depth})
+        dot.compute_at(mixed, j.outer).tensorize().stage(k, j.outer, depth={depth})
+    """
+
+
+def key_gradients_schedule(kernel, rows=64, queries=32, depth=2):
+    staged = f"i.outer, depth={depth}"
+    return f"""
+        dk.split(j, {rows}).gpu_blocks(b, j.outer){kernel}
+        dv.split(j, {rows}).compute_with(dk, j.outer)
+        keys.compute_at(dk, j.outer).split(i, {queries}).tensorize().stage(q, {staged})
+        values.compute_at(dk, j.outer).split(i, {queries}).tensorize().stage(g, {staged})
+        values.compute_with(keys, i.outer)
+        s.compute_at(keys, i.outer).tensorize().stage(q, {staged})
+        dp.compute_at(keys, i.outer).tensorize().stage(g, {staged})
+        p.compute_at(keys, i.outer)
+    """
