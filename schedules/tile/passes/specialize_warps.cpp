@@ -20,9 +20,9 @@ struct Handover {
   std::size_t first_use = 0;
   std::size_t last_use = 0;
   int ring = 0;
-  /// The data is the same for all tiles of a persistent block and fits in the ring, so the ring is
-  /// filled once and never released.
-  bool stays = false;
+  /// Set if the data is the same for all tiles of a persistent block and fits in the ring, so that
+  /// the ring is filled once and never released. It numbers the slots.
+  std::optional<Index> stays;
   Block stages;
 };
 
@@ -51,7 +51,7 @@ class Splitter {
     for (std::size_t n = 0; n < block.size(); ++n) {
       for (const Handover& handover : handovers) {
         if (handover.first_use == n)
-          hand_over(handover, handover.stays ? in_first_turn(runs) : step, roles);
+          hand_over(handover, handover.stays.value_or(step), runs, roles);
       }
       distribute(block[n], runs, roles);
       for (const Handover& handover : handovers) {
@@ -63,17 +63,17 @@ class Splitter {
   }
 
  private:
-  [[nodiscard]] Index in_first_turn(const Index& runs) const {
-    return ir::substitute(runs, {{kernel_.turn->name(), 0}});
-  }
-
-  /// The number of slots that keep all of `stage` in shared memory for the whole kernel. Returns
-  /// nothing if its data differs between tiles, or if the schedule gave it too few slots.
-  [[nodiscard]] std::optional<int> slots_to_stay(const Stage& stage, const Index& runs) const {
+  /// The slot of `stage`, if all its data can stay in shared memory for the whole kernel. Loops
+  /// that it does not use reread the same slots. Returns nothing if its data differs between tiles,
+  /// or if the schedule gave it too few slots.
+  [[nodiscard]] std::optional<Index> slot_to_stay(const Stage& stage, Index runs) const {
     if (!kernel_.turn || !uses(runs, kernel_.turn->name()) || mentions(stage, varying_)) return {};
-    const std::int64_t last = range_of(in_first_turn(runs)).max;
-    if (last >= kernel_.tiles.at(stage.tile).slots) return {};
-    return static_cast<int>(last + 1);
+    for (const Symbol& loop : symbols_of(runs)) {
+      if (loop.is_axis() && !mentions(stage, {loop}))
+        runs = ir::substitute(runs, {{loop.name(), 0}});
+    }
+    if (range_of(runs).max >= kernel_.tiles.at(stage.tile).slots) return {};
+    return runs;
   }
 
   std::vector<Handover> plan(const Block& block, const Index& runs) {
@@ -86,16 +86,16 @@ class Splitter {
         if (effects_of(block[n]).reads.contains(stage->tile)) uses.push_back(n);
       }
       if (uses.empty()) continue;
-      const std::optional<int> staying = slots_to_stay(*stage, runs);
+      const std::optional<Index> staying = slot_to_stay(*stage, runs);
       int& slots = kernel_.tiles.at(stage->tile).slots;
-      slots = staying.value_or(slots);
+      if (staying) slots = static_cast<int>(range_of(*staying).max + 1);
       auto same = std::ranges::find_if(handovers, [&](const Handover& other) {
-        return other.first_use == uses.front() && other.stays == staying.has_value() &&
+        return other.first_use == uses.front() && other.stays == staying &&
                kernel_.rings[other.ring].slots == slots;
       });
       if (same == handovers.end()) {
-        same = handovers.insert(
-            same, {uses.front(), 0, static_cast<int>(kernel_.rings.size()), staying.has_value()});
+        same = handovers.insert(same,
+                                {uses.front(), 0, static_cast<int>(kernel_.rings.size()), staying});
         kernel_.rings.push_back({.slots = slots});
         if (staying) staying_.insert(same->ring);
       }
@@ -120,13 +120,18 @@ class Splitter {
     }
   }
 
-  void hand_over(const Handover& handover, const Index& step, Roles& roles) const {
+  void hand_over(const Handover& handover, const Index& step, const Index& runs,
+                 Roles& roles) const {
     const Ring& ring = kernel_.rings[handover.ring];
     Block slots;
     for (const std::string& tile : ring.tiles) slots.emplace_back(UseSlot{tile, step % ring.slots});
     Block fill = joined({Sync{Kind::acquire, step, handover.ring}}, joined(slots, handover.stages));
     fill.emplace_back(Sync{Kind::publish, step, handover.ring});
-    append(roles.producer, handover.stays ? Block{If{{{*kernel_.turn, 1}}, fill}} : fill);
+    Conditions is_first;
+    for (const Symbol& loop : symbols_of(runs - step)) {
+      if (loop.is_axis()) is_first.push_back({loop, 1});
+    }
+    append(roles.producer, handover.stays ? Block{If{is_first, fill}} : fill);
     roles.consumer.emplace_back(Sync{Kind::await_slot, step, handover.ring});
     append(roles.consumer, slots);
   }

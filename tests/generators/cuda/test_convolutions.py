@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from catalogue_cases import case
 from emitted import kernel_text
-from numerics import assert_right
+from numerics import assert_right, check
 
 import tilewright as tw
 
@@ -129,3 +129,21 @@ def test_a_box_holds_some_channels_at_a_time(hopper_target, tiles, settings, loa
     text = checked_kernels(layer, hopper_target, schedule, unit=2.0**-10)
     assert load in text
     assert "load_shared_if" not in text
+
+
+def test_weights_stay_while_a_pool_visits_its_window(hopper_target):
+    x, w = tw.Input("x", tw.f16, [2, 16, 21, 40]), tw.Weight("w", tw.f16, [24, 3, 3, 16])
+    n, k, c, r, s = map(tw.Axis, "nkcrs", [2, 24, 16, 3, 3])
+    p, q, i, j, u, v = map(tw.Axis, "pqijuv", [19, 38, 9, 19, 2, 2])
+    conv, y = tw.Func("conv"), tw.Func("y")
+    pixel, tap = tw.cast(tw.f32, x[n, c, p + r, q + s]), tw.cast(tw.f32, w[k, r, s, c])
+    conv[n, k, p, q] = tw.sum([r, s, c], pixel * tap)
+    y[n, k, i, j] = tw.max([u, v], conv[n, k, 2 * i + u, 2 * j + v])
+    schedule = """
+        y.tile(i, j, 4, 16).gpu_blocks(n, i.outer, j.outer).fuse(u, v).split(u_v, 1)
+        y.persistent().warp_specialize(consumers=3, pingpong=true)
+        conv.compute_at(y, u_v.outer).unroll(r).tensorize()
+        conv.stage(x, j.outer, depth=3).stage(w, r, depth=3)
+    """
+    text = kernel_text(check(tw.Pipeline("pooled", [x, w], [y]), schedule, hopper_target, 2.0**-20))
+    assert "mbarrier_arrive(w_tile_free" not in text
