@@ -284,6 +284,11 @@ class Search {
         append(cuts, cut_after(scheduled, func, state.fixed));
       state.fixed.merge(funcs_fixed_by(cuts));
       families.push_back(after(cuts, state));
+      // The layout that a matmul writes best may not suit its readers, so try the declared one too.
+      const auto reorders = [](auto& step) {
+        return holds_alternative<sched::ReorderStorage>(step.verb);
+      };
+      if (std::erase_if(cuts, reorders) != 0) families.push_back(after(cuts, state));
     }
     Options options = merged(std::move(families));
     const std::string& root = kernel.members.front().work.definition->name;

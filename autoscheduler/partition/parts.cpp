@@ -4,12 +4,10 @@
 #include <unordered_map>
 
 #include "autoscheduler/analysis/fusion_groups.h"
-#include "autoscheduler/cpu/chains.h"
-#include "autoscheduler/gpu/chains/chains.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/scan_plans.h"
 #include "autoscheduler/partition/slice.h"
-#include "autoscheduler/storage/layouts.h"
+#include "autoscheduler/partition/storage_plans.h"
 #include "dsl/ir/scans.h"
 #include "dsl/ir/serialise.h"
 #include "schedules/analysis/kernel_name.h"
@@ -20,12 +18,6 @@
 namespace tw::autoscheduler {
 namespace {
 
-Storage storage_for(const sched::Scheduled& scheduled, const Graph& graph,
-                    const sched::Steps& given) {
-  const GroupFinder find_chains = scheduled.target.is_gpu() ? gpu::chain_claims : cpu::claim_chains;
-  return choose_storage(scheduled, graph, given, claims_in(scheduled, find_chains));
-}
-
 using Set = std::set<std::string>;
 
 /// A pipeline with a scan and at most this many Funcs stays one part, so that the scan's plans,
@@ -35,34 +27,6 @@ constexpr std::size_t kMostFuncsAroundScans = 64;
 bool has_updates(const ir::Program& program) {
   return std::ranges::any_of(program.outputs,
                              [](auto& output) { return output.update.has_value(); });
-}
-
-sched::Steps storage_steps(const ir::Program& program, const sched::Scheduled& scheduled,
-                           const sched::Steps& given) {
-  const Graph graph(scheduled.program);
-  const Storage storage = storage_for(scheduled, graph, given);
-  const Set fixed = funcs_fixed_by(given);
-  sched::Steps steps;
-  if (scheduled.target.is_gpu() && given.empty() && !has_updates(program)) {
-    steps = repack_inputs(graph, storage);
-  }
-  Set open;
-  for (const ir::Definition& func : scheduled.program.definitions) {
-    if (!storage.homes.contains(func.name)) continue;
-    if (scheduled.funcs.at(func.name).placement == sched::Placement::inlined) {
-      steps.push_back({func.name, sched::ComputeRoot{}});
-    }
-    if (storage.is_exported(func.name) && !fixed.contains(func.name) &&
-        ir::find_definition(program, func.name) != nullptr &&
-        ir::find_output(program, func.name) == nullptr) {
-      open.insert(func.name);
-    }
-  }
-  if (scheduled.target.is_gpu()) append(steps, choose_layouts(graph, storage, open));
-  for (const ir::Scan& scan : ir::scans_of(scheduled.program)) {
-    std::erase_if(steps, [&](const sched::Step& step) { return scan.has(step.func); });
-  }
-  return steps;
 }
 
 /// Finds siblings, such as the Q, K and V projections, which may be fused horizontally and so go
@@ -115,7 +79,7 @@ class Divider {
         steps_(joined(division.given, division.storage)),
         scheduled_(sched::apply(program, target, steps_)),
         graph_(scheduled_.program),
-        storage_(storage_for(scheduled_, graph_, division.given)),
+        storage_(storage_as_placed(scheduled_, graph_)),
         prepared_(sched::prepared_funcs(scheduled_)) {}
 
   /// Builds the parts. `is_settled` says that the given steps are a scan's plan, which schedules
@@ -216,9 +180,8 @@ class Divider {
   }
 
   void add(Part part) {
-    const std::string key =
-        ir::serialise(part.program, ir::Locations::drop) + sched::to_string(part.given);
-    const auto [entry, is_new] = known_.try_emplace(key, division_.parts.size());
+    part.key = ir::serialise(part.program, ir::Locations::drop) + sched::to_string(part.given);
+    const auto [entry, is_new] = known_.try_emplace(part.key, division_.parts.size());
     if (is_new) {
       division_.parts.push_back(std::move(part));
     } else {
@@ -291,6 +254,12 @@ Division divide(const ir::Program& program, const sched::Target& target,
   };
   return with_storage(program, target, given,
                       !has_updates(program) && std::ranges::none_of(given, rolls));
+}
+
+Division divide_at(const ir::Program& program, const sched::Target& target, sched::Steps storage) {
+  Division division{.storage = std::move(storage)};
+  Divider(program, target, division).run(false);
+  return division;
 }
 
 Division undivided(const ir::Program& program, const sched::Target& target,

@@ -1,16 +1,16 @@
 // Cuts a pipeline into parts, each of which can be planned, compiled and measured on its own.
 //
-// Decisions that concern the whole pipeline are made here, by rule: which tensors are stored, and
-// in what layout. A part is the computation between stored tensors. It is one kernel, or a few
-// kernels that might be fused, so its `candidates` differ in their fusion as well as in their
-// tiles.
+// Which tensors are stored, and in what layout, is decided here by rule. cheapest_division.h then
+// revises those decisions by their cost. A part is the computation between stored tensors. It is
+// one kernel, or a few kernels that might be fused, so its `candidates` differ in their fusion as
+// well as in their tiles.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "schedules/step.h"
+#include "autoscheduler/analysis/candidate.h"
 
 namespace tw::autoscheduler {
 
@@ -32,6 +32,9 @@ struct Part {
   /// The part runs only when weights change, so its speed hardly matters.
   bool is_prepared = false;
   std::string last_func;  ///< The pipeline's name for the last Func of the first use.
+  std::string key;        ///< Parts with equal programs and given steps have equal keys.
+  /// Empty unless the part has been planned already, to compare it with a rival.
+  std::vector<Candidate> candidates;
 };
 
 struct Division {
@@ -40,12 +43,18 @@ struct Division {
   std::vector<Part> parts;  ///< The distinct parts. Empty if `given` is a complete schedule.
   /// Every use of a part, producers first, as an index into `parts` and one into its `uses`.
   std::vector<std::pair<std::size_t, std::size_t>> order;
+  /// Parts of other divisions that are predicted to be almost as fast, and so are worth measuring.
+  std::vector<Part> rivals;
 };
 
 /// Cuts the pipeline into parts, in time linear in its size. Throws ScheduleError if `given` is
 /// illegal.
 [[nodiscard]] Division divide(const ir::Program& program, const sched::Target& target,
                               const sched::Steps& given);
+
+/// Cuts a pipeline with no scan and no given steps at the tensors that `storage` stores.
+[[nodiscard]] Division divide_at(const ir::Program& program, const sched::Target& target,
+                                 sched::Steps storage);
 
 /// Like `divide`, but keeps the whole pipeline as one part, and chooses only its storage.
 [[nodiscard]] Division undivided(const ir::Program& program, const sched::Target& target,

@@ -66,13 +66,14 @@ class Layouts {
   }
 
   /// Chooses the layout of `func`. Call it on producers first, since consumers inherit layouts.
-  Order choose(const ir::Definition& func, bool is_open) {
+  Order choose(const ir::Definition& func, bool is_open, Keeping keeping) {
     Order order = func.storage_order;
     if (order.empty()) return order;
-    const bool is_settled = ir::find_output(graph_.program(), func.name) != nullptr;
+    const bool is_settled = ir::find_output(graph_.program(), func.name) != nullptr ||
+                            (is_open && keeping == Keeping::all);
     if (!is_settled) {
       Order last = is_open ? wanted_by_readers(func.name, order) : Order{};
-      if (last.empty()) last = {natural_last(func)};
+      if (last.empty() && (!is_open || keeping == Keeping::none)) last = {natural_last(func)};
       order = with_last(order, last);
     }
     last_[func.name] = order.back();
@@ -155,11 +156,11 @@ bool differ(Order a, Order b, const std::vector<ir::Index>& shape) {
 }  // namespace
 
 sched::Steps choose_layouts(const Graph& graph, const Storage& storage,
-                            const std::set<std::string>& open) {
+                            const std::set<std::string>& open, Keeping keeping) {
   sched::Steps steps;
   Layouts layouts(graph, storage);
   for (const ir::Definition& func : graph.program().definitions) {
-    const Order order = layouts.choose(func, open.contains(func.name));
+    const Order order = layouts.choose(func, open.contains(func.name), keeping);
     if (!open.contains(func.name) || order == func.storage_order) continue;
     sched::ReorderStorage verb;
     for (const int d : order) verb.axes.push_back(func.axes[d].name());
@@ -168,7 +169,8 @@ sched::Steps choose_layouts(const Graph& graph, const Storage& storage,
   return steps;
 }
 
-sched::Steps repack_inputs(const Graph& graph, const Storage& storage) {
+sched::Steps repack_inputs(const Graph& graph, const Storage& storage, Transposing transposing) {
+  if (transposing == Transposing::none) return {};
   // For a convolution with fewer multiplies, gathering costs less than a transpose kernel.
   constexpr double kLeastProducts = 5e7;
   const ir::Program& program = graph.program();
@@ -186,11 +188,10 @@ sched::Steps repack_inputs(const Graph& graph, const Storage& storage) {
     const Order wanted = layouts.wanted_by_readers(input.name, input.storage_order);
     const Order order = with_last(input.storage_order, wanted);
     if (!differ(order, input.storage_order, input.shape)) continue;
-    // If the innermost dimension is no multiple of 16 bytes, as with three channels, the repacked
-    // tensor would be padded at each position of the window.
     const bool is_ragged =
         typical(program, input.shape[order.back()]) * ir::bytes_of(input.type) % 16 != 0;
-    if (is_ragged || std::ranges::none_of(storage.uses.at(input.name), is_large_window)) {
+    if ((is_ragged && transposing == Transposing::aligned) ||
+        std::ranges::none_of(storage.uses.at(input.name), is_large_window)) {
       continue;
     }
     sched::ReorderStorage verb;

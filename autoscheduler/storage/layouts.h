@@ -10,12 +10,21 @@
 
 namespace tw::autoscheduler {
 
+/// Which Funcs keep the layout that they were declared with, such as PyTorch's channels-first.
+enum class Keeping : std::uint8_t { none, unless_matmuls_read_them, all };
+
 /// Returns a reorder_storage step for each Func in `open` whose layout should change.
 [[nodiscard]] sched::Steps choose_layouts(const Graph& graph, const Storage& storage,
-                                          const std::set<std::string>& open);
+                                          const std::set<std::string>& open,
+                                          Keeping keeping = Keeping::none);
+
+/// Which inputs of large convolutions are transposed. An input is `aligned` if its channels then
+/// fill a multiple of 16 bytes. Otherwise each position of the window would be padded.
+enum class Transposing : std::uint8_t { aligned, none, all };
 
 /// Returns a reorder_storage step for each input that a large convolution would otherwise have to
 /// gather. A channels-first image, for example, is transposed to channels-last once.
-[[nodiscard]] sched::Steps repack_inputs(const Graph& graph, const Storage& storage);
+[[nodiscard]] sched::Steps repack_inputs(const Graph& graph, const Storage& storage,
+                                         Transposing transposing);
 
 }  // namespace tw::autoscheduler

@@ -81,9 +81,10 @@ Set kept_inline(const sched::Scheduled& scheduled, const Graph& graph, const sch
 class Chooser {
  public:
   Chooser(const sched::Scheduled& scheduled, const Graph& graph, const sched::Steps& given,
-          const std::vector<Claim>& claims)
+          const std::vector<Claim>& claims, Storing storing)
       : scheduled_(scheduled),
         graph_(graph),
+        storing_(storing),
         prepared_(sched::prepared_funcs(scheduled)),
         kept_inline_(kept_inline(scheduled, graph, given)) {
     for (const Claim& claim : claims) {
@@ -158,7 +159,9 @@ class Chooser {
                                                    const std::vector<Use>& uses) const {
     const sched::Placement placement = scheduled_.funcs.at(func.name).placement;
     const bool is_inlined = placement == sched::Placement::inlined;
-    if (is_inlined && (is_view(func) || kept_inline_.contains(func.name))) return std::nullopt;
+    if (is_inlined &&
+        (storing_ == Storing::as_placed || is_view(func) || kept_inline_.contains(func.name)))
+      return std::nullopt;
     if (const auto claim = claimed_.find(func.name); claim != claimed_.end()) {
       const auto is_outside = [&](const Use& use) { return use.home != claim->second; };
       if (is_inlined && std::ranges::none_of(uses, is_outside)) return std::nullopt;
@@ -188,6 +191,7 @@ class Chooser {
                                       const std::vector<Use>& uses) const {
     if (uses.empty()) return false;
     if (uses.size() > kMostUses) return true;
+    if (released_.contains(func.name)) return false;
     const double elements = graph_.elements(func.name);
     if (after_reduction_.contains(func.name)) {
       return is_needed_apart(uses) || costs_more_again(func, evaluations(uses, false));
@@ -208,8 +212,9 @@ class Chooser {
 
   [[nodiscard]] bool costs_more_again(const ir::Definition& func, double evaluations) const {
     const double elements = graph_.elements(func.name);
+    const double store = kInstructionsPerStore / (storing_ == Storing::more ? 5 : 1);
     return (evaluations - elements) * arithmetic_in(func.values) >
-           elements * kInstructionsPerStore + kInstructionsPerLaunch;
+           elements * store + kInstructionsPerLaunch;
   }
 
   /// How often a Func would be evaluated if it were inlined. Only the busiest reader counts, since
@@ -228,22 +233,24 @@ class Chooser {
     return most;
   }
 
-  /// Inlines again each stored Func that only does a little arithmetic on another stored tensor,
-  /// since its kernel would be little more than a copy. Returns whether there was such a Func.
+  /// Inlines again each stored Func whose kernel would be little more than a copy. By rule, such a
+  /// Func does a little arithmetic on one other stored tensor. Returns whether there was one.
   bool release_cheap_funcs() {
     constexpr double kLittleArithmetic = 4;
-    const std::size_t before = kept_inline_.size();
+    Set reducing;
+    for (const auto& [name, home] : storage_.homes) {
+      if (graph_.func(name)->reduction) reducing.insert(home);
+    }
     for (const auto& [name, home] : storage_.homes) {
       const ir::Definition& func = *graph_.func(name);
-      const std::vector<Use>& uses = storage_.uses.at(name);
-      if (scheduled_.funcs.at(name).placement == sched::Placement::inlined &&
-          after_reduction_.contains(name) && !claimed_.contains(name) && uses.size() <= kMostUses &&
-          arithmetic_in(func.values) <= kLittleArithmetic &&
-          std::ranges::none_of(uses, is_window) && restates_stored_func(func)) {
-        kept_inline_.insert(name);
+      if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
+      if ((storing_ == Storing::less && !reducing.contains(home) && !prepared_.contains(name)) ||
+          (after_reduction_.contains(name) && arithmetic_in(func.values) <= kLittleArithmetic &&
+           std::ranges::none_of(storage_.uses.at(name), is_window) && restates_stored_func(func))) {
+        released_.insert(name);
       }
     }
-    return kept_inline_.size() > before;
+    return !released_.empty();
   }
 
   [[nodiscard]] bool restates_stored_func(const ir::Definition& func) const {
@@ -254,14 +261,16 @@ class Chooser {
       if (source == nullptr) return false;
     } while (is_view(*source) && !storage_.homes.contains(source->name));
     return storage_.homes.contains(source->name) && !source->reduction &&
-           !kept_inline_.contains(source->name) &&
+           !released_.contains(source->name) &&
            source->values.front()->type == func.values.front()->type;
   }
 
   const sched::Scheduled& scheduled_;
   const Graph& graph_;
+  Storing storing_;
   Set prepared_;
   Set kept_inline_;
+  Set released_;
   Set from_weights_;
   Set after_reduction_;
   Set after_arithmetic_;
@@ -278,8 +287,9 @@ bool Storage::is_exported(const std::string& func) const {
 }
 
 Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
-                       const sched::Steps& given, const std::vector<Claim>& claims) {
-  return Chooser(scheduled, graph, given, claims).run();
+                       const sched::Steps& given, const std::vector<Claim>& claims,
+                       Storing storing) {
+  return Chooser(scheduled, graph, given, claims, storing).run();
 }
 
 bool sums_product(const ir::Definition& func) {

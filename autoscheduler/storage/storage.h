@@ -36,10 +36,19 @@ struct Storage {
   [[nodiscard]] bool is_exported(const std::string& func) const;
 };
 
+/// How readily Funcs are stored. The rules see no tiles, so they can err either way.
+enum class Storing : std::uint8_t {
+  by_rule,
+  more,       ///< A store counts as several times cheaper.
+  less,       ///< A Func is recomputed if its kernel would have no reduction.
+  as_placed,  ///< No inlined Func is stored. The result only finds the homes and the uses.
+};
+
 /// Decides what to store. `scheduled` is the result of the user's steps `given`, and every
 /// placement that those steps make or rely on is kept.
 [[nodiscard]] Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
-                                     const sched::Steps& given, const std::vector<Claim>& claims);
+                                     const sched::Steps& given, const std::vector<Claim>& claims,
+                                     Storing storing);
 
 /// Whether `func` is a sum over a product of two factors, as a matmul or a convolution is.
 [[nodiscard]] bool sums_product(const ir::Definition& func);

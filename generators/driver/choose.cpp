@@ -9,6 +9,7 @@
 
 #include "autoscheduler/commentary.h"
 #include "autoscheduler/partition/candidates.h"
+#include "autoscheduler/partition/cheapest_division.h"
 #include "autoscheduler/partition/variants.h"
 #include "generators/cuda/generate.h"
 #include "generators/cuda/nvrtc.h"
@@ -84,15 +85,15 @@ Complaints complaints_about(const Task& task, const library::VariantSource& sour
 /// is the current choice. A part with a tuning record has only the recorded candidate.
 class Contender {
  public:
-  Contender(Task task, const Lookup& recorded) : task_(std::move(task)) {
+  Contender(Task task, const autoscheduler::Part& part, const Lookup& recorded)
+      : task_(std::move(task)) {
     if (recorded.record != nullptr) {
       candidates_ = {{steps_in(recorded.record->steps), recorded.record->seconds}};
       origin_ = Origin::record;
       return;
     }
     unrecorded_ = fmt::format("{}: {}", title_of(task_), recorded.instead);
-    candidates_ =
-        autoscheduler::candidates(task_.variant.program, task_.target, task_.variant.steps);
+    candidates_ = candidates_of(part, task_.target);
     // If no candidate lowers, the first one's error is thrown. Every candidate starts with the
     // user's steps, so if those are at fault, that error is about them.
     if (!find_from(0)) (void)lower(task_, steps());
@@ -148,7 +149,7 @@ class Chooser {
       : task_(task), division_(division), jobs_(jobs), contenders_(division.parts.size()) {
     for_each_with_progress("choosing schedules", contenders_.size(), jobs, [&](std::size_t n) {
       const autoscheduler::Part& part = division.parts[n];
-      contenders_[n].emplace(task_of(task, part), look_up(task, part, records));
+      contenders_[n].emplace(task_of(task, part), part, look_up(task, part, records));
     });
   }
 
@@ -270,9 +271,28 @@ std::string_view describe(Origin origin) {
   return origin == Origin::record ? "from the records" : "the cost model's choice";
 }
 
+autoscheduler::Division division_of(const Task& task,
+                                    const std::vector<autoscheduler::Record>& records, int jobs) {
+  const auto recorded = [&](const autoscheduler::Part& part) {
+    const autoscheduler::Record* record = look_up(task, part, records).record;
+    return record != nullptr ? std::optional(record->seconds) : std::nullopt;
+  };
+  return autoscheduler::cheapest_division(task.variant.program, task.target, task.variant.steps,
+                                          recorded, [&](std::size_t count, const auto& run) {
+                                            for_each_with_progress("choosing layouts", count, jobs,
+                                                                   run);
+                                          });
+}
+
+std::vector<autoscheduler::Candidate> candidates_of(const autoscheduler::Part& part,
+                                                    const sched::Target& target) {
+  if (!part.candidates.empty()) return part.candidates;
+  return autoscheduler::candidates(part.program, target, part.given);
+}
+
 Choice choose(const Task& task, const std::vector<autoscheduler::Record>& records, int jobs) {
   const sched::Variant& variant = task.variant;
-  const auto division = autoscheduler::divide(variant.program, task.target, variant.steps);
+  const autoscheduler::Division division = division_of(task, records, jobs);
   try {
     return Chooser(task, division, records, jobs).run();
   } catch (const ScheduleError&) {

@@ -24,7 +24,16 @@ struct Task {
 /// tests their conditions.
 [[nodiscard]] std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets);
 
-/// One of the parts that autoscheduler::divide gives for `whole`, as a task of its own.
+/// Cuts the task's pipeline into parts, where the records or else the cost model find it fastest.
+/// Throws ScheduleError if the given steps are illegal.
+[[nodiscard]] autoscheduler::Division division_of(const Task& task,
+                                                  const std::vector<autoscheduler::Record>& records,
+                                                  int jobs);
+/// The candidates of a part, which is planned only if `division_of` has not planned it.
+[[nodiscard]] std::vector<autoscheduler::Candidate> candidates_of(const autoscheduler::Part& part,
+                                                                  const sched::Target& target);
+
+/// One of the parts of `whole`, as a task of its own.
 [[nodiscard]] Task task_of(const Task& whole, const autoscheduler::Part& part);
 
 /// The task's name in messages, such as "linear for sm_90a where M <= 64".
@@ -59,7 +68,7 @@ struct Choice {
   /// `user` if the given schedule was complete, `record` if every part that needs a record has one,
   /// and otherwise `model`.
   Origin origin = Origin::user;
-  std::vector<OfPart> parts;  ///< One for each part that autoscheduler::divide gave.
+  std::vector<OfPart> parts;  ///< One for each part of the division.
   std::vector<Timing> timings;
   sched::Steps steps;
   library::VariantSource source;

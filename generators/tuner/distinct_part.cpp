@@ -4,10 +4,9 @@
 #include <map>
 #include <set>
 
-#include "autoscheduler/partition/candidates.h"
+#include "generators/driver/for_each.h"
 #include "generators/driver/machine.h"
 #include "generators/driver/recorded.h"
-#include "generators/library/parallel.h"
 #include "schedules/text/text.h"
 
 namespace tw::tuner {
@@ -25,45 +24,59 @@ std::vector<sched::Target> one_for_each_architecture(std::vector<sched::Target> 
   return targets;
 }
 
-void add_kernels(Workload& workload, std::size_t position) {
-  const Whole& whole = workload.wholes[position];
-  for (const autoscheduler::Part& part : whole.division.parts) {
-    if (part.is_prepared) continue;
-    const autoscheduler::Record blank = driver::blank_record(whole.task, part);
-    auto kernel = std::ranges::find_if(workload.kernels, [&](const DistinctPart& it) {
-      return it.blank.content == blank.content && it.blank.target == blank.target;
-    });
-    if (kernel == workload.kernels.end()) {
-      const driver::Task task = task_of(whole.task, part);
-      kernel = workload.kernels.insert(kernel, {task, part, driver::title_of(task), blank});
-    }
-    kernel->uses.push_back({position, part.uses.size()});
+void add_kernel(Workload& workload, const autoscheduler::Part& part, const DistinctPart::Use& use) {
+  if (part.is_prepared) return;
+  const driver::Task& whole = workload.wholes[use.whole].task;
+  const autoscheduler::Record blank = driver::blank_record(whole, part);
+  auto kernel = std::ranges::find_if(workload.kernels, [&](const DistinctPart& it) {
+    return it.blank.content == blank.content && it.blank.target == blank.target;
+  });
+  if (kernel == workload.kernels.end()) {
+    const driver::Task task = task_of(whole, part);
+    kernel = workload.kernels.insert(kernel, {task, part, driver::title_of(task), blank});
   }
+  kernel->uses.push_back(use);
+}
+
+void add_kernels(Workload& workload, int jobs) {
+  for (std::size_t n = 0; n < workload.wholes.size(); ++n) {
+    const autoscheduler::Division& division = workload.wholes[n].division;
+    for (const auto& part : division.parts) add_kernel(workload, part, {n, part.uses.size()});
+    for (const auto& part : division.rivals)
+      add_kernel(workload, part, {n, part.uses.size(), true});
+  }
+  driver::for_each_in_parallel(workload.kernels.size(), jobs, [&](std::size_t n) {
+    if (workload.kernels[n].candidates.empty()) rank_candidates(workload.kernels[n]);
+  });
 }
 
 }  // namespace
 
-Workload workload_of(const std::vector<driver::Job>& jobs, const driver::Options& options) {
+Workload workload_of(const std::vector<driver::Job>& jobs,
+                     const std::vector<autoscheduler::Record>& records,
+                     const driver::Options& options) {
   Workload workload;
   for (std::size_t job = 0; job < jobs.size(); ++job) {
     for (const driver::Task& task :
          driver::tasks_of(jobs[job], one_for_each_architecture(options.targets))) {
-      workload.wholes.push_back(
-          {job, task,
-           autoscheduler::divide(task.variant.program, task.target, task.variant.steps)});
-      add_kernels(workload, workload.wholes.size() - 1);
+      workload.wholes.push_back({job, task, driver::division_of(task, records, options.jobs)});
     }
   }
-  std::vector<std::function<void()>> work;
-  for (DistinctPart& kernel : workload.kernels) work.emplace_back([&] { rank_candidates(kernel); });
-  library::run_in_parallel(work, options.jobs);
+  add_kernels(workload, options.jobs);
   return workload;
 }
 
+void divide_again(Workload& workload, const std::vector<autoscheduler::Record>& records, int jobs) {
+  for (Whole& whole : workload.wholes) {
+    if (!whole.division.rivals.empty()) whole.division = division_of(whole.task, records, jobs);
+  }
+  for (DistinctPart& kernel : workload.kernels) kernel.uses.clear();
+  add_kernels(workload, jobs);
+  std::erase_if(workload.kernels, [](const DistinctPart& kernel) { return kernel.uses.empty(); });
+}
+
 void rank_candidates(DistinctPart& kernel) {
-  const sched::Target& target = kernel.task.target;
-  const sched::Variant& variant = kernel.task.variant;
-  for (const auto& candidate : autoscheduler::candidates(variant.program, target, variant.steps)) {
+  for (const auto& candidate : driver::candidates_of(kernel.part, kernel.task.target)) {
     kernel.candidates.push_back(sched::to_string(candidate.steps));
     kernel.predicted.push_back(candidate.predicted_seconds);
   }

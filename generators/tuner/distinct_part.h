@@ -17,6 +17,7 @@ struct DistinctPart {
   struct Use {
     std::size_t whole = 0;  ///< An index into Workload::wholes.
     std::size_t count = 1;
+    bool is_rival = false;  ///< The variant uses the part only if it proves faster than another.
   };
   driver::Task task;
   autoscheduler::Part part;  ///< The part as it was first met, which gives the user's tensor names.
@@ -37,14 +38,17 @@ struct Whole {
 
 struct Workload {
   std::vector<Whole> wholes;
-  /// The distinct parts of all `wholes`, except the parts that only prepare weights.
+  /// The distinct parts of all `wholes` and their rivals, except those that only prepare weights.
   std::vector<DistinctPart> kernels;
 };
 
 /// Divides every job into parts, and ranks each part's candidates. Throws ScheduleError if a given
 /// schedule is illegal.
 [[nodiscard]] Workload workload_of(const std::vector<driver::Job>& jobs,
+                                   const std::vector<autoscheduler::Record>& records,
                                    const driver::Options& options);
+/// Divides the jobs as a build with `records` would, now that their rivals have been measured.
+void divide_again(Workload& workload, const std::vector<autoscheduler::Record>& records, int jobs);
 
 /// Fills in the candidates and their predicted times.
 void rank_candidates(DistinctPart& kernel);

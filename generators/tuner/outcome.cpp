@@ -75,7 +75,7 @@ std::string line_of(const Outcome& outcome) {
 Outcome outcome_of(const Workload& workload, const DistinctPart& kernel,
                    const std::vector<Record>& records) {
   Outcome outcome{&kernel};
-  for (const DistinctPart::Use& use : kernel.uses) outcome.uses += use.count;
+  for (const DistinctPart::Use& use : kernel.uses) outcome.uses += use.is_rival ? 0 : use.count;
   const driver::Task& whole = workload.wholes[kernel.uses.front().whole].task;
   const Record* chosen = driver::look_up(whole, kernel.part, records).record;
   if (chosen == nullptr) return outcome;
@@ -101,7 +101,8 @@ std::vector<Total> totals_of(const Workload& workload, const std::vector<Outcome
   for (const Whole& whole : workload.wholes) totals.push_back({driver::title_of(whole.task)});
   for (const Outcome& outcome : outcomes) {
     if (!outcome.record) continue;
-    for (const auto& [whole, count] : outcome.kernel->uses) {
+    for (const auto& [whole, count, is_rival] : outcome.kernel->uses) {
+      if (is_rival) continue;
       const double after = outcome.record->seconds;
       totals[whole].kernels += count;
       totals[whole].before += static_cast<double>(count) * outcome.before.value_or(after);
@@ -116,7 +117,8 @@ std::vector<std::string> summary_of(const std::vector<Outcome>& outcomes,
                                     const std::vector<Total>& totals) {
   std::vector<std::string> lines;
   for (const Outcome& outcome : outcomes) {
-    const std::string uses = outcome.uses > 1 ? fmt::format(", used {} times", outcome.uses) : "";
+    std::string uses = outcome.uses == 0 ? ", with a storage that is not used" : "";
+    if (outcome.uses > 1) uses = fmt::format(", used {} times", outcome.uses);
     lines.push_back(fmt::format("{}{}: {}", outcome.kernel->title, uses, line_of(outcome)));
   }
   for (const Total& total : totals) {

@@ -150,15 +150,20 @@ std::vector<Schedule> schedules_of(const Workload& workload, const std::vector<O
   return schedules;
 }
 
-void warn_of_unmeasured(const std::vector<const DistinctPart*>& kernels,
-                        const std::vector<Outcome>& outcomes, const driver::Options& options) {
-  const auto count = std::ranges::count_if(outcomes, [&](const Outcome& outcome) {
-    return !outcome.record && std::ranges::count(kernels, outcome.kernel) != 0;
-  });
-  if (count == 0) return;
+void warn_of_unmeasured(const std::vector<Outcome>& outcomes, const driver::Options& options,
+                        const TuneOptions& tuning) {
+  int wanted = 0;
+  int missing = 0;
+  for (const Outcome& outcome : outcomes) {
+    if (outcome.uses == 0 || !reason_not_to_measure(outcome.kernel->task.target, tuning).empty())
+      continue;
+    ++wanted;
+    if (!outcome.record) ++missing;
+  }
+  if (missing == 0) return;
   options.warn(fmt::format(
-      "{} of {} kernels were not measured, and have the cost model's choice. {}", count,
-      kernels.size(), options.records.empty() ? "Give a larger budget." : "Tune again to go on."));
+      "{} of {} kernels were not measured, and have the cost model's choice. {}", missing, wanted,
+      options.records.empty() ? "Give a larger budget." : "Tune again to go on."));
 }
 
 [[noreturn]] void fail(std::vector<std::string> troubles) {
@@ -178,7 +183,7 @@ std::vector<Schedule> tune(const std::vector<driver::Job>& jobs, const driver::O
   if (!options.records.empty()) create_records_beside(tuning.report, options.records);
   if (!tuning.report.empty()) check_writable(tuning.report);
   std::vector<Record> records = driver::records_of(options);
-  const Workload workload = workload_of(jobs, options);
+  Workload workload = workload_of(jobs, records, options);
   const std::vector<const DistinctPart*> kernels = kernels_to_measure(workload, options, tuning);
 
   std::vector<std::string> troubles;
@@ -193,6 +198,7 @@ std::vector<Schedule> tune(const std::vector<driver::Job>& jobs, const driver::O
                    ? measure_elsewhere(kernels, earlier, tuning.executor, progress, keep)
                    : measure_here(kernels, earlier, options, progress, keep);
     progress.clear();
+    divide_again(workload, records, options.jobs);
   }
 
   const std::vector<Outcome> outcomes = outcomes_of(workload, records, options);
@@ -204,7 +210,7 @@ std::vector<Schedule> tune(const std::vector<driver::Job>& jobs, const driver::O
   if (tuning.finished) tuning.finished(schedules);
   for (const std::string& line : summary_of(outcomes, totals)) options.note(line);
   if (!troubles.empty()) fail(troubles);
-  warn_of_unmeasured(kernels, outcomes, options);
+  warn_of_unmeasured(outcomes, options, tuning);
   return schedules;
 }
 
