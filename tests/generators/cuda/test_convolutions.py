@@ -132,7 +132,7 @@ def test_a_box_holds_some_channels_at_a_time(hopper_target, tiles, settings, loa
 
 
 def test_weights_stay_while_a_pool_visits_its_window(hopper_target):
-    x, w = tw.Input("x", tw.f16, [2, 16, 21, 40]), tw.Weight("w", tw.f16, [24, 3, 3, 16])
+    x, w = tw.Input("x", tw.f16, [2, 16, 21, 40]), tw.Input("w", tw.f16, [24, 3, 3, 16])
     n, k, c, r, s = map(tw.Axis, "nkcrs", [2, 24, 16, 3, 3])
     p, q, i, j, u, v = map(tw.Axis, "pqijuv", [19, 38, 9, 19, 2, 2])
     conv, y = tw.Func("conv"), tw.Func("y")
