@@ -64,7 +64,9 @@ class Commentator {
   /// description, and later groups get "# NAME, continued".
   [[nodiscard]] std::string comment_on(const std::string& kernel) {
     if (kernel.empty()) return "# No kernel needs these steps\n";
-    const std::string name = sched::kernel_name(scheduled_.program, members_.at(kernel));
+    const bool has_no_kernel = scheduled_.funcs.at(kernel).is_partitioned;
+    const std::string name =
+        has_no_kernel ? "One buffer" : sched::kernel_name(scheduled_.program, members_.at(kernel));
     if (!introduced_.insert(kernel).second) return fmt::format("# {}, continued\n", name);
     const ir::Definition& root = *ir::find_definition(scheduled_.program, kernel);
     const auto extent = [](const ir::Symbol& axis) {

@@ -150,5 +150,8 @@ FuncSteps& FuncSteps::rfactor(Name axis, Name into, const Caller& caller) {
 FuncSteps& FuncSteps::rolling(Name axis, const Caller& caller) {
   return add(sched::Rolling{axis}, caller);
 }
+FuncSteps& FuncSteps::partition(Names axes, Name together, const Caller& caller) {
+  return add(sched::Partition{axes, together}, caller);
+}
 
 }  // namespace tw

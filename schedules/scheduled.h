@@ -136,8 +136,19 @@ struct FuncSchedule {
   /// Set on every Func of a multi-launch scan, to the name of the scan's first state. The runtime
   /// launches the kernels of these Funcs once for each step.
   std::string multi_launch_state;
+  /// Set by `partition`. The Func has a buffer but no kernel, since its shards fill that buffer.
+  bool is_partitioned = false;
   /// For errors: the step that placed the Func, or else its first step, or else its definition.
   SourceLocation where;
+};
+
+/// A Func at root that has no buffer, and is stored through a view of the partitioned Func `whole`.
+/// The odd elements of y(i) are the shard y_shard1(i) with the index 2 * i + 1. A whole may itself
+/// be a shard of another Func.
+struct Shard {
+  std::string whole;
+  /// Where each element goes, in terms of the shard's axes. Those outside `whole` are not stored.
+  std::vector<ir::Index> indices;
 };
 
 struct Scheduled {
@@ -147,6 +158,7 @@ struct Scheduled {
   ir::Program program;
   Target target;
   std::map<std::string, FuncSchedule> funcs;  ///< One for each definition.
+  std::map<std::string, Shard> shards;
 };
 
 /// Returns the values of `definition` with every inlined Func substituted into them.

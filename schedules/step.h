@@ -111,6 +111,10 @@ struct Rfactor {
 struct Rolling {
   std::string axis;
 };
+struct Partition {
+  std::vector<std::string> axes;
+  std::string together;  ///< If not empty, an axis whose phases all stay in one shard.
+};
 /// `variants` (schedules/variants.h) expands every Specialize, so sched::apply never sees one.
 struct Specialize {
   SizeTests condition;
@@ -120,7 +124,7 @@ struct Specialize {
 using Verb = std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks,
                           GpuThreads, Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt,
                           ComputeWith, StoreIn, ReorderStorage, Stage, Tensorize, WarpSpecialize,
-                          Persistent, Rfactor, Rolling, Specialize>;
+                          Persistent, Rfactor, Rolling, Partition, Specialize>;
 
 struct Step {
   std::string func;

@@ -192,6 +192,8 @@ constexpr std::array<Form, std::variant_size_v<Verb>> kForms{{
     {"rfactor(axis[, into=name])",
      [](Arguments& a) -> Verb { return Rfactor{a.name("axis"), a.name("into", "")}; }},
     {"rolling(axis)", [](Arguments& a) -> Verb { return Rolling{a.name("axis")}; }},
+    {"partition(axes...[, together=axis])",
+     [](Arguments& a) -> Verb { return Partition{a.run(false), a.name("together", "")}; }},
     {"specialize(condition)", nullptr},
 }};
 // clang-format on
@@ -234,6 +236,9 @@ Names argument_texts(const Verb& verb) {
       [](const Persistent& v) -> Names { return {keyword_text("group", v.group)}; },
       [](const Rfactor& v) -> Names { return {v.axis, keyword_text("into", v.into)}; },
       [](const Rolling& v) -> Names { return {v.axis}; },
+      [](const Partition& v) -> Names {
+        return {ir::join(v.axes), keyword_text("together", v.together)};
+      },
       [](const Specialize& v) -> Names { return {to_string(v.condition)}; }};
   return std::visit(texts, verb);
 }

@@ -84,7 +84,8 @@ void find_price(Price& price, const sched::Target& target, const RecordedSeconds
 
 class Reviser {
  public:
-  explicit Reviser(const Division& by_rule) : by_rule_(by_rule), uses_(uses_in(by_rule)) {
+  Reviser(const Division& by_rule, const sched::Scheduled& scheduled)
+      : by_rule_(by_rule), shards_(scheduled.shards), uses_(uses_in(by_rule)) {
     for (const Part& part : by_rule.parts) parts_.emplace(part.key, &part);
   }
 
@@ -184,7 +185,7 @@ class Reviser {
 
  private:
   /// The tensors that tie a changed part to others: those that it computes, and those that it
-  /// reads if their storage differs.
+  /// reads if their storage differs. A shard's storage is that of its whole.
   [[nodiscard]] Names links_of(const Placed& use, const Tensors& differing) const {
     Names tensors;
     for (const auto& [own, tensor] : use.second) {
@@ -192,6 +193,9 @@ class Reviser {
           ir::find_input(parts_.at(use.first)->program, own) == nullptr) {
         tensors.push_back(tensor);
       }
+      std::string whole = tensor;
+      while (shards_.contains(whole)) whole = shards_.at(whole).whole;
+      if (whole != tensor && differing.contains(whole)) tensors.push_back(whole);
     }
     return tensors;
   }
@@ -221,6 +225,7 @@ class Reviser {
   }
 
   const Division& by_rule_;
+  const std::map<std::string, sched::Shard>& shards_;
   Side uses_;
   std::vector<Change> changes_;
   std::unordered_map<std::string_view, const Part*> parts_;  ///< This and the next two are by key.
@@ -239,7 +244,7 @@ Division cheapest_division(const ir::Program& program, const sched::Target& targ
       by_rule.parts.front().uses.front().empty()) {
     return by_rule;
   }
-  const sched::Scheduled scheduled = sched::apply(program, target, {});
+  const sched::Scheduled scheduled = sched::apply(program, target, by_rule.partitions);
   const Graph graph(scheduled.program);
   std::vector<Division> rivals;
   for (sched::Steps& plan : rival_storage_steps(program, scheduled)) {
@@ -252,18 +257,19 @@ Division cheapest_division(const ir::Program& program, const sched::Target& targ
   if (rivals.empty()) return by_rule;
   for_each(rivals.size(), [&](std::size_t n) {
     try {
-      rivals[n] = divide_at(program, target, rivals[n].storage);
+      rivals[n] = divide_at(program, target, by_rule.partitions, rivals[n].storage);
     } catch (const ScheduleError&) {
       rivals[n] = by_rule;  // The name of a transposed input may be taken, for example.
     }
   });
 
-  Reviser reviser(by_rule);
+  Reviser reviser(by_rule, scheduled);
   for (const Division& rival : rivals) reviser.add_changes(rival, graph);
   reviser.find_prices(target, recorded, for_each);
   const sched::Steps plan = reviser.revise();
-  Division division =
-      differences(by_rule.storage, plan).empty() ? by_rule : divide_at(program, target, plan);
+  Division division = differences(by_rule.storage, plan).empty()
+                          ? by_rule
+                          : divide_at(program, target, by_rule.partitions, plan);
   reviser.annotate(division);
   return division;
 }

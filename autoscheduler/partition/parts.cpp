@@ -8,6 +8,7 @@
 #include "autoscheduler/partition/scan_plans.h"
 #include "autoscheduler/partition/slice.h"
 #include "autoscheduler/partition/storage_plans.h"
+#include "autoscheduler/storage/partitions.h"
 #include "dsl/ir/scans.h"
 #include "dsl/ir/serialise.h"
 #include "schedules/analysis/kernel_name.h"
@@ -76,7 +77,7 @@ class Divider {
   Divider(const ir::Program& program, const sched::Target& target, Division& division)
       : program_(program),
         division_(division),
-        steps_(joined(division.given, division.storage)),
+        steps_(joined(joined(division.given, division.partitions), division.storage)),
         scheduled_(sched::apply(program, target, steps_)),
         graph_(scheduled_.program),
         storage_(storage_as_placed(scheduled_, graph_)),
@@ -98,6 +99,7 @@ class Divider {
     for (const ir::Definition& func : scheduled_.program.definitions) {
       if (scheduled_.funcs.at(func.name).placement == sched::Placement::inlined) continue;
       if (settled.contains(func.name) || !func.carries.empty()) continue;
+      if (scheduled_.funcs.at(func.name).is_partitioned) continue;
       const std::string& home = storage_.homes.at(func.name);
       const bool is_users = users.contains(home);
       if (is_users && ir::find_definition(program_, func.name) == nullptr) continue;
@@ -227,7 +229,9 @@ Division with_storage(const ir::Program& program, const sched::Target& target,
     divides = divides && given.empty() && program.definitions.size() > kMostFuncsAroundScans;
   }
   Division division{divides && !plans.empty() ? plans.front() : given};
-  const sched::Scheduled scheduled = sched::apply(program, target, division.given);
+  sched::Scheduled scheduled = sched::apply(program, target, division.given);
+  if (divides && given.empty()) division.partitions = partitions_for(scheduled);
+  if (!division.partitions.empty()) scheduled = sched::apply(program, target, division.partitions);
   // An undivided pipeline with scan plans chooses storage later, separately for each plan.
   if (divides || plans.empty()) {
     if (is_complete(scheduled, division.given)) return division;
@@ -256,8 +260,9 @@ Division divide(const ir::Program& program, const sched::Target& target,
                       !has_updates(program) && std::ranges::none_of(given, rolls));
 }
 
-Division divide_at(const ir::Program& program, const sched::Target& target, sched::Steps storage) {
-  Division division{.storage = std::move(storage)};
+Division divide_at(const ir::Program& program, const sched::Target& target, sched::Steps partitions,
+                   sched::Steps storage) {
+  Division division{.partitions = std::move(partitions), .storage = std::move(storage)};
   Divider(program, target, division).run(false);
   return division;
 }
@@ -304,7 +309,7 @@ sched::Steps assemble(const Division& division, const std::vector<sched::Steps>&
     }
     append(kernels, steps);
   }
-  sched::Steps steps = division.given;
+  sched::Steps steps = joined(division.given, division.partitions);
   for (const auto& [tensor, left] : storage) append(steps, left);
   return joined(std::move(steps), kernels);
 }

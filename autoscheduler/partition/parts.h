@@ -39,6 +39,7 @@ struct Part {
 
 struct Division {
   sched::Steps given;
+  sched::Steps partitions;  ///< Steps that make shards. They come before those of `storage`.
   sched::Steps storage;     ///< Steps that store and lay out the tensors between the parts.
   std::vector<Part> parts;  ///< The distinct parts. Empty if `given` is a complete schedule.
   /// Every use of a part, producers first, as an index into `parts` and one into its `uses`.
@@ -54,7 +55,7 @@ struct Division {
 
 /// Cuts a pipeline with no scan and no given steps at the tensors that `storage` stores.
 [[nodiscard]] Division divide_at(const ir::Program& program, const sched::Target& target,
-                                 sched::Steps storage);
+                                 sched::Steps partitions, sched::Steps storage);
 
 /// Like `divide`, but keeps the whole pipeline as one part, and chooses only its storage.
 [[nodiscard]] Division undivided(const ir::Program& program, const sched::Target& target,

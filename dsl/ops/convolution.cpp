@@ -108,22 +108,6 @@ std::vector<Taps> phases_of(std::int64_t kernel, std::int64_t stride, std::int64
   return phases;
 }
 
-// Returns every combination of one phase for each spatial dimension.
-std::vector<std::vector<Taps>> all_phases(const Layer& layer, const Integers& padding) {
-  std::vector<std::vector<Taps>> picks = {{}};
-  for (std::size_t d = 0; d < padding.size(); ++d) {
-    std::vector<std::vector<Taps>> longer;
-    for (const std::vector<Taps>& pick : picks) {
-      for (const Taps& taps :
-           phases_of(layer.kernel[d], layer.stride[d], layer.dilation[d], padding[d])) {
-        longer.emplace_back(pick).push_back(taps);
-      }
-    }
-    picks = longer;
-  }
-  return picks;
-}
-
 // One phase of the output is an ordinary convolution with the taps that reach it.
 Func phase_convolution(const Layer& layer, const Input& w, const std::vector<Taps>& taps,
                        const Indices& sides) {
@@ -149,6 +133,31 @@ Func phase_convolution(const Layer& layer, const Input& w, const std::vector<Tap
   return phase;
 }
 
+// Selects the phase of the output at `position`, given its phases `chosen` along the first spatial
+// dimensions. It selects along one dimension at a time, so that each can be partitioned on its own.
+Expr interleaved(const Layer& layer, const Input& w, const Integers& padding,
+                 const std::vector<Axis>& position, std::vector<Taps> chosen) {
+  const std::size_t d = chosen.size();
+  if (d == position.size()) {
+    Indices coarse = {layer.n, layer.k};
+    for (std::size_t side = 0; side < d; ++side)
+      coarse.push_back(position[side] / layer.stride[side]);
+    return phase_convolution(layer, w, chosen, extents_of(position))(coarse);
+  }
+  const std::int64_t stride = layer.stride[d];
+  const std::vector<Taps> reached =
+      phases_of(layer.kernel[d], stride, layer.dilation[d], padding[d]);
+  std::optional<Expr> value;
+  if (std::ssize(reached) < stride) value = 0.0;
+  chosen.emplace_back();
+  for (const Taps& taps : reached) {
+    chosen.back() = taps;
+    const Expr own = interleaved(layer, w, padding, position, chosen);
+    value = value ? select(position[d] % stride == taps.phase, own, *value) : own;
+  }
+  return *value;
+}
+
 // Computes each phase of the output separately and interleaves the phases. Unlike a convolution of
 // a zero-stuffed input, this multiplies no inserted zeros.
 Pipeline transposed_convolution(Choices& choices, std::size_t sides) {
@@ -167,24 +176,8 @@ Pipeline transposed_convolution(Choices& choices, std::size_t sides) {
                 joined({images.channels, filters / groups}, {kernel.begin(), kernel.end()}),
                 images.order);
   const std::vector<Axis> position = position_axes(extents);
-  Indices coarse = {n, k};
-  Expr phase = 0;
-  std::size_t phases = 1;
-  for (std::size_t d = 0; d < sides; ++d) {
-    coarse.push_back(position[d] / stride[d]);
-    phase = phase * stride[d] + position[d] % stride[d];
-    phases *= stride[d];
-  }
-  const std::vector<std::vector<Taps>> reached = all_phases(layer, padding);
-  std::optional<Expr> value;
-  if (reached.size() < phases) value = 0.0;
-  for (const std::vector<Taps>& taps : reached) {
-    std::int64_t number = 0;
-    for (std::size_t d = 0; d < sides; ++d) number = number * stride[d] + taps[d].phase;
-    const Expr part = phase_convolution(layer, w, taps, extents)(coarse);
-    value = value ? select(phase == number, part, *value) : part;
-  }
-  return layer.finish(choices, w, joined({n, k}, indices_of(position)), *value);
+  const Indices at = joined({n, k}, indices_of(position));
+  return layer.finish(choices, w, at, interleaved(layer, w, padding, position, {}));
 }
 
 }  // namespace

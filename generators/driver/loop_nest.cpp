@@ -37,7 +37,7 @@ class Printer {
     std::string repeating;
     for (const ir::Definition& definition : scheduled_.program.definitions) {
       const FuncSchedule& func = schedule_of(definition);
-      if (func.placement != sched::Placement::root || func.with) continue;
+      if (func.placement != sched::Placement::root || func.with || func.is_partitioned) continue;
       if (!only.empty() && definition.name != only) continue;
       const std::string& state = func.multi_launch_state;
       if (std::exchange(repeating, state) != state && !state.empty()) {

@@ -59,7 +59,9 @@ Names prepared_funcs(const Scheduled& scheduled) {
                          (!definition.carries.empty() && func.placement == Placement::root);
     const bool is_set_by_calls =
         ir::find_output(program, definition.name) != nullptr || definition.name == kIndicesAreValid;
-    if (!is_set_by_calls && !repeats) known.insert(definition.name);
+    // The kernels that fill one buffer must all run in the same phase.
+    const bool shares_buffer = func.is_partitioned || scheduled.shards.contains(definition.name);
+    if (!is_set_by_calls && !repeats && !shares_buffer) known.insert(definition.name);
     for (const std::string& need : needs_of(definition))
       dependents[need].push_back(definition.name);
     if (!definition.carries.empty()) dependents[definition.name].push_back(definition.carries);

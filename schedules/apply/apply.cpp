@@ -12,6 +12,7 @@
 #include "schedules/apply/order.h"
 #include "schedules/apply/scan_steps.h"
 #include "schedules/apply/single_kernel_scan.h"
+#include "schedules/rewrites/partition/partition.h"
 #include "schedules/rewrites/rewrites.h"
 #include "schedules/rewrites/updates.h"
 #include "schedules/text/spelling.h"
@@ -42,6 +43,9 @@ void check_target_has_verb(const Target& target, const Step& step) {
       is_one_of<GpuBlocks, GpuThreads, Warps, Cluster, Tensorize, WarpSpecialize, Persistent>(
           verb)) {
     refuse(step, "this verb is for GPUs. On the CPU, use parallel and vectorize.");
+  }
+  if (!target.is_gpu() && is_one_of<Partition>(verb)) {
+    refuse(step, "this verb is for GPUs. Move it to a section such as [sm_90a].");
   }
   if ((is_one_of<WarpSpecialize>(verb) && !target.gpu.has_warp_specialization) ||
       (is_one_of<Cluster>(verb) && target.gpu.max_cluster == 1)) {
@@ -119,6 +123,7 @@ void perform(Draft& draft, const Step& step, const ReorderStorage& verb) {
   for (int& dimension : definition.storage_order) {
     if (std::ranges::count(listed, dimension) != 0) dimension = *next++;
   }
+  lay_out_shards(draft, step.func);
 }
 
 void perform(Draft& draft, const Step& step, const Stage& verb) {
@@ -172,6 +177,7 @@ void perform(Draft& /*draft*/, const Step& /*step*/, const Specialize& /*verb*/)
 void perform_step(Draft& draft, const Step& step) {
   check_target_has_verb(draft.scheduled.target, step);
   check_respects_time(draft, step);
+  check_respects_shards(draft, step);
   const ir::InputTensor* input = ir::find_input(draft.program(), step.func);
   if (const auto* storage = std::get_if<ReorderStorage>(&step.verb);
       storage != nullptr && input != nullptr) {
@@ -231,6 +237,7 @@ Scheduled apply(const ir::Program& program, const Target& target, const Steps& s
   resolve_nesting(draft);
   settle_scans(draft);
   for (const Step& step : steps) check_placement(draft, step);
+  check_shards_are_stored(draft);
   order_definitions(draft);
   return std::move(draft.scheduled);
 }
@@ -246,7 +253,7 @@ std::vector<std::string> unscheduled(const Scheduled& scheduled, const Steps& st
   for (const ir::Definition& definition : scheduled.program.definitions) {
     const FuncSchedule& func = scheduled.funcs.at(definition.name);
     if (!definition.carries.empty()) continue;  // A scan's carrier is scheduled through its state.
-    if (func.placement == Placement::root && !func.with && !func.roll &&
+    if (func.placement == Placement::root && !func.with && !func.roll && !func.is_partitioned &&
         !has_steps(definition.name)) {
       names.push_back(definition.name);
     }

@@ -176,7 +176,8 @@ const Step* Draft::placing_step(const std::string& func) const {
     if (holds_alternative<ComputeInline>(verb) || holds_alternative<ComputeRoot>(verb) ||
         holds_alternative<ComputeAt>(verb)) {
       stated = step;
-    } else if (holds_alternative<GpuBlocks>(verb) || holds_alternative<ComputeWith>(verb)) {
+    } else if (holds_alternative<GpuBlocks>(verb) || holds_alternative<ComputeWith>(verb) ||
+               holds_alternative<Partition>(verb)) {
       implied = step;
     }
   }

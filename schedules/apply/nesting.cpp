@@ -81,6 +81,9 @@ class Nesting {
   void check_has_loops(const Step& step, const std::string& enclosing) const {
     if (enclosing == step.func)
       refuse(step, "a Func cannot be placed in its own loops. Name another.");
+    if (draft_.func(step, enclosing).is_partitioned) {
+      refuse(step, enclosing + " is partitioned, so it has no loops. Name one of its shards.");
+    }
     if (draft_.func(step, enclosing).placement != Placement::inlined) return;
     refuse(step, fmt::format("{0} is inlined, so it has no loops. Name the Func that reads it, or "
                              "add {0}.compute_root().",

@@ -24,7 +24,7 @@ std::string without_layout(std::string_view file) {
   std::string text;
   for (std::string line; std::getline(lines, line);) {
     if (line.ends_with('\r')) line.pop_back();
-    if (!is_generated_comment(line)) text += line;
+    if (!is_generated_comment(line) && !line.starts_with("version ")) text += line;
   }
   std::erase(text, ' ');
   return text;

@@ -127,9 +127,9 @@ class Parser {
   void version() {
     const SourceLocation where = here();
     if (!accept_word("version")) return;
-    if (const std::int64_t found = number(); found != kTextVersion) {
+    if (const std::int64_t found = number(); found < 1 || found > kTextVersion) {
       throw ScheduleError(fmt::format("this schedule has version {}, and this Tilewright reads "
-                                      "version {}. Upgrade Tilewright, or tune again.",
+                                      "versions 1 to {}. Upgrade Tilewright, or tune again.",
                                       found, kTextVersion),
                           where);
     }

@@ -9,7 +9,8 @@
 
 namespace tw::sched {
 
-inline constexpr int kTextVersion = 1;
+/// Version 2 added the verb `partition`. Every earlier version still parses.
+inline constexpr int kTextVersion = 2;
 
 /// Parses a whole schedule, whose first line is at `start`. All three parsers throw ScheduleError.
 [[nodiscard]] std::vector<Section> parse_sections(std::string_view text,

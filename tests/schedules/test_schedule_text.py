@@ -9,7 +9,7 @@ import pytest
 import tilewright as tw
 
 EVERY_VERB = """\
-version 1
+version 2
 
 [sm_90a: M <= 64, K % 8 == 0]
 w.reorder_storage(1, 0)
@@ -77,7 +77,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path: Path, line_end: st
     path = tmp_path / "op.schedule"
     path.write_bytes(line_end.join(lines).encode())
     assert str(tw.Schedule.load(path)) == (
-        "version 1\n\n[cpu: M > 8, M <= 64, K % 8 == 0]\n"
+        "version 2\n\n[cpu: M > 8, M <= 64, K % 8 == 0]\n"
         "y.split(i, 8).parallel(i.outer).tile(j, k, 4, 16)\n"
     )
     path.write_bytes(line_end.join([*lines, "y.unrol(j)"]).encode())
@@ -120,9 +120,9 @@ def test_a_mistake_gets_its_line_and_a_way_out(tmp_path: Path, line: str, messag
 
 def test_files_that_are_no_schedule(tmp_path: Path):
     with pytest.raises(
-        tw.ScheduleError, match="has version 2, and this Tilewright reads version 1"
+        tw.ScheduleError, match="has version 3, and this Tilewright reads versions 1 to 2"
     ):
-        tw.Schedule("version 2\n[cpu]")
+        tw.Schedule("version 3\n[cpu]")
     with pytest.raises(tw.ScheduleError, match="comes before the first section"):
         tw.Schedule("y.split(i, 8)\n[cpu]")
     with pytest.raises(tw.BuildError, match=r"cannot read the schedule .*: No such file"):

@@ -17,7 +17,7 @@ constexpr std::size_t kMostProducts = 3;
 /// there.
 std::optional<ir::Substitution> position_in_root(const FusionGroup& kernel, const Member& member) {
   const ir::Definition& root = *kernel.members.front().work.definition;
-  const Axes unshared = unshared_axes(kernel);
+  const Axes unshared = row_axes(kernel);
   const Axes own = own_axes(kernel, member);
   if (kernel.grouping || own.size() != unshared.size() || own.size() > 1 ||
       positions(own) != positions(unshared)) {
@@ -25,6 +25,7 @@ std::optional<ir::Substitution> position_in_root(const FusionGroup& kernel, cons
   }
   ir::Substitution position;
   for (const ir::Symbol& axis : root.axes) {
+    if (has_axis(phase_axes(kernel), axis.name())) continue;
     ir::Index& index = position[has_axis(unshared, axis.name()) ? own.front().name
                                                                 : member.follows.at(axis.name())];
     index = index * axis.extent() + axis;
@@ -39,6 +40,7 @@ std::optional<Product> product_in_root(const FusionGroup& kernel, const Member& 
   ir::Definition moved = *member.work.definition;
   moved.axes = root.definition->axes;
   Work work{.definition = &moved, .axes = kept_axes(root)};
+  std::erase_if(work.axes, [&](auto& axis) { return has_axis(phase_axes(kernel), axis.name); });
   // The suffix "$" keeps the names of the reduction axes from clashing with the root's axis names.
   for (ir::Symbol& axis : moved.reduction->axes) {
     work.axes.push_back(member.work.axis(axis.name()));
@@ -54,8 +56,8 @@ std::optional<Product> product_in_root(const FusionGroup& kernel, const Member& 
   return product;
 }
 
-/// The kernel's matmuls over the root's axes. Empty if one does not fit those axes, or if there are
-/// too many.
+/// The kernel's matmuls over the root's axes, the deepest first. Empty if one does not fit those
+/// axes, or if there are too many.
 std::vector<Contraction> contractions_of(const FusionGroup& kernel) {
   std::vector<Contraction> found;
   for (const Member& member : kernel.members) {
@@ -64,6 +66,7 @@ std::vector<Contraction> contractions_of(const FusionGroup& kernel) {
     if (!product || found.size() == kMostProducts) return {};
     found.push_back({&member, *product});
   }
+  std::ranges::stable_sort(found, {}, [](const Contraction& each) { return -each.product.depth; });
   return found;
 }
 
@@ -73,13 +76,13 @@ bool reads_member(const FusionGroup& kernel, const Work& work) {
   });
 }
 
-/// Counts the distinct A operands. Windows at different offsets in one tensor count separately,
-/// since each needs its own tile in shared memory.
+/// Counts the distinct A operands. Windows of one tensor with different offsets or sizes count
+/// separately, since each needs its own tile in shared memory.
 int count_first_sides(const std::vector<Contraction>& contractions) {
   std::set<std::pair<std::string, std::vector<std::int64_t>>> sides;
   for (const Contraction& each : contractions) {
     const std::string& operand = each.product.sides[0].operand;
-    std::vector<std::int64_t> origin;
+    std::vector<std::int64_t> origin = {each.product.depth};
     for (const ir::Read* read : reads_of(each.member->work.values, operand)) {
       for (const ir::Index& index : read->indices) origin.push_back(index.offset());
     }
@@ -100,12 +103,11 @@ bool can_tile(const FusionGroup& kernel, const std::vector<Contraction>& contrac
   const auto is_alike = [&](const Contraction& other) {
     return names_of(other.product.sides[0].axes) == names_of(first.sides[0].axes) &&
            names_of(other.product.sides[1].axes) == names_of(first.sides[1].axes) &&
-           other.product.depth == first.depth &&
-           positions(other.product.run) == positions(first.run) &&
+           (step_alike(other.product, first) || !phase_axes(kernel).empty()) &&
            other.product.on_tensor_cores == first.on_tensor_cores &&
            !reads_member(kernel, other.member->work);
   };
-  const Axes rows = unshared_axes(kernel);
+  const Axes rows = row_axes(kernel);
   const auto is_short = [&](const Member& member) {
     const Axes reduced = reduced_axes(member.work);
     return is_product(member.work) || reduced.empty() ||
@@ -242,7 +244,7 @@ void offer_split_depth(const FusionGroup& kernel, const Contraction& contraction
 
 std::vector<Candidate> tilings_of(const FusionGroup& kernel,
                                   const std::vector<Contraction>& contractions) {
-  const Axes rows = unshared_axes(kernel);
+  const Axes rows = row_axes(kernel);
   ProductProblem problem{.product = contractions.front().product,
                          .products = static_cast<int>(contractions.size()),
                          .whole_columns = rows.empty() ? 0 : most_positions(rows),
@@ -297,7 +299,7 @@ Offers contraction_offers(const FusionGroup& kernel) {
     }
   }
   const bool is_alone = contractions.size() == 1;
-  if (offers.tilings.empty() || !is_alone || !unshared_axes(kernel).empty()) {
+  if (offers.tilings.empty() || !is_alone || !row_axes(kernel).empty()) {
     for (const Contraction& contraction : contractions) {
       const bool stays = is_alone ? contraction.member == kernel.members.data()
                                   : &contraction == contractions.data();

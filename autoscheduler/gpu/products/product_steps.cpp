@@ -64,7 +64,7 @@ sched::ComputeAt tile_root(const FusionGroup& kernel, const Product& product, co
     }
   }
   std::array dims = {inner_of(tile.axes.front()), inner_of(tile.axes.back())};
-  if (unshared_axes(kernel).empty()) {
+  if (row_axes(kernel).empty()) {
     root << tile;
     for (const std::string& axis : tile.axes) blocks.push_back(outer_of(axis));
   } else {
@@ -84,7 +84,7 @@ sched::ComputeAt finish_root(const FusionGroup& kernel, const Product& product,
                              const Tiling& tiling, sched::Steps& steps) {
   Outline outline(kernel, steps);
   for (const Axis& axis : product.batch) outline.cut({axis}, 1);
-  for (std::size_t n = 0; n < (unshared_axes(kernel).empty() ? 2 : 1); ++n) {
+  for (std::size_t n = 0; n < (row_axes(kernel).empty() ? 2 : 1); ++n) {
     outline.cut(product.sides.at(n).axes, tiling.tile.at(n));
   }
   sched::ComputeAt site = outline.finish();
@@ -159,15 +159,36 @@ void add_operands(const FusionGroup& kernel, const Work& reader, Epilogue& epilo
 
 }  // namespace
 
+Axes phase_axes(const FusionGroup& kernel) {
+  constexpr std::int64_t kMostPhases = 4;
+  const auto is_phase = [&](const Member& member) {
+    return is_product(member.work) && own_axes(kernel, member).empty();
+  };
+  const Axes axes = unshared_axes(kernel);
+  const bool interleaves = !axes.empty() && most_positions(axes) <= kMostPhases &&
+                           !kernel.members.front().work.definition->reduction &&
+                           std::ranges::all_of(kernel.members | std::views::drop(1), is_phase);
+  return interleaves ? axes : Axes{};
+}
+
+Axes row_axes(const FusionGroup& kernel) {
+  return phase_axes(kernel).empty() ? unshared_axes(kernel) : Axes{};
+}
+
+bool step_alike(const Product& a, const Product& b) {
+  return a.depth == b.depth && positions(a.run) == positions(b.run);
+}
+
 Epilogue epilogue_of(const FusionGroup& kernel, const Contraction& first) {
   const sched::Scheduled& scheduled = *kernel.scheduled;
   const Work& root = kernel.members.front().work;
   Epilogue epilogue;
-  if (root.definition->reduction || is_begun(schedule_of(kernel, kernel.members.front())) ||
+  if (root.definition->reduction || !phase_axes(kernel).empty() ||
+      is_begun(schedule_of(kernel, kernel.members.front())) ||
       std::ranges::any_of(kernel.members, &Member::is_beside)) {
     return epilogue;
   }
-  if (!unshared_axes(kernel).empty()) {
+  if (!row_axes(kernel).empty()) {
     const Graph graph(scheduled.program);
     const Names funcs = graph.with_epilogue({first.member->work.definition->name}, [&](auto& func) {
       return scheduled.funcs.at(func).placement == sched::Placement::inlined;
@@ -214,8 +235,10 @@ sched::Steps steps_for(const FusionGroup& kernel, const std::vector<Contraction>
     const auto contraction = std::ranges::find(contractions, &member, &Contraction::member);
     if (contraction == contractions.end()) continue;
     const std::string loop = step_through(script, given, contraction->product, tiling.depth);
-    if (is_inside && shared_loop) script << *shared_loop;
-    if (is_inside && !shared_loop) shared_loop = {member.work.definition->name, loop};
+    if (is_inside && step_alike(contraction->product, contractions.front().product)) {
+      if (shared_loop) script << *shared_loop;
+      if (!shared_loop) shared_loop = {member.work.definition->name, loop};
+    }
     stage_factors(script, given, contraction->product, loop, site, tiling);
   }
   if (tiling.epilogue_slots == 0) return steps;

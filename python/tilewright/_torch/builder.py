@@ -56,6 +56,8 @@ class Builder:
     """The Weights of those pipelines, each with its value."""
     assertions: list[Expr] = field(default_factory=list)
     """The conditions that the model asserts. Evaluating one that is false fails the call."""
+    concatenations: dict[tuple[Any, ...], Value] = field(default_factory=dict)
+    """The concatenations that are Funcs, by their dimension, type and parts."""
 
     def axes(self, shape: Sequence[Size], letters: str = "") -> list[Any]:
         """Makes an Axis for each size. The axes take their names from the end of `letters`."""

@@ -14,6 +14,7 @@
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/grid.h"
 #include "schedules/tile/lower/loops.h"
+#include "schedules/tile/lower/shards.h"
 
 namespace tw::tile {
 namespace {
@@ -50,6 +51,7 @@ Kernel lower_kernel(const sched::Scheduled& scheduled, const ir::Definition& def
   for (const std::string& tensor : tensors_of(scheduled, members)) {
     // Tiles and Funcs are read by name in the same expressions, so their names must differ.
     kernel.names.reserve(tensor);
+    kernel.names.reserve(with_wholes(scheduled, tensor).back());
     for (int component = 0; buffers.contains(sched::buffer_name(tensor, component)); ++component) {
       kernel.names.reserve(sched::buffer_name(tensor, component));
       kernel.buffers.insert(*buffers.find(sched::buffer_name(tensor, component)));
@@ -93,9 +95,10 @@ void report_to_updates(const sched::Scheduled& scheduled, const sched::Buffer& f
   }
 }
 
-/// For each kernel, the kernels that must run after it. A buffer's readers follow its writer,
-/// except that the readers of an input precede the kernel that updates it in place.
-sched::Followers followers_of(const std::vector<Kernel>& kernels) {
+/// For each kernel, the kernels that must run after it. A buffer's readers follow its writer, or
+/// the writers of its shards. The readers of an input precede the kernel that updates it in place.
+sched::Followers followers_of(const sched::Scheduled& scheduled,
+                              const std::vector<Kernel>& kernels) {
   // For each buffer: the kernels that go first, and those that go second.
   std::map<std::string, std::array<std::vector<std::size_t>, 2>> turns;
   for (std::size_t n = 0; n < kernels.size(); ++n) {
@@ -103,7 +106,10 @@ sched::Followers followers_of(const std::vector<Kernel>& kernels) {
     for (const auto& [name, buffer] : kernels[n].buffers) {
       const bool is_input = buffer.role == sched::Buffer::Role::input;
       if (effects.reads.contains(name)) turns[name][is_input ? 0 : 1].push_back(n);
-      if (effects.writes.contains(name)) turns[name][is_input ? 1 : 0].push_back(n);
+      if (!effects.writes.contains(name)) continue;
+      for (const std::string& written : with_wholes(scheduled, name)) {
+        turns[written][is_input ? 1 : 0].push_back(n);
+      }
     }
   }
   sched::Followers followers(kernels.size());
@@ -115,8 +121,9 @@ sched::Followers followers_of(const std::vector<Kernel>& kernels) {
   return followers;
 }
 
-std::vector<Kernel> in_launch_order(std::vector<Kernel> kernels) {
-  const auto [order, stuck] = sched::launch_order(followers_of(kernels));
+std::vector<Kernel> in_launch_order(const sched::Scheduled& scheduled,
+                                    std::vector<Kernel> kernels) {
+  const auto [order, stuck] = sched::launch_order(followers_of(scheduled, kernels));
   if (!stuck.empty()) {
     const Kernel& blamed = kernels[stuck.front()];
     throw ScheduleError(fmt::format("the kernel of {} needs a kernel that needs it.\nRemove a "
@@ -136,9 +143,11 @@ std::vector<Kernel> lower(const sched::Scheduled& scheduled, const ForEach& for_
   Buffers buffers;
   for (const sched::Buffer& buffer : sched::buffers_of(scheduled))
     buffers.emplace(buffer.name, buffer);
+  add_shard_views(scheduled, buffers);
   std::map<std::string, Members> members;
   for (const ir::Definition& func : scheduled.program.definitions) {
-    if (scheduled.funcs.at(func.name).placement == sched::Placement::inlined) continue;
+    const sched::FuncSchedule& schedule = scheduled.funcs.at(func.name);
+    if (schedule.placement == sched::Placement::inlined || schedule.is_partitioned) continue;
     members[sched::kernel_of(scheduled, func.name)].push_back(&func);
   }
   Members roots;
@@ -152,7 +161,9 @@ std::vector<Kernel> lower(const sched::Scheduled& scheduled, const ForEach& for_
   if (const auto flag = buffers.find(sched::kIndicesAreValid); flag != buffers.end()) {
     report_to_updates(scheduled, flag->second, kernels);
   }
-  return in_launch_order(std::move(kernels));
+  kernels = in_launch_order(scheduled, std::move(kernels));
+  for (Kernel& kernel : kernels) access_wholes(scheduled, buffers, kernel);
+  return kernels;
 }
 
 }  // namespace tw::tile

@@ -51,11 +51,12 @@ class Inference {
 
   void run() {
     for_each_op(kernel_.body, [&](const Op& op) {
-      if (const auto* multiply = std::get_if<Multiply>(&op)) accumulated_.insert(multiply->into);
+      if (const auto* multiply = std::get_if<Multiply>(&op)) multiplied_.insert(multiply->into);
       if (const auto* reduce = std::get_if<Reduce>(&op)) {
         accumulated_.insert(reduce->into.begin(), reduce->into.end());
       }
     });
+    accumulated_.insert(multiplied_.begin(), multiplied_.end());
     collect(kernel_.body, false, kernel_.team);
     while (propagate() || anchor()) {
     }
@@ -144,7 +145,8 @@ class Inference {
 
   /// Lets one operation adopt the layout of a tile that has all of the operation's dimensions, and
   /// returns whether any could. Computed tiles take priority over loaded ones, since changing their
-  /// layout costs a trip through shared memory.
+  /// layout costs a trip through shared memory. Failing that, an operation extends the layout of an
+  /// accumulator.
   bool propagate() {
     for (const bool from_loads : {false, true}) {
       for (Node& node : nodes_) {
@@ -154,7 +156,33 @@ class Inference {
         }
       }
     }
-    return false;
+    return std::ranges::any_of(nodes_, [&](Node& node) {
+      const auto extends = [&](const Binding& binding) { return extend(node, binding); };
+      return !node.domain->layout && std::ranges::any_of(node.operands, extends);
+    });
+  }
+
+  /// Gives `node` the layout of a tensor-core accumulator that lacks only a few positions of its
+  /// domain, such as the phases that a transposed convolution interleaves. Each thread takes all of
+  /// those positions, so the accumulator stays in its registers.
+  bool extend(Node& node, const Binding& binding) {
+    constexpr int kMostPositions = 4;
+    if (!multiplied_.contains(binding.tile)) return false;
+    const Symbols& dims = node.domain->dims;
+    Layout layout = *kernel_.tiles.at(binding.tile).layout;
+    for (Digits* digits : {&layout.offset, &layout.thread}) {
+      for (Digit& digit : *digits) {
+        if (digit.dim != kReplicated) digit.dim = binding.dims[digit.dim];
+      }
+    }
+    Digits more;
+    for (int d = 0; d < std::ssize(dims); ++d) {
+      if (std::ranges::count(binding.dims, d) == 0) more.push_back({extent_of(dims[d]), d, 1});
+    }
+    if (count(more) > kMostPositions) return false;
+    layout.offset = joined(more, layout.offset);
+    assign(node, layout);
+    return true;
   }
 
   bool adopt(Node& node, const Binding& binding) {
@@ -317,7 +345,8 @@ class Inference {
   Kernel& kernel_;
   std::vector<Node> nodes_;
   std::vector<Node> followers_;
-  std::set<std::string> accumulated_;
+  std::set<std::string> multiplied_;    ///< The accumulators of Multiplies.
+  std::set<std::string> accumulated_;   ///< Those, and the accumulators of Reduces.
   std::map<std::string, int> writers_;  ///< How many Maps write each tile, accumulators aside.
   std::map<std::string, Copy> loads_;
   std::map<std::string, std::vector<std::string>> repeats_;

@@ -1,12 +1,12 @@
 """Convolutions of any rank, written as the catalogue writes them."""
 
 import itertools
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tilewright as tw
 from tilewright._torch.builder import Op
+from tilewright._torch.ops.phases import Phases, phases_of
 from tilewright._torch.ops.products import factor
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
@@ -98,31 +98,6 @@ def convolution(
     return layer.finish(op.func("sum", op.shape, body, op.order, layer.letters), bias)
 
 
-class _Taps(NamedTuple):
-    """Along one side, the output stride * m + phase is the sum over t < count of
-    x(m + shift - t * source_step) * w(first + t * step).
-    """
-
-    phase: int
-    count: int  # type: ignore[assignment]
-    first: int
-    step: int
-    shift: int
-    source_step: int
-
-
-def _phases(kernel: int, stride: int, padding: int, dilation: int) -> list[_Taps]:
-    common = math.gcd(stride, dilation)
-    step, phases = stride // common, []
-    for first in range(min(kernel, step)):
-        lands = first * dilation - padding
-        taps = -(-(kernel - first) // step)
-        phases.append(
-            _Taps(lands % stride, taps, first, step, -(lands // stride), dilation // common)
-        )
-    return phases
-
-
 def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]], bias: Value | None) -> Value:
     """Lowers a transposed convolution by phases. A phase is the set of outputs whose positions have
     one remainder modulo the stride. Each phase is an ordinary convolution, so no inserted zero is
@@ -131,49 +106,74 @@ def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]], bias: Valu
     op, kernel = layer.op, layer.w.shape[2:]
     if not all(isinstance(size, int) for size in kernel):
         raise Refusal("needs a kernel of a fixed size")
-    strides = [stride for stride, _, _ in steps]
-    by_side = [_phases(size, *each) for size, each in zip(kernel, steps, strict=True)]
-    parts = [(taps, _phase(layer, taps, strides, bias)) for taps in itertools.product(*by_side)]
+    filters = layer.filters if is_one(layer.groups) else None
+    by_side = [
+        phases_of(op.shape[d], kernel[d - 2], *steps[d - 2], filters, op.order[-1] == d)
+        for d in range(2, op.rank)
+    ]
+    if all(stride == 1 for stride, _, _ in steps):
+        return layer.finish(_phase_sum(layer, [side[0] for side in by_side], "sum"), bias)
+    parts = [_phase(layer, sides, bias) for sides in itertools.product(*by_side)]
 
-    def interleaved(at: Index) -> Expr:
-        coarse = [*at[:2], *(p // stride for p, stride in zip(at[2:], strides, strict=True))]
-        untouched = 0.0 if bias is None else bias[at[1:2]]
-        value: Expr = None if len(parts) == math.prod(strides) else untouched
-        for taps, part in parts:
-            is_its = True
-            for p, stride, side in zip(at[2:], strides, taps, strict=True):
-                is_its = (p % stride == side.phase) & is_its
-            value = part(coarse) if value is None else tw.select(is_its, part(coarse), value)
+    def among(at: Index, parts: Sequence[Read], coarse: Index, side: int) -> Expr:
+        """Selects along one side at a time, so that each can be partitioned on its own."""
+        if side == layer.sides:
+            return parts[0](coarse)
+        groups, position = by_side[side], at[2 + side]
+        value: Expr = None
+        if sum(group.count for group in groups) < groups[0].stride:
+            value = 0.0 if bias is None else bias[at[1:2]]  # No tap reaches the other phases.
+        share = len(parts) // len(groups)
+        for n, group in enumerate(groups):
+            inner = [*coarse, *group.indices_of(position)]
+            own = among(at, parts[n * share : (n + 1) * share], inner, side + 1)
+            value = own if value is None else tw.select(group.has(position), own, value)
         return value
 
-    return op.result(interleaved, layer.letters)
+    return op.result(lambda at: among(at, parts, at[:2], 0), layer.letters)
 
 
-def _phase(
-    layer: _Layer, taps: Sequence[_Taps], strides: Sequence[int], bias: Value | None
-) -> Read:
-    """Defines one phase of a transposed convolution. The phase includes the bias and has the
-    result's type, so that it is stored in no more bits than the result.
-    """
+def _letters(layer: _Layer, sides: Sequence[Phases]) -> list[str]:
+    """The names of the axes that stand for each dimension of the result."""
+    names = zip(layer.letters[2:], "efg"[-layer.sides :], sides, strict=True)
+    return ["n", "k", *(p + phase * (side.count > 1) for p, phase, side in names)]
+
+
+def _phase_sum(layer: _Layer, sides: Sequence[Phases], role: str) -> Value:
+    """Defines the convolution that gives one group of phases along each side."""
     op, image = layer.op, layer.op.padded(layer.x)
-    window = op.axes([side.count for side in taps], "trs")
+    window = op.axes([side.taps for side in sides], "trs")
 
     def body(at: Index) -> Expr:
-        n, k, *position = at
-        sides = list(zip(position, window, taps, strict=True))
-        source = [p + side.shift - t * side.source_step for p, t, side in sides]
-        tap = [k % layer.filters, *(side.first + t * side.step for _, t, side in sides)]
+        n, k, *rest = at
+        source, tap = [], [k % layer.filters]
+        for side, t in zip(sides, window, strict=True):
+            source.append(side.source(rest.pop(0), t))
+            tap.append(side.tap(rest.pop(0) if side.count > 1 else 0, t))
         return layer.convolved(
             k,
             window,
             lambda channel, _: (image([n, channel, *source]), layer.w.read([channel, *tap])),
         )
 
-    sides = [(size - 1) // stride + 1 for size, stride in zip(op.shape[2:], strides, strict=True)]
-    role = "_".join(["phase", *(str(side.phase) for side in taps)])
-    total = op.func(f"{role}_sum", [*op.shape[:2], *sides], body, op.order, layer.letters)
+    names = _letters(layer, sides)
+    letters = "".join(names)
+    shape = [*op.shape[:2], *(size for side in sides for size in side.shape)]
+    order = tuple(letters.index(letter) for d in op.order for letter in names[d])
+    return op.func(role, shape, body, order, letters)
+
+
+def _phase(layer: _Layer, sides: Sequence[Phases], bias: Value | None) -> Read:
+    """Defines one group of phases along each side. It includes the bias and has the result's type,
+    so that it is stored in no more bits than the result, if it is stored at all.
+    """
+    op = layer.op
+    role = "_".join(["phase", *(str(side.start % side.stride) for side in sides)])
+    total = _phase_sum(layer, sides, f"{role}_sum")
 
     def finished(at: Index) -> Expr:
         return rounded(total.read(at) if bias is None else total.read(at) + bias[at[1:2]], op.dtype)
 
-    return op.func(role, total.shape, finished, op.order, layer.letters).read
+    phase = op.func(role, total.shape, finished, total.order, "".join(_letters(layer, sides)))
+    # The index of a phase in its group is in range wherever it is used, but not provably so.
+    return op.padded(phase) if any(side.count > 1 for side in sides) else phase.read

@@ -1,6 +1,4 @@
-"""Concatenation, padding, and writes into slices. Each is a view that chooses a source tensor by
-the index.
-"""
+"""Concatenation, padding, and writes into slices. Each chooses a source tensor by the index."""
 
 import itertools
 from collections.abc import Sequence
@@ -17,6 +15,7 @@ from tilewright._torch.values import (
     Expr,
     Index,
     Patch,
+    Read,
     Size,
     Value,
     converted,
@@ -39,6 +38,18 @@ def concatenate(op: Op, tensors: Sequence[Value], dim: int) -> Value:
     parts = [x for x in tensors if x.rank == op.rank and not holds(x.shape[d] == 0)]
     if not parts:
         return op.view(lambda at: constant(0, op.dtype))
+    if len(parts) == 1 or any(x.tensor is None for x in parts):
+        return op.view(_joined(op, parts, d), *parts)
+    # A concatenation of whole tensors is a Func, so that a schedule can store its parts in place.
+    # One that extends an earlier concatenation, as in DenseNet, reads that as its first part.
+    known = op.builder.concatenations
+    start = known.get((d, op.dtype, *parts[:-1]))
+    read = _joined(op, parts if start is None else [start, parts[-1]], d)
+    whole = known[(d, op.dtype, *parts)] = op.func("", op.shape, read, op.order)
+    return whole
+
+
+def _joined(op: Op, parts: Sequence[Value], d: int) -> Read:
     sizes = [x.shape[d] for x in parts]
     starts = [0, *itertools.accumulate(sizes)]
     # If the parts have equal sizes, each is read at the index modulo that size. That is always in
@@ -52,7 +63,7 @@ def concatenate(op: Op, tensors: Sequence[Value], dim: int) -> Value:
         middle = (first + end) // 2
         return tw.select(at[d] < starts[middle], among(at, first, middle), among(at, middle, end))
 
-    return op.view(lambda at: rounded(among(at, 0, len(parts)), op.dtype), *parts)
+    return lambda at: rounded(among(at, 0, len(parts)), op.dtype)
 
 
 def _patched(base: Value, d: int, first: Expr, content: Value, whole: Value) -> Value:

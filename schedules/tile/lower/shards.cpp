@@ -1,0 +1,68 @@
+#include "schedules/tile/lower/shards.h"
+
+#include <utility>
+
+#include "schedules/tile/ir/walk.h"
+
+namespace tw::tile {
+namespace {
+
+/// Moves `access` outwards until it names a Func that is not a shard.
+void move_to_whole(const sched::Scheduled& scheduled, Access& access) {
+  while (scheduled.shards.contains(access.memory)) {
+    const auto& [whole, indices] = scheduled.shards.at(access.memory);
+    const Symbols& axes = ir::find_definition(scheduled.program, access.memory)->axes;
+    ir::Substitution at;
+    for (std::size_t d = 0; d < axes.size(); ++d) at[axes[d].name()] = access.indices[d];
+    const Conditions inside = ir::unproved_bounds(indices, ir::shape_of(scheduled.program, whole));
+    append(access.mask, ir::substitute(inside, at));
+    access.memory = whole;
+    access.indices = indices;
+    for (Index& index : access.indices) index = ir::substitute(index, at);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> with_wholes(const sched::Scheduled& scheduled, const std::string& tensor) {
+  std::vector<std::string> names = {tensor};
+  while (scheduled.shards.contains(names.back())) {
+    names.push_back(scheduled.shards.at(names.back()).whole);
+  }
+  return names;
+}
+
+void add_shard_views(const sched::Scheduled& scheduled,
+                     std::map<std::string, sched::Buffer>& buffers) {
+  // A whole is defined after its shards, so its own view is there when they need it.
+  const std::vector<ir::Definition>& funcs = scheduled.program.definitions;
+  for (auto func = funcs.rbegin(); func != funcs.rend(); ++func) {
+    const auto shard = scheduled.shards.find(func->name);
+    if (shard == scheduled.shards.end()) continue;
+    const sched::Buffer& whole = buffers.at(shard->second.whole);
+    Index offset;
+    for (std::size_t d = 0; d < whole.strides.size(); ++d) {
+      offset = offset + shard->second.indices[d] * whole.strides[d];
+    }
+    sched::Buffer view{func->name, whole.role, whole.type};
+    view.elements = whole.elements;
+    for (const Symbol& axis : func->axes) {
+      view.shape.push_back(axis.extent());
+      view.strides.push_back(ir::stride_along(offset, axis).value());
+    }
+    buffers.emplace(func->name, std::move(view));
+  }
+}
+
+void access_wholes(const sched::Scheduled& scheduled,
+                   const std::map<std::string, sched::Buffer>& buffers, Kernel& kernel) {
+  for (const auto& [name, buffer] : std::exchange(kernel.buffers, {})) {
+    kernel.buffers.insert(*buffers.find(with_wholes(scheduled, name).back()));
+  }
+  for_each_op(kernel.body, [&](Op& op) {
+    if (auto* copy = std::get_if<Copy>(&op)) move_to_whole(scheduled, copy->from);
+    if (auto* store = std::get_if<Store>(&op)) move_to_whole(scheduled, store->to);
+  });
+}
+
+}  // namespace tw::tile
