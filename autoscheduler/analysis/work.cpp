@@ -19,6 +19,7 @@ Access access_of(const ir::Program& program, const ir::Read& read) {
     offset = offset * std::max<std::int64_t>(typical(program, shape[d]), 1) + read.indices[d];
   }
   Access access{.tensor = read.tensor,
+                .offset = offset,
                 .is_padded = read.fill && !ir::unproved_bounds(read.indices, shape).empty(),
                 .is_gathered = ir::is_data_dependent(offset)};
   for (const ir::Symbol& symbol : ir::symbols_of(offset)) {

@@ -21,6 +21,7 @@ struct Axis {
 /// A read or a store.
 struct Access {
   std::string tensor;
+  ir::Index offset;  ///< The position in the tensor at the typical sizes, in elements.
   /// The stride in elements along each axis that the access uses, or kIrregular if it varies.
   std::map<std::string, std::int64_t> strides;
   bool is_padded = false;    ///< The read may fall outside the tensor, and then gives a fill value.

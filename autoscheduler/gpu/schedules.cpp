@@ -175,6 +175,9 @@ class Search {
             std::exchange(state.may_regroup, false)) {
           families.push_back(after(offers.regrouping, state));
         }
+        if (!offers.openings.empty() && begun_.empty() && std::exchange(state.may_regroup, false)) {
+          families.push_back(after_openings(offers.openings, state));
+        }
       }
       options.push_back(side_by_side(apart));
       if (siblings.size() == 1) continue;
@@ -229,6 +232,15 @@ class Search {
     }
   }
 
+  /// The ways to complete `state` that start with one of `openings`, which differ only in tiling.
+  Options after_openings(Options openings, const State& state) {
+    openings = merged({std::move(openings)});
+    Options rest = after(openings.front().steps, state);
+    const auto own = std::ssize(openings.front().steps);
+    for (Candidate& one : rest) one.steps.erase(one.steps.begin(), one.steps.begin() + own);
+    return side_by_side({openings, rest});
+  }
+
   void add_rewrites(const Offers& offers, State state, std::vector<Options>& families) {
     if (!std::exchange(state.may_rewrite, false)) return;
     for (const sched::Steps& rewrite : offers.rewrites) families.push_back(after(rewrite, state));
@@ -258,15 +270,15 @@ class Search {
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
     if (!offers.tilings.empty() || !offers.cuts.empty()) return offers;
     offers = memory_bound_offers(kernel);
-    std::vector<Candidate> windows = window_tilings(kernel);
-    if (!windows.empty() && is_large(kernel)) {
-      // The memory-bound model does not count the repeated loads of overlapping windows, so its
-      // tilings are ranked behind the best window tiling.
-      const double best =
-          std::ranges::min(windows, {}, &Candidate::predicted_seconds).predicted_seconds;
-      for (Candidate& tiling : offers.tilings) tiling.predicted_seconds += best;
+    // Until one model prices them all, the general tilings rank behind the best fitted one.
+    std::vector<Candidate> fitted = window_tilings(kernel);
+    if (fitted.empty() || !is_large(kernel))
+      std::ranges::move(fitted_offers(kernel).tilings, std::back_inserter(fitted));
+    const Candidate best = std::ranges::min(fitted, {}, &Candidate::predicted_seconds);
+    for (Candidate& tiling : offers.tilings) {
+      tiling.predicted_seconds = best.predicted_seconds + tiling.predicted_seconds / 100;
     }
-    std::ranges::move(windows, std::back_inserter(offers.tilings));
+    offers.tilings.push_back(best);
     return offers;
   }
 

@@ -84,9 +84,9 @@ def test_large_tensors_get_tilings_of_their_own(hopper_target, op, large, settin
         ("groupnorm", {"H": 4096}, {"N": 2, "C": 40, "H": 9, "W": 16, "groups": 4, **LAST}),
     ],
 )
-def test_passes_over_a_few_long_rows_are_shared_among_blocks(hopper_target, op, large, settings):
+def test_blocks_share_one_pass_over_a_few_long_rows(hopper_target, op, large, settings):
     library = planned_for(op, large, dtype="f16", **settings)
-    assert library.schedule.count("rfactor") == 2
+    assert library.schedule.count("rfactor") == library.schedule.count("rolling") == 1
     check(getattr(tw.ops, op)(dtype="f16", **settings), library.schedule, hopper_target)
 
 

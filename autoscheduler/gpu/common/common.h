@@ -29,6 +29,9 @@ struct Offers {
   sched::Steps packing;
   /// Steps that restructure a reduction so that other kernels can be fused with this one.
   sched::Steps regrouping;
+  /// Tilings of a kernel that takes over Funcs of other kernels too, as a rolling variance takes
+  /// its mean. After each of them, all the remaining Funcs are planned again.
+  std::vector<Candidate> openings;
   /// Members to unfuse. One alternative makes all of them kernels of their own.
   std::vector<std::string> cuts;
   /// The alternatives to these tilings need far more workspace, as unfused attention does, so they

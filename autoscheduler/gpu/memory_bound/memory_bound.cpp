@@ -3,267 +3,154 @@
 #include <algorithm>
 #include <ranges>
 
-#include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/gpu/common/outline.h"
-#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
-#include "autoscheduler/gpu/memory_bound/transposes.h"
-#include "schedules/analysis/prepared.h"
+#include "autoscheduler/gpu/memory_bound/tilings.h"
+#include "schedules/analysis/leaves.h"
+#include "schedules/apply/apply.h"
 #include "schedules/rewrites/rolling/rolling.h"
 
 namespace tw::autoscheduler::gpu {
+namespace memory_bound {
 namespace {
 
-constexpr std::int64_t kFewestBlocks = 32;
-constexpr std::int64_t kLongestHeldRow = 4096;
-constexpr std::int64_t kShortestRun = 8;
-constexpr std::int64_t kLargestTile = 16384;
+/// Rows up to this long are held by one block, with room for a few such blocks on a multiprocessor.
+constexpr std::int64_t kLongestHeld = 4096;
 
-class MemoryBoundPlanner {
+/// The reductions that can share the loop of `work`, as a maximum can share that of its softmax's
+/// sum, and a mean that of its variance.
+std::optional<Roll> roll_of(const FusionGroup& kernel, const Work& work) {
+  if (work.terms() <= kLongestWindow || has_cut_reduction(kernel, work)) return {};
+  const auto found = sched::rollable(kernel.scheduled->program, work.definition->name);
+  if (!found || !found->producers.empty() || found->joined.empty()) return {};
+  return Roll{work.definition->name, found->joined};
+}
+
+bool is_inside(const FusionGroup& kernel, const Roll& roll) {
+  return std::ranges::all_of(roll.joined, [&](const std::string& func) {
+    return std::ranges::any_of(kernel.members, [&](const Member& member) {
+      return member.work.definition->name == func && !member.is_beside;
+    });
+  });
+}
+
+/// The tilings with their steps, without repeats. `steps` come before each tiling's own.
+std::vector<Candidate> candidates_of(const Subject& subject, const std::vector<Tiling>& tilings,
+                                     const sched::Steps& steps = {}) {
+  std::vector<Candidate> candidates;
+  for (auto tiling = tilings.begin(); tiling != tilings.end(); ++tiling) {
+    if (std::find(tilings.begin(), tiling, *tiling) != tiling) continue;
+    candidates.push_back(
+        {joined(steps, steps_for(subject, *tiling)), rough_seconds_for(subject, *tiling)});
+  }
+  return candidates;
+}
+
+class Planner {
  public:
-  explicit MemoryBoundPlanner(const FusionGroup& kernel)
-      : kernel_(kernel),
-        root_(kernel.members.front().work),
-        gpu_(kernel.scheduled->target.gpu),
-        rows_(rows_of(kernel)) {}
+  explicit Planner(const FusionGroup& kernel)
+      : kernel_(kernel), subject_{kernel}, rows_(subject_.rows), traffic_(subject_.traffic) {
+    for (const Member& member : kernel.members) {
+      if (!roll_ && !member.is_beside && (roll_ = roll_of(kernel, member.work))) {
+        rolled_ = &member.work;
+      }
+    }
+  }
 
   Offers run() {
-    if (threads_share_rows()) {
-      offer_rows();
-      offer_rolling();
-    } else if (offers_.tilings = transpose_tilings(kernel_, rows_); offers_.tilings.empty()) {
-      offer_columns();
-    }
-    if (!has_cut_reduction(kernel_, kernel_.members.back().work)) {
-      offer_rfactor();
-      offer_rows_apart();
-      offer_passes_apart();
-    }
+    offer_tilings();
+    if (has_cut_reduction(kernel_, kernel_.members.back().work)) return std::move(offers_);
+    offer_packing();
+    offer_parts();
+    offer_rows_apart();
+    offer_cuts();
+    offer_one_pass();
     return std::move(offers_);
   }
 
  private:
-  [[nodiscard]] bool rows_are_contiguous() const {
-    return rows_.run >= kShortestRun && !rows_.are_interleaved;
+  void offer_tilings() {
+    std::vector<Tiling> tilings = held_tilings(subject_);
+    std::ranges::move(patch_tilings(subject_), std::back_inserter(tilings));
+    std::vector<Tiling> looped = looped_tilings(subject_);
+    if (rows_.passes > 1 && rows_.longest <= kLongestHeld / 4 && !tilings.empty()) looped.clear();
+    if (!looped.empty()) tilings.push_back(looped.back());
+    for (Tiling& tiling : looped) {
+      if (roll_ && is_inside(kernel_, *roll_)) tiling.roll = roll_;
+      tilings.push_back(std::move(tiling));
+    }
+    if (tilings.empty()) tilings.push_back({.sides = {{traffic_.in_order()}}});
+    offers_.tilings = candidates_of(subject_, tilings);
   }
 
-  [[nodiscard]] bool threads_share_rows() const {
-    const bool is_window =
-        rows_.length <= kLongestWindow && (rows_.run < rows_.length || !is_large(kernel_));
-    return kernel_.shared.empty() || rows_.terms != 0 || kernel_.grouping ||
-           (rows_are_contiguous() && !is_window);
-  }
-
-  void offer_rows() {
-    // With few rows, a block is as small as one warp, to spread the rows over the multiprocessors.
-    // With many rows, a block has at least four warps.
-    const bool are_few = positions(kernel_.shared) < 8 * gpu_.multiprocessors;
-    const auto rows_per_block = [&](std::int64_t threads) {
-      return std::max<std::int64_t>(1, (are_few ? 32 : 128) / threads);
-    };
-    std::set<std::pair<std::int64_t, int>> offered;
-    for (const std::int64_t each : {32, 16, 64, 96, 128, 8, 4}) {
-      if (each < 4 * rows_.aligned && each < 16 && !are_few && rows_.terms == 0) continue;
-      for (int cluster = 1; cluster <= gpu_.max_cluster; cluster *= 2) {
-        const std::int64_t least = ceil_div(rows_.longest, each * cluster);
-        const std::int64_t threads = least <= 256 ? ceil_power(least) : ceil_div(least, 128) * 128;
-        if (threads > 1024 || rows_.longest > 4 * rows_.length || each * rows_.terms > 128 ||
-            ((cluster > 1 || each > 64) && threads < 256) ||
-            !offered.emplace(threads, cluster).second) {
-          continue;
-        }
-        offer({.inner = kernel_.shared,
-               .inner_tile = rows_per_block(threads),
-               .row_threads = threads,
-               .cluster = cluster});
+  /// Repacks a window's weights so that they are contiguous along the axis on which threads lie.
+  void offer_packing() {
+    const Member& member = kernel_.members.back();
+    if (traffic_.slides.empty() || traffic_.step != 1) return;
+    const std::string& axis = member.follows.at(traffic_.fine.back().name);
+    for (const Access& read : member.work.reads) {
+      const ir::InputTensor* input = ir::find_input(kernel_.scheduled->program, read.tensor);
+      const auto reads = reads_of(member.work.values, read.tensor);
+      if (input == nullptr || !input->is_weight || read.stride(axis) <= 1 || reads.size() > 1) {
+        continue;
       }
-    }
-    for (const std::int64_t threads : {32, 256, 1024}) {
-      if (rows_.terms != 0 || (threads > 32 && threads * rows_.vector > rows_.length)) continue;
-      offer({.inner = kernel_.shared,
-             .inner_tile = rows_per_block(threads),
-             .along = threads * rows_.vector *
-                      std::clamp<std::int64_t>(rows_.length / (threads * rows_.vector), 1, 4),
-             .row_threads = threads});
-    }
-  }
-
-  /// Whether the result is stored with padding after each row, because its rows are no multiple of
-  /// 16 bytes.
-  [[nodiscard]] bool pads_rows() const {
-    const ir::Program& program = kernel_.scheduled->program;
-    return ir::find_output(program, root_.definition->name) == nullptr &&
-           kernel_.shared.back().extent * result_bytes(kernel_) % 16 != 0 &&
-           sched::has_padded_rows(program, *root_.definition);
-  }
-
-  /// Offers an online softmax for a kernel such as logsumexp, which reduces long rows and does not
-  /// write them back. The sum follows a running maximum, so the row need not be held in registers.
-  void offer_rolling() {
-    // The longest row that a block can hold while a second block is resident beside it.
-    constexpr std::int64_t kLongestInOneBlock = 32768;
-    const std::vector<Member>& members = kernel_.members;
-    if (members.size() != 3 || root_.terms() > 1 || !unshared_axes(kernel_).empty() ||
-        rows_.terms != 0 || rows_.length < kLongestHeldRow || members[1].is_beside ||
-        members[2].is_beside || has_cut_reduction(kernel_, members[1].work)) {
-      return;
-    }
-    // With narrow loads, an iteration has too few bytes in flight to pay for its barrier.
-    if (rows_.aligned < rows_.vector) return;
-    const auto roll = sched::rollable(kernel_.scheduled->program, members[1].work.definition->name);
-    if (!roll || !roll->repairs || !roll->producers.empty() ||
-        roll->joined != std::vector{members[2].work.definition->name}) {
-      return;
-    }
-    Rows once = rows_;
-    once.passes = 1;
-    // Each iteration has a barrier, so rolling is penalised where the row would fit in one block.
-    const double cost = rows_.longest <= kLongestInOneBlock ? 1.25 : 1;
-    for (const std::int64_t threads : {128, 256}) {
-      const MemoryBoundTiling tiling{.inner = kernel_.shared,
-                                     .along = 4 * threads * rows_.vector,
-                                     .row_threads = threads,
-                                     .rolls = true};
-      offers_.tilings.push_back(
-          {steps_for(kernel_, rows_, tiling), cost * seconds_for(kernel_, once, tiling)});
+      std::vector<int> order = input->storage_order;
+      std::ranges::stable_partition(order,
+                                    [&](int d) { return !ir::uses(reads[0]->indices[d], axis); });
+      if (order == input->storage_order) continue;
+      sched::ReorderStorage verb;
+      for (const int d : order) verb.axes.push_back(std::to_string(d));
+      offers_.packing.push_back({read.tensor, verb});
     }
   }
 
-  void offer_columns() {
-    const Axes& shared = kernel_.shared;
-    const bool alike = shared.size() == 1 || (moves_alike() && !pads_rows());
-    const MemoryBoundTiling tiles = alike ? MemoryBoundTiling{} : in_tiles();
-    // If all axes were fused, each element would have its own gathered index, and no load could be
-    // a vector.
-    const bool can_flatten =
-        alike || (std::ranges::none_of(root_.reads, &Access::is_gathered) && !pads_rows());
-    // Fusing axes with dynamic extents would cost a run-time division for each element.
-    const bool is_fixed = std::all_of(shared.begin() + 1, shared.end(),
-                                      [](const Axis& axis) { return axis.is_constant; });
-    const bool cuts_evenly = shared.back().is_constant && shared.back().extent % rows_.vector == 0;
-    if (rows_.passes == 0 && is_large(kernel_) && can_flatten &&
-        (alike || (tiles.inner_threads == 0 && (is_fixed || cuts_evenly)))) {
-      return offer_flat();
+  /// Into how many parts each reduction of `work` must be cut, for `blocks` blocks to share them.
+  [[nodiscard]] std::int64_t parts_for(const Work& work, std::int64_t blocks) const {
+    const bool has_columns =
+        traffic_.step <= 8 * traffic_.vector && traffic_.run < 8 * traffic_.vector;
+    const std::int64_t results = positions(kept_axes(work));
+    const std::int64_t columns = results * std::max<std::int64_t>(traffic_.step, 1);
+    return std::min(blocks / (has_columns ? ceil_div(columns, 256) : results),
+                    positions(reduced_axes(work)) / (has_columns ? 64 : 4096));
+  }
+
+  /// Steps that cut the reduction of `work` into about `parts` parts, and none if it has too few
+  /// terms. With `is_even`, the parts are of equal length where a length near enough allows that.
+  [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t parts, bool is_even) const {
+    const Axes all = reduced_axes(work);
+    const RowAxes row = row_axes(kernel_, work, all);
+    const sched::FuncSchedule& given = kernel_.scheduled->funcs.at(work.definition->name);
+    const auto is_leaf = [&](const Axis& axis) { return sched::find_leaf(given, axis.name); };
+    const bool cuts_outer = !row.outer.empty() && 2 * positions(row.outer) >= parts;
+    const Axes& axes = !std::ranges::all_of(all, is_leaf) ? all
+                       : cuts_outer                       ? row.outer
+                                                          : row.inner;
+    const std::int64_t extent = positions(axes);
+    std::int64_t length = ceil_power(ceil_div(extent, std::max<std::int64_t>(parts, 1)));
+    const std::int64_t unit = traffic_.run > 1 && !cuts_outer ? traffic_.aligned : 1;
+    for (std::int64_t count = ceil_div(extent, length); is_even && count <= 4 * parts; ++count) {
+      if (extent % (count * unit) != 0) continue;
+      length = extent / count;
+      break;
     }
-    // In a long reduction down the columns of a wide matrix, the index division of a fused axis
-    // costs more than a partial tile at the end of each row.
-    const bool is_wide_and_deep = shared.back().extent >= 2048 && rows_.length > kLongestWindow;
-    if (alike || (cuts_evenly && can_flatten && !is_wide_and_deep))
-      offer_columns({.inner = shared}, 4096);
-    if (alike) return;
-    offer_columns(tiles, tiles.inner_threads == 128 || rows_.length > kLongestWindow ? 256 : 128);
+    sched::Steps steps;
+    if (parts < 2 || length >= extent) return steps;
+    Script script(steps, kernel_, work);
+    script << sched::Rfactor{script.split(script.fuse_reduced(axes), length)};
+    return steps;
   }
 
-  /// Offers tilings of the flattened result. A block then writes whole cache lines, whatever the
-  /// length of the result's rows.
-  void offer_flat() {
-    constexpr std::int64_t kThreads = 256;
-    const Axes& shared = kernel_.shared;
-    // Leading axes of extent 1 are not fused, since that would leave a modulo in every index.
-    const auto first = std::find_if(shared.begin(), shared.end() - 1,
-                                    [](const Axis& axis) { return axis.most > 1; });
-    const std::int64_t vector = std::max<std::int64_t>(rows_.vector, 16 / result_bytes(kernel_));
-    for (const std::int64_t vectors : {1, 2, 4}) {
-      const MemoryBoundTiling tiling{.outer = {shared.begin(), first},
-                                     .inner = {first, shared.end()},
-                                     .inner_tile = kThreads * vector * vectors,
-                                     .inner_threads = kThreads};
-      offer(tiling);
-    }
-  }
-
-  /// A 2D tiling, with the last shared axis as `inner` and the axes before it as `middle`.
-  [[nodiscard]] MemoryBoundTiling in_tiles() const {
-    const Axes& shared = kernel_.shared;
-    const Axis& last = shared.back();
-    const Axis& before = shared.end()[-2];
-    const bool is_wide = shared.size() > 2 && last.extent * before.extent >= 4096;
-    const auto middle = is_wide ? shared.end() - 2 : shared.begin();
-    MemoryBoundTiling tiling{{shared.begin(), middle}, {middle, shared.end() - 1}, {last}};
-    // In a transposing read, the compiler would lay threads along the input's short contiguous run,
-    // and the stores would not coalesce. So a warp is laid along the result's last axis.
-    const auto is_across = [&](const Access& read) {
-      return read.stride(before.name) == 1 && read.stride(last.name) > 1;
-    };
-    if (last.extent >= 32 && std::ranges::any_of(root_.reads, is_across)) tiling.inner_threads = 32;
-    // In a read of sliding windows (im2col), 128 threads go along the last axis. A thread's
-    // elements then share the division that finds their position in the window.
-    const auto slides = [&](const Access& read) {
-      return read.stride(before.name) == kIrregular && read.stride(last.name) > 1 &&
-             read.stride(last.name) <= 4;
-    };
-    if (last.extent >= 128 && std::ranges::any_of(root_.reads, slides)) tiling.inner_threads = 128;
-    return tiling;
-  }
-
-  /// The window size m if the root reads at `axis % m`, and otherwise 1. When the tile size is a
-  /// multiple of m, the modulo is resolved at compile time.
-  [[nodiscard]] std::int64_t taps_along(const Axes& axes) const {
-    if (axes.size() != 1) return 1;
-    for (const ir::Read* read : reads_in(root_.values)) {
-      for (const ir::Index& index : read->indices) {
-        for (const ir::Term& term : index.terms()) {
-          const ir::Atom& atom = term.factors.front();
-          if (atom.kind != ir::Atom::Kind::mod || !ir::uses(atom.operands[0], axes.front().name))
-            continue;
-          const std::int64_t taps = atom.operands[1].constant().value_or(1);
-          if (taps <= kLongestWindow) return taps;
-        }
-      }
-    }
-    return 1;
-  }
-
-  void offer_columns(MemoryBoundTiling tiling, std::int64_t widest) {
-    // A row of up to 16 elements never gets a loop, so it must count as fitting in the tile.
-    const bool fits = rows_.longest <= std::clamp<std::int64_t>(4 * rows_.length, 16, 1024);
-    const bool is_deep = rows_.length > kLongestWindow && is_large(kernel_);
-    for (const std::int64_t across : {4096, 2048, 1024, 512, 256, 128, 64, 32, 16}) {
-      if (!is_deep && (across == 512 || across == 128 || across == 32)) continue;
-      tiling.inner_tile = std::min({across, widest, ceil_power(positions(tiling.inner))});
-      tiling.middle_tile =
-          std::min(across / tiling.inner_tile, ceil_power(positions(tiling.middle)));
-      if (tiling.inner_threads == 128) {
-        const std::int64_t taps = taps_along(tiling.middle);
-        tiling.middle_tile = ceil_div(tiling.middle_tile, taps) * taps;
-      }
-      if (tiling.inner_tile < tiling.inner_threads) continue;
-      tiling.along = 0;
-      if (fits && across * rows_.longest <= kLargestTile) offer(tiling);
-      tiling.along = kLargestTile / across;
-      if (rows_.are_interleaved) {
-        tiling.along = tiling.along / ceil_power(rows_.run) * rows_.run;
-      }
-      if (tiling.along != 0 && rows_.longest > tiling.along && across <= 1024) offer(tiling);
-    }
-  }
-
-  [[nodiscard]] bool moves_alike() const {
-    return std::ranges::all_of(kernel_.members, [&](const Member& member) {
-      return std::ranges::all_of(member.work.reads, [&](const Access& read) {
-        return read.strides == root_.store.strides;
-      });
-    });
-  }
-
-  /// Offers a two-stage reduction (rfactor) for a long reduction with too few results to fill the
-  /// GPU.
-  void offer_rfactor() {
-    if (rows_.passes != 1) return;
+  /// Offers two-stage reductions (rfactor), if there are too few results to fill the GPU.
+  void offer_parts() {
+    if (rows_.passes != 1 || rows_.terms != 0) return;
     const Work& work = kernel_.members.back().work;
-    const Axes row = row_of(work, rows_);
-    const std::int64_t terms = positions(row);
-    const std::int64_t columns =
-        positions(kept_axes(work)) * (rows_.are_interleaved ? rows_.run : 1);
-    std::set<std::int64_t> lengths;
-    for (const std::int64_t width : {256, 512}) {
-      const std::int64_t blocks = ceil_div(columns, rows_are_contiguous() ? 1 : width);
-      const std::int64_t ways =
-          std::min(8 * gpu_.multiprocessors / blocks, terms / (rows_are_contiguous() ? 4096 : 64));
-      if (ways >= 2) lengths.insert(ceil_power(ceil_div(terms, ways)));
-    }
-    for (const std::int64_t length : lengths) {
-      Script script(offers_.rewrites.emplace_back(), kernel_, work);
-      script << sched::Rfactor{script.split(script.fuse_reduced(row), length)};
+    std::int64_t before = 1;
+    for (const int blocks : {8, 24}) {
+      const std::int64_t parts = parts_for(work, std::int64_t{blocks} * multiprocessors());
+      if (parts < 2 * before || (blocks > 8 && parts < 8)) continue;
+      before = parts;
+      if (sched::Steps steps = in_parts(work, parts, false); !steps.empty()) {
+        offers_.rewrites.push_back(std::move(steps));
+      }
     }
   }
 
@@ -283,44 +170,83 @@ class MemoryBoundPlanner {
     script << sched::Rfactor{script.split(script.fuse_reduced(rows), 1)};
   }
 
-  /// Offers a kernel for each pass over the rows. If the rows are too few or too long to give each
-  /// a block, it is faster for the whole GPU to read them once for each pass.
-  void offer_passes_apart() {
-    const double row_bytes =
-        static_cast<double>(positions(kernel_.shared) * rows_.length) * rows_.element_bytes();
-    const double apart =
-        (bytes_moved(kernel_) + row_bytes * static_cast<double>(rows_.passes - 1)) /
-            gpu_.bytes_per_second +
-        kLaunchSeconds * static_cast<double>(rows_.passes);
-    const auto is_slower = [&](const Candidate& one) { return one.predicted_seconds > apart; };
-    if (rows_.passes < 2 || !std::ranges::all_of(offers_.tilings, is_slower)) return;
+  /// Whether the rows may be too few to fill the GPU, or too long for a block to hold.
+  [[nodiscard]] bool has_unwieldy_rows() const {
+    const std::int64_t together = traffic_.run > traffic_.vector ? 1 : 2 * traffic_.vector;
+    const std::int64_t points = rows_.longest * std::max<std::int64_t>(rows_.terms, 1);
+    return points > 8 * kLongestHeld / together ||
+           (points > kLongestHeld / together && subject_.is_large &&
+            positions(kernel_.shared) < 2 * together * multiprocessors());
+  }
+
+  /// Offers a kernel for each pass over unwieldy rows, so that the whole GPU shares each pass.
+  void offer_cuts() {
+    if (rows_.longest > ir::kUnbounded / 16) return cut_passes();
+    if (!has_unwieldy_rows()) return;
+    for (const Member& member : kernel_.members) {
+      if (spans_row(kernel_, member)) offers_.cuts.push_back(member.work.definition->name);
+    }
+    if (offers_.cuts.empty()) cut_passes();
+  }
+
+  void cut_passes() {
+    if (rows_.passes < 2) return;
     // A root that does not traverse the row itself keeps the last reduction in its kernel.
-    const bool has_pass = !unshared_axes(kernel_).empty() || root_.terms() > 1;
+    const bool writes_rows = !unshared_axes(kernel_).empty();
+    const bool has_pass = writes_rows || kernel_.members.front().work.terms() > 1;
     for (const Member& member : kernel_.members | std::views::drop(has_pass ? 1 : 2)) {
-      if (!member.is_beside && member.work.terms() > kLongestWindow) {
+      if (!member.is_beside && member.work.terms() > (writes_rows ? 1 : kLongestWindow)) {
         offers_.cuts.push_back(member.work.definition->name);
       }
     }
   }
 
-  void offer(const MemoryBoundTiling& tiling) {
-    offers_.tilings.push_back(
-        {steps_for(kernel_, rows_, tiling), seconds_for(kernel_, rows_, tiling)});
+  /// Offers a kernel of their own for reductions that can share one loop, where they would
+  /// otherwise be separate kernels that each read the rows.
+  void offer_one_pass() {
+    if (!roll_ || !subject_.is_large || (is_inside(kernel_, *roll_) && offers_.cuts.empty()))
+      return;
+    const sched::Scheduled& before = *kernel_.scheduled;
+    const sched::Steps steps =
+        in_parts(*rolled_, parts_for(*rolled_, 12 * multiprocessors()), true);
+    sched::Steps all = steps;
+    for (const auto& [name, func] : before.funcs) {
+      if (func.placement != sched::Placement::inlined) all.push_back({name, sched::ComputeRoot{}});
+    }
+    const sched::Scheduled after = sched::apply(before.program, before.target, all);
+    const auto is_rolled = [&](const ir::Definition& func) {
+      return steps.empty() ? func.name == roll_->leader : !before.funcs.contains(func.name);
+    };
+    const ir::Definition& leader = *std::ranges::find_if(after.program.definitions, is_rolled);
+    const FusionGroup alone = fusion_group_of(after, work_of(after, leader));
+    const Subject subject{alone};
+    std::vector<Tiling> tilings = looped_tilings(subject);
+    for (Tiling& tiling : tilings) tiling.roll = {leader.name};
+    offers_.openings = candidates_of(subject, tilings, steps);
+  }
+
+  [[nodiscard]] std::int64_t multiprocessors() const {
+    return kernel_.scheduled->target.gpu.multiprocessors;
   }
 
   const FusionGroup& kernel_;
-  const Work& root_;
-  const sched::Gpu& gpu_;
-  Rows rows_;
+  const Subject subject_;
+  const Rows& rows_;
+  const Traffic& traffic_;
+  std::optional<Roll> roll_;
+  const Work* rolled_ = nullptr;  ///< The leader of `roll_`.
   Offers offers_;
 };
 
 }  // namespace
+}  // namespace memory_bound
 
 bool can_fuse_memory_bound(const FusionGroup& kernel) {
+  constexpr std::int64_t kFewestBlocks = 32;
+  constexpr double kLittleWork = 65536;
+  constexpr std::int64_t kLongestHeld = memory_bound::kLongestHeld;
   const Work& added = kernel.members.back().work;
   const Work& root = kernel.members.front().work;
-  constexpr double kLittleWork = 65536;
   const bool is_little =
       std::max(root.elements() * root.terms(), added.elements() * added.terms()) <= kLittleWork;
   // A tile holds only a member's shared and reduction axes. A member with other axes fits only if
@@ -329,16 +255,18 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
   const auto fits = [&](const Member& member) {
     if (!spans_row(kernel, member)) return true;
     return most_positions(own_axes(kernel, member)) == rows.longest &&
-           rows.longest == rows.length && rows.longest <= kLongestHeldRow && rows.terms <= 16;
+           rows.longest == rows.length && rows.longest <= kLongestHeld && rows.terms <= 16;
   };
   // For a few short rows, one launch is faster than several launches that each fill the GPU.
-  const bool is_brief = rows.longest <= kLongestHeldRow * 8;
+  const bool is_brief = rows.longest <= kLongestHeld * 8;
   const bool has_given_blocks = is_begun(kernel.scheduled->funcs.at(root.definition->name));
   return std::ranges::all_of(kernel.members, fits) &&
          (is_little || is_brief || has_given_blocks || positions(kernel.shared) >= kFewestBlocks ||
           unshared_axes(kernel).empty());
 }
 
-Offers memory_bound_offers(const FusionGroup& kernel) { return MemoryBoundPlanner(kernel).run(); }
+Offers memory_bound_offers(const FusionGroup& kernel) {
+  return memory_bound::Planner(kernel).run();
+}
 
 }  // namespace tw::autoscheduler::gpu

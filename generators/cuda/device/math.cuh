@@ -15,11 +15,6 @@ INLINE float exp2_approx(float x) {
   return x;
 }
 
-INLINE float exp2_approx_subnormal(float x) {
-  asm("ex2.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 // A subnormal operand or result is 0.
 INLINE float reciprocal_approx(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -119,12 +114,13 @@ INLINE float div_fast(float a, float b) {
   return a * scale * reciprocal_approx(b * scale);
 }
 
-//! exp(x) by ex2, with a correction for the rounding error of t = x * log2(e).
+//! exp(x) by ex2, with a correction for the rounding error of t = x * log2(e). Unlike inline PTX,
+//! exp2f lets the compiler compute a softmax's exponentials once for the sum and the quotients.
 // exp(x) = 2^t * (1 + rest), where `rest` is what the rounding of t lost. Rounding down keeps it
 // from being negative, so saturation, which is free, can tame it where x is huge or infinite.
 INLINE float exp(float x) {
   const float t = __fmul_rd(x, 1.44269502f), rest = __saturatef(::fmaf(t, -0.693147182f, x));
-  return exp2_approx_subnormal(t) * (1.f + rest);
+  return ::exp2f(t) * (1.f + rest);
 }
 INLINE double exp(double x) { return ::exp(x); }
 
@@ -134,7 +130,7 @@ INLINE double exp_exact(double x) { return ::exp(x); }
 // Off by up to |x| units in the last place.
 INLINE float exp_fast(float x) { return exp2_approx(x * 1.44269502f); }
 
-INLINE float exp2(float x) { return exp2_approx_subnormal(x); }
+INLINE float exp2(float x) { return ::exp2f(x); }
 INLINE double exp2(double x) { return ::exp2(x); }
 
 INLINE float exp2_exact(float x) { return ::exp2f(x); }

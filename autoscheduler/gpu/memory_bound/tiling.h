@@ -1,0 +1,59 @@
+// One way to tile a kernel with no matmul, the steps that implement it, and its rough time.
+#pragma once
+
+#include "autoscheduler/gpu/memory_bound/traffic.h"
+
+namespace tw::autoscheduler::gpu::memory_bound {
+
+/// Shared axes that are fused, and then split into tiles.
+struct Side {
+  Axes axes;
+  std::int64_t tile = 1;     ///< The patches in one block.
+  std::int64_t threads = 0;  ///< 0 lets the compiler choose.
+
+  bool operator==(const Side& other) const {
+    return names_of(axes) == names_of(other.axes) && tile == other.tile && threads == other.threads;
+  }
+};
+
+/// The reductions that share one loop (see the verb `rolling`).
+struct Roll {
+  std::string leader;
+  std::vector<std::string> joined;
+
+  bool operator==(const Roll&) const = default;
+};
+
+/// A block takes a tile of the shared axes, and `along` elements of each row (rows.h) at a time.
+struct Tiling {
+  /// Consecutive blocks advance along the last side. Of a shared axis that is in no side, a block
+  /// takes one position.
+  std::vector<Side> sides;
+  /// The neighbouring results that one thread computes along some axes, so that their windows share
+  /// loads. Along other axes, a patch has one result.
+  std::map<std::string, std::int64_t> patch;
+  std::int64_t along = 0;  ///< 0 holds the whole row in registers, so that it is read only once.
+  std::int64_t row_threads = 0;  ///< The threads that share a row, or 0 to let the compiler choose.
+  int cluster = 1;               ///< The blocks that share a row.
+  std::optional<Roll> roll;
+  std::vector<std::string> staged;  ///< The tensors that the last member reads from shared memory.
+
+  [[nodiscard]] std::int64_t patch_along(const Axis& axis) const;
+  [[nodiscard]] std::int64_t patch_results() const;
+  bool operator==(const Tiling&) const = default;
+};
+
+/// The kernel, and what the planner knows of it.
+struct Subject {
+  const FusionGroup& kernel;
+  Rows rows = rows_of(kernel);
+  Traffic traffic = traffic_of(kernel);
+  bool is_large = memory_bound::is_large(kernel);
+};
+
+[[nodiscard]] sched::Steps steps_for(const Subject& subject, const Tiling& tiling);
+
+/// The time by rough_seconds, which only decides the tilings that the cost model gets to see.
+[[nodiscard]] double rough_seconds_for(const Subject& subject, const Tiling& tiling);
+
+}  // namespace tw::autoscheduler::gpu::memory_bound

@@ -1,0 +1,169 @@
+// Writes a Tiling as schedule steps.
+#include <algorithm>
+#include <numeric>
+
+#include "autoscheduler/gpu/memory_bound/tiling.h"
+#include "schedules/analysis/leaves.h"
+
+namespace tw::autoscheduler::gpu::memory_bound {
+namespace {
+
+using sched::inner_of;
+using Leaves = std::vector<std::string>;
+
+class StepWriter {
+ public:
+  StepWriter(const Subject& subject, const Tiling& tiling)
+      : subject_(subject), kernel_(subject.kernel), tiling_(tiling) {}
+
+  sched::Steps run() {
+    const sched::ComputeAt site = tile_root();
+    bring_along(kernel_, steps_);
+    for (const Member& member : kernel_.members) {
+      const std::string& name = member.work.definition->name;
+      if (tiling_.roll && std::ranges::count(tiling_.roll->joined, name) != 0) continue;
+      Script script(steps_, kernel_, member.work);
+      const bool is_placed = &member != kernel_.members.data() && !member.is_beside;
+      if (is_placed) script << site;
+      if (&member == &kernel_.members.back()) stage(script, member, is_placed, site);
+      if (spans_row(kernel_, member) || has_cut_reduction(kernel_, member.work)) continue;
+      // Threads cannot lie both along the root's own row and along one that it reduces.
+      const bool may_share = is_placed || unshared_axes(kernel_).empty();
+      const Leaves row = cut_row(script, member.work, reduced_axes(member.work), may_share);
+      if (row.size() > 1) script << sched::Reorder{row};
+    }
+    return std::move(steps_);
+  }
+
+ private:
+  sched::ComputeAt tile_root() {
+    const Work& work = kernel_.members.front().work;
+    Script root(steps_, kernel_, work);
+    if (kernel_.grouping) root << *kernel_.grouping;
+    for (const Axis& axis : kernel_.shared) {
+      const auto has_it = [&](const Side& side) { return has_axis(side.axes, axis.name); };
+      if (std::ranges::none_of(tiling_.sides, has_it)) blocks_.push_back(axis.name);
+    }
+    for (const Side& side : tiling_.sides) cut_side(root, side);
+    const sched::ComputeAt site = root.make_blocks(blocks_);
+    const Leaves row = cut_row(root, work, unshared_axes(kernel_), true);
+    // With a patch before its threads, a window's results stay in their readers' registers. With
+    // the row last, as it is in a reduction, the root reuses what the members have loaded.
+    Leaves order = patches_;
+    order.insert(order.end(), tiles_.begin(), tiles_.end());
+    order.insert(order.end(), row.begin(), row.end());
+    const bool is_row_last = row.empty() || (row.size() == 1 && !is_shared(kept_axes(work).back()));
+    if (order.size() > 1 && (!patches_.empty() || !is_row_last)) root << sched::Reorder{order};
+    return site;
+  }
+
+  [[nodiscard]] bool is_shared(const Axis& axis) const {
+    return has_axis(kernel_.shared, axis.name);
+  }
+
+  void cut_side(Script& root, const Side& side) {
+    if (side.axes.empty()) return;
+    const std::int64_t vector = side.axes.size() == 1 ? tiling_.patch_along(side.axes.front()) : 1;
+    Axes places;
+    for (const Axis& axis : side.axes) {
+      const std::int64_t results = tiling_.patch_along(axis) / vector;
+      places.push_back({results == 1 ? axis.name : root.split(axis.name, results)});
+      if (results > 1) patches_.push_back(inner_of(axis.name));
+    }
+    const std::string fused = root.fuse(places);
+    if (side.tile * vector == 1) return blocks_.push_back(fused);
+    blocks_.push_back(root.split(fused, side.tile * vector));
+    tiles_.push_back(inner_of(fused));
+    if (vector > 1) root << sched::Vectorize{inner_of(fused), vector};
+    if (side.threads != 0) root << sched::GpuThreads{inner_of(fused), side.threads};
+  }
+
+  void stage(Script& script, const Member& member, bool is_placed, const sched::ComputeAt& site) {
+    if (tiling_.staged.empty()) return;
+    // A stage step needs a loop of its Func. A block has one position of the first axis, so
+    // splitting that axis by 1 gives a loop that runs once.
+    const std::string loop =
+        is_placed ? script.split(member.follows.at(kernel_.shared.front().name), 1) : site.axis;
+    for (const std::string& tensor : tiling_.staged) script << sched::Stage{tensor, loop};
+  }
+
+  /// Gives a row its loops, threads and cluster, and returns its tile dimensions.
+  Leaves cut_row(Script& script, const Work& work, const Axes& axes, bool may_share) {
+    RowAxes row = row_axes(kernel_, work, axes);
+    if (row.inner.empty()) return {};
+    const bool reduces = axes.front().reduces;
+    const bool rolls = reduces && tiling_.roll && tiling_.roll->leader == work.definition->name;
+    const std::int64_t whole = most_positions(axes);
+    const std::int64_t along = whole > tiling_.along || rolls ? tiling_.along : 0;
+    const std::int64_t threads = may_share ? tiling_.row_threads : 0;
+    if (reduces && along == 0 && threads == 0 && tiling_.cluster == 1 &&
+        unshared_axes(kernel_).empty()) {
+      return {};
+    }
+    // Earlier steps may have fused the reduction's axes, which are then one group.
+    const sched::FuncSchedule& given = kernel_.scheduled->funcs.at(work.definition->name);
+    const auto is_leaf = [&](const Axis& axis) { return sched::find_leaf(given, axis.name); };
+    if (reduces && !std::ranges::all_of(axes, is_leaf)) row = {{}, axes};
+    // If a loop ran past the end of a group of channels, its members could not follow the group.
+    const bool is_in_group = !reduces && kernel_.grouping && along != 0 && row.inner.size() > 1;
+    if (is_in_group && row.inner.front().name == inner_of(kernel_.grouping->axis)) {
+      row.outer.push_back(row.inner.front());
+      row.inner.erase(row.inner.begin());
+    }
+    std::string outer = row.outer.empty() ? "" : script.fuse(row.outer);
+    std::string inner = reduces ? script.fuse_reduced(row.inner) : script.fuse(row.inner);
+
+    std::int64_t width = most_positions(row.inner);
+    std::int64_t height = most_positions(row.outer);
+    std::string loop;
+    if (along != 0 && !outer.empty()) {
+      height = std::min(width < along ? std::max<std::int64_t>(along / width, 1) : 1, height);
+      if (height > 2 && tiling_.patch.empty()) height = floor_power(height);
+      loop = script.split(outer, height);
+      outer = inner_of(outer);
+    }
+    if (along != 0 && (outer.empty() || width > along)) {
+      width = along;
+      loop = script.split(inner, width);
+      inner = inner_of(inner);
+    }
+    if (rolls) script << sched::Rolling{loop};
+
+    const std::int64_t vectors = ceil_div(width, std::gcd(width, subject_.traffic.aligned));
+    const std::int64_t across =
+        height == 1 || vectors >= threads ? threads : std::gcd(threads, floor_power(vectors));
+    if (threads != 0) script << sched::GpuThreads{inner, across};
+    if (threads != across) script << sched::GpuThreads{outer, threads / across};
+    if (tiling_.cluster > 1 && may_share) {
+      script << sched::Cluster{height > vectors ? outer : inner, tiling_.cluster};
+    }
+    return outer.empty() ? Leaves{inner} : Leaves{outer, inner};
+  }
+
+  const Subject& subject_;
+  const FusionGroup& kernel_;
+  const Tiling& tiling_;
+  sched::Steps steps_;
+  Leaves blocks_;
+  Leaves patches_;
+  Leaves tiles_;
+};
+
+}  // namespace
+
+std::int64_t Tiling::patch_along(const Axis& axis) const {
+  const auto found = patch.find(axis.name);
+  return found != patch.end() ? found->second : 1;
+}
+
+std::int64_t Tiling::patch_results() const {
+  std::int64_t results = 1;
+  for (const auto& [axis, size] : patch) results *= size;
+  return results;
+}
+
+sched::Steps steps_for(const Subject& subject, const Tiling& tiling) {
+  return StepWriter(subject, tiling).run();
+}
+
+}  // namespace tw::autoscheduler::gpu::memory_bound

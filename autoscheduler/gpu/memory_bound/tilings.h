@@ -1,0 +1,23 @@
+// Lists the tilings that are worth pricing for a kernel with no matmul.
+#pragma once
+
+#include "autoscheduler/gpu/memory_bound/tiling.h"
+
+namespace tw::autoscheduler::gpu::memory_bound {
+
+/// Tilings that hold whole rows in registers, or that have no rows. There are none if the rows are
+/// too long for that.
+[[nodiscard]] std::vector<Tiling> held_tilings(const Subject& subject);
+
+/// Tilings that read each row in a loop. There are none if the rows are short.
+[[nodiscard]] std::vector<Tiling> looped_tilings(const Subject& subject);
+
+/// Tilings in which each thread computes a patch of results, if the kernel has a sliding window.
+[[nodiscard]] std::vector<Tiling> patch_tilings(const Subject& subject);
+
+/// The sides of a tile of about `size` positions that covers both runs of a kernel that turns, or
+/// otherwise the fine run and some of the rows before it. The fine side gets at most `widest`.
+[[nodiscard]] std::vector<Side> two_sides(const Traffic& traffic, const Tiling& tiling,
+                                          std::int64_t size, std::int64_t widest);
+
+}  // namespace tw::autoscheduler::gpu::memory_bound
