@@ -114,8 +114,8 @@ class Planner {
   }
 
   /// Steps that cut the reduction of `work` into about `parts` parts, and none if it has too few
-  /// terms. With `is_even`, the parts are of equal length where a length near enough allows that.
-  [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t parts, bool is_even) const {
+  /// terms.
+  [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t parts) const {
     const Axes all = reduced_axes(work);
     const RowAxes row = row_axes(kernel_, work, all);
     const sched::FuncSchedule& given = kernel_.scheduled->funcs.at(work.definition->name);
@@ -125,13 +125,7 @@ class Planner {
                        : cuts_outer                       ? row.outer
                                                           : row.inner;
     const std::int64_t extent = positions(axes);
-    std::int64_t length = ceil_power(ceil_div(extent, std::max<std::int64_t>(parts, 1)));
-    const std::int64_t unit = traffic_.run > 1 && !cuts_outer ? traffic_.aligned : 1;
-    for (std::int64_t count = ceil_div(extent, length); is_even && count <= 4 * parts; ++count) {
-      if (extent % (count * unit) != 0) continue;
-      length = extent / count;
-      break;
-    }
+    const std::int64_t length = ceil_power(ceil_div(extent, std::max<std::int64_t>(parts, 1)));
     sched::Steps steps;
     if (parts < 2 || length >= extent) return steps;
     Script script(steps, kernel_, work);
@@ -146,9 +140,9 @@ class Planner {
     std::int64_t before = 1;
     for (const int blocks : {8, 24}) {
       const std::int64_t parts = parts_for(work, std::int64_t{blocks} * multiprocessors());
-      if (parts < 2 * before || (blocks > 8 && parts < 8)) continue;
+      if (parts < 2 * before || (blocks > 8 && !subject_.is_large)) continue;
       before = parts;
-      if (sched::Steps steps = in_parts(work, parts, false); !steps.empty()) {
+      if (sched::Steps steps = in_parts(work, parts); !steps.empty()) {
         offers_.rewrites.push_back(std::move(steps));
       }
     }
@@ -207,8 +201,7 @@ class Planner {
     if (!roll_ || !subject_.is_large || (is_inside(kernel_, *roll_) && offers_.cuts.empty()))
       return;
     const sched::Scheduled& before = *kernel_.scheduled;
-    const sched::Steps steps =
-        in_parts(*rolled_, parts_for(*rolled_, 12 * multiprocessors()), true);
+    const sched::Steps steps = in_parts(*rolled_, parts_for(*rolled_, 12 * multiprocessors()));
     sched::Steps all = steps;
     for (const auto& [name, func] : before.funcs) {
       if (func.placement != sched::Placement::inlined) all.push_back({name, sched::ComputeRoot{}});

@@ -1,5 +1,7 @@
 #include "schedules/rewrites/rolling/moments.h"
 
+#include <algorithm>
+
 #include "dsl/ir/number.h"
 #include "schedules/rewrites/rolling/algebra.h"
 
@@ -8,12 +10,9 @@ namespace tw::sched::rolling {
 using ir::Expr;
 using ir::Op;
 
-Moments moments_of(const Expr& value, const std::vector<ir::Symbol>& over) {
-  ir::Index length = 1;
-  for (const ir::Symbol& axis : over) length = length * axis.extent();
-  const Type real = value->type;
-  const Type counter =
-      ir::range_of(length).max <= ir::highest_integer(Type::i32) ? Type::i32 : Type::i64;
+namespace {
+
+ir::Combiner moments_combiner(Type counter, Type real) {
   const Expr zero = ir::make_constant(real, 0);
   const Expr one = ir::make_integer(counter, 1);
   const auto operand = [&](const char* name) { return ir::make_variable(real, name); };
@@ -28,13 +27,31 @@ Moments moments_of(const Expr& value, const std::vector<ir::Symbol>& over) {
   // Multiplying in this order gives 0 when either side is empty, even if gap * gap would overflow.
   const Expr between =
       applied(Op::mul, {applied(Op::mul, {shift, ir::make_cast(real, count_a)}), gap});
-  return {.terms = {one, value, zero},
-          .combiner = {
-              .kind = ir::Combiner::Kind::custom,
-              .identity = {ir::make_integer(counter, 0), zero, zero},
-              .merged = {
-                  count, applied(Op::add, {operand("a1"), shift}),
-                  applied(Op::add, {applied(Op::add, {operand("a2"), operand("b2")}), between})}}};
+  return {
+      .kind = ir::Combiner::Kind::custom,
+      .identity = {ir::make_integer(counter, 0), zero, zero},
+      .merged = {count, applied(Op::add, {operand("a1"), shift}),
+                 applied(Op::add, {applied(Op::add, {operand("a2"), operand("b2")}), between})}};
+}
+
+}  // namespace
+
+Moments moments_of(const Expr& value, const std::vector<ir::Symbol>& over) {
+  ir::Index length = 1;
+  for (const ir::Symbol& axis : over) length = length * axis.extent();
+  const Type counter =
+      ir::range_of(length).max <= ir::highest_integer(Type::i32) ? Type::i32 : Type::i64;
+  return {.terms = {ir::make_integer(counter, 1), value, ir::make_constant(value->type, 0)},
+          .combiner = moments_combiner(counter, value->type)};
+}
+
+bool is_of_moments(const ir::Combiner& combiner) {
+  const std::vector<Expr>& identity = combiner.identity;
+  return identity.size() == 3 && !ir::is_float(identity[0]->type) &&
+         ir::is_float(identity[1]->type) &&
+         std::ranges::equal(combiner.merged,
+                            moments_combiner(identity[0]->type, identity[1]->type).merged,
+                            ir::ExprSame());
 }
 
 Expr squares_about(const Expr& centre, const std::vector<Expr>& moments) {

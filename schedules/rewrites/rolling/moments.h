@@ -14,6 +14,8 @@ struct Moments {
   ir::Combiner combiner;
 };
 [[nodiscard]] Moments moments_of(const ir::Expr& value, const std::vector<ir::Symbol>& over);
+/// Whether `combiner` is one that moments_of makes.
+[[nodiscard]] bool is_of_moments(const ir::Combiner& combiner);
 
 /// Returns the sum of (value - centre)^2, given the (count, mean, squares) that moments_of reduces.
 [[nodiscard]] ir::Expr squares_about(const ir::Expr& centre, const std::vector<ir::Expr>& moments);

@@ -26,6 +26,8 @@ constexpr Pass kPasses[] = {
     {"coalesce_stores", coalesce_stores},
     // After expand_merges, which finds a Merge's Reduce by the tile that this pass renames.
     {"compensate_sums", compensate_sums},
+    // After expand_merges, whose reductions across warps it shortens too.
+    {"batch_moments", batch_moments},
     // Before unmask_whole_tiles, which makes two copies of the operations that this one matches.
     {"fold_scales", fold_scales},
     {"unmask_whole_tiles", unmask_whole_tiles},

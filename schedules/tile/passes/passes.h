@@ -41,6 +41,10 @@ void expand_merges(Kernel& kernel);
 /// Requires expand_merges.
 void compensate_sums(Kernel& kernel);
 
+/// In a one-pass variance, each thread takes the mean and the squared deviations of the terms that
+/// it holds, and merges them once, rather than dividing for each term. Requires expand_merges.
+void batch_moments(Kernel& kernel);
+
 /// Turns exp2((s - m) * c) into exp2(s * c - m * c), which saves an instruction for each element,
 /// where `s` comes from a product of 16-bit operands and `m` from its maximum.
 void fold_scales(Kernel& kernel);

@@ -73,3 +73,21 @@ def test_the_second_product_runs_while_the_next_operand_is_computed():
     text = kernel_text(tw.build(attention(), KERNELS["three consumers"], target="sm_90a"))
     overlapped = text.split("wgmma_wait<1>();")[1].split("wgmma_wait<0>();")[0]
     assert "math::exp2" in overlapped
+
+
+@pytest.mark.parametrize("parts", ["", "squares.split(j, 1024).rfactor(j.outer)"])
+def test_a_thread_merges_its_terms_of_a_variance_as_one_batch(hopper_target, parts):
+    """The mean is large, so a variance that subtracted sums of squares would lose all its bits."""
+    pipeline = tw.ops.variance(dtype="f32", M=3, N=2500)
+    func, axis = ("squares_partial", "j_inner") if parts else ("squares", "j")
+    blocks = "j_outer, i" if parts else "i"
+    schedule = f"""
+        {parts}
+        {func}.gpu_blocks({blocks}).split({axis}, 512).rolling({axis}.outer)
+        {func}.gpu_threads({axis}.inner, 128)
+    """
+    library = tw.build(pipeline, schedule, target=hopper_target)
+    assert "_mean[" in library.source
+    x = (1000 + np.random.default_rng(0).normal(size=(3, 2500))).astype(np.float32)
+    ratio = library(x) / tw.reference(pipeline, x)
+    np.testing.assert_allclose(ratio, 1, rtol=1e-4)
