@@ -59,7 +59,9 @@ std::map<std::string, std::string> eldest_siblings(const Graph& graph, const Sto
       if (source != storage.homes.end()) depth = std::max(depth, depths[source->second] + 1);
       if (largest.empty() || graph.elements(tensor) > graph.elements(largest)) largest = tensor;
     }
-    if (largest.empty() || apart.contains(func.name)) continue;
+    const ir::Output* output = ir::find_output(graph.program(), func.name);
+    if (largest.empty() || apart.contains(func.name) || (output != nullptr && output->update))
+      continue;
     std::vector<Names>& candidates = families[{depth, largest}];
     const auto family = std::ranges::find_if(candidates, [&](const Names& names) {
       return names.size() < kMostSiblings && ir::shape_of(graph.program(), names.front()) ==
@@ -248,16 +250,16 @@ Division with_storage(const ir::Program& program, const sched::Target& target,
 
 }  // namespace
 
-// Two kinds of pipeline stay whole. Whether an input can be updated in place depends on all its
-// readers. And after a user's `rolling` step, the algorithm's Funcs no longer show where kernels
-// end.
+// The user's part is cut from the algorithm as written, so the pipeline stays whole where that no
+// longer shows where kernels end: after a `rolling` step, and where in-place updates add Funcs.
 Division divide(const ir::Program& program, const sched::Target& target,
                 const sched::Steps& given) {
   const auto rolls = [](const sched::Step& step) {
     return std::holds_alternative<sched::Rolling>(step.verb);
   };
-  return with_storage(program, target, given,
-                      !has_updates(program) && std::ranges::none_of(given, rolls));
+  return with_storage(
+      program, target, given,
+      (given.empty() || !has_updates(program)) && std::ranges::none_of(given, rolls));
 }
 
 Division divide_at(const ir::Program& program, const sched::Target& target, sched::Steps partitions,

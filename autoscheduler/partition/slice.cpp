@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 
@@ -49,6 +50,7 @@ class Slicer {
     if (const auto found = names_.find(tensor); found != names_.end()) return found->second;
     if (const ir::InputTensor* input = ir::find_input(*slice_.source, tensor)) {
       add_input(*input, name_for(tensor, "input"));
+      program().inputs.back().is_weight = prepared_.contains(tensor);  // Not if a call updates it.
     } else if (members_.contains(tensor) ||
                scheduled_.funcs.at(tensor).placement == sched::Placement::inlined) {
       add_func(*ir::find_definition(*slice_.source, tensor));
@@ -69,16 +71,18 @@ class Slicer {
     program().inputs.push_back(std::move(input));
   }
 
+  /// Adds the tensors that `value` reads, and returns `value` in the part's names.
+  ir::Expr add_operands(const ir::Expr& value) {
+    return ir::rewrite(value, [&](const ir::Expr& node) {
+      const auto* read = ir::as<ir::Read>(node);
+      if (read == nullptr) return node;
+      return ir::make_read(
+          node->type, {add(read->tensor), read->component, read->indices, read->fill}, node->where);
+    });
+  }
+
   void add_func(ir::Definition func) {
-    for (ir::Expr& value : func.values) {
-      value = ir::rewrite(value, [&](const ir::Expr& node) {
-        const auto* read = ir::as<ir::Read>(node);
-        if (read == nullptr) return node;
-        return ir::make_read(node->type,
-                             {add(read->tensor), read->component, read->indices, read->fill},
-                             node->where);
-      });
-    }
+    for (ir::Expr& value : func.values) value = add_operands(value);
     if (!slice_.keeps_names) func.storage_order = stored(func.name).storage_order;
     func.name = name_for(func.name, "func");
     program().definitions.push_back(std::move(func));
@@ -122,9 +126,16 @@ class Slicer {
 
   void add_result(const std::string& name) {
     const ir::Definition& func = stored(name);
-    if (ir::find_output(scheduled_.program, name) != nullptr ||
-        (is_like_argument(func) && !slice_.keeps_names)) {
-      program().outputs.push_back({names_.at(name)});
+    const ir::Output* output = ir::find_output(scheduled_.program, name);
+    if (output != nullptr || (is_like_argument(func) && !slice_.keeps_names)) {
+      std::optional<ir::Update> update = output != nullptr ? output->update : std::nullopt;
+      if (update) {
+        update->input = add(update->input);
+        for (ir::Index& offset : update->offsets) {
+          offset = ir::map_opaque(offset, [&](const ir::Expr& it) { return add_operands(it); });
+        }
+      }
+      program().outputs.push_back({names_.at(name), update});
       return;
     }
     if (!slice_.keeps_names) part_.given.push_back({names_.at(name), sched::ComputeRoot{}});
@@ -153,7 +164,9 @@ class Slicer {
     }
     for (const ir::Definition& func : program().definitions) {
       for (const ir::Symbol& axis : sched::all_axes(func)) note(ir::symbols_of(axis.extent()));
-      for (const ir::Expr& value : func.values) {
+      std::vector<ir::Expr> values = ir::offsets_of(program(), func.name);
+      values.insert(values.end(), func.values.begin(), func.values.end());
+      for (const ir::Expr& value : values) {
         note(ir::symbols_of(value));
         ir::visit(value, [&](const ir::Expr& node) {
           if (const auto* scalar = ir::as<ir::Variable>(node)) used.insert(scalar->name);

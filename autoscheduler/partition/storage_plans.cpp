@@ -38,10 +38,8 @@ sched::Steps steps_by(const Rules& rules, const ir::Program& program,
                       const sched::Scheduled& scheduled, const Graph& graph, const Storage& storage,
                       const sched::Steps& given) {
   const std::set<std::string> fixed = funcs_fixed_by(given);
-  const auto updates = [](const ir::Output& output) { return output.update.has_value(); };
   sched::Steps steps;
-  if (scheduled.target.is_gpu() && given.empty() &&
-      std::ranges::none_of(program.outputs, updates)) {
+  if (scheduled.target.is_gpu() && given.empty()) {
     steps = repack_inputs(graph, storage, rules.transposing);
   }
   std::set<std::string> open;

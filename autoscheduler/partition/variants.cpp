@@ -125,19 +125,37 @@ class Ladder {
   ir::Symbol dim_;
 };
 
+/// The dims with a wide range. Each costs several plans of the pipeline to try, so of many such
+/// dims only those that size the most elements are returned.
+std::vector<ir::Symbol> dims_to_try(const ir::Program& program) {
+  constexpr std::size_t kMostDims = 3;
+  std::vector<ir::Symbol> dims = program.dims;
+  std::erase_if(dims, [](const ir::Symbol& dim) {
+    return dim.range().max / kRung < std::max<std::int64_t>(dim.range().min, 1);
+  });
+  if (dims.size() <= kMostDims) return dims;
+  std::map<std::string, double> elements;
+  for (const ir::InputTensor& input : program.inputs) {
+    for (const ir::Index& extent : input.shape) {
+      for (const ir::Symbol& dim : ir::symbols_of(extent)) {
+        elements[dim.name()] += elements_in(program, input.name);
+      }
+    }
+  }
+  std::ranges::stable_sort(dims, std::greater{}, [&](auto& dim) { return elements[dim.name()]; });
+  return {dims.begin(), dims.begin() + kMostDims};
+}
+
 /// Picks the dim that gains most from variants, and returns an upper-bound test for each cut.
 sched::SizeTests ranges_of(const ir::Program& program, const sched::Target& target) {
-  const auto is_wide = [](const ir::Symbol& dim) {
-    return dim.range().max / kRung >= std::max<std::int64_t>(dim.range().min, 1);
-  };
-  if (std::ranges::none_of(program.dims, is_wide)) return {};
+  const std::vector<ir::Symbol> dims = dims_to_try(program);
+  if (dims.empty()) return {};
   const Division division = divide(program, target, {});
   // Every variant compiles all kernels again, so a model with many parts gets at most one cut.
   const std::size_t most = division.parts.size() > 4 ? 1 : 2;
   sched::SizeTests tests;
   double gain = 1;
-  for (const ir::Symbol& dim : program.dims) {
-    if (!is_wide(dim)) continue;
+  for (const ir::Symbol& dim : dims) {
     const Ladder::Cuts cuts =
         Ladder(division, target, dim).climb(program.typical_sizes.at(dim.name()), most);
     if (cuts.gain <= gain) continue;

@@ -187,7 +187,12 @@ sched::Steps repack_inputs(const Graph& graph, const Storage& storage, Transposi
   for (const ir::InputTensor& input : program.inputs) {
     const Order wanted = layouts.wanted_by_readers(input.name, input.storage_order);
     const Order order = with_last(input.storage_order, wanted);
-    if (!differ(order, input.storage_order, input.shape)) continue;
+    const auto updates = [&](auto& output) {
+      return output.update && output.update->input == input.name;
+    };
+    if (!differ(order, input.storage_order, input.shape) ||
+        std::ranges::any_of(program.outputs, updates))
+      continue;
     const bool is_ragged =
         typical(program, input.shape[order.back()]) * ir::bytes_of(input.type) % 16 != 0;
     if ((is_ragged && transposing == Transposing::aligned) ||

@@ -4,8 +4,10 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/fusion_groups.h"
+#include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -14,6 +16,10 @@ using Set = std::set<std::string>;
 
 // A Func with more uses is stored, since inlining it would make the code too long.
 constexpr std::size_t kMostUses = 64;
+// Each reader computes an inlined Func again, so a chain of norms would take quadratic time.
+constexpr std::size_t kMostReaders = 12;
+// Planning a part takes time quadratic in its kernels, and no kernel holds more reductions.
+constexpr int kMostReductionsInAHome = 16;
 constexpr double kInstructionsPerStore = 40;  // What storing and loading one element costs.
 constexpr double kInstructionsPerLaunch = 5e7;
 constexpr double kSmallTensor = 65536;
@@ -42,6 +48,12 @@ bool is_factor(const Use& use) { return sums_product(*use.reader) && is_reread(u
 
 bool has_several_homes(const std::vector<Use>& uses) {
   return std::ranges::any_of(uses, [&](const Use& use) { return use.home != uses.front().home; });
+}
+
+std::size_t count_readers(const std::vector<Use>& uses) {
+  std::set<const ir::Definition*> readers;
+  for (const Use& use : uses) readers.insert(use.reader);
+  return readers.size();
 }
 
 /// The Funcs that must stay inlined for the user's steps to remain valid: those that the steps
@@ -94,6 +106,10 @@ class Chooser {
       if (input.is_weight) from_weights_.insert(input.name);
     }
     for (const ir::Definition& func : scheduled.program.definitions) learn_history(func);
+    const bool updates_wait = sched::updates_wait_for_checks(scheduled.program);
+    for (const ir::Output& output : scheduled.program.outputs) {
+      if (updates_wait && output.update) late_updates_.insert(output.func);
+    }
   }
 
   Storage run() {
@@ -119,11 +135,17 @@ class Chooser {
 
   void walk_back() {
     storage_ = {};
+    reductions_in_.clear();
     for (const ir::Definition& func : std::views::reverse(scheduled_.program.definitions)) {
       const std::vector<Use>& uses = storage_.uses[func.name];
       if (const std::optional<std::string> home = home_of(func, uses)) {
         storage_.homes[func.name] = *home;
+        reductions_in_[*home] += func.reduction ? 1 : 0;
         for (const ir::Read* read : reads_in(func.values)) {
+          add_use(read->tensor, {*home, &func, read->indices});
+        }
+        const std::vector<ir::Expr> offsets = ir::offsets_of(scheduled_.program, func.name);
+        for (const ir::Read* read : reads_in(offsets)) {
           add_use(read->tensor, {*home, &func, read->indices});
         }
       } else {
@@ -170,13 +192,15 @@ class Chooser {
     if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
     if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr) return func.name;
     const bool joins = placement == sched::Placement::at ||
-                       (func.reduction && !is_needed_apart(uses) && !ends_preparing(func, uses));
+                       (func.reduction && !is_needed_apart(uses) && !ends_preparing(func, uses) &&
+                        reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
     return joins ? uses.front().home : func.name;
   }
 
   [[nodiscard]] bool is_needed_apart(const std::vector<Use>& uses) const {
     return has_several_homes(uses) || std::ranges::any_of(uses, [&](const Use& use) {
-             return is_reread(use) || claimed_.contains(use.reader->name);
+             return is_reread(use) || claimed_.contains(use.reader->name) ||
+                    late_updates_.contains(use.reader->name);
            });
   }
 
@@ -194,7 +218,8 @@ class Chooser {
     if (released_.contains(func.name)) return false;
     const double elements = graph_.elements(func.name);
     if (after_reduction_.contains(func.name)) {
-      return is_needed_apart(uses) || costs_more_again(func, evaluations(uses, false));
+      return is_needed_apart(uses) || count_readers(uses) > kMostReaders ||
+             costs_more_again(func, evaluations(uses, false));
     }
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
     const bool is_a_factor = std::ranges::any_of(uses, is_factor);
@@ -237,14 +262,11 @@ class Chooser {
   /// Func does a little arithmetic on one other stored tensor. Returns whether there was one.
   bool release_cheap_funcs() {
     constexpr double kLittleArithmetic = 4;
-    Set reducing;
-    for (const auto& [name, home] : storage_.homes) {
-      if (graph_.func(name)->reduction) reducing.insert(home);
-    }
     for (const auto& [name, home] : storage_.homes) {
       const ir::Definition& func = *graph_.func(name);
       if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
-      if ((storing_ == Storing::less && !reducing.contains(home) && !prepared_.contains(name)) ||
+      if ((storing_ == Storing::less && reductions_in_.at(home) == 0 &&
+           !prepared_.contains(name)) ||
           (after_reduction_.contains(name) && arithmetic_in(func.values) <= kLittleArithmetic &&
            std::ranges::none_of(storage_.uses.at(name), is_window) && restates_stored_func(func))) {
         released_.insert(name);
@@ -274,9 +296,11 @@ class Chooser {
   Set from_weights_;
   Set after_reduction_;
   Set after_arithmetic_;
+  Set late_updates_;  ///< In-place updates that run last, so that nothing can join their kernels.
   /// Maps each claimed Func to the last Func of its claim.
   std::map<std::string, std::string> claimed_;
   Storage storage_;
+  std::map<std::string, int> reductions_in_;  ///< By home.
 };
 
 }  // namespace

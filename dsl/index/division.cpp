@@ -212,12 +212,32 @@ Index exchange(const Index& sum, const Index& high, const Index& low, const Inde
   return Index::sum(std::move(result), terms::add(sum.offset(), whole.offset()));
 }
 
+/// Returns `x / c` for the atom `x % c`. Every sum that holds the atom asks for it, and the
+/// division makes sums of the atoms inside x, so without a cache the time would be exponential in
+/// their depth.
+Index quotient_of(const Atom& mod) {
+  struct Entry {
+    std::vector<Index> operands;
+    Index quotient;
+  };
+  constexpr std::size_t kEntries = 1021;
+  thread_local std::vector<Entry> cache(kEntries);
+  const Index& number = mod.operands[0];
+  const Index& radix = mod.operands[1];
+  Entry& entry = cache[(number.hash() + radix.hash()) % kEntries];
+  if (entry.operands == mod.operands) return entry.quotient;
+  Index quotient = number / radix;
+  // Equal opaque values may come from different lines of source, so they are not interchangeable.
+  if (!is_data_dependent(number) && !is_data_dependent(radix)) entry = {mod.operands, quotient};
+  return quotient;
+}
+
 /// Merges the term `scale * (x % c)` of `sum` with the next higher digit of x, if `sum` has it:
 ///   x % c + c * (x / c)  =>  x          x % c + c * ((x / c) % d)  =>  x % (c * d)
 std::optional<Index> join_digits(const Index& sum, const Atom& mod, const Index& scale) {
   const Index& number = mod.operands[0];
   const Index& radix = mod.operands[1];
-  const Index quotient = number / radix;
+  const Index quotient = quotient_of(mod);
   const Index step = scale * radix;
   const auto join = [&](const Index& high, const Index& whole) {
     return exchange(sum, high, scale * index_of(mod), scale * whole);

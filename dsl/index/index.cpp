@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "dsl/index/analysis.h"
 #include "dsl/index/terms.h"
@@ -46,19 +47,18 @@ std::vector<Term> collect(std::vector<Term> loose, std::int64_t& offset) {
   }
   std::ranges::sort(
       loose, [](const Term& a, const Term& b) { return terms::compare(a.factors, b.factors) < 0; });
-  std::vector<Term> collected;
-  collected.reserve(loose.size());
+  Term* kept = nullptr;
   for (Term& term : loose) {
     if (term.factors.empty()) {
-      offset = terms::add(offset, term.coefficient);
-    } else if (!collected.empty() && terms::compare(collected.back().factors, term.factors) == 0) {
-      collected.back().coefficient = terms::add(collected.back().coefficient, term.coefficient);
+      offset = terms::add(offset, std::exchange(term.coefficient, 0));
+    } else if (kept != nullptr && terms::compare(kept->factors, term.factors) == 0) {
+      kept->coefficient = terms::add(kept->coefficient, std::exchange(term.coefficient, 0));
     } else {
-      collected.push_back(std::move(term));
+      kept = &term;
     }
   }
-  std::erase_if(collected, [](const Term& term) { return term.coefficient == 0; });
-  return collected;
+  std::erase_if(loose, [](const Term& term) { return term.coefficient == 0; });
+  return loose;
 }
 
 void append_scaled(std::vector<Term>& sum, const Index& index, std::int64_t scale) {
@@ -70,7 +70,9 @@ void append_scaled(std::vector<Term>& sum, const Index& index, std::int64_t scal
 
 Index add_scaled(const Index& a, const Index& b, std::int64_t scale) {
   if (b.constant() == 0) return a;
-  std::vector<Term> sum = a.terms();
+  std::vector<Term> sum;
+  sum.reserve(a.terms().size() + b.terms().size());
+  append_scaled(sum, a, 1);
   append_scaled(sum, b, scale);
   return Index::sum(std::move(sum), terms::add(a.offset(), terms::multiply(b.offset(), scale)));
 }
@@ -132,7 +134,20 @@ Index::Index(std::vector<Term> canonical_terms, std::int64_t offset) {
   node_ = std::move(node);
 }
 
-Index::Index(std::int64_t value) : Index({}, value) {}
+// Small constants are made far more often than any other index. They point into a table that is
+// never freed, so making and copying them needs no allocation and no reference count.
+Index::Index(std::int64_t value) {
+  constexpr std::int64_t kMostShared = 512;
+  static const auto* const kShared = [] {
+    auto* table = new std::vector<Index>();
+    for (std::int64_t n = -kMostShared; n <= kMostShared; ++n) table->push_back(Index({}, n));
+    return table;
+  }();
+  node_ = value < -kMostShared || value > kMostShared
+              ? Index({}, value).node_
+              : std::shared_ptr<const IndexNode>(std::shared_ptr<void>(),
+                                                 (*kShared)[value + kMostShared].node_.get());
+}
 
 Index::Index(const Symbol& symbol)
     : Index(symbol.is_axis() && symbol.range().max == 0
@@ -148,8 +163,10 @@ Index Index::opaque(std::shared_ptr<const ExprNode> value) {
 
 Index Index::sum(std::vector<Term> terms, std::int64_t offset) {
   std::vector<Term> collected = collect(std::move(terms), offset);
-  const Index plain(std::move(collected), offset);
-  return terms::recombine(plain).value_or(plain);
+  if (collected.empty()) return offset;
+  Index plain(std::move(collected), offset);
+  std::optional<Index> shorter = terms::recombine(plain);
+  return std::move(shorter ? *shorter : plain);
 }
 
 const std::vector<Term>& Index::terms() const { return node_->terms; }

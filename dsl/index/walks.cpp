@@ -36,13 +36,14 @@ std::optional<Index> change_leaves(const Atom& atom, const LeafChange& change) {
 /// Applies `change` to every symbol and opaque value. Returns nothing if none of them changed.
 std::optional<Index> change_leaves(const Index& index, const LeafChange& change) {
   std::vector<Term> sum;
+  std::int64_t offset = index.offset();
   bool changed = false;
   for (const Term& term : index.terms()) {
     Term kept{term.coefficient, {}};
     std::optional<Index> product;
     for (const Atom& atom : term.factors) {
-      if (const auto replacement = change_leaves(atom, change)) {
-        product = product ? *product * *replacement : *replacement;
+      if (auto replacement = change_leaves(atom, change)) {
+        product = product ? *product * *replacement : std::move(*replacement);
       } else {
         kept.factors.push_back(atom);
       }
@@ -52,12 +53,12 @@ std::optional<Index> change_leaves(const Index& index, const LeafChange& change)
       continue;
     }
     changed = true;
-    const Index whole = *product * index_of(kept);
+    const Index whole = *product * (kept.factors.empty() ? kept.coefficient : index_of(kept));
     sum.insert(sum.end(), whole.terms().begin(), whole.terms().end());
-    sum.push_back({whole.offset(), {}});
+    offset = terms::add(offset, whole.offset());
   }
   if (!changed) return std::nullopt;
-  return Index::sum(std::move(sum), index.offset());
+  return Index::sum(std::move(sum), offset);
 }
 
 std::optional<Index> changed_value(const Atom& atom, const Expr& value) {

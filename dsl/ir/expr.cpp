@@ -1,9 +1,11 @@
 #include "dsl/ir/expr.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <memory_resource>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -85,14 +87,53 @@ class Comparison {
   std::set<std::pair<const ExprNode*, const ExprNode*>> met_;
 };
 
-void add_opaque_values(const Index& index, std::vector<Expr>& values) {
+template <class See>
+void for_each_opaque_value(const Index& index, const See& see) {
   for (const Term& term : index.terms()) {
     for (const Atom& atom : term.factors) {
-      if (atom.value) values.push_back(atom.value);
-      for (const Index& operand : atom.operands) add_opaque_values(operand, values);
+      if (atom.value) see(atom.value);
+      for (const Index& operand : atom.operands) for_each_opaque_value(operand, see);
     }
   }
 }
+
+template <class See>
+void for_each_operand(const Expr& expr, const See& see) {
+  if (const auto* apply = as<Apply>(expr)) {
+    for (const Expr& arg : apply->args) see(arg);
+  } else if (const auto* value = as<IndexValue>(expr)) {
+    for_each_opaque_value(value->index, see);
+  } else if (const auto* read = as<Read>(expr)) {
+    for (const Index& index : read->indices) for_each_opaque_value(index, see);
+    if (read->fill) see(read->fill);
+  }
+}
+
+/// Memory for the table of one traversal. Most expressions are small, and then need no allocation.
+/// Traversals nest once for each inlined Func, so the buffer must be small too.
+class Arena : public std::pmr::monotonic_buffer_resource {
+ public:
+  Arena() : monotonic_buffer_resource(&buffer_, sizeof buffer_) {}
+
+ private:
+  std::array<std::byte, 384> buffer_{};
+};
+
+class Walk {
+ public:
+  explicit Walk(const std::function<void(const Expr&)>& see) : see_(see) {}
+
+  void from(const Expr& node) {
+    if (!seen_.insert(node.get()).second) return;
+    for_each_operand(node, [this](const Expr& operand) { from(operand); });
+    see_(node);
+  }
+
+ private:
+  const std::function<void(const Expr&)>& see_;
+  Arena arena_;
+  std::pmr::unordered_set<const ExprNode*> seen_{&arena_};
+};
 
 /// Collects the symbols of `index`, except those inside opaque values, which `visit` reaches
 /// anyway.
@@ -193,42 +234,34 @@ std::vector<Index> indices_of(const Expr& expr) {
 }
 
 std::vector<Expr> operands_of(const Expr& expr) {
-  if (const auto* apply = as<Apply>(expr)) return apply->args;
   std::vector<Expr> operands;
-  for (const Index& index : indices_of(expr)) add_opaque_values(index, operands);
-  if (const auto* read = as<Read>(expr); read != nullptr && read->fill) {
-    operands.push_back(read->fill);
-  }
+  for_each_operand(expr, [&](const Expr& operand) { operands.push_back(operand); });
   return operands;
 }
 
-void visit(const Expr& expr, const std::function<void(const Expr&)>& see) {
-  std::unordered_set<const ExprNode*> seen;
-  const std::function<void(const Expr&)> walk = [&](const Expr& node) {
-    if (!seen.insert(node.get()).second) return;
-    for (const Expr& operand : operands_of(node)) walk(operand);
-    see(node);
-  };
-  walk(expr);
-}
+void visit(const Expr& expr, const std::function<void(const Expr&)>& see) { Walk(see).from(expr); }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& change) {
-  std::unordered_map<const ExprNode*, Expr> done;
-  const ChangeExpr rewritten = [&](const Expr& node) { return done.at(node.get()); };
-  const ChangeIndex index = [&](const Index& position) {
-    return is_data_dependent(position) ? map_opaque(position, rewritten) : position;
+  Arena arena;
+  std::pmr::unordered_map<const ExprNode*, Expr> changed(&arena);
+  const ChangeExpr rewritten = [&](const Expr& node) {
+    const auto found = changed.find(node.get());
+    return found != changed.end() ? found->second : node;
   };
+  const ChangeIndex index = [&](const Index& position) { return map_opaque(position, rewritten); };
   ir::visit(expr, [&](const Expr& node) {
-    const bool untouched = std::ranges::all_of(
-        operands_of(node), [&](const Expr& operand) { return rewritten(operand) == operand; });
-    done.emplace(node.get(), change(untouched ? node : map_operands(node, rewritten, index)));
+    bool is_touched = false;
+    for_each_operand(node, [&](const Expr& it) { is_touched |= changed.contains(it.get()); });
+    Expr result = change(is_touched ? map_operands(node, rewritten, index) : node);
+    if (result != node) changed.emplace(node.get(), std::move(result));
   });
   return rewritten(expr);
 }
 
 Expr substitute(const Expr& expr, const Substitution& with) {
   if (with.empty()) return expr;
-  std::unordered_map<const ExprNode*, Expr> done;
+  Arena arena;
+  std::pmr::unordered_map<const ExprNode*, Expr> done(&arena);
   // Substituting in an index covers its opaque values too, so `walk` need not enter them.
   const ChangeIndex index = [&](const Index& position) { return substitute(position, with); };
   const ChangeExpr walk = [&](const Expr& node) {

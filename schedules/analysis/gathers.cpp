@@ -1,5 +1,8 @@
 #include "schedules/analysis/gathers.h"
 
+#include <algorithm>
+#include <optional>
+
 #include "schedules/analysis/long_chains.h"
 
 namespace tw::sched {
@@ -53,16 +56,15 @@ bool inlining_keeps_checks(const ir::Program& program, const ir::Definition& fun
 }  // namespace
 
 std::set<std::string> funcs_that_check_gathers(const ir::Program& program) {
-  const std::set<std::string> never_inlined = funcs_that_cut_long_chains(program);
+  std::optional<std::set<std::string>> never_inlined;  // Most programs have no gather to need it.
   std::set<std::string> funcs;
   const auto see = [&](const ir::Expr& node) {
     const auto* read = ir::as<ir::Read>(node);
-    const ir::Definition* func =
-        read != nullptr ? ir::find_definition(program, read->tensor) : nullptr;
-    if (func != nullptr && !func->reduction &&
-        !inlining_keeps_checks(program, *func, *read, never_inlined)) {
-      funcs.insert(func->name);
-    }
+    if (read == nullptr || std::ranges::none_of(read->indices, ir::is_data_dependent)) return;
+    const ir::Definition* func = ir::find_definition(program, read->tensor);
+    if (func == nullptr || func->reduction) return;
+    if (!never_inlined) never_inlined = funcs_that_cut_long_chains(program);
+    if (!inlining_keeps_checks(program, *func, *read, *never_inlined)) funcs.insert(func->name);
   };
   for (const ir::Definition& definition : program.definitions) {
     for (const ir::Expr& value : definition.values) ir::visit(value, see);
@@ -75,6 +77,7 @@ bool checks_an_index(const ir::Program& program, const ir::Expr& value) {
   ir::visit(value, [&](const ir::Expr& node) {
     const auto* read = ir::as<ir::Read>(node);
     if (found || read == nullptr || read->fill) return;
+    if (std::ranges::none_of(read->indices, ir::is_data_dependent)) return;
     const std::vector<ir::Index> shape = ir::shape_of(program, read->tensor);
     for (std::size_t d = 0; d < shape.size(); ++d) {
       const ir::Index& index = read->indices[d];

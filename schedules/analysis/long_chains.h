@@ -1,4 +1,5 @@
-// Limits the depth of inlining, so that a long chain of Funcs cannot overflow the compiler's stack.
+// Limits inlining, so that a long chain of Funcs neither overflows the compiler's stack nor makes
+// its indices grow exponentially.
 #pragma once
 
 #include <set>
@@ -10,9 +11,12 @@ namespace tw::sched {
 
 /// The deepest expression that inlining may create, counted in operations and Funcs.
 inline constexpr int kDeepestInlining = 1000;
+/// The most symbols, divisions and remainders that inlining may put in the indices of one read. A
+/// reshape of a transpose repeats the indices that it is given, so each such view doubles them.
+inline constexpr int kLargestInlinedIndices = 200;
 
-/// Returns the Funcs at which inlining exceeds kDeepestInlining. They are never inlined, which cuts
-/// the chain there.
+/// Returns the Funcs whose inlining would exceed one of these limits. They are never inlined, which
+/// cuts the chain there.
 [[nodiscard]] std::set<std::string> funcs_that_cut_long_chains(const ir::Program& program);
 
 }  // namespace tw::sched

@@ -80,8 +80,9 @@ void Draft::keep_funcs_at_root() {
   for (const std::string& func : cuts) {
     const Step* placing = placing_step(func);
     if (placing == nullptr || !holds_alternative<ComputeInline>(placing->verb)) continue;
-    refuse(*placing, fmt::format("this would nest more than {} operations. Remove this step.",
-                                 kDeepestInlining));
+    refuse(*placing, fmt::format("this would nest more than {} operations, or give a read's "
+                                 "indices more than {} terms. Remove this step.",
+                                 kDeepestInlining, kLargestInlinedIndices));
   }
   at_root_ = cuts;
   at_root_.merge(funcs_that_check_gathers(program()));
