@@ -5,9 +5,11 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/shards.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -91,6 +93,7 @@ Counts counts_of(const KernelWork& kernel) {
     if (output != nullptr && output->update) {
       note_access(output->update->input, ir::shape_of(program, func));
     }
+    if (kernel.scheduled.shards.contains(func)) note_access(func, ir::shape_of(program, func));
     if (schedule.tensorization) {
       counts.tensor_flops.push_back({2, points});
       counts.tensor_operands = operand_type(values.front());
@@ -99,10 +102,18 @@ Counts counts_of(const KernelWork& kernel) {
       counts.scalar_flops.push_back({operations, points});
     }
   }
+  std::set<std::string> wholes;  // The kernel touches only some shards of these buffers.
+  for (const auto& [tensor, extents] : widest_access) {
+    if (!kernel.scheduled.shards.contains(tensor)) continue;
+    wholes.insert(sched::with_wholes(kernel.scheduled, tensor).back());
+    const Type type = ir::find_definition(program, tensor)->values.front()->type;
+    counts.bytes.push_back(
+        {static_cast<double>(ir::bytes_of(type)), ir::shape_of(program, tensor)});
+  }
   for (const sched::Buffer& buffer : kernel.buffers) {
     const auto uses = std::ranges::count(kernel.reads, buffer.name) +
                       std::ranges::count(kernel.writes, buffer.name);
-    if (uses == 0) continue;
+    if (uses == 0 || wholes.contains(buffer.name)) continue;
     // A gather from a large table, or an update of a slice, touches only part of its buffer.
     const std::vector<ir::Index>& touched = widest_access[buffer.name];
     const bool partly = ir::find_input(program, buffer.name) != nullptr &&

@@ -7,6 +7,7 @@
 
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/storage_plans.h"
+#include "schedules/analysis/shards.h"
 #include "schedules/apply/apply.h"
 #include "schedules/text/text.h"
 
@@ -85,7 +86,7 @@ void find_price(Price& price, const sched::Target& target, const RecordedSeconds
 class Reviser {
  public:
   Reviser(const Division& by_rule, const sched::Scheduled& scheduled)
-      : by_rule_(by_rule), shards_(scheduled.shards), uses_(uses_in(by_rule)) {
+      : by_rule_(by_rule), scheduled_(scheduled), uses_(uses_in(by_rule)) {
     for (const Part& part : by_rule.parts) parts_.emplace(part.key, &part);
   }
 
@@ -193,8 +194,7 @@ class Reviser {
           ir::find_input(parts_.at(use.first)->program, own) == nullptr) {
         tensors.push_back(tensor);
       }
-      std::string whole = tensor;
-      while (shards_.contains(whole)) whole = shards_.at(whole).whole;
+      const std::string whole = sched::with_wholes(scheduled_, tensor).back();
       if (whole != tensor && differing.contains(whole)) tensors.push_back(whole);
     }
     return tensors;
@@ -225,7 +225,7 @@ class Reviser {
   }
 
   const Division& by_rule_;
-  const std::map<std::string, sched::Shard>& shards_;
+  const sched::Scheduled& scheduled_;
   Side uses_;
   std::vector<Change> changes_;
   std::unordered_map<std::string_view, const Part*> parts_;  ///< This and the next two are by key.

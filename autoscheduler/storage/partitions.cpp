@@ -16,35 +16,40 @@ class Partitions {
   explicit Partitions(const sched::Scheduled& scheduled)
       : scheduled_(scheduled), program_(scheduled.program), graph_(program_) {}
 
-  sched::Steps run() {
+  sched::Steps run() && {
     const std::set<std::string> prepared = sched::prepared_funcs(scheduled_);
-    sched::Steps steps;
     for (const ir::Definition& func : program_.definitions) {
       if (prepared.contains(func.name)) continue;
       note_if_produced(func);
       if (func.reduction || func.values.size() > 1 || wholes_.contains(func.name)) continue;
-      sched::Partition verb = for_phases(func);
-      const bool has_phases = !verb.axes.empty() || !verb.together.empty();
-      if (!has_phases) verb = for_parts(func);
-      if (!has_phases && verb.axes.empty()) continue;
-      const ir::Definition& last = end_of_epilogue(func, has_phases);
-      const ir::Output* output = ir::find_output(program_, last.name);
-      if ((output != nullptr && output->update) || !wholes_.insert(last.name).second) continue;
-      const auto rename = [&](std::string& axis) {
-        const auto own = std::ranges::find(func.axes, axis, &ir::Symbol::name);
-        if (own != func.axes.end()) axis = last.axes[own - func.axes.begin()].name();
-      };
-      std::ranges::for_each(verb.axes, rename);
-      rename(verb.together);
-      steps.push_back({last.name, verb});
+      if (concatenates(func)) {
+        consider_parts(func);
+      } else if (const std::optional<sched::Partition> verb = for_phases(func)) {
+        add(func, end_of_epilogue(func), *verb);
+      }
     }
-    return steps;
+    return std::move(steps_);
   }
 
  private:
   static constexpr std::int64_t kSectorBytes = 32;
+  /// A kernel loads from every part that it selects among, so more would exhaust its registers.
+  static constexpr std::size_t kMostSelected = 12;
   /// The most phases that one kernel computes, each with its own accumulator.
   static constexpr std::int64_t kMostPhasesTogether = 3;
+
+  /// Adds `verb`, which names axes of `func`, as a step on `last`, which has the same shape.
+  void add(const ir::Definition& func, const ir::Definition& last, sched::Partition verb) {
+    const ir::Output* output = ir::find_output(program_, last.name);
+    if ((output != nullptr && output->update) || !wholes_.insert(last.name).second) return;
+    const auto rename = [&](std::string& axis) {
+      const auto own = std::ranges::find(func.axes, axis, &ir::Symbol::name);
+      if (own != func.axes.end()) axis = last.axes[own - func.axes.begin()].name();
+    };
+    std::ranges::for_each(verb.axes, rename);
+    rename(verb.together);
+    steps_.push_back({last.name, verb});
+  }
 
   /// Records `func` if it is a product, or a map of one that has as many elements. The kernel that
   /// computes the product can write such a Func at no extra cost. A batched matmul is left out,
@@ -94,7 +99,7 @@ class Partitions {
 
   /// Partitions the axes along which `func` interleaves products, or none if any axis has phases of
   /// another kind.
-  [[nodiscard]] sched::Partition for_phases(const ir::Definition& func) const {
+  [[nodiscard]] std::optional<sched::Partition> for_phases(const ir::Definition& func) const {
     const auto is_produced = [&](const std::string& name) { return produced_.contains(name); };
     if (std::ranges::none_of(graph_.operands(func.name), is_produced)) return {};
     const ir::Expr& value = func.values.front();
@@ -112,36 +117,79 @@ class Partitions {
         verb.axes.push_back(axis.name());
       }
     }
-    return verb;
+    return verb.axes.empty() && verb.together.empty() ? std::nullopt : std::optional(verb);
   }
 
-  /// Partitions a concatenation if the traffic that this saves outweighs the launches that it adds.
-  [[nodiscard]] sched::Partition for_parts(const ir::Definition& func) const {
-    constexpr double kLaunchBytes = 6e6;  // What the memory moves in the time of one launch.
-    const ir::Expr& value = func.values.front();
-    const int bytes = ir::bytes_of(value->type);
+  /// Whether `func` only moves several tensors, and has as many elements as they have together.
+  [[nodiscard]] bool concatenates(const ir::Definition& func) const {
     const Names& parts = graph_.operands(func.name);
-    if (!is_view(func) || parts.size() < 2) return {};
+    double elements = 0;
+    for (const std::string& part : parts) elements += graph_.elements(part);
+    return parts.size() > 1 && is_view(func) && elements == graph_.elements(func.name) &&
+           axis_of_parts(func) != nullptr;
+  }
+
+  /// The axis along which `func` has ranges, unless most of them fill less than a sector.
+  [[nodiscard]] const ir::Symbol* axis_of_parts(const ir::Definition& func) const {
+    const ir::Expr& value = func.values.front();
+    for (const ir::Symbol& axis : func.axes) {
+      const std::vector<sched::Case> cases = sched::cases_along(program_, value, axis);
+      const auto is_thin = [&](const sched::Case& each) {
+        return axis == func.axes[func.storage_order.back()] &&
+               typical(program_, each.count) * ir::bytes_of(value->type) < kSectorBytes;
+      };
+      if (cases.size() > 1 && cases.front().stride == 1 &&
+          2 * std::ranges::count_if(cases, is_thin) < std::ssize(cases)) {
+        return &axis;
+      }
+    }
+    return nullptr;
+  }
+
+  /// Partitions a concatenation if it has too many parts for one kernel, or if that pays.
+  void consider_parts(const ir::Definition& func) {
+    const Names& parts = graph_.operands(func.name);
+    const sched::Partition verb{{axis_of_parts(func)->name()}};
+    std::size_t selected = 0;
+    for (const std::string& part : parts) selected += inlined_.contains(part) ? inlined_[part] : 1;
+    if (selected > kMostSelected) {
+      // Each concatenation among the parts is then one shard, which one kernel copies.
+      for (const std::string& part : parts) {
+        if (inlined_.erase(part) != 0) steps_.push_back({part, sched::ComputeRoot{}});
+      }
+      return add(func, func, verb);
+    }
+    if (!pays_in_place(func)) {
+      inlined_[func.name] = selected;
+      return;
+    }
+    // A part that has other readers is stored as it is, and an epilogue would make a copy of it.
+    const auto is_shared = [&](const std::string& part) {
+      return wholes_.contains(part) || graph_.readers(part).size() > 1;
+    };
+    const ir::Definition& last = end_of_epilogue(func);
+    const bool extends =
+        ir::find_output(program_, last.name) != nullptr || std::ranges::none_of(parts, is_shared);
+    add(func, extends ? last : func, verb);
+  }
+
+  /// Whether the traffic that a concatenation saves in place outweighs the launches that it adds.
+  [[nodiscard]] bool pays_in_place(const ir::Definition& func) const {
+    constexpr double kLaunchBytes = 6e6;  // What the memory moves in the time of one launch.
     double in_place = 0;
     double copied = 0;
     double copies = 0;
-    for (const std::string& part : parts) {
-      const bool is_written_anyway = produced_.contains(part) || wholes_.contains(part);
-      (is_written_anyway ? in_place : copied) += graph_.elements(part) * bytes;
-      copies += is_written_anyway ? 0 : 1;
+    for (const std::string& part : graph_.operands(func.name)) {
+      const bool can_move = graph_.readers(part).size() == 1 ||
+                            ir::shape_of(program_, part).size() == func.axes.size();
+      const bool is_free = can_move && (produced_.contains(part) || wholes_.contains(part));
+      (is_free ? in_place : copied) += graph_.elements(part);
+      copies += is_free ? 0 : 1;
     }
+    const double saved = 2 * in_place * ir::bytes_of(func.values.front()->type);
     // Unless the whole is stored anyway, its readers could take the parts from where they are.
-    const bool pays = is_needed_whole(func.name) ? 2 * in_place > (copies - 1) * kLaunchBytes
-                                                 : 8 * copied < in_place;
-    for (std::size_t d = 0; d < func.axes.size() && pays && in_place > 0; ++d) {
-      const std::vector<sched::Case> cases = sched::cases_along(program_, value, func.axes[d]);
-      const auto is_thin = [&](const sched::Case& each) {
-        return each.stride > 1 || (func.storage_order.back() == static_cast<int>(d) &&
-                                   typical(program_, each.count) * bytes < kSectorBytes);
-      };
-      if (cases.size() > 1 && std::ranges::none_of(cases, is_thin)) return {{func.axes[d].name()}};
-    }
-    return {};
+    return is_needed_whole(func.name) ? saved > std::max(copies - 1, 0.0) * kLaunchBytes
+                                      : 8 * copied < in_place;
   }
 
   /// Whether `func` is returned or read by a product, directly or through a few pointwise Funcs.
@@ -154,11 +202,8 @@ class Partitions {
            });
   }
 
-  /// The last pointwise Func of the same shape that the shards of `func` can compute too. Parts
-  /// that have other readers are stored as they are, so they take no epilogue but that of an
-  /// output.
-  [[nodiscard]] const ir::Definition& end_of_epilogue(const ir::Definition& func,
-                                                      bool has_phases) const {
+  /// The last pointwise Func of the same shape that the shards of `func` can compute too.
+  [[nodiscard]] const ir::Definition& end_of_epilogue(const ir::Definition& func) const {
     const std::vector<ir::Index> shape = ir::shape_of(program_, func.name);
     const auto is_inlined = [&](const std::string& name) {
       return scheduled_.funcs.at(name).placement == sched::Placement::inlined;
@@ -174,12 +219,7 @@ class Partitions {
              (is_inlined(name) || ir::find_output(program_, name) != nullptr) &&
              std::ranges::none_of(reads_in(next.values), is_moved);
     });
-    const auto is_shared = [&](const std::string& part) {
-      return wholes_.contains(part) || graph_.readers(part).size() > 1;
-    };
-    const bool extends = has_phases || ir::find_output(program_, funcs.back()) != nullptr ||
-                         std::ranges::none_of(graph_.operands(func.name), is_shared);
-    return extends ? *graph_.func(funcs.back()) : func;
+    return *graph_.func(funcs.back());
   }
 
   const sched::Scheduled& scheduled_;
@@ -187,6 +227,9 @@ class Partitions {
   Graph graph_;
   std::set<std::string> produced_;  ///< The sums of products, and the maps of them.
   std::set<std::string> wholes_;
+  /// For each concatenation that stays inlined, how many tensors a read of it selects among.
+  std::map<std::string, std::size_t> inlined_;
+  sched::Steps steps_;
 };
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace tw::autoscheduler {
 
-/// The `partition` steps for a pipeline with no given steps, producers first. `scheduled` is that
-/// pipeline with no steps applied.
+/// The steps that make shards, for a pipeline with no given steps, producers first. `scheduled` is
+/// that pipeline with no steps applied.
 [[nodiscard]] sched::Steps partitions_for(const sched::Scheduled& scheduled);
 
 }  // namespace tw::autoscheduler

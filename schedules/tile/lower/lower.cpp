@@ -10,6 +10,7 @@
 #include "schedules/analysis/launch_order.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/shards.h"
 #include "schedules/rewrites/updates.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/grid.h"
@@ -51,7 +52,7 @@ Kernel lower_kernel(const sched::Scheduled& scheduled, const ir::Definition& def
   for (const std::string& tensor : tensors_of(scheduled, members)) {
     // Tiles and Funcs are read by name in the same expressions, so their names must differ.
     kernel.names.reserve(tensor);
-    kernel.names.reserve(with_wholes(scheduled, tensor).back());
+    kernel.names.reserve(sched::with_wholes(scheduled, tensor).back());
     for (int component = 0; buffers.contains(sched::buffer_name(tensor, component)); ++component) {
       kernel.names.reserve(sched::buffer_name(tensor, component));
       kernel.buffers.insert(*buffers.find(sched::buffer_name(tensor, component)));
@@ -107,7 +108,7 @@ sched::Followers followers_of(const sched::Scheduled& scheduled,
       const bool is_input = buffer.role == sched::Buffer::Role::input;
       if (effects.reads.contains(name)) turns[name][is_input ? 0 : 1].push_back(n);
       if (!effects.writes.contains(name)) continue;
-      for (const std::string& written : with_wholes(scheduled, name)) {
+      for (const std::string& written : sched::with_wholes(scheduled, name)) {
         turns[written][is_input ? 1 : 0].push_back(n);
       }
     }

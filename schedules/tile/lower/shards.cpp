@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "schedules/analysis/shards.h"
 #include "schedules/tile/ir/walk.h"
 
 namespace tw::tile {
@@ -22,15 +23,20 @@ void move_to_whole(const sched::Scheduled& scheduled, Access& access) {
   }
 }
 
-}  // namespace
-
-std::vector<std::string> with_wholes(const sched::Scheduled& scheduled, const std::string& tensor) {
-  std::vector<std::string> names = {tensor};
-  while (scheduled.shards.contains(names.back())) {
-    names.push_back(scheduled.shards.at(names.back()).whole);
+/// Shortens `whole` to end where `shard` does. A mask that keeps an access inside the shard is then
+/// a bound of the buffer, which TMA applies by itself.
+void end_with_shard(const sched::Scheduled& scheduled, const sched::Buffer& shard,
+                    sched::Buffer& whole) {
+  Access last{shard.name};
+  for (const Index& extent : shard.shape) last.indices.push_back(extent - 1);
+  move_to_whole(scheduled, last);
+  for (std::size_t d = 0; d < whole.shape.size(); ++d) {
+    const std::optional<std::int64_t> index = last.indices[d].constant();
+    if (index >= 0 && ir::proves({*index, whole.shape[d]})) whole.shape[d] = *index + 1;
   }
-  return names;
 }
+
+}  // namespace
 
 void add_shard_views(const sched::Scheduled& scheduled,
                      std::map<std::string, sched::Buffer>& buffers) {
@@ -57,7 +63,12 @@ void add_shard_views(const sched::Scheduled& scheduled,
 void access_wholes(const sched::Scheduled& scheduled,
                    const std::map<std::string, sched::Buffer>& buffers, Kernel& kernel) {
   for (const auto& [name, buffer] : std::exchange(kernel.buffers, {})) {
-    kernel.buffers.insert(*buffers.find(with_wholes(scheduled, name).back()));
+    sched::Buffer whole = buffers.at(sched::with_wholes(scheduled, name).back());
+    const bool is_alone = !kernel.buffers.contains(whole.name);
+    if (is_alone && whole.name != name) end_with_shard(scheduled, buffer, whole);
+    // What follows a shard's row may belong to another shard.
+    if (!is_alone || whole.name != name) whole.is_padded = false;
+    kernel.buffers.insert_or_assign(whole.name, whole);
   }
   for_each_op(kernel.body, [&](Op& op) {
     if (auto* copy = std::get_if<Copy>(&op)) move_to_whole(scheduled, copy->from);

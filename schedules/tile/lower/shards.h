@@ -6,15 +6,10 @@
 
 #include <map>
 #include <string>
-#include <vector>
 
 #include "schedules/tile/ir/program.h"
 
 namespace tw::tile {
-
-/// `tensor`, the whole of which it is a shard, the whole of that, and so on. The last has a buffer.
-[[nodiscard]] std::vector<std::string> with_wholes(const sched::Scheduled& scheduled,
-                                                   const std::string& tensor);
 
 /// Adds a stand-in for each shard, with the shard's shape and its strides in the whole's buffer.
 void add_shard_views(const sched::Scheduled& scheduled,

@@ -81,7 +81,7 @@ def convolution(
         zip(*(per_side(it, layer.sides) for it in (stride, padding, dilation)), strict=True)
     )
     if transposed:
-        return _transposed(layer, steps, bias)
+        return _Transposed(layer, steps).result(bias)
     image = x.read if all(holds(pad == 0) for _, pad, _ in steps) else op.padded(x)
     window = op.axes(w.shape[2:], "trs")
 
@@ -98,82 +98,103 @@ def convolution(
     return layer.finish(op.func("sum", op.shape, body, op.order, layer.letters), bias)
 
 
-def _transposed(layer: _Layer, steps: Sequence[tuple[int, int, int]], bias: Value | None) -> Value:
+class _Transposed:
     """Lowers a transposed convolution by phases. A phase is the set of outputs whose positions have
     one remainder modulo the stride. Each phase is an ordinary convolution, so no inserted zero is
     ever multiplied.
     """
-    op, kernel = layer.op, layer.w.shape[2:]
-    if not all(isinstance(size, int) for size in kernel):
-        raise Refusal("needs a kernel of a fixed size")
-    filters = layer.filters if is_one(layer.groups) else None
-    by_side = [
-        phases_of(op.shape[d], kernel[d - 2], *steps[d - 2], filters, op.order[-1] == d)
-        for d in range(2, op.rank)
-    ]
-    if all(stride == 1 for stride, _, _ in steps):
-        return layer.finish(_phase_sum(layer, [side[0] for side in by_side], "sum"), bias)
-    parts = [_phase(layer, sides, bias) for sides in itertools.product(*by_side)]
 
-    def among(at: Index, parts: Sequence[Read], coarse: Index, side: int) -> Expr:
-        """Selects along one side at a time, so that each can be partitioned on its own."""
-        if side == layer.sides:
-            return parts[0](coarse)
-        groups, position = by_side[side], at[2 + side]
-        value: Expr = None
-        if sum(group.count for group in groups) < groups[0].stride:
-            value = 0.0 if bias is None else bias[at[1:2]]  # No tap reaches the other phases.
-        share = len(parts) // len(groups)
-        for n, group in enumerate(groups):
-            inner = [*coarse, *group.indices_of(position)]
-            own = among(at, parts[n * share : (n + 1) * share], inner, side + 1)
-            value = own if value is None else tw.select(group.has(position), own, value)
-        return value
-
-    return op.result(lambda at: among(at, parts, at[:2], 0), layer.letters)
-
-
-def _letters(layer: _Layer, sides: Sequence[Phases]) -> list[str]:
-    """The names of the axes that stand for each dimension of the result."""
-    names = zip(layer.letters[2:], "efg"[-layer.sides :], sides, strict=True)
-    return ["n", "k", *(p + phase * (side.count > 1) for p, phase, side in names)]
-
-
-def _phase_sum(layer: _Layer, sides: Sequence[Phases], role: str) -> Value:
-    """Defines the convolution that gives one group of phases along each side."""
-    op, image = layer.op, layer.op.padded(layer.x)
-    window = op.axes([side.taps for side in sides], "trs")
-
-    def body(at: Index) -> Expr:
-        n, k, *rest = at
-        source, tap = [], [k % layer.filters]
-        for side, t in zip(sides, window, strict=True):
-            source.append(side.source(rest.pop(0), t))
-            tap.append(side.tap(rest.pop(0) if side.count > 1 else 0, t))
-        return layer.convolved(
-            k,
-            window,
-            lambda channel, _: (image([n, channel, *source]), layer.w.read([channel, *tap])),
+    def __init__(self, layer: _Layer, steps: Sequence[tuple[int, int, int]]) -> None:
+        self.layer, self.op = layer, layer.op
+        kernel, order, filters = layer.w.shape[2:], layer.op.order, layer.filters
+        if not all(isinstance(size, int) for size in kernel):
+            raise Refusal("needs a kernel of a fixed size")
+        self.is_strided = any(stride > 1 for stride, _, _ in steps)
+        # Phases can join the filters of a group only if the group has an axis of its own. A kernel
+        # then takes one group at a time, so the group's channels must fill whole sectors.
+        self.splits_groups = (
+            self.is_strided
+            and not is_one(layer.groups)
+            and isinstance(filters, int)
+            and filters >= (16 if order[-1] == 1 else 2)
         )
+        joined = filters if self.splits_groups or is_one(layer.groups) else None
+        self.by_side = [
+            phases_of(self.op.shape[d], kernel[d - 2], *steps[d - 2], joined, order[-1] == d)
+            for d in range(2, self.op.rank)
+        ]
 
-    names = _letters(layer, sides)
-    letters = "".join(names)
-    shape = [*op.shape[:2], *(size for side in sides for size in side.shape)]
-    order = tuple(letters.index(letter) for d in op.order for letter in names[d])
-    return op.func(role, shape, body, order, letters)
+    def result(self, bias: Value | None) -> Value:
+        if not self.is_strided:
+            return self.layer.finish(self._sum([side[0] for side in self.by_side], "sum"), bias)
+        parts = [self._phase(sides, bias) for sides in itertools.product(*self.by_side)]
 
+        def among(at: Index, parts: Sequence[Read], coarse: Index, side: int) -> Expr:
+            """Selects along one side at a time, so that each can be partitioned on its own."""
+            if side == self.layer.sides:
+                return parts[0](coarse)
+            groups, position = self.by_side[side], at[2 + side]
+            value: Expr = None
+            if sum(group.count for group in groups) < groups[0].stride:
+                value = 0.0 if bias is None else bias[at[1:2]]  # No tap reaches the other phases.
+            share = len(parts) // len(groups)
+            for n, group in enumerate(groups):
+                inner = [*coarse, *group.indices_of(position)]
+                own = among(at, parts[n * share : (n + 1) * share], inner, side + 1)
+                value = own if value is None else tw.select(group.has(position), own, value)
+            return value
 
-def _phase(layer: _Layer, sides: Sequence[Phases], bias: Value | None) -> Read:
-    """Defines one group of phases along each side. It includes the bias and has the result's type,
-    so that it is stored in no more bits than the result, if it is stored at all.
-    """
-    op = layer.op
-    role = "_".join(["phase", *(str(side.start % side.stride) for side in sides)])
-    total = _phase_sum(layer, sides, f"{role}_sum")
+        def interleaved(at: Index) -> Expr:
+            n, k, filters = at[0], at[1], self.layer.filters
+            return among(
+                at, parts, [n, k // filters, k % filters] if self.splits_groups else [n, k], 0
+            )
 
-    def finished(at: Index) -> Expr:
-        return rounded(total.read(at) if bias is None else total.read(at) + bias[at[1:2]], op.dtype)
+        return self.op.result(interleaved, self.layer.letters)
 
-    phase = op.func(role, total.shape, finished, total.order, "".join(_letters(layer, sides)))
-    # The index of a phase in its group is in range wherever it is used, but not provably so.
-    return op.padded(phase) if any(side.count > 1 for side in sides) else phase.read
+    def _letters(self, sides: Sequence[Phases]) -> list[str]:
+        """The names of the axes that stand for each dimension of the result."""
+        names = zip(self.layer.letters[2:], "efg"[-len(sides) :], sides, strict=True)
+        spatial = (p + phase * (side.count > 1) for p, phase, side in names)
+        return ["n", "hk" if self.splits_groups else "k", *spatial]
+
+    def _channel(self, at: Index) -> Expr:
+        return at[1] * self.layer.filters + at[2] if self.splits_groups else at[1]
+
+    def _sum(self, sides: Sequence[Phases], role: str) -> Value:
+        """Defines the convolution that gives one group of phases along each side."""
+        op, layer, image = self.op, self.layer, self.op.padded(self.layer.x)
+        window = op.axes([side.taps for side in sides], "trs")
+        channels = [layer.groups, layer.filters] if self.splits_groups else [op.shape[1]]
+
+        def body(at: Index) -> Expr:
+            k, rest = self._channel(at), list(at[1 + len(channels) :])
+            source, tap = [], [k % layer.filters]
+            for side, t in zip(sides, window, strict=True):
+                source.append(side.source(rest.pop(0), t))
+                tap.append(side.tap(rest.pop(0) if side.count > 1 else 0, t))
+            return layer.convolved(
+                k, window, lambda c, _: (image([at[0], c, *source]), layer.w.read([c, *tap]))
+            )
+
+        names = self._letters(sides)
+        letters = "".join(names)
+        shape = [op.shape[0], *channels, *(size for side in sides for size in side.shape)]
+        order = tuple(letters.index(letter) for d in op.order for letter in names[d])
+        return op.func(role, shape, body, order, letters)
+
+    def _phase(self, sides: Sequence[Phases], bias: Value | None) -> Read:
+        """Defines one group of phases along each side. It includes the bias and has the result's
+        type, so that it is stored in no more bits than the result, if it is stored at all.
+        """
+        op = self.op
+        role = "_".join(["phase", *(str(side.start % side.stride) for side in sides)])
+        total = self._sum(sides, f"{role}_sum")
+
+        def finished(at: Index) -> Expr:
+            value = total.read(at)
+            return rounded(value if bias is None else value + bias[[self._channel(at)]], op.dtype)
+
+        phase = op.func(role, total.shape, finished, total.order, "".join(self._letters(sides)))
+        # The index of a phase in its group is in range wherever it is used, but not provably so.
+        return op.padded(phase) if any(side.count > 1 for side in sides) else phase.read

@@ -27,6 +27,9 @@ from tilewright._torch.values import (
     same_shape,
 )
 
+_MOST_PARTS = 8
+"""A longer concatenation is made of groups of this many parts, each of which one kernel can copy."""
+
 
 def _typed(op: Op, x: Value, at: Index) -> Expr:
     return x[at] if x.dtype == op.dtype else converted(x[at], op.dtype)
@@ -38,15 +41,24 @@ def concatenate(op: Op, tensors: Sequence[Value], dim: int) -> Value:
     parts = [x for x in tensors if x.rank == op.rank and not holds(x.shape[d] == 0)]
     if not parts:
         return op.view(lambda at: constant(0, op.dtype))
-    if len(parts) == 1 or any(x.tensor is None for x in parts):
+    is_short = len(parts) <= _MOST_PARTS or all(x.positional for x in parts)
+    if len(parts) == 1 or (is_short and any(x.tensor is None for x in parts)):
         return op.view(_joined(op, parts, d), *parts)
-    # A concatenation of whole tensors is a Func, so that a schedule can store its parts in place.
-    # One that extends an earlier concatenation, as in DenseNet, reads that as its first part.
-    known = op.builder.concatenations
-    start = known.get((d, op.dtype, *parts[:-1]))
-    read = _joined(op, parts if start is None else [start, parts[-1]], d)
-    whole = known[(d, op.dtype, *parts)] = op.func("", op.shape, read, op.order)
+    # Otherwise the concatenation is a Func, so that a schedule can store its parts in place. One
+    # that extends an earlier concatenation, as in DenseNet, reads that as its first part.
+    key = (d, op.dtype, *parts)
+    if (start := op.builder.concatenations.get(key[:-1])) is not None:
+        parts = [start, parts[-1]]
+    elif len(parts) > _MOST_PARTS:
+        groups = [parts[n : n + _MOST_PARTS] for n in range(0, len(parts), _MOST_PARTS)]
+        parts = [_joined_func(op, "group", group, d) for group in groups]
+    whole = op.builder.concatenations[key] = _joined_func(op, "", parts, d)
     return whole
+
+
+def _joined_func(op: Op, role: str, parts: Sequence[Value], d: int) -> Value:
+    shape = replaced(op.shape, d, sum(x.shape[d] for x in parts)) if role else op.shape
+    return op.func(role, shape, _joined(op, parts, d), op.order)
 
 
 def _joined(op: Op, parts: Sequence[Value], d: int) -> Read:

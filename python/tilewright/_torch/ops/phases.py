@@ -83,7 +83,7 @@ def phases_of(
     is_contiguous: bool,
 ) -> list[Phases]:
     """The phases that some tap reaches, in groups where that pays. `filters` is the number of
-    output channels, or None for a grouped convolution.
+    output channels that read the same inputs, or None if they have no axis of their own.
     """
     period = stride // math.gcd(stride, dilation)
     fewest, longer = divmod(kernel, period)

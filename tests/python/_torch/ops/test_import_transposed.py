@@ -144,3 +144,10 @@ def test_a_pixel_shuffle_is_written_by_its_convolution(hopper_target):
     model = nn.Sequential(nn.Conv2d(8, 16, 3, padding=1), nn.PixelShuffle(2), nn.ReLU())
     library = check(model, torch.randn(2, 8, 5, 7), target=hopper_target, tf32=False)
     assert library.launches == 1
+
+
+def test_a_long_concatenation_is_copied_in_groups(hopper_target):
+    torch.manual_seed(0)
+    parts = [torch.randn(3, 1 + n % 3, 8) for n in range(20)]
+    library = check(lambda *x: torch.cat(x, 1), *parts, target=hopper_target)
+    assert library.launches == 3
