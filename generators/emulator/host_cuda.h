@@ -93,6 +93,7 @@ inline unsigned short narrow_f16(float value) {
 namespace math {
 inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
 inline float exp2_approx(float x) { return flushed(exp2f(x)); }
+inline float log2_approx(float x) { return log2f(flushed(x)); }
 inline float reciprocal_approx(float x) { return flushed(1 / flushed(x)); }
 inline float tanh_approx(float x) { return tanhf(x); }
 inline float sqrt_approx(float x) { return sqrtf(x); }

@@ -36,6 +36,34 @@ def test_a_float32_quotient_or_root_is_correctly_rounded(target):
     assert_same_bits(function, WHOLE, noise(4096), target=target)
 
 
+def test_a_quotient_with_no_branch_is_correctly_rounded_at_every_scale(target):
+    edges = torch.tensor([0.0, -0.0, 1, -3, 3e38, -2e38, torch.inf, -torch.inf, torch.nan])
+    scaled = noise(2, 1 << 16) * (noise(2, 1 << 16).flip(1) * 12).clamp(-40, 40).exp2()
+    pairs = torch.cat((scaled, torch.cartesian_prod(edges, edges).T), 1)
+    pairs = pairs[:, ~((pairs[0] != 0) & (pairs[1].abs() > 1e38) & (pairs[0].abs() < 4))]
+    (got,), (want,) = results(lambda a, b: (a / b,), *pairs, target=target)
+    assert torch.equal(got.isnan(), want.isnan())
+    assert torch.equal(got[~want.isnan()].view(torch.int32), want[~want.isnan()].view(torch.int32))
+
+
+def test_continuous_activations_are_accurate_and_forbid_no_fast_form(target):
+    functional = torch.nn.functional
+    activations = [functional.mish, functional.softplus, functional.elu, functional.leaky_relu]
+    activations += [torch.sigmoid, torch.log1p, lambda x: x * functional.softplus(x).tanh()]
+    small, special = (
+        noise(2048) * noise(2049)[1:].mul(5).exp(),
+        torch.tensor([torch.inf, torch.nan]),
+    )
+    x = torch.cat((torch.linspace(-30, 30, 4096), small.clamp(-30, 1e30), special, -special))
+    lib = tw.build(tw.from_torch(lambda x: [f(x) for f in activations], (x,)), target=target)
+    for f, got in zip(activations, lib(x.cuda() if target.startswith("sm_") else x), strict=True):
+        torch.testing.assert_close(
+            got.cpu().double(), f(x.double()), rtol=1e-6, atol=0, equal_nan=True
+        )
+    smooth = tw.from_torch(lambda x: [f(x.exp()) for f in activations[:4]], (x,))
+    assert "exp_exact(" not in tw.explain(smooth, target="emulate:sm_90a", source=True)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_16_bit_result_does_not_excuse_an_approximation_before_floor(target, dtype):
     def function(n):

@@ -15,6 +15,11 @@ INLINE float exp2_approx(float x) {
   return x;
 }
 
+INLINE float log2_approx(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // A subnormal operand or result is 0.
 INLINE float reciprocal_approx(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -105,7 +110,22 @@ INLINE double rsqrt(double x) { return 1 / ::sqrt(x); }
 
 template <class T> INLINE T rsqrt_exact(T x) { return 1 / sqrt(x); }
 
-template <class T> INLINE T div(T a, T b) { return a / b; }
+template <class T> INLINE T div_exact(T a, T b) { return a / b; }
+
+//! a / b with no branch. It is correctly rounded unless a or the quotient is below 2^-100, where it
+//! may be off by a unit in the last place. The compiler's own division calls a subroutine for
+//! extreme operands, which stops it from interleaving a tile's elements, and often makes it spill.
+// One Newton step refines the reciprocal, and another the quotient. Where an operand is 0 or
+// infinite, a step gives NaN or loses the sign of a zero, and its result is not used.
+INLINE float div(float a, float b) {
+  const float scale = ::fabsf(b) < 0x1p-126f ? 0x1p24f : ::fabsf(b) > 0x1p126f ? 0.25f : 1.f;
+  const float above = a * scale, below = b * scale, rough = reciprocal_approx(below);
+  const float refined = ::fmaf(::fmaf(-below, rough, 1.f), rough, rough);
+  const float reciprocal = refined == refined ? refined : rough, quotient = above * reciprocal;
+  const float corrected = ::fmaf(::fmaf(-below, quotient, above), reciprocal, quotient);
+  return ::fabsf(corrected) > 0.f ? corrected : quotient;
+}
+INLINE double div(double a, double b) { return a / b; }
 
 //! a / b by an approximate reciprocal. A loop that divides by one b hoists most of the work.
 // Both are scaled so that b and its reciprocal are normal. All but two multiplies depend only on b.
@@ -138,8 +158,17 @@ INLINE double exp2_exact(double x) { return ::exp2(x); }
 
 INLINE float exp2_fast(float x) { return exp2_approx(x); }
 
-INLINE float expm1(float x) { return ::expm1f(x); }
+// The polynomial is a Chebyshev fit to (expm1(x) / x - 1) / x on [-0.75, 0.75].
+INLINE float expm1(float x) {
+  float p = ::fmaf(::fmaf(2.0075912e-4f, x, 1.40996607e-3f), x, 8.33283487e-3f);
+  p = ::fmaf(::fmaf(::fmaf(p, x, 4.16622112e-2f), x, 0.166666683f), x, 0.500000139f);
+  const float near = x * ::fmaf(p, x, 1.f), far = exp(x) - 1.f;
+  return ::fabsf(x) < 0.75f ? near : far;
+}
 INLINE double expm1(double x) { return ::expm1(x); }
+
+INLINE float expm1_exact(float x) { return ::expm1f(x); }
+INLINE double expm1_exact(double x) { return ::expm1(x); }
 
 INLINE float log(float x) { return ::logf(x); }
 INLINE double log(double x) { return ::log(x); }
@@ -147,8 +176,18 @@ INLINE double log(double x) { return ::log(x); }
 INLINE float log2(float x) { return ::log2f(x); }
 INLINE double log2(double x) { return ::log2(x); }
 
-INLINE float log1p(float x) { return ::log1pf(x); }
+// log1p(x) = 2 atanh(s / 2), where s = x / (1 + x / 2). The polynomial in s^2 is a Chebyshev fit for
+// x in [-0.5, 1]. Beyond that range the hardware's logarithm has a small relative error.
+INLINE float log1p(float x) {
+  const float s = x * reciprocal_approx(::fmaf(x, 0.5f, 1.f)), t = s * s;
+  const float p = ::fmaf(::fmaf(::fmaf(5.24443322e-4f, t, 2.20598592e-3f), t, 1.25023627e-2f), t, 8.33333004e-2f);
+  const float near = ::fmaf(p * t, s, s), far = log2_approx(1.f + x) * 0.693147182f;
+  return x >= -0.5f && x <= 1.f ? near : far;
+}
 INLINE double log1p(double x) { return ::log1p(x); }
+
+INLINE float log1p_exact(float x) { return ::log1pf(x); }
+INLINE double log1p_exact(double x) { return ::log1p(x); }
 
 INLINE float sin(float x) { return ::sinf(x); }
 INLINE double sin(double x) { return ::sin(x); }

@@ -153,13 +153,33 @@ class Printer {
     return context_.results_are_16_bit && type == Type::f32 && !apply.is_exact;
   }
 
-  [[nodiscard]] std::string function_for(Type type, const ir::Apply& apply) const {
+  /// Whether an approximate function such as exp has a part in `value`. A quotient of such a value
+  /// gains nothing from being correctly rounded.
+  bool is_approximate(const Expr& value) {
+    const auto* apply = ir::as<ir::Apply>(value);
+    if (apply == nullptr || apply->is_exact) return false;
+    if (const auto known = approximate_.find(value); known != approximate_.end()) {
+      return known->second;
+    }
+    const bool is_root = apply->op == ir::Op::sqrt;
+    const bool found = (ir::kind_of(apply->op) == ir::OpKind::elementary && !is_root) ||
+                       has_approximate_operand(*apply);
+    return approximate_[value] = found;
+  }
+
+  bool has_approximate_operand(const ir::Apply& apply) {
+    return std::ranges::any_of(apply.args, [&](const Expr& arg) { return is_approximate(arg); });
+  }
+
+  [[nodiscard]] std::string function_for(Type type, const ir::Apply& apply) {
     using enum ir::Op;
     std::string name(ir::name_of(apply.op));
     const auto is_among = [&](std::initializer_list<ir::Op> ops) {
       return std::ranges::count(ops, apply.op) != 0;
     };
-    if (apply.is_exact && is_among({add, sub, mul, exp, exp2, rsqrt})) return name + "_exact";
+    if (apply.is_exact && is_among({add, sub, mul, div, exp, exp2, expm1, log1p, rsqrt}))
+      return name + "_exact";
+    if (apply.op == div && type == Type::f32 && has_approximate_operand(apply)) return "div_fast";
     if (may_be_fast(type, apply) && is_among({div, sqrt, exp, exp2, tanh})) return name + "_fast";
     return name;
   }
@@ -268,6 +288,7 @@ class Printer {
   Context& context_;
   std::unordered_map<Expr, int, ir::ExprHash, ir::ExprSame> uses_;
   std::unordered_map<Expr, std::string, ir::ExprHash, ir::ExprSame> names_;
+  std::unordered_map<Expr, bool, ir::ExprHash, ir::ExprSame> approximate_;
 };
 
 }  // namespace

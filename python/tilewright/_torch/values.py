@@ -51,6 +51,7 @@ class Value:
     positional: bool = False
     """Whether the elements depend only on indices and constants, as in arange and tril(ones)."""
     is_softmax: bool = False
+    softplus_of: "Value | None" = None
     unbiased: "tuple[Value, Value] | None" = None
     """For the result of a convolution or a linear layer: the sum before the bias is added, and the
     bias, which runs along dimension 1.

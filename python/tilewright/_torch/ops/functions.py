@@ -172,10 +172,31 @@ def gelu(x: Expr, approximate: str) -> Expr:
     return 0.5 * x * (1 + tw.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 
-def softplus(x: Expr, beta: float = 1, threshold: float = 20) -> Expr:
+def softplus(x: Expr, beta: float, threshold: float) -> Expr:
     scaled = x if beta == 1 else x * beta
+    if is_smooth_softplus(x.type, beta, threshold):
+        return tw.maximum(x, 0) + tw.log1p(tw.exp(-abs(x)))
     soft = tw.log1p(tw.exp(scaled))
     return tw.select(scaled > threshold, x, soft if beta == 1 else soft / beta)
+
+
+def is_smooth_softplus(type: Any, beta: float, threshold: float) -> bool:
+    """Whether softplus is log(1 + exp(x)) for every x. From 20 up, that rounds to x in f32."""
+    return bool(beta == 1 and threshold >= 20 and type != tw.f64)
+
+
+def tanh_of_softplus(x: Expr) -> Expr:
+    """tanh(log(1 + e)), where e = exp(x), is e (e + 2) / (e (e + 2) + 2). From 20 up it is 1."""
+    grown = tw.exp(tw.minimum(x, 20))
+    above = grown * (grown + 2)
+    return above / (above + 2)
+
+
+def leaky_relu(x: Expr, slope: float) -> Expr:
+    """Avoids a comparison where it can, since that forbids fast maths in all that computes x."""
+    if isinstance(slope, int | float) and 1e-30 < slope <= 1:
+        return tw.maximum(x, x * slope)
+    return tw.select(x > 0, x, x * slope)
 
 
 def hardsigmoid(x: Expr) -> Expr:

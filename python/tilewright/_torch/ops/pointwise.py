@@ -34,12 +34,12 @@ from tilewright._torch.values import (
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
 _OUR_OWN = "acos acosh asin asinh atanh cosh erfc hardsigmoid lgamma log10 sinh tan"
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
-    **{name: getattr(tw, name) for name in (*_SAME_NAME.split(), "tanh", "trunc")},
+    **{name: getattr(tw, name) for name in (*_SAME_NAME.split(), "trunc")},
     **{name: getattr(functions, name) for name in _OUR_OWN.split()},
     "atan": lambda x: tw.atan2(x, 1.0),
     "bitwise_not": operator.invert,
     "hardswish": lambda x: x * functions.hardsigmoid(x),
-    "mish": lambda x: x * tw.tanh(functions.softplus(x)),
+    "mish": lambda x: x * functions.tanh_of_softplus(x),
     "neg": operator.neg,
     "reciprocal": lambda x: 1.0 / x,
     "round.default": tw.round,
@@ -233,7 +233,7 @@ def gelu(op: Op, x: Value, *, approximate: str) -> Value:
 
 @lowers("leaky_relu")
 def leaky_relu(op: Op, x: Value, slope: float) -> Value:
-    return pointwise(op, lambda x: tw.select(x > 0, x, x * slope), x)
+    return pointwise(op, lambda x: functions.leaky_relu(x, slope), x)
 
 
 @lowers("rrelu_with_noise_functional")
@@ -246,14 +246,26 @@ def rrelu(op: Op, x: Value, noise: Value, lower: float, upper: float, training: 
 @lowers("elu")
 def elu(op: Op, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
     def formula(x: Expr) -> Expr:
-        return scaled(tw.select(x > 0, x, scaled(tw.expm1(scaled(x, input_scale)), alpha)), scale)
+        # A comparison with 0 would forbid fast maths in all that computes x.
+        below = scaled(tw.expm1(scaled(tw.minimum(x, 0), input_scale)), alpha)
+        return scaled(tw.maximum(x, 0) + below, scale)
 
     return pointwise(op, formula, x)
 
 
 @lowers("softplus")
 def softplus(op: Op, x: Value, beta: float, threshold: float) -> Value:
-    return pointwise(op, lambda x: functions.softplus(x, beta, threshold), x)
+    y = pointwise(op, lambda x: functions.softplus(x, beta, threshold), x)
+    y.softplus_of = x if functions.is_smooth_softplus(type_of(x.dtype), beta, threshold) else None
+    return y
+
+
+@lowers("tanh")
+def tanh(op: Op, x: Value) -> Value:
+    """Mish is often written out, and its two functions cost far less as one."""
+    if x.softplus_of is not None and op.dtype not in HALVES:
+        return pointwise(op, functions.tanh_of_softplus, x.softplus_of)
+    return pointwise(op, tw.tanh, x)
 
 
 @lowers("where.self")
