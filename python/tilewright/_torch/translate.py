@@ -14,6 +14,7 @@ import tilewright as tw
 from tilewright import _compiler
 from tilewright._library.model import Leaf, Model, Parameter, Weight
 from tilewright._torch import ops as ops  # Importing the package registers every lowering.
+from tilewright._torch.algebra import WITHOUT_TF32, use_linearity
 from tilewright._torch.builder import Builder, Op, Tf32, held_in
 from tilewright._torch.constants import Constants
 from tilewright._torch.names import Names, identifier
@@ -58,6 +59,7 @@ class Source:
 
 
 def translate(source: Source, tf32: Tf32) -> tw.Pipeline:
+    use_linearity(source.module.graph)
     return _Translation(source, tf32).pipeline()
 
 
@@ -69,6 +71,8 @@ def lower_node(builder: Builder, node: Node, origin: Origin, values: dict[Node, 
     """Lowers a node to a Value, a Complex, a number, or a sequence of them. Raises Refusal."""
     args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
     example = node.meta.get("val")
+    if node.meta.get(WITHOUT_TF32):
+        builder = replace(builder, tf32=Tf32())
     if node.target is operator.getitem:
         if (item := args[0][args[1]]) is None:
             raise Refusal("has a result that only training needs, and it is used")

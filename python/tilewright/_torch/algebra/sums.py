@@ -1,0 +1,197 @@
+"""Moves a sum or a mean of a product's result onto the product's operands.
+
+The sum of `linear(x, w)` over its features is `linear(x, w.sum(0))`: a matrix-vector product, whose
+weights are summed once. The sum also passes through additions, constant factors and batch norms.
+"""
+
+import math
+import operator
+from typing import Any
+
+from torch.fx import Node
+
+from tilewright._torch.algebra.writer import (
+    WITHOUT_TF32,
+    Convolution,
+    Inapplicable,
+    Writer,
+    arguments_of,
+    aten,
+    convolution_of,
+    require,
+    shape_of,
+)
+
+_SUMS = (aten.sum.default, aten.sum.dim_IntList)
+_POOLS = (
+    *(aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d, aten.adaptive_avg_pool3d),
+    *(aten._adaptive_avg_pool2d, aten._adaptive_avg_pool3d),
+)
+REDUCTIONS = (*_SUMS, aten.mean.default, aten.mean.dim, *(pool.default for pool in _POOLS))
+
+_LEAST_SAVING = 16
+"""The smaller product must do this many times less arithmetic, since it cannot use TF32: an operand
+that is a sum has more significant bits than its terms had, and may cancel against its neighbours.
+"""
+_LEAST_WORK = 2**28
+"""A product of fewer multiply-adds takes no longer than the launches that a rewrite adds."""
+_WORK_OF_A_RESULT = 64
+"""Storing and loading one element takes at least as long as this many multiply-adds."""
+
+Dims = list[int]
+
+
+def move_sum_inwards(write: Writer, node: Node) -> Node:
+    x, dims = node.args[0], _reduced_dims(node)
+    try:
+        total = _summed(write, x, dims)
+    except Inapplicable:  # A scale by channel lets only the other dimensions pass.
+        require(1 in dims)
+        total = write.sum(_summed(write, x, [dim for dim in dims if dim != 1]), [1])
+    return total if node.target in _SUMS else write(aten.div.Tensor, total, _count(x, dims))
+
+
+def _reduced_dims(node: Node) -> Dims:
+    x, listed, *_ = arguments_of(node)
+    shape, result = shape_of(x), shape_of(node)
+    if node.target.overloadpacket in _POOLS:
+        dims = [dim for dim, size in enumerate(shape) if size != result[dim]]
+        require(all(result[dim] == 1 for dim in dims))
+        return dims
+    if isinstance(listed, list | tuple) and listed and shape:
+        return sorted(dim % len(shape) for dim in listed)
+    return [*range(len(shape))]
+
+
+def _count(node: Node, dims: Dims) -> int:
+    return math.prod(shape_of(node)[dim] for dim in dims)
+
+
+def _summed(write: Writer, node: Any, dims: Dims, depth: int = 8) -> Node:
+    """The sum of `node` over `dims`, which it keeps. The product is at most `depth` ops before."""
+    require(isinstance(node, Node) and len(node.users) == 1 and depth > 0)
+    shape, target = shape_of(node), node.target
+    if target in _PRODUCTS:
+        return _PRODUCTS[target](write, node, dims)
+
+    def inwards(operand: Any) -> Node:
+        require(isinstance(operand, Node) and shape_of(operand) == shape)
+        return _summed(write, operand, dims, depth - 1)
+
+    if target in (aten.clone.default, aten.alias.default):
+        return inwards(node.args[0])
+    norm = node.args[0] if target is operator.getitem and node.args[1] == 0 else node
+    if norm.target is aten._native_batch_norm_legit_no_training.default:
+        require(1 not in dims)
+        count = _count(node, dims)
+        mean = write(aten.div.Tensor, inwards(norm.args[0]), count)
+        normalised = write(operator.getitem, write(norm.target, mean, *norm.args[1:], like=norm), 0)
+        return write(aten.mul.Tensor, normalised, count)
+    require(target in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor))
+    require(not node.kwargs and len(node.args) == 2)
+    x, other = node.args
+    if target in (aten.add.Tensor, aten.mul.Tensor) and not _is_computed(x, shape):
+        x, other = other, x
+    if target in (aten.add.Tensor, aten.sub.Tensor):
+        return write(target, inwards(x), _sum_of_broadcast(write, other, shape, dims), like=node)
+    require(not _varying_dims(other, shape, dims))
+    return write(target, inwards(x), other, like=node)
+
+
+def _is_computed(operand: Any, shape: list[int]) -> bool:
+    return (
+        isinstance(operand, Node) and operand.op == "call_function" and shape_of(operand) == shape
+    )
+
+
+def _varying_dims(operand: Any, shape: list[int], dims: Dims) -> Dims:
+    """Those of `dims` along which an operand is not broadcast to `shape`, counted from the end."""
+    require(isinstance(operand, Node | int | float))
+    own = shape_of(operand) if isinstance(operand, Node) else []
+    from_end = (dim - len(shape) for dim in dims)
+    return [dim for dim in from_end if -dim <= len(own) and own[dim] > 1]
+
+
+def _sum_of_broadcast(write: Writer, operand: Any, shape: list[int], dims: Dims) -> Any:
+    varying = _varying_dims(operand, shape, dims)
+    repeats = math.prod(shape[dim] for dim in dims) // math.prod(shape[dim] for dim in varying)
+    if not isinstance(operand, Node):
+        return float(operand) * repeats
+    total = write.sum(operand, varying)
+    return total if repeats == 1 else write(aten.mul.Tensor, total, repeats)
+
+
+def _finished(write: Writer, node: Node, smaller: Node, bias: Any, dims: Dims, terms: int) -> Node:
+    """Sums what is left of `dims` in `smaller`, which replaces `node` but for its bias."""
+    shape = shape_of(node)
+    require(math.prod(shape) * (terms + _WORK_OF_A_RESULT) >= _LEAST_WORK)
+    require(math.prod(shape) >= _LEAST_SAVING * math.prod(shape_of(smaller)))
+    smaller.meta[WITHOUT_TF32] = True
+    total = write.sum(smaller, dims)
+    if bias is None:
+        return total
+    return write(aten.add.Tensor, total, _sum_of_broadcast(write, bias, shape, dims), like=node)
+
+
+def _linear(write: Writer, node: Node, dims: Dims) -> Node:
+    x, w, bias = arguments_of(node)
+    require(len(shape_of(w)) == 2)
+    features = len(shape_of(x)) - 1
+    x = write.sum(x, [dim for dim in dims if dim != features])
+    smaller = write(node.target, x, write.sum(w, [0] * (features in dims)), like=node)
+    return _finished(write, node, smaller, bias, dims, shape_of(w)[1])
+
+
+def _matmul(write: Writer, node: Node, dims: Dims) -> Node:
+    *bias, a, b = node.args
+    require(len(shape_of(a)) > 1 and len(shape_of(b)) > 1 and not node.kwargs)
+    rank = len(shape_of(node))
+    a, b = write.sum(a, [-2] * (rank - 2 in dims)), write.sum(b, [-1] * (rank - 1 in dims))
+    smaller = write(aten.matmul.default, a, b, like=node)
+    return _finished(write, node, smaller, bias[0] if bias else None, dims, shape_of(a)[-1])
+
+
+def _convolution(write: Writer, node: Node, dims: Dims) -> Node:
+    layer, shape = convolution_of(node), shape_of(node)
+    x, w = write.sum(layer.x, [0] * (0 in dims)), layer.w
+    terms = math.prod(shape_of(w)) // shape[1]
+    # The longest side goes first, since only the first fold reads the whole input.
+    for dim in sorted((dim for dim in dims if dim > 1), key=lambda dim: -shape[dim]):
+        x = _folded(write, x, dim, layer, shape[dim])
+    if 1 in dims and layer.is_transposed:
+        w = write.sum(w, [1])
+    elif 1 in dims:
+        w = write(aten.sum.dim_IntList, write.split(w, 0, layer.groups), [1])
+    smaller = write(node.target, *layer._replace(x=x, w=w, bias=None), like=node)
+    bias = layer.bias and write(aten.view.default, layer.bias, [shape[1], *[1] * (len(shape) - 2)])
+    return _finished(write, node, smaller, bias, dims, terms)
+
+
+def _folded(write: Writer, x: Node, dim: int, layer: Convolution, outputs: int) -> Node:
+    """Shortens `x` along a side, and keeps the sum of the convolution's result along that side.
+
+    Away from the borders, positions that are a stride apart meet the same taps, so they can be
+    added up first. For 3 taps and a padding of 1, [a, b, c, d, e] becomes [a, b + c + d, e].
+    """
+    length, stride, padding = shape_of(x)[dim], layer.stride[dim - 2], layer.padding[dim - 2]
+    reach = (shape_of(layer.w)[dim] - 1) * layer.dilation[dim - 2]
+    if layer.is_transposed:
+        period, start, end = 1, -(-padding // stride), (outputs - 1 + padding - reach) // stride + 1
+    else:
+        period, start, end = stride, max(reach - padding, 0), outputs * stride - padding
+    periods = (min(end, length) - start) // period
+    if periods < 2:
+        return x
+    end = start + periods * period
+    interior = write.split(write.slice(x, dim, start, end), dim, periods)
+    pieces = [write.slice(x, dim, 0, start)] if start else []
+    pieces += [write(aten.sum.dim_IntList, interior, [dim])]
+    pieces += [write.slice(x, dim, end, length)] if end < length else []
+    return write(aten.cat.default, pieces, dim)
+
+
+_PRODUCTS = {
+    aten.linear.default: _linear,
+    aten.convolution.default: _convolution,
+    **{op.default: _matmul for op in (aten.matmul, aten.mm, aten.bmm, aten.addmm)},
+}
