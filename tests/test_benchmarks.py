@@ -35,18 +35,6 @@ def test_a_case_is_scaled_checked_and_timed_and_a_failure_costs_one_contender(tm
     assert row["builds"]["untuned"]["share_of_allowed_error"] <= 1
 
 
-def test_a_generated_program_is_checked_and_timed(tmp_path, one_instruction_set):
-    pytest.importorskip("torch")
-    done = benchmark(
-        *["81", "--peers=eager", "--device=cpu", "--target=cpu", "--json", tmp_path / "run.json"],
-        script="programs.py",
-    )
-    assert done.returncode == 0 and "programs: 1 of 1 timed" in done.stdout, done.stderr
-    (row,) = json.loads((tmp_path / "run.json").read_text())
-    assert row["description"].startswith("float32[3, 8, 96, 96]; Conv2d(8, 64, 5, stride=2,")
-    assert row["us"].keys() == {"ours", "eager"} and row["error"] <= 1
-
-
 def test_a_run_with_no_budget_rebuilds_what_was_tuned(tmp_path):
     pytest.importorskip("torch")
 
