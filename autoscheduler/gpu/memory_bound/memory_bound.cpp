@@ -19,7 +19,7 @@ constexpr std::int64_t kLongestHeld = 4096;
 /// The reductions that can share the loop of `work`, as a maximum can share that of its softmax's
 /// sum, and a mean that of its variance.
 std::optional<Roll> roll_of(const FusionGroup& kernel, const Work& work) {
-  if (work.terms() <= kLongestWindow || has_cut_reduction(kernel, work)) return {};
+  if (work.terms() < 2 || has_cut_reduction(kernel, work)) return {};
   const auto found = sched::rollable(kernel.scheduled->program, work.definition->name);
   if (!found || !found->producers.empty() || found->joined.empty()) return {};
   return Roll{work.definition->name, found->joined};
@@ -214,6 +214,11 @@ class Planner {
     const FusionGroup alone = fusion_group_of(after, work_of(after, leader));
     const Subject subject{alone};
     std::vector<Tiling> tilings = looped_tilings(subject);
+    // A row that is held whole takes a loop of one iteration.
+    for (Tiling& tiling : subject.rows.longest <= kLongestHeld / 4 ? held_tilings(subject) : std::vector<Tiling>{}) {
+      tiling.along = subject.rows.longest;
+      tilings.push_back(std::move(tiling));
+    }
     for (Tiling& tiling : tilings) tiling.roll = {leader.name};
     offers_.openings = candidates_of(subject, tilings, steps);
   }

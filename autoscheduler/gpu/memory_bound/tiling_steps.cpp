@@ -118,7 +118,7 @@ class StepWriter {
     std::string loop;
     if (along != 0 && !outer.empty()) {
       height = std::min(width < along ? std::max<std::int64_t>(along / width, 1) : 1, height);
-      if (height > 2 && tiling_.patch.empty()) height = floor_power(height);
+      if (height > 2 && along < whole && tiling_.patch.empty()) height = floor_power(height);
       loop = script.split(outer, height);
       outer = inner_of(outer);
     }
