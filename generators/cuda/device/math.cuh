@@ -134,6 +134,17 @@ INLINE float div_fast(float a, float b) {
   return a * scale * reciprocal_approx(b * scale);
 }
 
+//! 1 / x for x >= 1, within 4e-5, without the special-function unit.
+// Subtracting the bits of x from those of kHuge gives 1 / x within 6%, or 0 for x = kHuge. A
+// minimax quadratic in x * guess then corrects that guess.
+INLINE float reciprocal_by_fma(float x) {
+  constexpr int kHuge = 0x7ef33000;
+  x = min(x, __int_as_float(kHuge));
+  const float guess = __int_as_float(kHuge - __float_as_int(x));
+  const float off = ::fmaf(-x, guess, 1.5009631f);
+  return guess * ::fmaf(off, off, 0.74903735f);
+}
+
 //! exp(x) by ex2, with a correction for the rounding error of t = x * log2(e). Unlike inline PTX,
 //! exp2f lets the compiler compute a softmax's exponentials once for the sum and the quotients.
 // exp(x) = 2^t * (1 + rest), where `rest` is what the rounding of t lost. Rounding down keeps it

@@ -57,6 +57,23 @@ bool is_one(const Expr& value) {
   return constant != nullptr && constant->real == 1;
 }
 
+/// Whether `value` is the divisor of a sigmoid, which is at least 1.
+bool is_one_plus_exp(const Expr& value) {
+  const ir::Apply* sum = ir::as(value, ir::Op::add);
+  return sum != nullptr && is_one(sum->args[0]) && ir::as(sum->args[1], ir::Op::exp) != nullptr;
+}
+
+/// Whether the kernel has a matmul that takes its operand from registers after another matmul.
+bool chains_products(const tile::Kernel& kernel) {
+  bool has_product = false;
+  return tile::any_within(kernel.body, [&](const tile::Op& op) {
+    const auto* multiply = std::get_if<tile::Multiply>(&op);
+    if (multiply == nullptr) return false;
+    has_product = has_product || multiply->a.format;
+    return has_product && !multiply->a.format;
+  });
+}
+
 class Printer {
  public:
   Printer(Context& context, const std::vector<Expr>& values) : context_(context) {
@@ -213,6 +230,14 @@ class Printer {
   /// Prints a multiplication or a division. Where fast maths is allowed, a chain of constant
   /// factors and divisors is folded into one factor: x * 3 / 4 becomes x * 0.75.
   Text scaling(Type type, const ir::Apply& apply) {
+    if (apply.op == ir::Op::div && may_be_fast(type, apply) && is_one_plus_exp(apply.args[1])) {
+      // Between two matmuls, a sigmoid's two special functions would take longer than both.
+      const char* how =
+          chains_products(context_.kernel) ? "reciprocal_by_fma" : "reciprocal_approx";
+      const Text dividend = operand(apply.args[0]);
+      return {dividend.within(Text::product) + " * " + call(how, {apply.args[1]}).text,
+              Text::product};
+    }
     Expr scaled;
     double factor = 1;
     for (const ir::Apply* step = &apply; step != nullptr && may_be_fast(type, *step);) {

@@ -80,6 +80,8 @@ TEST(DeviceMath, IsAccurateEverywhere) {
       {"math::log1p(a)", [](double a, double /*b*/) { return std::log1p(a); }, 2, 3, 0},
       {"math::div(a, b)", std::divides<>(), 1000, 0.5, 0},
       {"math::div_fast(a, b)", std::divides<>(), 1000, 2, 0},
+      {"math::reciprocal_by_fma(1 + math::abs(a))",
+       [](double a, double /*b*/) { return 1 / (1 + std::abs(a)); }, 1000, 336, 0},
       {"math::atan2(a, b)", [](double a, double b) { return std::atan2(a, b); }, 4, 3, 0},
       {"math::one_plus_erf(a)", one_plus_erf, 12, 0, 2e-7},
       {"math::one_plus_erf_fast(a)", one_plus_erf, 12, 0, 8e-7}};
