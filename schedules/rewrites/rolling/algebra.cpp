@@ -95,12 +95,26 @@ Expr pushed_into_choice(const Expr& node, const ir::Apply& call) {
   return plain_select(select, *ir::as<ir::Apply>(select));
 }
 
+/// Replaces a comparison of indices by its outcome, if that is the same everywhere.
+Expr decided(const Expr& node) {
+  for (const bool outcome : {true, false}) {
+    const ir::Conditions needed = ir::implied_by(node, outcome);
+    if (needed.size() == 1 && ir::proves(needed[0])) {
+      return ir::make_integer(Type::boolean, outcome ? 1 : 0);
+    }
+  }
+  return node;
+}
+
 Expr plain_node(const Expr& node) {
   const auto* call = ir::as<ir::Apply>(node);
   if (call == nullptr || call->op == Op::narrow) return node;
   if (is_widening(node)) return widened(call->args[0], node->type);
   if (call->op == Op::select) return plain_select(node, *call);
   if (call->op == Op::bit_not && node->type == Type::boolean) return negation(call->args[0]);
+  if (call->op == Op::less || call->op == Op::less_equal) {
+    if (const Expr outcome = decided(node); outcome != node) return outcome;
+  }
   const Expr pushed = pushed_into_choice(node, *call);
   return pushed != node ? pushed : folded(node, *call);
 }
@@ -190,7 +204,12 @@ Expr scaled(const Expr& value, double factor) {
   // A scale times its reciprocal is only nearly 1, since both have been rounded.
   if (std::abs(factor - 1) < 1e-14) return value;
   if (const auto* constant = ir::as<ir::Constant>(value)) {
-    return ir::make_constant(value->type, constant->real * factor);
+    // A bound such as the largest float must not become infinite.
+    const double most = value->type == Type::f64 ? std::numeric_limits<double>::max()
+                                                 : std::numeric_limits<float>::max();
+    const double product = constant->real * factor;
+    return ir::make_constant(
+        value->type, std::isfinite(constant->real) ? std::clamp(product, -most, most) : product);
   }
   if (const auto* call = ir::as<ir::Apply>(value)) {
     const Op op = call->op;
@@ -236,6 +255,10 @@ Expr growth(const Expr& value, const Expr& base, double rate) {
   const Expr distance = applied(Op::sub, {value, base});
   if (rate == 1) return applied(Op::exp2, {distance});
   return applied(Op::exp2, {applied(Op::mul, {distance, ir::make_constant(value->type, rate)})});
+}
+
+Expr decay(const Expr& before, const Expr& ref, double rate) {
+  return growth(applied(Op::min, {before, ref}), ref, rate);
 }
 
 Expr read_at(const std::string& tensor, Type type, const std::vector<ir::Symbol>& axes,

@@ -21,7 +21,8 @@ namespace tw::sched::rolling {
                                               std::vector<ir::Symbol> axes);
 
 /// Canonicalises `value` for pattern matching. It drops each `narrow` that is widened again, folds
-/// constants, and moves a constant branch of a select to the last position.
+/// constants and comparisons of indices whose outcome is known, and moves a constant branch of a
+/// select to the last position.
 [[nodiscard]] ir::Expr plain(const ir::Expr& value);
 
 /// Returns value * factor, folding `factor` into the constants inside `value` where possible.
@@ -47,6 +48,9 @@ struct Scaled {
 [[nodiscard]] ir::Expr made_finite(const ir::Expr& peak);
 /// Builds exp2((value - base) * rate). With rate = log2(e), that is exp(value - base).
 [[nodiscard]] ir::Expr growth(const ir::Expr& value, const ir::Expr& base, double rate);
+/// The factor that rescales a sum from the maximum `before` to the reference `ref`. It is at most 1
+/// even after a maximum of infinity, so that it never turns a partial sum of 0 into NaN.
+[[nodiscard]] ir::Expr decay(const ir::Expr& before, const ir::Expr& ref, double rate);
 
 [[nodiscard]] ir::Expr read_at(const std::string& tensor, Type type,
                                const std::vector<ir::Symbol>& axes, int component = 0);

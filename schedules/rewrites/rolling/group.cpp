@@ -11,8 +11,10 @@
 #include "dsl/ir/number.h"
 #include "dsl/transforms/editing.h"
 #include "dsl/transforms/exactness.h"
+#include "dsl/transforms/reads.h"
 #include "schedules/rewrites/rolling/algebra.h"
 #include "schedules/rewrites/rolling/moments.h"
+#include "schedules/rewrites/rolling/readers.h"
 #include "schedules/rewrites/rolling/totals.h"
 
 namespace tw::sched::rolling {
@@ -78,19 +80,20 @@ Expr plain_term(const Expr& term) {
 class Rules {
  public:
   Rules(const ir::Program& program, const ir::Definition& leader, const Freedom& freedom,
-        std::vector<ir::Read> totals, Names& names)
+        std::vector<ir::Read> beside, Names& names)
       : program_(program),
         leader_(leader),
         over_(leader.reduction->axes),
         freedom_(freedom),
         names_(names),
-        totals_(std::move(totals)),
-        members_(members_of(program, leader, freedom)) {
-    for (const ir::Read& total : totals_) members_.insert(total.tensor);
-    dependent_ = members_;
+        beside_(std::move(beside)),
+        members_(members_of(program, leader, freedom, beside_)) {
     // Only the Funcs from the first member to the last member or the leader need to be searched.
     std::set<const ir::Definition*> ends = {ir::find_definition(program, leader.name)};
-    for (const std::string& member : members_) ends.insert(ir::find_definition(program, member));
+    for (const std::string& member : std::views::keys(members_)) {
+      dependent_.insert(member);
+      ends.insert(ir::find_definition(program, member));
+    }
     for (const ir::Definition& func : std::span(*ends.begin(), *ends.rbegin() + 1)) {
       for (const std::string& read : ir::tensors_read(func)) {
         if (dependent_.contains(read)) dependent_.insert(func.name);
@@ -109,8 +112,9 @@ class Rules {
     for (const std::string& name : freedom_.companions) {
       result_of(*ir::find_definition(program_, name), alongside);
     }
-    for (const ir::Read& total : totals_) {
-      result_of(*ir::find_definition(program_, total.tensor), total);
+    for (const ir::Read& read : beside_) {
+      if (!members_.contains(read.tensor) || moves(ir::make_read(Type::f32, read))) continue;
+      result_of(*ir::find_definition(program_, read.tensor), read);
     }
     result_of(leader_, alongside);
     return std::move(group_);
@@ -186,17 +190,47 @@ class Rules {
     for (const Result& known : group_.results) {
       if (known.func == func.name && known.at == read.indices) return known.values;
     }
-    Exprs terms = terms_at(func, read, over_);
+    const std::int64_t before = &func == &leader_ ? 0 : members_.at(func.name);
+    std::vector<ir::Index> positions(over_.begin(), over_.end());
+    positions[0] = positions[0] + before;
+    Exprs terms = terms_at(func, read, positions);
     for (Expr& term : terms) term = opened(term);
     current_ = func.name;
     Exprs indices(read.indices.size());
     std::ranges::transform(read.indices, indices.begin(), ir::make_index_value);
     axes_ = &func == &leader_ ? leader_.axes : used_by(indices, leader_.axes);
-    const Exprs values = reduced(terms, func.reduction->combiner);
+    Result result{func.name, read.indices, reduced(terms, func.reduction->combiner),
+                  static_cast<int>(group_.running.size()) - 1};
     group_.running.back().func.where = func.where;
-    group_.results.push_back(
-        {func.name, read.indices, values, static_cast<int>(group_.running.size()) - 1});
-    return values;
+    if (&func != &leader_) reuse_twin(result);
+    // The terms that lie outside the loop's range are merged in after the loop.
+    for (std::int64_t n = 0; n < extra_terms(func, over_); ++n) {
+      Exprs extra = terms_at(func, read, {n < before ? n : over_[0].extent() + n});
+      for (Expr& term : extra) term = spelled_out(opened(term));
+      result.values = ir::combine(func.reduction->combiner, result.values, extra);
+    }
+    return group_.results.emplace_back(std::move(result)).values;
+  }
+
+  /// If an earlier Running equals the last one, drops the last, and makes `result` read the
+  /// earlier. A softmax and a logsumexp of the same scores then share their maximum and their
+  /// total.
+  void reuse_twin(Result& result) {
+    const Running& last = group_.running.back();
+    const auto twin = std::ranges::find_if(group_.running, [&](const Running& other) {
+      return other.follows == last.follows && other.rate == last.rate &&
+             other.func.axes == last.func.axes &&
+             std::ranges::equal(other.func.values, last.func.values, ir::same) &&
+             std::ranges::equal(other.func.reduction->combiner.merged,
+                                last.func.reduction->combiner.merged, ir::same) &&
+             std::ranges::equal(other.func.reduction->combiner.identity,
+                                last.func.reduction->combiner.identity, ir::same);
+    });
+    if (&*twin == &last) return;
+    for (Expr& value : result.values)
+      value = ir::with_renamed(value, last.func.name, twin->func.name);
+    result.running = static_cast<int>(twin - group_.running.begin());
+    group_.running.pop_back();
   }
 
   /// Adds a Running to the group, and returns a read of each of its components.
@@ -220,6 +254,9 @@ class Rules {
       const Expr term = spelled_out(terms[0]);
       return {scaled_like(term, add(current_, axes_, {peeled(term).core}, combiner)[0])};
     }
+    if (const Expr shifted = combiner.kind == Kind::max ? shifted_peak(terms[0]) : nullptr) {
+      return {shifted};
+    }
     if (!is_sum(combiner) || !ir::is_float((*needy)->type)) {
       throw NoRule(
           fmt::format("{} needs {}, and only a sum of floats can be repaired as that "
@@ -235,6 +272,22 @@ class Rules {
       return {squares_about(deviation.base, add(current_, axes_, moments.terms, moments.combiner))};
     }
     return summed(terms, combiner);
+  }
+
+  /// The rule max(a - m) = max(a) - m, where m is a member that takes the maximum of `a`. It serves
+  /// a softmax whose argument has had its maximum subtracted already. Returns null for other terms.
+  Expr shifted_peak(const Expr& term) {
+    const Expr value = plain(term);
+    const ir::Apply* difference = ir::as(value, Op::sub);
+    if (difference == nullptr || depends(difference->args[0])) return nullptr;
+    const Expr moving = spelled_out(difference->args[0]);
+    const bool is_own_peak = std::ranges::any_of(group_.results, [&](const Result& known) {
+      return known.running == peak_of(peeled(moving).core) &&
+             ir::same(plain(known.values[0]), difference->args[1]);
+    });
+    if (!is_own_peak) return nullptr;
+    const Expr peak = reduced({moving}, ir::make_combiner(Kind::max, value->type))[0];
+    return applied(Op::sub, {peak, difference->args[1]});
   }
 
   Exprs summed(const Exprs& terms, const ir::Combiner& combiner) {
@@ -414,8 +467,8 @@ class Rules {
   const std::vector<ir::Symbol>& over_;
   const Freedom& freedom_;
   Names& names_;
-  std::vector<ir::Read> totals_;
-  std::set<std::string> members_;
+  std::vector<ir::Read> beside_;  ///< Reductions that may join although the leader needs none.
+  Members members_;
   /// The members, the Runnings, and every Func that depends on them.
   std::set<std::string> dependent_;
   Group group_;
@@ -439,15 +492,17 @@ Expr weight_of(Type type) { return ir::make_variable(type, "(weight)"); }
 
 Group group_of(const ir::Program& program, const ir::Definition& leader, const Freedom& freedom,
                Names& names) {
+  const std::vector<ir::Read> readers = reductions_beside(program, leader, freedom);
   std::vector<ir::Read> totals = totals_beside(program, leader, freedom);
-  if (totals.empty()) return Rules(program, leader, freedom, {}, names).run();
+  if (totals.empty()) return Rules(program, leader, freedom, readers, names).run();
+  totals.insert(totals.end(), readers.begin(), readers.end());
   const Names unused = names;
   try {
     return Rules(program, leader, freedom, std::move(totals), names).run();
   } catch (const NoRule&) {
     // The leader does not depend on the totals, so retry without them. They then run on their own.
     names = unused;
-    return Rules(program, leader, freedom, {}, names).run();
+    return Rules(program, leader, freedom, readers, names).run();
   }
 }
 

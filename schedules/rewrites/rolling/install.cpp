@@ -13,6 +13,7 @@
 #include "schedules/rewrites/rolling/algebra.h"
 #include "schedules/rewrites/rolling/parts.h"
 #include "schedules/rewrites/rolling/producers.h"
+#include "schedules/rewrites/rolling/readers.h"
 #include "schedules/rewrites/rolling/site.h"
 #include "schedules/rewrites/rolling/totals.h"
 
@@ -78,11 +79,8 @@ class Roller {
     const Freedom freedom = freedom_for(leader);
     if (std::ranges::all_of(leader.reduction->axes,
                             [](const ir::Symbol& axis) { return axis.extent() == 1; })) {
-      std::set<std::string> members = members_of(algorithm_, leader, freedom);
-      for (const ir::Read& total : totals_beside(algorithm_, leader, freedom)) {
-        members.insert(total.tensor);
-      }
-      return dissolve(members);
+      return dissolve(
+          members_of(algorithm_, leader, freedom, totals_beside(algorithm_, leader, freedom)));
     }
     try {
       group_ = group_of(algorithm_, leader, freedom, names_);
@@ -101,6 +99,7 @@ class Roller {
 
  private:
   bool may_join(const std::string& name) const {
+    if (name == step_.func) return false;
     const Step* placing = draft_.placing_step(name);
     if (placing == nullptr || done_.contains(name)) return true;
     if (const auto* at = std::get_if<ComputeAt>(&placing->verb)) {
@@ -115,7 +114,8 @@ class Roller {
     Freedom freedom{
         .is_inlined =
             [this](const auto& name) { return !done_.contains(name) && draft_.is_inlined(name); },
-        .may_join = [this](const auto& name) { return may_join(name); }};
+        .may_join = [this](const auto& name) { return may_join(name); },
+        .in_loop = placed_in_loop(draft_, step_.func)};
     if (factoring_ != nullptr) return freedom;
     for (const ir::Definition& func : algorithm_.definitions) {
       if (func.reduction && shares_reducing_loop(draft_, func.name) &&
@@ -129,8 +129,8 @@ class Roller {
   }
 
   /// Handles a reduced axis of extent 1, which needs no loop: each member becomes its only term.
-  void dissolve(const std::set<std::string>& members) {
-    for (const std::string& name : members) {
+  void dissolve(const Members& members) {
+    for (const std::string& name : std::views::keys(members)) {
       if (!done_.insert(name).second || shares_reducing_loop(draft_, name)) continue;
       turn_into_map(name, ir::find_definition(algorithm_, name)->values, false);
     }
@@ -328,6 +328,12 @@ void drop_unread(Draft& draft) {
 }  // namespace rolling
 
 void roll_reductions(Draft& draft) {
+  std::vector<const Step*> rolls;
+  for (const ir::Definition& func : draft.program().definitions) {
+    if (const auto steps = draft.steps_of<Rolling>(func.name); !steps.empty())
+      rolls.push_back(steps.back());
+  }
+  for (const Step* step : rolls) rolling::turn_gathers_into_sums(draft, *step);
   const ir::Program algorithm = draft.program();
   const rolling::Readers readers = rolling::readers_in(algorithm);
   rolling::Names names(algorithm);

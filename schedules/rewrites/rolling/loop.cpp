@@ -53,7 +53,7 @@ class Loop {
     if (one.follows >= 0) {
       const Running& peak = running_[one.follows];
       roll.follows = peak.func.name;
-      roll.repair = growth(result_of(peak, kBefore), refs_.at(one.follows), one.rate);
+      roll.repair = decay(result_of(peak, kBefore), refs_.at(one.follows), one.rate);
       const Expr weight = shared_weight(one);
       for (Expr& term : one.func.values) {
         term = ir::rewrite(term, [&](const Expr& node) {

@@ -20,14 +20,19 @@ class Search {
       const ir::Read& read = *ir::as<ir::Read>(node);
       const ir::Definition* func = ir::find_definition(program_, read.tensor);
       if (func == nullptr || found.contains(func->name) || !is_candidate(*func, node)) continue;
-      const std::vector<Expr> theirs = terms_at(*func, read, over_);
-      if (!walk_together(reads, reads_in(theirs))) continue;
-      found.insert(func->name);
-      add_needs_of(theirs);
+      for (const std::int64_t before : std::set<std::int64_t>{0, *extra_terms(*func, over_)}) {
+        std::vector<ir::Index> positions(over_.begin(), over_.end());
+        positions[0] = positions[0] + before;
+        const std::vector<Expr> theirs = terms_at(*func, read, positions);
+        if (!walk_together(reads, reads_in(theirs))) continue;
+        found.emplace(func->name, before);
+        add_needs_of(theirs);
+        break;
+      }
     }
   }
 
-  std::set<std::string> found;
+  Members found;
 
  private:
   std::vector<Expr> reads_in(const std::vector<Expr>& terms) const {
@@ -45,9 +50,8 @@ class Search {
 
   bool is_candidate(const ir::Definition& func, const Expr& read) const {
     return func.reduction && func.reduction->combiner.kind != ir::Combiner::Kind::last &&
-           std::ranges::equal(func.reduction->axes, over_, {}, &ir::Symbol::extent,
-                              &ir::Symbol::extent) &&
-           !ir::as<ir::Read>(read)->fill && !uses_any(read, over_) && may_join_(func.name);
+           extra_terms(func, over_) && !ir::as<ir::Read>(read)->fill && !uses_any(read, over_) &&
+           may_join_(func.name);
   }
 
   bool walk_together(const ir::Read& a, const ir::Read& b) const {
@@ -81,8 +85,26 @@ class Search {
 
 bool is_map(const ir::Definition& func) { return !func.reduction && func.carries.empty(); }
 
+std::set<std::string> with_dependents(const ir::Program& program, std::set<std::string> funcs) {
+  const auto is_listed = [&](const std::string& name) { return funcs.contains(name); };
+  for (const ir::Definition& func : program.definitions) {
+    if (std::ranges::any_of(ir::tensors_read(func), is_listed)) funcs.insert(func.name);
+  }
+  return funcs;
+}
+
+std::optional<std::int64_t> extra_terms(const ir::Definition& func,
+                                        const std::vector<ir::Symbol>& over) {
+  constexpr std::int64_t kMostExtraTerms = 4;
+  const std::vector<ir::Symbol>& own = func.reduction->axes;
+  if (std::ranges::equal(own, over, {}, &ir::Symbol::extent, &ir::Symbol::extent)) return 0;
+  if (own.size() != 1 || over.size() != 1 || over[0].extent() == 1) return std::nullopt;
+  const std::optional<std::int64_t> extra = (own[0].extent() - over[0].extent()).constant();
+  return extra > 0 && extra <= kMostExtraTerms ? extra : std::nullopt;
+}
+
 std::vector<Expr> terms_at(const ir::Definition& func, const ir::Read& read,
-                           const std::vector<ir::Symbol>& over) {
+                           const std::vector<ir::Index>& over) {
   ir::Substitution at;
   for (std::size_t d = 0; d < func.axes.size(); ++d) at[func.axes[d].name()] = read.indices[d];
   for (std::size_t d = 0; d < over.size(); ++d) at[func.reduction->axes[d].name()] = over[d];
@@ -91,15 +113,21 @@ std::vector<Expr> terms_at(const ir::Definition& func, const ir::Read& read,
   return terms;
 }
 
-std::set<std::string> members_of(const ir::Program& program, const ir::Definition& leader,
-                                 const Freedom& freedom) {
+Members members_of(const ir::Program& program, const ir::Definition& leader, const Freedom& freedom,
+                   const std::vector<ir::Read>& beside) {
   Search search(program, leader, freedom.may_join);
-  search.add_needs_of(leader.values);
+  std::vector<Expr> terms = leader.values;
+  for (const ir::Read& read : beside) {
+    terms.push_back(
+        ir::make_read(ir::find_definition(program, read.tensor)->values[0]->type, read));
+  }
+  search.add_needs_of(terms);
+  const std::vector<ir::Symbol>& over = leader.reduction->axes;
   for (const std::string& name : freedom.companions) {
     const ir::Read alongside{.indices = {leader.axes.begin(), leader.axes.end()}};
-    search.found.insert(name);
+    search.found.emplace(name, 0);
     search.add_needs_of(
-        terms_at(*ir::find_definition(program, name), alongside, leader.reduction->axes));
+        terms_at(*ir::find_definition(program, name), alongside, {over.begin(), over.end()}));
   }
   return std::move(search.found);
 }

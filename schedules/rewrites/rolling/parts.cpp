@@ -49,7 +49,7 @@ std::vector<ir::Expr> repaired(const Running& running, std::vector<ir::Expr> res
                                const std::vector<std::vector<ir::Expr>>& of_part,
                                const ir::Expr& peak) {
   if (running.follows < 0) return results;
-  const ir::Expr repair = growth(of_part[running.follows][0], made_finite(peak), running.rate);
+  const ir::Expr repair = decay(of_part[running.follows][0], made_finite(peak), running.rate);
   for (ir::Expr& result : results) {
     result = applied(ir::Op::mul, {result, ir::make_cast(result->type, repair)});
   }

@@ -2,17 +2,21 @@
 
 #include <algorithm>
 
+#include "dsl/transforms/reads.h"
 #include "schedules/analysis/gathers.h"
 #include "schedules/rewrites/rolling/loop.h"
 #include "schedules/rewrites/rolling/producers.h"
 
 namespace tw::sched {
 
-std::optional<Rollable> rollable(const ir::Program& program, const std::string& func) {
+std::optional<Rollable> rollable(const ir::Program& program, const std::string& func,
+                                 const std::vector<std::string>& in_loop) {
   const ir::Definition* leader = ir::find_definition(program, func);
   if (leader == nullptr || !leader->reduction) return std::nullopt;
-  rolling::Freedom freedom{.may_join = [](const std::string& /*name*/) { return true; }};
-  if (rolling::members_of(program, *leader, freedom).empty()) return std::nullopt;
+  rolling::Freedom freedom{.may_join = [](const std::string& /*name*/) { return true; },
+                           .in_loop = in_loop};
+  if (in_loop.empty() && rolling::members_of(program, *leader, freedom).empty())
+    return std::nullopt;
   const std::set<std::string> kept = funcs_that_check_gathers(program);
   freedom.is_inlined = [&](const std::string& name) {
     return rolling::is_map(*ir::find_definition(program, name)) && !kept.contains(name) &&
@@ -34,8 +38,15 @@ std::optional<Rollable> rollable(const ir::Program& program, const std::string& 
       .repairs = group.running.back().follows >= 0,
       .live = rolling::loop_funcs(group.running, names).back().roll->live};
   for (const rolling::Result& result : group.results) {
-    if (result.func != func && std::ranges::count(found.joined, result.func) == 0) {
+    if (result.func != func && found.positions.emplace(result.func, result.at).second) {
       found.joined.push_back(result.func);
+    }
+  }
+  for (const rolling::Running& running : group.running) {
+    const ir::Expr term = ir::inline_reads(program, running.func.values[0], freedom.is_inlined);
+    for (const std::string& name : in_loop) {
+      for (const ir::Expr& read : ir::reads_of(term, name))
+        found.positions[name] = ir::indices_of(read);
     }
   }
   return found;

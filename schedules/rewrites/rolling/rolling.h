@@ -1,6 +1,7 @@
 // Lets the autoscheduler find out whether `rolling` applies to a Func, and what it would do.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ struct Rollable {
   std::vector<ir::Symbol> axes;
   /// The other reductions that join the loop, producers first. They need no steps of their own.
   std::vector<std::string> joined;
+  /// The indices, over the Func's axes, at which the loop computes each of those reductions and
+  /// each Func of `in_loop`.
+  std::map<std::string, std::vector<ir::Index>> positions;
   /// Reductions that only the loop reads, once for each element, such as attention's scores. They
   /// are computed inside the loop unless a step places them.
   std::vector<std::string> producers;
@@ -26,8 +30,9 @@ struct Rollable {
 };
 
 /// Returns nothing if `rolling` on `func` would be refused, because no rewrite rule applies or no
-/// reduction would join. It assumes that every Func that can be inlined is, and that no step places
-/// any other.
-[[nodiscard]] std::optional<Rollable> rollable(const ir::Program& program, const std::string& func);
+/// reduction would join. It assumes that every Func that can be inlined is, and that steps place
+/// only the Funcs `in_loop`, inside the rolling loop.
+[[nodiscard]] std::optional<Rollable> rollable(const ir::Program& program, const std::string& func,
+                                               const std::vector<std::string>& in_loop = {});
 
 }  // namespace tw::sched

@@ -1,6 +1,7 @@
 #include "schedules/rewrites/rolling/totals.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tw::sched::rolling {
 namespace {
@@ -10,15 +11,6 @@ using ir::Expr;
 bool reduces_by(const ir::Program& program, const std::string& name, ir::Combiner::Kind kind) {
   const std::optional<ir::Reduction>& reduction = ir::find_definition(program, name)->reduction;
   return reduction && reduction->combiner.kind == kind;
-}
-
-/// Returns `funcs` and every Func that depends on any of them.
-std::set<std::string> with_dependents(const ir::Program& program, std::set<std::string> funcs) {
-  const auto is_listed = [&](const std::string& name) { return funcs.contains(name); };
-  for (const ir::Definition& func : program.definitions) {
-    if (std::ranges::any_of(ir::tensors_read(func), is_listed)) funcs.insert(func.name);
-  }
-  return funcs;
 }
 
 /// If `reader` is an elementwise function of `func`, returns its value over the axes of `func`.
@@ -49,7 +41,9 @@ Expr value_over(const ir::Definition& func, const ir::Definition& reader) {
 std::vector<ir::Read> totals_beside(const ir::Program& program, const ir::Definition& leader,
                                     const Freedom& freedom) {
   const Freedom alone{.may_join = freedom.may_join};
-  const std::set<std::string> peaks = members_of(program, leader, alone);
+  const Members members = members_of(program, leader, alone);
+  const std::set<std::string> peaks(std::views::keys(members).begin(),
+                                    std::views::keys(members).end());
   const auto is_peak = [&](const std::string& name) {
     return reduces_by(program, name, ir::Combiner::Kind::max);
   };
@@ -65,7 +59,7 @@ std::vector<ir::Read> totals_beside(const ir::Program& program, const ir::Defini
   const auto is_total = [&](const std::string& name) {
     return is_beside(name) && reduces_by(program, name, ir::Combiner::Kind::sum) &&
            freedom.may_join(name) &&
-           members_of(program, *ir::find_definition(program, name), alone) == peaks;
+           members_of(program, *ir::find_definition(program, name), alone) == members;
   };
   std::vector<ir::Read> totals;
   for (const ir::Definition& reader : program.definitions) {

@@ -56,7 +56,9 @@ def attention(
     weight = define("weight", [i, j], tw.exp(scores - peak))
     total = define("total", [i], tw.sum(j, weight))
     # A query that sees no key gives 0, where softmax itself gives NaN.
-    share = rounded(tw.select(peak == -INFINITY, 0, weight / total), op.dtype)
+    share = define(
+        "share", [i, j], rounded(tw.select(peak == -INFINITY, 0, weight / total), op.dtype)
+    )
     mixed = define("mixed", [i, e], tw.sum(j, factor(v, share, allows_tf32) * operand(v, j, e)))
     return op.builder.define(op.name(), [*batch, i, e], rounded(mixed, op.dtype), op.order)
 

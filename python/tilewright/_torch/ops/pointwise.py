@@ -31,6 +31,7 @@ from tilewright._torch.values import (
     type_of,
 )
 
+_MATMULS = ("aten.matmul.", "aten.bmm.", "aten.einsum.")
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
 _OUR_OWN = "acos acosh asin asinh atanh cosh erfc hardsigmoid lgamma log10 sinh tan"
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
@@ -287,12 +288,13 @@ def masked_fill(op: Op, x: Value, mask: Value, fill: Any) -> Value:
 def convert(op: Op, x: Value) -> Value:
     if x.dtype == op.dtype:
         return op.view(x.read, x)
-    if x.is_softmax and op.dtype.is_floating_point:
-        # softmax(dtype=f32).to(f16) asks for a softmax in f32, not for a rounding at exactly this
-        # point, so the compiler may defer the rounding.
-        return op.result(x.read)
     if x.positional:
         return op.view(lambda at: converted(x[at], op.dtype), x)
+    # softmax(dtype=f32).to(f16) asks for a softmax in f32, not for a rounding at exactly this
+    # point, so the compiler may defer the rounding. The same holds if only matmuls read the result.
+    is_operand = all(str(user.target).startswith(_MATMULS) for user in op.node.users)
+    if (x.is_softmax or is_operand) and x.dtype.is_floating_point and op.dtype.is_floating_point:
+        return op.result(x.read)
     return op.result(lambda at: converted(x[at], op.dtype))
 
 

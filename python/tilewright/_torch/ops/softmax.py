@@ -4,6 +4,8 @@ their reductions into one pass.
 
 from typing import Any
 
+import torch
+
 import tilewright as tw
 from tilewright._torch.builder import Op
 from tilewright._torch.ops.reductions import in_result_type
@@ -49,11 +51,22 @@ def logsumexp(op: Op, x: Value, dims: Any, keepdim: bool) -> Value:
     rows = Rows(op, x, dims)
     if holds(rows.count == 0):
         return op.result(lambda at: -INFINITY)
-    peak, total = peak_and_total(rows, lambda at: widened(tw.Expr(x.read(at)), op.dtype))
-    # If the maximum is infinite, it is the answer, although it has made the total NaN.
-    return rows.result(
-        lambda at: tw.select(abs(peak(at)) == INFINITY, peak(at), peak(at) + tw.log(total(at)))
-    )
+    most = torch.finfo(torch.promote_types(op.dtype, torch.float32)).max
+
+    def read(at: Index) -> Expr:
+        return widened(tw.Expr(x.read(at)), op.dtype)
+
+    peak = rows.reduce("peak", tw.max, read)
+
+    def base(at: Index) -> Expr:
+        """The maximum, or 0 if that is infinite. A test for infinity would force every 16-bit op
+        before it to round, which makes fused attention much slower.
+        """
+        finite = tw.clamp(peak(at), -most, most)
+        return finite - tw.clamp(peak(at) - finite, -most, most)
+
+    total = rows.reduce("total", tw.sum, lambda at: tw.exp(read(at) - base(at)))
+    return rows.result(lambda at: base(at) + tw.log(total(at)))
 
 
 @lowers("cross_entropy_loss")
