@@ -8,13 +8,11 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from costs import store
-from isolation import Worker
+from isolation import Worker, share_out
 
 MOST_DIFFERENCE = 0.02
 
@@ -43,44 +41,39 @@ def describe(part: store.Part) -> str:
     )
 
 
-def run(workers: list[Worker], options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> None:
     deadline, writing = time.monotonic() + options.seconds, threading.Lock()
+    parts: dict[str, list[store.Part]] = {name: [] for name in options.cases}
 
-    def share_out(task: str, items: Iterable[Any], keep: Callable[[Any], None]) -> None:
-        def work(worker: Worker) -> None:
-            while time.monotonic() < deadline and (item := next(waiting, None)):
-                try:
-                    result = worker.call(options.timeout, f"costs.measure.{task}", item, options)
-                    with writing:
-                        keep(result)
-                except RuntimeError as error:
-                    name = item if isinstance(item, str) else f"{item['case']}, {item['title']}"
-                    print(f"{name} failed: {str(error)[-500:]}", flush=True)
+    def attempt(worker: Worker, task: str, name: str, argument: object) -> Any:
+        if time.monotonic() > deadline:
+            return None
+        try:
+            return worker.call(options.timeout, f"costs.measure.{task}", argument, options)
+        except RuntimeError as error:
+            print(f"{name} failed to {task}: {str(error)[-500:]}", flush=True)
+            return None
 
-        waiting = iter(items)
-        with ThreadPoolExecutor(len(workers)) as pool:
-            list(pool.map(work, workers))
+    def divide(worker: Worker, name: str) -> None:
+        parts[name] = attempt(worker, "divide", name, name) or []
 
-    def record(part: store.Part) -> None:
-        store.write(options.trials, [part], "at")
-        print(describe(part), flush=True)
+    def measure(worker: Worker, pipeline: str) -> None:
+        part = distinct[pipeline]
+        if measured := attempt(worker, "measure", part["case"], part):
+            with writing:
+                store.write(options.trials, [measured], "at")
+                print(describe(measured), flush=True)
 
-    parts: list[store.Part] = []
-    share_out("divide", options.cases, parts.extend)
-    parts.sort(key=lambda part: options.cases.index(part["case"]))
-    share_out("measure", {part["pipeline"]: part for part in parts}.values(), record)
+    share_out(divide, options.cases, options.jobs, {})
+    distinct = {part["pipeline"]: part for some in parts.values() for part in some}
+    share_out(measure, [*distinct], options.jobs, {})
 
 
 def main() -> None:
     options = parse_options()
     with tempfile.TemporaryDirectory() as scratch:
         options.scratch = Path(scratch)
-        workers = [Worker({"OMP_NUM_THREADS": "1"}) for _ in range(options.jobs)]
-        try:
-            run(workers, options)
-        finally:
-            for worker in workers:
-                worker.stop()
+        run(options)
     store.write(options.trials, store.read(options.trials))  # One stream compresses far better.
 
 

@@ -13,7 +13,7 @@ import torch
 from model_cases import make_model
 from op_cases import make_op
 from sizes import MODELS, OPS
-from timing import ROTATED_BYTES
+from timing import HEAD_START_CYCLES, ROTATED_BYTES
 from torch import Tensor
 from unseen.cases import program_named
 
@@ -24,32 +24,34 @@ from tilewright import _compiler
 Trial = dict[str, Any]
 
 ROUNDS = 3
-BATCH_SECONDS = 4e-4
-CYCLES_TO_ENQUEUE = 60_000  # About 30 us, which is more than the host needs for one call.
+MOST_CALLS = 10
 HOPELESS = 3
 """A candidate that takes this many times as long as the fastest is timed only once."""
 TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32, "tf32": torch.float32}
 TYPES |= {"f64": torch.float64, "i8": torch.int8, "u8": torch.uint8, "i16": torch.int16}
-TYPES |= {"i32": torch.int32, "i64": torch.int64, "bool": torch.bool}
+TYPES |= {"i32": torch.int32, "i64": torch.int64, "boolean": torch.bool}
 
 
 def pipeline_named(name: str, device: str) -> Any:
     """The pipeline of an op, such as matmul_4096@0.7, of a model, or of an unseen program."""
     if name.partition("@")[0] in OPS:
         return make_op(name, False).pipeline()
-    case = make_model(name, False) if name in MODELS else program_named(name)
-    return tw.from_torch(case.module(device), case.inputs(device), name="program")
+    if name in MODELS:
+        model = make_model(name, False)
+        return tw.from_torch(model.module(device), model.inputs(device), name="program")
+    program = program_named(name)
+    return tw.from_torch(program.module(device), program.blanks(device), name="program")
 
 
 def divide(name: str, options: Namespace) -> list[Part]:
     """The case's parts, each with its best candidates and a seeded sample of the others."""
     parts = _compiler._parts_of(pipeline_named(name, options.device), options.target)
     for part in parts:
-        schedules = part["schedules"]
-        others = schedules[options.best : -1]  # The last one is a fallback, and can take seconds.
+        schedules = part["schedules"][:-1]  # The last one is a fallback, and can take seconds.
+        others = schedules[options.best :]
         sample = random.Random(name).sample(others, min(options.others, len(others)))
         part |= {"case": name, "schedules": schedules[: options.best] + sample}
-    return list(parts)
+    return [part for part in parts if part["schedules"]]
 
 
 def _tensor(description: Any, device: str) -> Tensor:
@@ -71,11 +73,13 @@ class _Bench:
         self.weights = [_tensor(it, device) for it in pipeline.inputs if it.name in weights]
         self.sets = [make()]
         size = sum(tensor.nbytes for tensors in self.sets[0] for tensor in tensors)
-        self.sets += [make() for _ in range(min(7, int(ROTATED_BYTES / (size + 1))))]
+        self.calls = min(MOST_CALLS, 1 + int(2 * ROTATED_BYTES / (size + 1)))
+        self.sets += [make() for _ in range(self.calls - 1)]
+        self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
         self.expected: list[Tensor] = []
 
     def call(self, library: Any, turn: int = 0) -> None:
-        inputs, outputs = self.sets[turn % len(self.sets)]
+        inputs, outputs = self.sets[turn]
         library(*inputs, out=outputs if len(outputs) > 1 else outputs[0], defer_index_errors=True)
 
     def difference(self, library: Any) -> float:
@@ -91,17 +95,26 @@ class _Bench:
         pairs = zip(found, self.expected, strict=True)
         return max(float(torch.dist(a, b) / (b.norm() + 1e-30)) for a, b in pairs)
 
-    def seconds(self, library: Any, calls: int) -> float:
+    def graph_of(self, library: Any) -> torch.cuda.CUDAGraph:
+        """Has `calls` calls. torch.cuda.graph would collect garbage, which takes far longer."""
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(self.stream):
+            graph.capture_begin(self.pool)
+            for turn in range(self.calls):
+                self.call(library, turn)
+            graph.capture_end()
+        return graph
+
+    def microseconds(self, graph: torch.cuda.CUDAGraph, warms_up: bool = True) -> float:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(CYCLES_TO_ENQUEUE * (calls + 2) * library.launches)
-        if calls > 1:
-            self.call(library, -1)
+        torch.cuda._sleep(HEAD_START_CYCLES // 10)
+        if warms_up:
+            graph.replay()
         start.record()
-        for turn in range(calls):
-            self.call(library, turn)
+        graph.replay()
         end.record()
         end.synchronize()
-        return float(start.elapsed_time(end) * 1e-3 / calls)
+        return float(start.elapsed_time(end) * 1e3 / self.calls)
 
 
 def _build(pipeline: Any, schedule: str, options: Namespace) -> tuple[Trial, Any]:
@@ -116,15 +129,15 @@ def _build(pipeline: Any, schedule: str, options: Namespace) -> tuple[Trial, Any
 def _time(bench: _Bench, built: list[tuple[Trial, Any]]) -> None:
     for trial, library in built:
         trial["difference"] = round(bench.difference(library), 4)
-    first = [bench.seconds(library, 1) for _, library in built]
+    graphs = [bench.graph_of(library) for _, library in built]
+    first = [bench.microseconds(graph, warms_up=False) for graph in graphs]
     seen: list[list[float]] = [[] for _ in built]
-    rivals = [n for n, seconds in enumerate(first) if seconds < HOPELESS * min(first) + 1e-5]
+    rivals = [n for n, time in enumerate(first) if time < HOPELESS * min(first) + 50]
     for turn in range(ROUNDS):
         for n in random.Random(turn).sample(rivals, len(rivals)):
-            calls = max(1, min(16, round(BATCH_SECONDS / first[n])))
-            seen[n].append(bench.seconds(built[n][1], calls))
+            seen[n].append(bench.microseconds(graphs[n]))
     for (trial, library), once, times in zip(built, first, seen, strict=True):
-        trial["us"] = round(statistics.median(times or [once]) * 1e6, 2)
+        trial["us"] = round(statistics.median(times or [once]), 2)
         if library.launches > 1:
             with tw.profile() as profile:
                 bench.call(library)

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/resources/precision.h"
 
 namespace tw::cuda {
 
@@ -47,14 +48,10 @@ std::pair<std::string, int> Parameters::error_flag(const std::string& message) {
 }
 
 Context::Context(const tile::Kernel& program)
-    : kernel(program), shared(tile::allocate_shared_memory(program)), parameters(program, ids) {
-  results_are_16_bit = !tile::any_within(kernel.body, [&](const tile::Op& op) {
-    const auto* store = std::get_if<tile::Store>(&op);
-    const auto buffer =
-        store != nullptr ? kernel.buffers.find(store->to.memory) : kernel.buffers.end();
-    return buffer != kernel.buffers.end() && buffer->second.type != Type::f16 &&
-           buffer->second.type != Type::bf16;
-  });
+    : kernel(program),
+      shared(tile::allocate_shared_memory(program)),
+      parameters(program, ids),
+      results_are_16_bit(tile::results_are_16_bit(program)) {
   // Name the buffers first, so that the user's names win any collision.
   for (const auto& [name, buffer] : kernel.buffers) (void)ids.of(name);
 }

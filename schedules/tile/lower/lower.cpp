@@ -138,19 +138,35 @@ std::vector<Kernel> in_launch_order(const sched::Scheduled& scheduled,
   return ordered;
 }
 
-}  // namespace
-
-std::vector<Kernel> lower(const sched::Scheduled& scheduled, const ForEach& for_each) {
+Buffers buffers_by_name(const sched::Scheduled& scheduled) {
   Buffers buffers;
   for (const sched::Buffer& buffer : sched::buffers_of(scheduled))
     buffers.emplace(buffer.name, buffer);
   add_shard_views(scheduled, buffers);
+  return buffers;
+}
+
+/// The Funcs of each kernel, by the name of the one that has gpu_blocks.
+std::map<std::string, Members> members_by_kernel(const sched::Scheduled& scheduled) {
   std::map<std::string, Members> members;
   for (const ir::Definition& func : scheduled.program.definitions) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func.name);
     if (schedule.placement == sched::Placement::inlined || schedule.is_partitioned) continue;
     members[sched::kernel_of(scheduled, func.name)].push_back(&func);
   }
+  return members;
+}
+
+}  // namespace
+
+Kernel lower_one(const sched::Scheduled& scheduled, const ir::Definition& root) {
+  return lower_kernel(scheduled, root, members_by_kernel(scheduled).at(root.name),
+                      buffers_by_name(scheduled));
+}
+
+std::vector<Kernel> lower(const sched::Scheduled& scheduled, const ForEach& for_each) {
+  const Buffers buffers = buffers_by_name(scheduled);
+  const std::map<std::string, Members> members = members_by_kernel(scheduled);
   Members roots;
   for (const ir::Definition& func : scheduled.program.definitions) {
     if (members.contains(func.name)) roots.push_back(&func);

@@ -17,4 +17,8 @@ using ForEach = std::function<void(std::size_t, const std::function<void(std::si
 /// ScheduleError if the schedule cannot be lowered.
 [[nodiscard]] std::vector<Kernel> lower(const sched::Scheduled& scheduled, const ForEach& for_each);
 
+/// Makes the tile program of the one kernel whose gpu_blocks are on `root`. The program's other
+/// Funcs need not be scheduled.
+[[nodiscard]] Kernel lower_one(const sched::Scheduled& scheduled, const ir::Definition& root);
+
 }  // namespace tw::tile

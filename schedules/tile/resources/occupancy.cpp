@@ -30,18 +30,22 @@ bool accumulates_loads(const Kernel& kernel) {
 
 }  // namespace
 
-int resident_blocks(const Kernel& kernel) {
+int resident_blocks(const Kernel& kernel, std::int64_t registers) {
   if (kernel.specialization) return 1;
   constexpr int kReservedPerBlock = 1024;
   const sched::Gpu& gpu = kernel.target.gpu;
   const std::int64_t shared = allocate_shared_memory(kernel).bytes + kReservedPerBlock;
+  return static_cast<int>(std::max<std::int64_t>(
+      1, std::min({gpu.shared_bytes_per_multiprocessor / shared,
+                   std::int64_t{gpu.threads_per_multiprocessor / kernel.threads()},
+                   kRegistersPerMultiprocessor / (registers * kernel.threads())})));
+}
+
+int resident_blocks(const Kernel& kernel) {
+  constexpr int kMostBlocks = 16;
   const std::int64_t registers =
       live_registers(kernel, kernel.body) + 2 * std::int64_t{kSpareRegisters};
-  return static_cast<int>(std::max<std::int64_t>(
-      1,
-      std::min<std::int64_t>({gpu.shared_bytes_per_multiprocessor / shared,
-                              gpu.threads_per_multiprocessor / kernel.threads(),
-                              kRegistersPerMultiprocessor / (registers * kernel.threads()), 16})));
+  return std::min(resident_blocks(kernel, registers), kMostBlocks);
 }
 
 std::optional<int> promised_resident_blocks(const Kernel& kernel) {

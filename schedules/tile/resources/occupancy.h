@@ -7,6 +7,8 @@
 
 namespace tw::tile {
 
+/// How many blocks fit on a multiprocessor, if each thread takes `registers`.
+[[nodiscard]] int resident_blocks(const Kernel& kernel, std::int64_t registers);
 /// The number of resident blocks per multiprocessor that a persistent kernel's grid is sized for.
 [[nodiscard]] int resident_blocks(const Kernel& kernel);
 

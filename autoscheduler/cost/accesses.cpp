@@ -1,0 +1,223 @@
+#include "autoscheduler/cost/accesses.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <set>
+#include <span>
+
+#include "autoscheduler/analysis/work.h"
+#include "schedules/tile/ir/walk.h"
+
+namespace tw::autoscheduler {
+namespace {
+
+using Addresses = std::vector<std::int64_t>;
+using tile::kWarpSize;
+
+constexpr int kLineShift = 7;
+constexpr int kSectorShift = 5;
+constexpr int kBanks = 32;
+/// Of a larger transfer, only the first instructions of the first warps are executed.
+constexpr int kMostInstructions = 64;
+
+/// Divides byte addresses into aligned pieces of 2^shift bytes, and lists each piece once.
+Addresses pieces_of(Addresses addresses, int shift) {
+  for (std::int64_t& address : addresses) address >>= shift;
+  if (!std::ranges::is_sorted(addresses)) std::ranges::sort(addresses);
+  addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
+  return addresses;
+}
+
+/// The cycles of shared memory for one instruction: the most words that it wants from one bank.
+double wavefronts_of(Addresses addresses, int bytes, int swizzle_bytes) {
+  const std::int64_t rows = std::max(swizzle_bytes / 16, 1);
+  for (std::int64_t& address : addresses) address ^= (address >> kLineShift) % rows * 16;
+  const int shift = std::countr_zero(static_cast<unsigned>(std::max(bytes, 4)));
+  std::array<int, kBanks> wanted{};
+  for (const std::int64_t vector : pieces_of(std::move(addresses), shift)) {
+    ++wanted.at(vector << (shift - 2) & (kBanks - 1));
+  }
+  return std::ranges::max(wanted);
+}
+
+/// What the digits add to the coordinate along `dim`, for each number below `count`.
+Values coordinates_of(const tile::Digits& digits, int dim, int count) {
+  Values sums(count);
+  int below = 1;
+  for (const tile::Digit& digit : digits) {
+    for (int n = 0; n < count && digit.dim == dim; ++n) {
+      sums[n] += std::int64_t{n / below % digit.size} * digit.stride;
+    }
+    below *= digit.size;
+  }
+  return sums;
+}
+
+/// Sets the domain's dimensions for the first `threads` threads, in each of the first `registers`.
+/// Returns 1 at the points that lie inside the tile.
+Values place_threads(const tile::Domain& domain, int threads, int registers, Samples& samples) {
+  const std::size_t points = static_cast<std::size_t>(threads) * registers;
+  Values inside(1, points);
+  for (int dim = 0; dim < std::ssize(domain.dims); ++dim) {
+    const Values by_thread = coordinates_of(domain.layout->thread, dim, threads);
+    const Values by_register = coordinates_of(domain.layout->offset, dim, registers);
+    Values coordinates(points);
+    for (std::size_t n = 0; n < by_register.size(); ++n) {
+      coordinates[std::slice(n * threads, threads, 1)] = by_thread + by_register[n];
+    }
+    inside[coordinates >= std::int64_t{tile::extent_of(domain.dims[dim])}] = 0;
+    samples.set(domain.dims[dim].name(), coordinates);
+  }
+  return inside;
+}
+
+}  // namespace
+
+Transfer::Transfer(const tile::Kernel& kernel, const tile::Access& access,
+                   const tile::Domain& domain, bool is_store)
+    : kernel_(kernel),
+      access_(tile::interior_of(kernel, access, domain.dims).access),
+      domain_(domain),
+      offset_(tile::offset_of(kernel, access)),
+      element_bytes_(ir::bytes_of(tile::type_of(kernel, access.memory))),
+      is_store_(is_store) {}
+
+Transfer::Transfer(const tile::Kernel& kernel, const tile::Copy& copy)
+    : Transfer(kernel, copy.from, copy.domain, false) {
+  is_by_threads_ = copy.engine != tile::Engine::tensor;
+  if (!is_by_threads_) {
+    take_rows();
+  } else if (copy.engine == tile::Engine::async) {
+    take_vectors(tile::direct_vector(kernel, copy));
+  } else {
+    merged_ = merged_width();
+    take_vectors(tile::held_vector(kernel, access_, domain_));
+  }
+  access_.mask = copy.from.mask;
+}
+
+Transfer::Transfer(const tile::Kernel& kernel, const tile::Store& store)
+    : Transfer(kernel, store.to, store.domain, true) {
+  is_by_threads_ = store.engine != tile::Engine::tensor;
+  if (store.through.empty()) {
+    take_vectors(tile::held_vector(kernel, access_, domain_));
+  } else {
+    take_rows();
+  }
+  access_.mask = store.to.mask;
+}
+
+void Transfer::take_vectors(tile::Vector vector) {
+  width_ = vector.width;
+  if (width_ == 1) return;
+  domain_.layout = tile::with_neighbours_first(*domain_.layout, vector.dim);
+  tile::Digit& lowest = domain_.layout->offset.front();
+  width_ = std::gcd(width_, lowest.size);
+  lowest = {lowest.size / width_, lowest.dim, lowest.stride * width_};
+}
+
+/// Lays the lanes of one warp along the tile in the order of its addresses.
+void Transfer::take_rows() {
+  std::vector<std::pair<std::int64_t, int>> order;
+  for (int dim = 0; dim < std::ssize(domain_.dims); ++dim) {
+    const std::int64_t distance = tile::distance_along(offset_, domain_.dims[dim]);
+    order.emplace_back(distance != 0 ? distance : kIrregular, dim);
+  }
+  std::ranges::sort(order);
+  width_ = is_by_threads_ ? tile::contiguous_vector(kernel_, access_, domain_.dims).width
+                          : tile::kWidestAccess / element_bytes_;
+  domain_.layout = tile::Layout{};
+  int lanes = kWarpSize;
+  for (int step = width_; const auto& [distance, dim] : order) {
+    const auto count = static_cast<int>(ceil_div(tile::extent_of(domain_.dims[dim]), step));
+    const auto across = static_cast<int>(std::min<std::int64_t>(lanes, ceil_power(count)));
+    domain_.layout->thread.push_back({across, dim, step});
+    domain_.layout->offset.push_back({(count + across - 1) / across, dim, step * across});
+    lanes /= across;
+    step = 1;
+  }
+}
+
+/// See schedules/tile/resources/runs.h. Only the alignment of a thread's first element matters.
+int Transfer::merged_width() const {
+  if (!tile::is_global_without_multiply(kernel_, access_)) return 1;
+  const ir::Symbol thread = ir::Symbol::axis("$thread", tile::count(domain_.layout->thread));
+  ir::Substitution first;
+  for (int dim = 0; dim < std::ssize(domain_.dims); ++dim) {
+    first[domain_.dims[dim].name()] = tile::coordinate(domain_.layout->thread, dim, thread);
+  }
+  const ir::Index start = ir::substitute(offset_, first);
+  return static_cast<int>(
+      std::gcd(tile::kWidestAccess / element_bytes_, ir::known_factor(start - start.offset())));
+}
+
+Transfer::Touched Transfer::at(const Samples& scope, std::size_t point, Sectors& cached) const {
+  const int all_warps = (tile::count(domain_.layout->thread) + kWarpSize - 1) / kWarpSize;
+  const int all_registers = tile::count(domain_.layout->offset);
+  const int registers = std::min(all_registers, kMostInstructions);
+  const int warps = std::clamp(kMostInstructions / registers, 1, all_warps);
+  const int threads = warps * kWarpSize;
+  Samples lanes(static_cast<std::size_t>(threads) * registers, scope, point);
+  const Values inside = place_threads(domain_, threads, registers, lanes);
+  const Values is_active = inside * lanes.of(access_.mask);
+  const Values offsets = lanes.of(offset_);
+
+  const auto shared = kernel_.tiles.find(access_.memory);
+  const bool is_global = shared == kernel_.tiles.end();
+  const int bytes = width_ * element_bytes_;
+  Tally tally;
+  Addresses all;
+  std::set<std::pair<std::int64_t, std::int64_t>> executed;
+  for (std::size_t first = 0; first < offsets.size(); first += kWarpSize) {
+    Addresses addresses;
+    for (std::size_t lane = first; lane < first + kWarpSize; ++lane) {
+      if (is_active[lane] != 0) addresses.push_back(offsets[lane] * element_bytes_);
+    }
+    all.insert(all.end(), addresses.begin(), addresses.end());
+    // A thread loads an element once, however many of its registers hold it.
+    const std::int64_t vector = (offsets[first + kWarpSize - 1] + kIrregular) / merged_;
+    if (!is_store_ && is_by_threads_ && !executed.emplace(first % threads, vector).second) continue;
+    if (is_by_threads_) ++tally[Unit::accesses];
+    if (!is_global) {
+      tally[Unit::wavefronts] +=
+          wavefronts_of(addresses, bytes, shared->second.layout->swizzle_bytes);
+      continue;
+    }
+    const Addresses starts = pieces_of(std::move(addresses), 0);
+    const Sectors sectors = pieces_of(starts, kSectorShift);
+    const double lines = number(std::ssize(pieces_of(sectors, kLineShift - kSectorShift)));
+    if (is_by_threads_) tally[Unit::cache_lines] += lines;
+    if (is_store_) {
+      tally[Unit::store_lines] += lines;
+      tally[Unit::store_sectors] += number(std::ssize(sectors));
+      tally[Unit::part_sectors] +=
+          number(std::ssize(sectors)) - number(std::ssize(starts) * bytes) / kSectorBytes;
+    }
+  }
+  if (!is_by_threads_ && !is_store_) {
+    tally[Unit::filled_bytes] = number((inside.sum() - is_active.sum()) * bytes);
+  }
+
+  const double times = number(all_warps) * all_registers / (warps * registers);
+  Touched touched;
+  if (is_global) {
+    const Addresses starts = pieces_of(std::move(all), 0);
+    touched.bytes = times * number(std::ssize(starts) * bytes);
+    Sectors fresh;
+    std::ranges::set_difference(pieces_of(starts, kSectorShift), cached, std::back_inserter(fresh));
+    touched.sectors = times * number(std::ssize(fresh));
+    if (!is_store_) {
+      tally[Unit::load_sectors] = number(std::ssize(fresh));
+      tally[Unit::load_lines] = number(std::ssize(pieces_of(fresh, kLineShift - kSectorShift)));
+    }
+    if (!is_store_ && is_by_threads_) {
+      const auto middle = cached.insert(cached.end(), fresh.begin(), fresh.end());
+      std::ranges::inplace_merge(cached, middle);
+    }
+  }
+  touched.tally.add(tally, times);
+  return touched;
+}
+
+}  // namespace tw::autoscheduler

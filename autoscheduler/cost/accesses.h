@@ -1,0 +1,59 @@
+// What a tile's loads and stores really touch. The addresses of each warp's instructions are worked
+// out from the layout and the index map, so a transposed, strided or misaligned access shows its
+// cost, as does a bank conflict.
+#pragma once
+
+#include <vector>
+
+#include "autoscheduler/cost/samples.h"
+#include "autoscheduler/cost/tally.h"
+#include "schedules/tile/ir/program.h"
+#include "schedules/tile/resources/vectors.h"
+
+namespace tw::autoscheduler {
+
+inline constexpr int kSectorBytes = 32;
+
+/// A load or a store, as the instructions that warps execute. TMA counts as a warp whose lanes take
+/// consecutive vectors.
+class Transfer {
+ public:
+  Transfer(const tile::Kernel& kernel, const tile::Copy& copy);
+  Transfer(const tile::Kernel& kernel, const tile::Store& store);
+
+  /// Sectors of one buffer, in ascending order.
+  using Sectors = std::vector<std::int64_t>;
+
+  struct Touched {
+    Tally tally;
+    double sectors = 0;  ///< The distinct sectors of global memory, without those in the cache.
+    double bytes = 0;    ///< The bytes that are not masked.
+  };
+  /// Executes the transfer at one point of `scope`. A load by threads finds the sectors of `cached`
+  /// in the L1 cache, and adds its own to them.
+  [[nodiscard]] Touched at(const Samples& scope, std::size_t point, Sectors& cached) const;
+
+  [[nodiscard]] const tile::Access& access() const { return access_; }
+  [[nodiscard]] const ir::Index& offset() const { return offset_; }
+  /// The domain in which each register stands for one instruction.
+  [[nodiscard]] const tile::Domain& instructions() const { return domain_; }
+
+ private:
+  Transfer(const tile::Kernel& kernel, const tile::Access& access, const tile::Domain& domain,
+           bool is_store);
+  void take_vectors(tile::Vector vector);
+  void take_rows();
+  [[nodiscard]] int merged_width() const;
+
+  const tile::Kernel& kernel_;
+  tile::Access access_;
+  tile::Domain domain_;
+  ir::Index offset_;
+  int element_bytes_;
+  bool is_store_;
+  bool is_by_threads_ = true;
+  int width_ = 1;   ///< The elements that a lane moves in one instruction.
+  int merged_ = 1;  ///< Loads within one aligned vector of this many elements become one load.
+};
+
+}  // namespace tw::autoscheduler

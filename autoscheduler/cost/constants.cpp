@@ -1,0 +1,71 @@
+#include "autoscheduler/cost/constants.h"
+
+namespace tw::autoscheduler {
+namespace {
+
+constexpr Constants kHopper = {
+    .launch = 0.5,
+    .arithmetic = 0.274,
+    .indexing = 0.321,
+    .access = 0.1399,
+    .special = 1.296,
+    .wavefront = 1.03,
+    .cache_line = 1.445,
+    .operand_byte = 0.007367,
+    .async_byte = 0.01495,
+    .tensor = 0.8586,
+    .product = 0.1334,
+    .sector_in = 0.1564,
+    .sector_out = 1.59,
+    .line_out = 1.024,
+    .box_row = 0.4202,
+    .window_row = 2.577,
+    .filled_byte = 0.01577,
+    .block = 218,
+    .warp = 2.49,
+    .l2_load_sector = 0.1355,
+    .l2_load_line = 0.2898,
+    .l2_store_sector = 0.7059,
+    .l2_store_line = 0.517,
+    .l2_part_sector = 0.9864,
+    .byte_read = 0.9541,
+    .byte_written = 1.104,
+    .byte_skipped = 0.9244,
+    .byte_cached = 0.1377,
+    .line_read = 8.38,
+    .line_written = 4.165,
+    .instruction_wait = 1.057,
+    .special_wait = 11.25,
+    .access_wait = 0.6342,
+    .load_wait = 516.5,
+    .load_register = 2.005,
+    .copy_wait = 1259,
+    .shuffle = 3.345,
+    .barrier = 41.23,
+    .barrier_warp = 44.27,
+    .cluster_barrier = 6.808,
+    .drain = 21.34,
+    .handover = 67.48,
+    .block_start = 40.02,
+    .ring_start = 136.2,
+    .cluster_start = 8.459,
+    .code = 0.4544,
+    .among_units = 1.809,
+    .among_warps = 0.9592,
+    .with_copies = 3.224,
+    .with_memory = 7.238,
+    .exposed_epilogue = 0.2982,
+    .last_wave = 0.7345,
+    .cluster_idle = 0.05746,
+    .cluster_step = 73.5,
+    .power = 0.08702,
+    .base_registers = 1.44,
+    .tile_register = 1.125,
+    .loaded_register = 0.1271,
+};
+
+}  // namespace
+
+const Constants& constants_for(const sched::Gpu& /*gpu*/) { return kHopper; }
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,85 @@
+// The constants of the cost model. benchmarks/fit.py fits them to measured trials, and writes
+// constants.cpp. Unless a comment says otherwise, each is in cycles of one multiprocessor.
+#pragma once
+
+#include "schedules/target.h"
+
+namespace tw::autoscheduler {
+
+struct Constants {
+  double launch;  ///< In microseconds, from the end of one kernel to the first block of the next.
+
+  // How long one unit of work occupies a part of the multiprocessor. tally.h has the units.
+  double arithmetic;
+  double indexing;
+  double access;
+  double special;
+  double wavefront;
+  double cache_line;
+  double operand_byte;
+  double async_byte;
+  double tensor;  ///< The time of the tensor cores, over the time at their nominal rate.
+  double product;
+  double sector_in;
+  double sector_out;
+  double line_out;
+  double box_row;
+  double window_row;
+  double filled_byte;
+  double block;  ///< To start a block.
+  double warp;   ///< To start each of its warps.
+
+  // How long it occupies the L2 cache, when all multiprocessors share the cache equally.
+  double l2_load_sector;
+  double l2_load_line;
+  double l2_store_sector;
+  double l2_store_line;
+  double l2_part_sector;
+
+  // What it costs in DRAM, in bytes at the nominal bandwidth.
+  double byte_read;
+  double byte_written;
+  double byte_skipped;
+  double byte_cached;  ///< The share that an intermediate in the L2 cache still costs.
+  double line_read;
+  double line_written;
+
+  // How long a warp that runs alone waits for each.
+  double instruction_wait;
+  double special_wait;
+  double access_wait;
+  double load_wait;
+  double load_register;
+  double copy_wait;
+  double shuffle;
+  double barrier;
+  double barrier_warp;  ///< For each warp that takes part.
+  double cluster_barrier;
+  double drain;
+  double handover;
+  double block_start;
+  double ring_start;     ///< To set up the rings and roles of a block.
+  double cluster_start;  ///< For each block of the cluster but the first.
+  double code;           ///< To fetch an instruction for the first time.
+
+  // How well things overlap. Each is the p of a p-norm: 1 adds times, and infinity takes the most.
+  double among_units;
+  double among_warps;
+  double with_copies;
+  double with_memory;
+  double exposed_epilogue;  ///< The share of an epilogue during which a producer's rings are full.
+  double last_wave;         ///< The share of its idle multiprocessors that a last wave pays for.
+  double cluster_idle;      ///< The share of multiprocessors that clusters of over 2 cannot use.
+  double cluster_step;      ///< The blocks of a cluster wait this long for each other at a slot.
+  double power;  ///< Moving data lowers the clock: the share of L2 time that slows tensor cores.
+
+  // A thread's registers are a base, a share of its tiles' registers, and some for its loads.
+  double base_registers;
+  double tile_register;
+  double loaded_register;
+};
+
+/// Only Hopper has been measured. Other GPUs use its table with their own peak rates.
+[[nodiscard]] const Constants& constants_for(const sched::Gpu& gpu);
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,92 @@
+#include "autoscheduler/cost/dram.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "autoscheduler/analysis/work.h"
+
+namespace tw::autoscheduler {
+namespace {
+
+/// The tiles that run at about the same time: two for each multiprocessor.
+Values first_wave(const tile::Kernel& kernel, std::int64_t tiles) {
+  Values wave(
+      std::clamp<std::int64_t>(2 * kernel.target.gpu.multiprocessors / kernel.cluster, 1, tiles));
+  std::iota(std::begin(wave), std::end(wave), 0);
+  return wave;
+}
+
+/// The L2 cache has two halves, and data that all multiprocessors read is kept in both.
+double cache_bytes(const tile::Kernel& kernel) { return number(kernel.target.gpu.l2_bytes) / 2; }
+
+}  // namespace
+
+DramTraffic::DramTraffic(const tile::Kernel& kernel,
+                         const std::map<std::string, std::int64_t>& sizes)
+    : kernel_(kernel),
+      sizes_(sizes),
+      tiles_(ir::evaluate(kernel.work, sizes)),
+      wave_(kernel, sizes, first_wave(kernel, tiles_)) {}
+
+void DramTraffic::define(const tile::Let& let) { wave_.define(let.variable, let.value); }
+
+double DramTraffic::bytes_in(const std::string& name) const {
+  const sched::Buffer& buffer = kernel_.buffers.at(name);
+  return number(ir::evaluate(buffer.elements, sizes_)) * ir::bytes_of(buffer.type);
+}
+
+void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, double visits,
+                       const tile::Op* pass) {
+  const std::string& name = load.access().memory;
+  Buffer& buffer = buffers_[name];
+  buffer.read[pass] += touched.sectors * kSectorBytes * visits;
+  if (bytes_in(name) > cache_bytes(kernel_)) {
+    buffer.sweeps = std::max(buffer.sweeps, sweeps_of(load.offset()));
+  }
+}
+
+void DramTraffic::write(const Transfer& store, const Transfer::Touched& touched, double visits) {
+  Buffer& buffer = buffers_[store.access().memory];
+  buffer.written += touched.bytes * visits;
+  buffer.skipped += (touched.sectors * kSectorBytes - touched.bytes) * visits;
+}
+
+/// Tiles that start at the same offset read the same elements. This compares how many of them there
+/// are in the whole grid with how many are in one wave.
+double DramTraffic::sweeps_of(const ir::Index& offset) const {
+  double in_grid = 1;
+  for (const ir::Symbol& symbol : ir::symbols_of(offset)) {
+    if (!symbol.is_axis() || !wave_.defines(symbol)) continue;
+    in_grid *= number(wave_.samples().of(symbol.extent())[0]) /
+               (symbol == kernel_.cluster_axis ? kernel_.cluster : 1);
+  }
+  const Values starts = wave_.samples().of(offset);
+  const double in_wave = number(std::ssize(std::set(std::begin(starts), std::end(starts))));
+  return number(tiles_) / in_grid * in_wave / static_cast<double>(starts.size());
+}
+
+void DramTraffic::add_to(Usage& usage) const {
+  for (const auto& [name, buffer] : buffers_) {
+    double all = 0;
+    double most = 0;
+    for (const auto& [pass, bytes] : buffer.read) {
+      all += bytes;
+      most = std::max(most, bytes);
+    }
+    const double wave = std::min(usage.tiles, 2.0 * kernel_.target.gpu.multiprocessors);
+    const double passes = most * wave > cache_bytes(kernel_) ? all / most : 1;
+    const double whole = bytes_in(name);
+    const double read = std::min(all * usage.tiles, whole * passes * buffer.sweeps);
+    const double written = std::min(buffer.written * usage.tiles, whole);
+    usage.bytes_read += read;
+    usage.bytes_written += written;
+    usage.bytes_skipped += buffer.skipped * usage.tiles;
+    if (kernel_.buffers.at(name).role == sched::Buffer::Role::workspace &&
+        whole < cache_bytes(kernel_)) {
+      usage.bytes_cached += read + written;
+    }
+  }
+}
+
+}  // namespace tw::autoscheduler

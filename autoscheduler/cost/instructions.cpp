@@ -1,0 +1,163 @@
+#include "autoscheduler/cost/instructions.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <unordered_map>
+
+namespace tw::autoscheduler {
+namespace {
+
+using Dims = std::uint64_t;  // A bit for each dimension of a domain.
+
+struct Price {
+  double instructions = 1;
+  double special = 0;
+};
+
+/// The instructions of the float32 functions in generators/cuda/device/math.cuh.
+Price price_of(ir::Op op, bool is_fast) {
+  using enum ir::Op;
+  switch (op) {
+    case narrow:
+    case neg:
+    case abs: return {0};
+    case cast: return {0.5};
+    case floor:
+    case ceil:
+    case round:
+    case trunc:
+    case rsqrt: return {1, 1};
+    case exp2: return {is_fast ? 1.0 : 4.0, 1};
+    case exp: return {is_fast ? 2.0 : 8.0, 1};
+    case sqrt:
+    case div: return {is_fast ? 4.0 : 10.0, 1};
+    case tanh: return is_fast ? Price{1, 1} : Price{16, 2};
+    case erf: return {is_fast ? 8.0 : 11.0, 1};
+    case expm1:
+    case log:
+    case log2:
+    case log1p: return {24, 1};
+    case sin:
+    case cos:
+    case atan2: return {30, 2};
+    case pow: return {60, 3};
+    default: return ir::kind_of(op) == ir::OpKind::whole_division ? Price{25, 2} : Price{};
+  }
+}
+
+Dims dims_of(const ir::Index& index, const tile::Domain& domain) {
+  Dims dims = 0;
+  for (const ir::Symbol& symbol : ir::symbols_of(index)) {
+    const int dim = tile::position_of(domain.dims, symbol.name());
+    if (dim >= 0) dims |= Dims{1} << dim % 64;
+  }
+  return dims;
+}
+
+/// How many values a thread has of something that varies along `dims`.
+double values_along(Dims dims, const tile::Domain& domain) {
+  double count = 1;
+  for (const tile::Digit& digit : domain.layout->offset) {
+    if (digit.dim >= 0 && (dims >> digit.dim % 64 & 1) != 0) count *= digit.size;
+  }
+  return count;
+}
+
+bool needs_64_bits(const ir::Index& index) {
+  return index.range().max > std::numeric_limits<int>::max();
+}
+
+double instructions_of(const ir::Atom& atom) {
+  if (atom.kind == ir::Atom::Kind::min || atom.kind == ir::Atom::Kind::max) return 1;
+  const std::optional<std::int64_t> divisor = atom.operands[1].constant();
+  const double narrow = !divisor ? 20 : std::has_single_bit<std::uint64_t>(*divisor) ? 1 : 3;
+  return (needs_64_bits(atom.operands[0]) ? 4 : 1) * narrow;
+}
+
+class IndexCounter {
+ public:
+  explicit IndexCounter(const tile::Domain& domain) : domain_(domain) {}
+
+  std::vector<IndexWork> found;
+
+  /// Adds the divisions in `index`, and the multiply-adds of its terms.
+  void add(const ir::Index& index) {
+    for (const ir::Term& term : index.terms()) {
+      const ir::Index whole = ir::index_of(term);
+      const bool is_step = whole.terms().front().factors.front().symbol && term.factors.size() == 1;
+      note(whole, is_step ? 1 : each_register(whole));
+      for (const ir::Atom& atom : term.factors) {
+        if (atom.operands.empty()) continue;
+        const ir::Index value = ir::index_of(atom);
+        if (!note(value * -1, instructions_of(atom) * each_register(value))) continue;
+        for (const ir::Index& operand : atom.operands) add(operand);
+      }
+    }
+  }
+
+  void add(const ir::Less& test) {
+    const ir::Index margin = test.right - test.left;
+    if (note(margin, 1.5 * each_register(margin))) add(margin);
+  }
+
+ private:
+  [[nodiscard]] double each_register(const ir::Index& index) const {
+    return values_along(dims_of(index, domain_), domain_);
+  }
+
+  /// Returns false if `value` has been counted already.
+  bool note(const ir::Index& value, double instructions) {
+    if (std::ranges::count(found, value, &IndexWork::value) != 0) return false;
+    found.push_back({value, instructions});
+    return true;
+  }
+
+  const tile::Domain& domain_;
+};
+
+}  // namespace
+
+Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& domain,
+                     bool is_fast) {
+  Tally tally;
+  std::unordered_map<ir::Expr, Dims, ir::ExprHash, ir::ExprSame> varies;
+  const auto count = [&](const ir::Expr& node) {
+    if (varies.contains(node)) return;
+    Dims dims = 0;
+    for (const ir::Index& index : ir::indices_of(node)) dims |= dims_of(index, domain);
+    for (const ir::Expr& operand : ir::operands_of(node)) dims |= varies[operand];
+    varies[node] = dims;
+    if (const auto* index = ir::as<ir::IndexValue>(node)) {
+      for (const IndexWork& work : indexing_for(index->index, {}, domain)) {
+        tally[Unit::indexing] += work.instructions;
+      }
+    }
+    const auto* apply = ir::as<ir::Apply>(node);
+    if (apply == nullptr) return;
+    const auto is_product = [](const ir::Expr& arg) { return ir::as(arg, ir::Op::mul) != nullptr; };
+    const bool is_sum = apply->op == ir::Op::add || apply->op == ir::Op::sub;
+    if (is_sum && std::ranges::any_of(apply->args, is_product)) return;  // One FMA does both.
+    const Price price = price_of(apply->op, is_fast && !apply->is_exact);
+    // The reciprocal in a division depends only on the divisor.
+    const bool is_division = apply->op == ir::Op::div;
+    const double each = values_along(dims, domain);
+    const double hard = is_division ? values_along(varies[apply->args[1]], domain) : each;
+    const double easy = is_division ? price.instructions / 2 : 0;
+    const double width = ir::bytes_of(node->type) == 8 ? 2 : 1;
+    tally[Unit::arithmetic] += width * (easy * each + (price.instructions - easy) * hard);
+    tally[Unit::special] += price.special * hard;
+  };
+  for (const ir::Expr& value : values) ir::visit(value, count);
+  return tally;
+}
+
+std::vector<IndexWork> indexing_for(const ir::Index& offset, const ir::Conditions& mask,
+                                    const tile::Domain& domain) {
+  IndexCounter counter(domain);
+  counter.add(offset);
+  for (const ir::Less& test : mask) counter.add(test);
+  return std::move(counter.found);
+}
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,186 @@
+#include "autoscheduler/cost/model.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tw::autoscheduler {
+namespace {
+
+/// The time of activities that overlap in part. See Constants::among_units.
+double overlapping(std::initializer_list<double> times, double p) {
+  const double most = std::max(times);
+  double sum = 0;
+  for (const double time : times) sum += time > 0 ? std::pow(time / most, p) : 0;
+  return most * std::pow(sum, 1 / p);
+}
+
+/// The time that `count` equal tasks take side by side. One would take `alone`, and would occupy
+/// what they share for `busy` of that. So few tasks are bound by latency, and many by throughput.
+double side_by_side(double alone, double busy, double count, double p) {
+  if (count <= 1) return std::max(alone, busy);
+  return overlapping({std::max(alone, busy), busy * std::pow(std::pow(count, p) - 1, 1 / p)}, p);
+}
+
+Tally sum_of(std::initializer_list<Tally> tallies) {
+  Tally sum;
+  for (const Tally& tally : tallies) sum.add(tally);
+  return sum;
+}
+
+/// All times are in cycles.
+class Model {
+ public:
+  Model(const Usage& usage, const sched::Gpu& gpu, const Constants& constants)
+      : usage_(usage),
+        gpu_(gpu),
+        k_(constants),
+        all_(sum_of({usage.ahead, usage.in_loop, usage.overlapped, usage.outside})) {}
+
+  [[nodiscard]] double seconds() const {
+    const double l2 = usage_.tiles * in_l2_cache() / gpu_.multiprocessors;
+    const double power = all_[tensor_flops] > 0 ? k_.power * l2 : 0;
+    const double cycles =
+        overlapping({on_multiprocessors() + power, l2, in_dram()}, k_.with_memory);
+    return k_.launch * 1e-6 + (starting() + cycles) / hertz();
+  }
+
+ private:
+  using enum Unit;
+
+  /// A cycle is the time in which a multiprocessor issues 128 float32 instructions.
+  [[nodiscard]] double hertz() const { return gpu_.scalar_flops / (256.0 * gpu_.multiprocessors); }
+
+  [[nodiscard]] double on_tensor_cores(const Tally& work) const {
+    const double flops_per_cycle = gpu_.tensor_flops / gpu_.multiprocessors / hertz();
+    return k_.tensor * work[tensor_flops] / flops_per_cycle + k_.product * work[products];
+  }
+
+  [[nodiscard]] double in_copy_engine(const Tally& work) const {
+    return k_.box_row * work[box_rows] + k_.window_row * work[window_rows] +
+           k_.filled_byte * work[filled_bytes];
+  }
+
+  /// How long `work` occupies the units of a multiprocessor.
+  [[nodiscard]] double busy(const Tally& work) const {
+    return overlapping(
+        {k_.arithmetic * work[arithmetic] + k_.indexing * work[indexing] +
+             k_.access * work[accesses],
+         k_.special * work[special],
+         k_.wavefront * work[wavefronts] + k_.cache_line * work[cache_lines] +
+             k_.operand_byte * work[operand_bytes] + k_.async_byte * work[async_bytes],
+         on_tensor_cores(work), in_copy_engine(work), k_.sector_in * work[load_sectors],
+         k_.sector_out * work[store_sectors] + k_.line_out * work[store_lines]},
+        k_.among_units);
+  }
+
+  /// How long one of `warps` warps takes for its share of `work`, if nothing else is in its way.
+  [[nodiscard]] double waiting(const Tally& work, double warps) const {
+    const double own = k_.instruction_wait * (work[arithmetic] + work[indexing]) +
+                       k_.special_wait * work[special] + k_.access_wait * work[accesses];
+    return own / warps + k_.load_wait * work[load_waits] + k_.load_register * work[load_registers] +
+           k_.shuffle * work[shuffles] + (k_.barrier + k_.barrier_warp * warps) * work[barriers] +
+           k_.cluster_barrier * work[cluster_barriers] + k_.drain * work[drains] +
+           (k_.handover + (usage_.cluster > 1 ? k_.cluster_step : 0)) * work[handovers];
+  }
+
+  /// The main loop, if its data were always there. Each warpgroup alternates between the tensor
+  /// cores and its own instructions, and the others fill its gaps.
+  [[nodiscard]] double computing() const {
+    const Tally own = usage_.has_producer ? usage_.in_loop : sum_of({usage_.in_loop, usage_.ahead});
+    const double groups = std::max(usage_.warps / 4, 1.0);
+    const double multiplying =
+        std::max(on_tensor_cores(own), k_.operand_byte * own[operand_bytes]) / groups;
+    const double alone =
+        waiting(own, usage_.warps) +
+        overlapping({multiplying, waiting(usage_.overlapped, usage_.warps)}, k_.among_units);
+    return side_by_side(alone, busy(sum_of({own, usage_.overlapped})) / groups, groups,
+                        k_.among_warps);
+  }
+
+  [[nodiscard]] double copying() const {
+    return overlapping({usage_.has_producer ? waiting(usage_.ahead, 4) : 0, busy(usage_.ahead),
+                        k_.copy_wait * usage_.latencies},
+                       k_.with_copies);
+  }
+
+  /// The time of one tile that has a multiprocessor to itself.
+  [[nodiscard]] double one_tile() const {
+    const double outside =
+        overlapping({waiting(usage_.outside, usage_.warps), busy(usage_.outside)}, k_.among_warps);
+    if (usage_.has_producer && usage_.is_persistent) {
+      return overlapping({computing() + outside, copying() + k_.exposed_epilogue * outside},
+                         k_.with_copies);
+    }
+    return (usage_.is_persistent ? 0 : filling()) +
+           overlapping({computing(), copying()}, k_.with_copies) + outside;
+  }
+
+  /// From the start of a block until its pipeline is full.
+  [[nodiscard]] double filling() const {
+    return k_.block_start + (usage_.latencies > 0 ? k_.copy_wait : 0) +
+           (usage_.has_producer ? k_.ring_start : 0) + k_.cluster_start * (usage_.cluster - 1);
+  }
+
+  [[nodiscard]] double starting() const {
+    return k_.code * usage_.code + (usage_.is_persistent ? filling() : 0);
+  }
+
+  /// How many tiles a multiprocessor works on at once. ptxas decides the registers, so they are
+  /// estimated, and the number is not rounded.
+  [[nodiscard]] double at_once() const {
+    if (usage_.has_producer) return usage_.teams;
+    const double loaded = all_[load_registers] / std::max(all_[load_waits], 1.0);
+    const double registers = k_.base_registers + k_.tile_register * usage_.live_registers +
+                             k_.loaded_register * std::min(loaded, 64.0);
+    const double fitting = tile::kRegistersPerMultiprocessor / (registers * usage_.threads);
+    return std::clamp(fitting - 0.5, 1.0, usage_.most_blocks);
+  }
+
+  [[nodiscard]] double on_multiprocessors() const {
+    const double usable = gpu_.multiprocessors * (usage_.cluster > 2 ? 1 - k_.cluster_idle : 1);
+    const double each = usage_.tiles / usable;
+    const double rounds = each <= 1 ? 1 : std::lerp(each, std::ceil(each), k_.last_wave);
+    const double together = std::min(at_once(), rounds);
+    const double launching = usage_.is_persistent ? 0 : k_.block + k_.warp * usage_.warps;
+    // Teams share one producer, whose copies are then as good as a unit of the multiprocessor.
+    const double shared =
+        overlapping({busy(all_), launching, usage_.teams > 1 ? copying() : 0}, k_.with_copies);
+    const double alone = one_tile();
+    const double wave = side_by_side(alone, shared, together, k_.among_warps);
+    return wave + (rounds - together) * wave / together;
+  }
+
+  [[nodiscard]] double in_l2_cache() const {
+    const double fetched = 1 - all_[shared_sectors] / std::max(all_[load_sectors], 1.0);
+    return fetched * (k_.l2_load_sector * all_[load_sectors] + k_.l2_load_line * all_[load_lines]) +
+           k_.l2_store_sector * all_[store_sectors] + k_.l2_store_line * all_[store_lines] +
+           k_.l2_part_sector * all_[part_sectors];
+  }
+
+  /// DRAM is fastest in long bursts, so a line that is used in part costs more for each byte.
+  [[nodiscard]] double in_dram() const {
+    const auto lines_per_byte = [&](Unit lines, Unit sectors) {
+      return all_[lines] / (32 * std::max(all_[sectors], 1.0));
+    };
+    const double read = k_.byte_read + k_.line_read * lines_per_byte(load_lines, load_sectors);
+    const double written =
+        k_.byte_written + k_.line_written * lines_per_byte(store_lines, store_sectors);
+    const double cached = usage_.bytes_cached / (usage_.bytes_read + usage_.bytes_written + 1);
+    const double bytes = read * usage_.bytes_read + written * usage_.bytes_written +
+                         k_.byte_skipped * usage_.bytes_skipped;
+    return bytes * std::lerp(1, k_.byte_cached, cached) / gpu_.bytes_per_second * hertz();
+  }
+
+  const Usage& usage_;
+  const sched::Gpu& gpu_;
+  const Constants& k_;
+  Tally all_;
+};
+
+}  // namespace
+
+double seconds_of(const Usage& usage, const sched::Gpu& gpu, const Constants& constants) {
+  return usage.tiles == 0 ? 0 : Model(usage, gpu, constants).seconds();
+}
+
+}  // namespace tw::autoscheduler

@@ -1,0 +1,44 @@
+// Walks a finished tile program, and counts what it asks of the GPU. Loops multiply, and branches
+// count as often as they are taken. No constant of the cost model enters here, so fitting those
+// constants needs each kernel lowered only once.
+#pragma once
+
+#include "autoscheduler/cost/tally.h"
+#include "schedules/tile/ir/program.h"
+
+namespace tw::autoscheduler {
+
+struct Usage {
+  // What an average tile needs, divided by what can overlap. The *main loop* is the part of the
+  // program from its first multiply or pipelined copy to its last.
+  Tally ahead;       ///< Copies that run ahead of their readers, in a producer or in a pipeline.
+  Tally in_loop;     ///< The main loop, but for `ahead` and `overlapped`.
+  Tally overlapped;  ///< What warps do while their own asynchronous multiplies run.
+  Tally outside;     ///< Everything else, such as an epilogue or a whole softmax.
+  /// How many memory latencies a tile's copies take at least, given how far they run ahead.
+  double latencies = 0;
+
+  double tiles = 0;  ///< The blocks of a cluster count separately.
+  double warps = 0;  ///< The warps that compute one tile.
+  double teams = 1;
+  double threads = 0;
+  double cluster = 1;
+  double live_registers = 0;
+  double most_blocks = 1;  ///< The blocks on a multiprocessor, unless registers allow fewer.
+  double code = 0;         ///< The instructions in the kernel's code.
+  bool has_producer = false;
+  bool is_persistent = false;
+
+  // The traffic of the whole kernel to and from DRAM.
+  double bytes_read = 0;
+  double bytes_written = 0;
+  double bytes_skipped = 0;  ///< What tiles leave unwritten in the sectors that they write.
+  /// The part of the traffic that is to intermediates small enough to stay in the L2 cache.
+  double bytes_cached = 0;
+};
+
+/// `kernel` must have been through all passes. `sizes` has a value for each dim.
+[[nodiscard]] Usage usage_of(const tile::Kernel& kernel,
+                             const std::map<std::string, std::int64_t>& sizes);
+
+}  // namespace tw::autoscheduler
