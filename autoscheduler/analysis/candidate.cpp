@@ -1,5 +1,7 @@
 #include "autoscheduler/analysis/candidate.h"
 
+#include <algorithm>
+
 namespace tw::autoscheduler {
 
 void append(sched::Steps& steps, const sched::Steps& more) {
@@ -9,6 +11,7 @@ void append(sched::Steps& steps, const sched::Steps& more) {
 void append(Candidate& candidate, const Candidate& more) {
   append(candidate.steps, more.steps);
   candidate.predicted_seconds += more.predicted_seconds;
+  candidate.register_pressure = std::max(candidate.register_pressure, more.register_pressure);
   std::vector<KernelTime>& times = candidate.kernel_times;
   times.insert(times.end(), more.kernel_times.begin(), more.kernel_times.end());
   if (!more.kernel_times.empty() || more.predicted_seconds == 0) return;

@@ -17,6 +17,8 @@ struct Candidate {
   double predicted_seconds = 0;
   /// The predicted time of each kernel, if the candidate was assembled from several by `append`.
   std::vector<KernelTime> kernel_times;
+  /// The largest share of its registers that a thread of any kernel is expected to need.
+  double register_pressure = 0;
 };
 
 /// Adds the steps and the time of `more`, which schedules other kernels.

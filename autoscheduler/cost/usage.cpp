@@ -319,6 +319,7 @@ Usage usage_of(const Kernel& kernel, const std::map<std::string, std::int64_t>& 
       .threads = number(kernel.threads()),
       .cluster = number(kernel.cluster),
       .live_registers = number(live_registers(kernel, kernel.body)),
+      .register_limit = number(register_limit(kernel)),
       .most_blocks = number(kernel.turn ? resident_blocks(kernel)
                                         : std::min(resident_blocks(kernel, 1), kMostBlocks)),
       .has_producer = kernel.specialization.has_value(),

@@ -23,7 +23,8 @@ struct Usage {
   double teams = 1;
   double threads = 0;
   double cluster = 1;
-  double live_registers = 0;
+  double live_registers = 0;  ///< The most that a thread's tiles take at once.
+  double register_limit = 1;
   double most_blocks = 1;  ///< The blocks on a multiprocessor, unless registers allow fewer.
   double code = 0;         ///< The instructions in the kernel's code.
   bool has_producer = false;
@@ -35,6 +36,10 @@ struct Usage {
   double bytes_skipped = 0;  ///< What tiles leave unwritten in the sectors that they write.
   /// The part of the traffic that is to intermediates small enough to stay in the L2 cache.
   double bytes_cached = 0;
+
+  [[nodiscard]] double register_pressure() const {
+    return (live_registers + tile::kSpareRegisters) / register_limit;
+  }
 };
 
 /// `kernel` must have been through all passes. `sizes` has a value for each dim.

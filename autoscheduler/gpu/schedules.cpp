@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/gpu/by_hand.h"
 #include "autoscheduler/gpu/chains/chains.h"
 #include "autoscheduler/gpu/common/options.h"
@@ -24,6 +25,10 @@ namespace {
 
 using namespace gpu;
 using Funcs = std::set<std::string>;
+
+/// How many of a kernel's proposals are lowered and priced.
+constexpr std::size_t kShortlist = 24;
+constexpr std::size_t kShortlistOfACopy = 8;
 
 // The GPU's FusionRule. A matmul always joins its reader here; the matmul planner then compares the
 // fused kernel with the unfused ones.
@@ -176,7 +181,7 @@ class Search {
           families.push_back(after(offers.regrouping, state));
         }
         if (!offers.openings.empty() && begun_.empty() && std::exchange(state.may_regroup, false)) {
-          families.push_back(after_openings(offers.openings, state));
+          families.push_back(after_each(offers.openings, state));
         }
       }
       options.push_back(side_by_side(apart));
@@ -205,7 +210,7 @@ class Search {
       std::erase_if(open, [&](const std::string& func) { return state.fixed.contains(func); });
       const std::optional<FusionGroup> kernel = begun_kernel(scheduled, root.name, open);
       if (!kernel) continue;
-      options.push_back(ways_to_finish(*kernel));
+      options.push_back(best_of(ways_to_finish(*kernel), state));
       const Options apart = after({}, pool.take(funcs_of(*kernel), state));
       if (apart.empty()) continue;
       const double slowest = options.back().empty() ? 0 : options.back().back().predicted_seconds;
@@ -217,7 +222,7 @@ class Search {
     const Offers offers = offers_for(siblings);
     const bool are_tiled = !has_contraction(siblings) || can_tile_contractions(siblings);
     if (!are_tiled || offers.packing.empty() || !std::exchange(state.may_pack, false)) {
-      return are_tiled ? offers.tilings : Options{};
+      return are_tiled ? best_of(offers.tilings, state) : Options{};
     }
     return after(offers.packing, state);
   }
@@ -232,13 +237,28 @@ class Search {
     }
   }
 
-  /// The ways to complete `state` that start with one of `openings`, which differ only in tiling.
-  Options after_openings(Options openings, const State& state) {
-    openings = merged({std::move(openings)});
-    Options rest = after(openings.front().steps, state);
-    const auto own = std::ssize(openings.front().steps);
-    for (Candidate& one : rest) one.steps.erase(one.steps.begin(), one.steps.begin() + own);
-    return side_by_side({openings, rest});
+  [[nodiscard]] Options best_of(const Options& proposals, const State& state,
+                                std::size_t most = kShortlist) const {
+    return shortlist(program_, target_, state.steps, proposals, most);
+  }
+
+  /// The ways to complete `state` that start with one of the best `proposals`. The rest is planned
+  /// once for all proposals that leave the same Funcs.
+  Options after_each(const Options& proposals, const State& state) {
+    std::map<Names, Options> by_rest;
+    for (Candidate& tiling : best_of(proposals, state)) {
+      const sched::Steps steps = joined(state.steps, tiling.steps);
+      by_rest[sched::unscheduled(sched::apply(program_, target_, steps), steps)].push_back(
+          std::move(tiling));
+    }
+    std::vector<Options> families;
+    for (const auto& [funcs, tilings] : by_rest) {
+      Options rest = after(tilings.front().steps, state);
+      const auto own = std::ssize(tilings.front().steps);
+      for (Candidate& one : rest) one.steps.erase(one.steps.begin(), one.steps.begin() + own);
+      families.push_back(side_by_side({tilings, rest}));
+    }
+    return merged(std::move(families));
   }
 
   void add_rewrites(const Offers& offers, State state, std::vector<Options>& families) {
@@ -251,12 +271,7 @@ class Search {
     std::vector<Options> families(1);
     add_rewrites(offers, state, families);
     state.may_claim = false;
-    for (const Candidate& tiling : offers.tilings) {
-      const Options rest = after(tiling.steps, state);
-      if (rest.empty()) continue;
-      families.front().push_back(
-          {rest.front().steps, tiling.predicted_seconds + rest.front().predicted_seconds});
-    }
+    families.front() = after_each(offers.tilings, state);
     if (offers.saves_memory && !families.front().empty()) return merged(std::move(families));
     // Some general candidates always remain, as the fallback if no fused candidate compiles.
     Options general = after({}, state);
@@ -270,15 +285,16 @@ class Search {
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
     if (!offers.tilings.empty() || !offers.cuts.empty()) return offers;
     offers = memory_bound_offers(kernel);
-    // Until one model prices them all, the general tilings rank behind the best fitted one.
-    std::vector<Candidate> fitted = window_tilings(kernel);
-    if (fitted.empty() || !is_large(kernel))
-      std::ranges::move(fitted_offers(kernel).tilings, std::back_inserter(fitted));
-    const Candidate best = std::ranges::min(fitted, {}, &Candidate::predicted_seconds);
-    for (Candidate& tiling : offers.tilings) {
-      tiling.predicted_seconds = best.predicted_seconds + tiling.predicted_seconds / 100;
+    // The best few of the older planners' tilings go first.
+    Options fitted = merged({window_tilings(kernel), fitted_offers(kernel).tilings});
+    for (Candidate& tiling : fitted | std::views::take(4)) {
+      offers.tilings.push_back(
+          {tiling.steps, offers.tilings.empty()
+                             ? 1
+                             : std::ranges::min(offers.tilings, {}, &Candidate::predicted_seconds)
+                                       .predicted_seconds *
+                                   0.99});
     }
-    offers.tilings.push_back(best);
     return offers;
   }
 
@@ -288,7 +304,13 @@ class Search {
     if (!offers.packing.empty() && std::exchange(state.may_pack, false)) {
       if (Options packed = after(offers.packing, state); !packed.empty()) return packed;
     }
-    std::vector<Options> families = {offers.tilings};
+    // A kernel that only copies, or that prepares weights, gets one candidate. Varying it would
+    // only add noise to the tuner's times for the part's other kernels.
+    const std::string& root = kernel.members.front().work.definition->name;
+    const bool is_prepared = sched::prepared_funcs(scheduled).contains(root);
+    const bool is_copy = only_copies(kernel) && scheduled.funcs.size() > 1;
+    const std::size_t most = is_prepared ? 1 : is_copy ? kShortlistOfACopy : kShortlist;
+    std::vector<Options> families = {best_of(offers.tilings, state, most)};
     add_rewrites(offers, state, families);
     if (!offers.cuts.empty()) {
       sched::Steps cuts;
@@ -303,14 +325,7 @@ class Search {
       if (std::erase_if(cuts, reorders) != 0) families.push_back(after(cuts, state));
     }
     Options options = merged(std::move(families));
-    const std::string& root = kernel.members.front().work.definition->name;
-    const bool is_prepared = sched::prepared_funcs(scheduled).contains(root);
-    // A kernel that only copies, or that prepares weights, gets one candidate. Varying it would
-    // only add noise to the tuner's times for the part's other kernels.
-    if (!options.empty() && (is_prepared || (only_copies(kernel) && scheduled.funcs.size() > 1))) {
-      options.resize(1);
-      if (is_prepared) options.front().predicted_seconds = 0;
-    }
+    if (!options.empty() && (is_prepared || is_copy)) options.resize(1);
     return options;
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <ranges>
 #include <set>
 
 #include "autoscheduler/commentary.h"
@@ -109,7 +110,13 @@ class Contender {
   bool move_on() {
     const std::size_t first = rank_;
     while (++compiled_ < kMostCompiled) {
-      const std::optional<library::VariantSource> source = find_from(rank_ + 1);
+      // A candidate that needs as many registers as one that spilled would probably spill too.
+      const auto is_lighter = [&](const autoscheduler::Candidate& other) {
+        return other.register_pressure < candidate().register_pressure;
+      };
+      const auto rest = candidates_ | std::views::drop(rank_ + 1);
+      const auto next = compiled_ < 2 ? rest.begin() : std::ranges::find_if(rest, is_lighter);
+      const std::optional<library::VariantSource> source = find_from(next - candidates_.begin());
       if (!source) break;
       if (complaints_about(task_, *source, 1).lines.empty()) return true;
     }

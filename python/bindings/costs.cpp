@@ -5,8 +5,8 @@
 #include <cstring>
 #include <span>
 
-#include "autoscheduler/cost/lowered.h"
 #include "autoscheduler/cost/model.h"
+#include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
 #include "dsl/ir/serialise.h"

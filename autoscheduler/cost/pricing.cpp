@@ -1,0 +1,68 @@
+#include "autoscheduler/cost/pricing.h"
+
+#include <algorithm>
+#include <set>
+
+#include "autoscheduler/cost/model.h"
+#include "schedules/analysis/leaves.h"
+#include "schedules/analysis/prepared.h"
+#include "schedules/apply/apply.h"
+#include "schedules/tile/lower/lower.h"
+#include "schedules/tile/passes/pass_list.h"
+
+namespace tw::autoscheduler {
+
+std::vector<Usage> usages_of(const sched::Scheduled& scheduled, const sched::Steps& steps) {
+  std::set<std::string> roots;
+  for (const sched::Step& step : steps) {
+    const auto func = scheduled.funcs.find(step.func);
+    if (func != scheduled.funcs.end() && func->second.placement != sched::Placement::inlined) {
+      roots.insert(sched::kernel_of(scheduled, step.func));
+    }
+  }
+  const std::set<std::string> prepared = sched::prepared_funcs(scheduled);
+  std::vector<Usage> usages;
+  for (const ir::Definition& root : scheduled.program.definitions) {
+    if (!roots.contains(root.name) || !sched::has_blocks(scheduled.funcs.at(root.name))) continue;
+    tile::Kernel kernel = tile::lower_one(scheduled, root);
+    tile::run_passes(kernel);
+    if (!prepared.contains(root.name)) {
+      usages.push_back(usage_of(kernel, scheduled.program.typical_sizes));
+    }
+  }
+  return usages;
+}
+
+Candidate priced(const ir::Program& program, const sched::Target& target,
+                 const sched::Steps& before, const sched::Steps& steps) {
+  Candidate candidate{steps};
+  for (const Usage& usage :
+       usages_of(sched::apply(program, target, joined(before, steps)), steps)) {
+    candidate.predicted_seconds += seconds_of(usage, target.gpu, constants_for(target.gpu));
+    candidate.register_pressure = std::max(candidate.register_pressure, usage.register_pressure());
+  }
+  return candidate;
+}
+
+std::vector<Candidate> shortlist(const ir::Program& program, const sched::Target& target,
+                                 const sched::Steps& before, std::vector<Candidate> proposals,
+                                 std::size_t most) {
+  // A kernel that should take less than this is bound by its launch, however it is tiled.
+  constexpr double kTinySeconds = 2e-7;
+  constexpr std::size_t kMostForTiny = 6;
+  std::ranges::stable_sort(proposals, {}, &Candidate::predicted_seconds);
+  std::vector<Candidate> found;
+  for (const Candidate& proposal : proposals) {
+    if (proposals.front().predicted_seconds < kTinySeconds) most = std::min(most, kMostForTiny);
+    if (found.size() == most) break;
+    try {
+      found.push_back(priced(program, target, before, proposal.steps));
+    } catch (const ScheduleError&) {
+      continue;
+    }
+  }
+  std::ranges::stable_sort(found, {}, &Candidate::predicted_seconds);
+  return found;
+}
+
+}  // namespace tw::autoscheduler
