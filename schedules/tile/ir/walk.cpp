@@ -105,6 +105,11 @@ bool is_sync(const Op& op, Sync::Kind kind) {
   return sync != nullptr && sync->kind == kind;
 }
 
+const Multiply* asynchronous(const Op& op) {
+  const auto* multiply = std::get_if<Multiply>(&op);
+  return multiply != nullptr && multiply->shape.instruction->asynchronous ? multiply : nullptr;
+}
+
 Domain* domain_of(Op& op) {
   return match(op, [](auto& kind) -> Domain* {
     if constexpr (requires { kind.domain; }) return &kind.domain;

@@ -36,6 +36,8 @@ template <class Kind>
   return any_within(op, [](const Op& inner) { return std::holds_alternative<Kind>(inner); });
 }
 [[nodiscard]] bool is_sync(const Op& op, Sync::Kind kind);
+/// The Multiply of `op`, if it is one that runs asynchronously, as wgmma does. Otherwise null.
+[[nodiscard]] const Multiply* asynchronous(const Op& op);
 
 /// The iteration space of `op`, or null if it has none, as a Loop or a Sync does not.
 [[nodiscard]] Domain* domain_of(Op& op);

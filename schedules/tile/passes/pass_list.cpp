@@ -31,15 +31,12 @@ constexpr Pass kPasses[] = {
     // Before unmask_whole_tiles, which makes two copies of the operations that this one matches.
     {"fold_scales", fold_scales},
     {"unmask_whole_tiles", unmask_whole_tiles},
-    // After all passes that add reads of a Multiply's sums.
-    {"await_products", await_products, Invariant::products_awaited},
-    // Moves the waits that await_products has placed.
-    {"overlap_products", overlap_products},
-    // Takes only the Stages that specialize_warps has left.
-    {"pipeline_loops", pipeline_loops},
+    // After all passes that add reads of a Multiply's sums, and with the Stages that
+    // specialize_warps has left.
+    {"pipeline_loops", pipeline_loops, Invariant::products_awaited},
     // After the other passes have taken their shared memory, since a Store can do without.
     {"regroup_stores", regroup_stores},
-    // Takes the registers that overlap_products has left.
+    // Takes the registers that pipeline_loops has left.
     {"prefetch_loads", prefetch_loads},
     // After all passes that add or move accesses to shared memory.
     {"place_barriers", place_barriers, Invariant::barriers},

@@ -57,19 +57,12 @@ void regroup_stores(Kernel& kernel);
 /// is taken where the mask holds on the whole tile, as it does below a causal mask's diagonal.
 void unmask_whole_tiles(Kernel& kernel);
 
-/// Adds a wait for each asynchronous Multiply (wgmma). The wait comes one iteration later if
-/// nothing else in the loop needs the accumulator. A Multiply whose accumulator has just been
-/// zeroed overwrites it instead, and the zeroing is removed.
-void await_products(Kernel& kernel);
-
-/// Where one Multiply feeds another through registers, runs the second an iteration late, so that
-/// the tensor cores work while the threads compute its next operand. Requires await_products, and
-/// enough registers for two operands. Warpgroups that share a tile take turns to start such
-/// Multiplies, and also to start a lone Multiply whose operand they load into registers.
-void overlap_products(Kernel& kernel);
-
-/// Software pipelining: a Stage with n slots, unless a producer warpgroup has taken it, runs n - 1
-/// iterations ahead of its readers.
+/// Software pipelining, which also adds the waits for cp.async and for asynchronous Multiplies.
+///   - A Stage with n slots, unless a producer warpgroup has taken it, runs n - 1 iterations early.
+///   - In a loop that only accumulates, each iteration waits for the previous one's Multiplies.
+///   - In any other loop, arithmetic runs between the start of a Multiply and its wait. As far as
+///     registers allow, the last Multiplies or the arithmetic run an iteration late. Warpgroups
+///     that share a tile take turns to start their Multiplies.
 void pipeline_loops(Kernel& kernel);
 
 /// Moves the epilogue's loads in front of the loop of Multiplies, as far as registers allow. The

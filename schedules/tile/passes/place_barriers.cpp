@@ -25,8 +25,7 @@ class Placer {
  public:
   explicit Placer(const Kernel& kernel) : kernel_(kernel) {
     for_each_op(kernel.body, [&](const Op& op) {
-      const auto* multiply = std::get_if<Multiply>(&op);
-      if (multiply != nullptr && multiply->shape.instruction->asynchronous) {
+      if (const Multiply* multiply = asynchronous(op)) {
         read_by_tensor_cores_.insert({multiply->a.tile, multiply->b.tile});
       }
     });
@@ -70,11 +69,16 @@ class Placer {
   /// The barrier goes before a take_turn. A warpgroup that waited at the barrier while it held the
   /// turn would deadlock with those that wait for the turn.
   void add_barrier(Effects& pending, Block& placed) const {
-    const bool holds_turn = !placed.empty() && is_sync(placed.back(), Kind::take_turn);
-    if (holds_turn) placed.pop_back();
+    const auto last = std::find_if(placed.rbegin(), placed.rend(), [](const Op& op) {
+      return is_sync(op, Kind::take_turn) || is_sync(op, Kind::pass_turn);
+    });
+    const bool holds_turn = last != placed.rend() && is_sync(*last, Kind::take_turn);
+    const auto place = holds_turn ? last.base() - 1 : placed.end();
+    const Block in_turn(place, placed.end());
+    placed.erase(place, placed.end());
     end_phase(pending, placed);
     placed.emplace_back(Sync{Kind::barrier});
-    if (holds_turn) placed.emplace_back(Sync{Kind::take_turn});
+    append(placed, in_turn);
   }
 
   void step(const Op& op, Effects& pending, Block& placed) {
@@ -83,7 +87,14 @@ class Placer {
     if (is_sync(op, Kind::cluster_meeting)) pending.reads.clear();
     // An asynchronous copy may write at any time until it is waited for.
     if (is_sync(op, Kind::await_copies)) pending.writes.merge(std::exchange(in_flight_, {}));
+    // An asynchronous Multiply may read at any time until it is waited for.
+    if (is_sync(op, Kind::await_products)) {
+      pending.reads.insert(being_multiplied_.begin(), being_multiplied_.end());
+      if (std::get<Sync>(op).value == 0) being_multiplied_.clear();
+    }
     const Effects effects = shared_effects(op);
+    if (asynchronous(op) != nullptr)
+      being_multiplied_.insert(effects.reads.begin(), effects.reads.end());
     if (overlap(effects.reads, pending.writes) || overlap(effects.writes, pending.reads)) {
       add_barrier(pending, placed);
     }
@@ -114,6 +125,7 @@ class Placer {
   const Kernel& kernel_;
   Tiles read_by_tensor_cores_;
   Tiles in_flight_;
+  Tiles being_multiplied_;
 };
 
 }  // namespace

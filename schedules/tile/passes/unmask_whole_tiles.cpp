@@ -91,7 +91,7 @@ class Unmasker {
 
 /// The loop's body with its masked operations under an if/else. Adjacent register operations share
 /// one branch. Maps that write a Multiply's accumulator or operand get a separate branch, since
-/// overlap_products may have to delay them until the previous Multiply is done.
+/// pipeline_loops may have to delay them until the previous Multiply is done.
 Block with_branches(const Loop& loop) {
   std::set<std::string> multiplied;
   for_each_op(loop.body, [&](const Op& op) {

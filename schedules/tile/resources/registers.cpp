@@ -36,6 +36,7 @@ class Liveness {
     // ptxas interleaves loads with the operation that follows them, so a tile that only this
     // operation reads is never live as a whole. `passing` holds such tiles.
     Tiles passing;
+    const Tiles in_flight = overlapped_operands(block);
     for (const Op& op : std::views::reverse(block)) {
       if (!blocks_in(op).empty()) {
         live = before_nested(op, live);
@@ -46,12 +47,26 @@ class Liveness {
       if (!std::holds_alternative<Copy>(op)) passing = fresh_loads(block, op, effects.reads, live);
       for (const std::string& name : effects.writes) live.erase(name);
       live.insert(effects.reads.begin(), effects.reads.end());
-      note(live, passing);
+      Tiles held = live;
+      held.insert(in_flight.begin(), in_flight.end());
+      note(held, passing);
     }
     return live;
   }
 
  private:
+  /// If `block` leaves Multiplies running past a wait: their operands in registers, which count as
+  /// live throughout the block.
+  static Tiles overlapped_operands(const Block& block) {
+    Tiles operands;
+    bool overlaps = false;
+    for (const Op& op : block) {
+      if (const auto* multiply = std::get_if<Multiply>(&op)) operands.insert(multiply->a.tile);
+      overlaps |= is_sync(op, Sync::Kind::await_products) && std::get<Sync>(op).value != 0;
+    }
+    return overlaps ? operands : Tiles{};
+  }
+
   Tiles before_nested(const Op& op, const Tiles& after) {
     Tiles live;
     for (const Block* inner : blocks_in(op)) live.merge(before(*inner, after));

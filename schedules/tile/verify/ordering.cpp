@@ -13,10 +13,10 @@ using Kind = Sync::Kind;
 /// What may have happened to a tile, and has not been ordered by a wait or a barrier since.
 enum class Event : std::uint8_t { read, written, in_flight };
 using Unordered = std::set<std::pair<Event, std::string>>;
-using Transfer = std::function<void(const Op&, Unordered&)>;
 
-/// Calls `step` on each simple operation, with what any path to that operation may have left.
-void follow_paths(const Block& block, Unordered& state, const Transfer& step) {
+/// Calls `step` on each simple operation, with the set of what any path to it may have left.
+template <class State, class Transfer>
+void follow_paths(const Block& block, State& state, const Transfer& step) {
   for (const Op& op : block) {
     const std::vector<const Block*> bodies = blocks_in(op);
     if (bodies.empty()) {
@@ -27,9 +27,9 @@ void follow_paths(const Block& block, Unordered& state, const Transfer& step) {
     const bool is_loop = std::holds_alternative<Loop>(op);
     const bool may_skip =
         is_loop || (branch != nullptr && !branch->when.empty() && bodies.size() == 1);
-    Unordered after = may_skip ? state : Unordered{};
+    State after = may_skip ? state : State{};
     for (const Block* body : bodies) {
-      Unordered inner = state;
+      State inner = state;
       follow_paths(*body, inner, step);
       if (is_loop) follow_paths(*body, inner, step);  // With what the iteration before has left.
       after.merge(inner);
@@ -104,6 +104,26 @@ std::set<int> check_consumers(const Kernel& kernel, const Block& consumer) {
   return released;
 }
 
+/// Checks that no operand in registers is overwritten while its Multiply may still read it.
+void check_register_operands(const Kernel& kernel) {
+  // Each operand of a Multiply in flight, with the number of Multiplies that have started since.
+  using Operands = std::set<std::pair<std::int64_t, std::string>>;
+  Operands state;
+  follow_paths(kernel.body, state, [](const Op& op, Operands& in_flight) {
+    if (const Multiply* multiply = asynchronous(op)) {
+      for (const auto& [later, tile] : std::exchange(in_flight, {}))
+        in_flight.emplace(later + 1, tile);
+      if (!multiply->a.format) in_flight.emplace(0, multiply->a.tile);
+    } else if (is_sync(op, Kind::await_products)) {
+      in_flight.erase(in_flight.lower_bound({std::get<Sync>(op).value.offset(), ""}),
+                      in_flight.end());
+    }
+    for (const auto& [later, tile] : in_flight) {
+      require(!effects_of(op).writes.contains(tile), op, "a Multiply may still read {}", tile);
+    }
+  });
+}
+
 void check_first_access(const Kernel& kernel, const Block& role) {
   bool has_waited = false;
   for_each_op(role, [&](const Op& op) {
@@ -148,6 +168,7 @@ void products_awaited(const Kernel& kernel) {
       }
     }
   });
+  check_register_operands(kernel);
 }
 
 void barriers(const Kernel& kernel) {

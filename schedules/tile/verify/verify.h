@@ -25,7 +25,8 @@ enum class Invariant : std::uint8_t {
   /// Every operation has a layout that covers its points with the threads of its role. It reads
   /// and writes only register tiles whose elements lie in those same threads.
   layouts,
-  /// Only a Multiply touches the sums of an asynchronous Multiply until these are waited for.
+  /// Only a Multiply touches the sums of an asynchronous Multiply until these are waited for,
+  /// and nothing overwrites its operand in registers.
   products_awaited,
   /// A barrier separates each write to a shared tile from each read, and a cp.async copy is waited
   /// for before that. This leaves out the tiles with slots, which a ring or a pipeline orders.

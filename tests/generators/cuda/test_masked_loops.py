@@ -193,7 +193,7 @@ def test_a_border_of_padding_leaves_the_loops_whole():
 
 
 def tile_order(kernel, size):
-    """The (i.outer, j.outer) of each tile of tril(a @ b), in the order in which blocks take them."""
+    """The row and column of each tile of tril(a @ b), in the order in which blocks take them."""
     pipeline = masked_product(result=lambda dot, i, j: keep(j <= i, dot), size=size)
     text = tw.explain(pipeline, TILES + kernel + SUMS, target="sm_90a", after="lower")
     lets = re.findall(r"let (group_height|[ij])\S* = (.*)", text)
