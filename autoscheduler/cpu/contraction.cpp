@@ -5,6 +5,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "autoscheduler/analysis/factors.h"
 #include "autoscheduler/cpu/loops.h"
 #include "autoscheduler/cpu/memory_bound.h"
 
@@ -23,36 +24,19 @@ constexpr std::array<std::int64_t, 4> kBlockRows = {48, 128, 256, 512};
 constexpr std::array<std::int64_t, 3> kBlockVectors = {2, 8, 32};
 constexpr std::size_t kMostOptions = 10;
 
-struct Factor {
-  std::vector<Access> reads;
-  std::vector<Axis> own;  ///< The kept axes that only this factor uses, in storage order.
-  bool is_plain = true;   ///< The factor is a single load, with no arithmetic or padding.
-
-  [[nodiscard]] bool uses(const std::string& axis) const { return walks(reads, axis); }
-};
-
 /// The vectorized factor, then the broadcast factor.
 using Factors = std::array<Factor, 2>;
 
+/// Whether the factor is a single load, with no arithmetic or padding.
+bool is_plain(const Factor& factor) {
+  return ir::as<ir::Read>(factor.value) != nullptr && factor.reads.size() == 1 &&
+         !factor.reads[0].is_padded;
+}
+
+/// The factors of `work`, if each is reused along an axis of the other.
 std::optional<Factors> factors_of(const sched::Scheduled& scheduled, const Work& work) {
-  const auto& reduction = work.definition->reduction;
-  const ir::Apply* product = ir::as(work.values[0], ir::Op::mul);
-  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum || product == nullptr) {
-    return std::nullopt;
-  }
-  Factors factors;
-  for (int side = 0; side < 2; ++side) {
-    Factor& factor = factors.at(side);
-    factor.reads = accesses_in(scheduled.program, product->args[side]);
-    factor.is_plain = ir::as<ir::Read>(product->args[side]) != nullptr &&
-                      factor.reads.size() == 1 && !factor.reads[0].is_padded;
-  }
-  for (const Axis& axis : work.axes) {
-    if (axis.reduces || (axis.extent == 1 && axis.is_constant)) continue;
-    if (factors[0].uses(axis.name) == factors[1].uses(axis.name)) continue;
-    factors[factors[0].uses(axis.name) ? 0 : 1].own.push_back(axis);
-  }
-  if (factors[0].own.empty() || factors[1].own.empty()) return std::nullopt;
+  std::optional<Factors> factors = factors_in(scheduled.program, work);
+  if (!factors || factors->front().own.empty() || factors->back().own.empty()) return {};
   return factors;
 }
 
@@ -127,7 +111,7 @@ double predict(const Work& work, const Factors& factors, const Choice& choice) {
   const double panels = tasks * std::ceil(columns / static_cast<double>(choice.width)) *
                         static_cast<double>(choice.width) *
                         packing_cycles(factors[0], choice.lane_axis.name);
-  const double row_reads = tasks * block_rows * (factors[1].is_plain ? 0.2 : 0.5);
+  const double row_reads = tasks * block_rows * (is_plain(factors[1]) ? 0.2 : 0.5);
   const double stores = work.elements() * access_cycles(work.store.stride(choice.lane_axis.name));
   return seconds_for(
       (tiles * step * scattered + panels + row_reads) * work.terms() + 2 * stores + 20 * tiles,
@@ -189,7 +173,7 @@ void arrange(const sched::Scheduled& scheduled, const Work& work, const Factors&
   const std::vector<std::string> packed =
       operands_reaching(scheduled, definition, factors[0].reads);
   const std::vector<std::string> other = operands_reaching(scheduled, definition, factors[1].reads);
-  const std::string outermost = factors[1].is_plain ? "" : loops.outermost();
+  const std::string outermost = is_plain(factors[1]) ? "" : loops.outermost();
   const auto is_left = [&](const Axis& axis) {
     return std::ranges::find(loops.axes(), axis.name, &Axis::name) != loops.axes().end();
   };

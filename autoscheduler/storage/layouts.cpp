@@ -4,6 +4,7 @@
 #include <array>
 
 #include "autoscheduler/analysis/work.h"
+#include "schedules/analysis/products.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -35,14 +36,13 @@ Order with_last(Order order, const Order& last) {
 /// Sorts a matmul's kept axes into those that only the first factor uses (M), those that only the
 /// second uses (N), and those that both use (batch).
 std::array<Order, 3> axes_by_factor(const ir::Definition& product) {
-  const std::vector<ir::Expr>& factors = ir::as<ir::Apply>(product.values.front())->args;
-  const std::array symbols = {ir::symbols_of(factors[0]), ir::symbols_of(factors[1])};
+  const ir::Expr& term = product.values.front();
+  const sched::FactorPair factors = sched::summed_factors(product, term).value();
   std::array<Order, 3> axes;
   for (const int d : product.storage_order) {
-    const auto is_in = [&](std::size_t side) {
-      return std::ranges::count(symbols.at(side), product.axes[d].name(), &ir::Symbol::name) != 0;
-    };
-    if (is_in(0) || is_in(1)) axes.at(is_in(0) && is_in(1) ? 2 : is_in(0) ? 0 : 1).push_back(d);
+    const std::string& axis = product.axes[d].name();
+    if (!sched::depends_on(term, axis)) continue;
+    axes.at(sched::owner_of(factors, axis).value_or(2)).push_back(d);
   }
   return axes;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/analysis/products.h"
 #include "schedules/tile/ir/dim_text.h"
 #include "schedules/tile/ir/walk.h"
 
@@ -35,12 +36,6 @@ Expr unwidened(const Expr& value) {
   return ir::make_cast(narrow->type, value);
 }
 
-const ir::Apply* summed_product(const ir::Definition& definition, const Expr& value) {
-  const bool sums =
-      definition.reduction && definition.reduction->combiner.kind == ir::Combiner::Kind::sum;
-  return sums ? ir::as(value, ir::Op::mul) : nullptr;
-}
-
 int warps_along(const Symbols& dims, const Kernel& kernel) {
   int warps = 0;
   for (const Symbol& dim : dims) {
@@ -54,9 +49,9 @@ int warps_along(const Symbols& dims, const Kernel& kernel) {
 
 std::optional<Factors> matrix_factors(const ir::Definition& definition, const Expr& value,
                                       const sched::Target& target) {
-  const ir::Apply* product = summed_product(definition, value);
-  if (product == nullptr) return {};
-  const std::array sides = {unwidened(product->args[0]), unwidened(product->args[1])};
+  const std::optional<sched::FactorPair> product = sched::summed_factors(definition, value);
+  if (!product) return {};
+  const std::array sides = {unwidened(product->front()), unwidened(product->back())};
   const Type type = sides[0]->type;
   if (sides[1]->type != type || matrix_instructions(target.gpu, type).empty()) return {};
   return Factors{sides, type};
@@ -66,8 +61,8 @@ Factors split_product(const ir::Definition& definition, const Expr& value,
                       const sched::Target& target, const SourceLocation& where) {
   if (const std::optional<Factors> factors = matrix_factors(definition, value, target))
     return *factors;
-  const ir::Apply* product = summed_product(definition, value);
-  if (product == nullptr) {
+  const std::optional<sched::FactorPair> product = sched::summed_factors(definition, value);
+  if (!product) {
     throw ScheduleError(fmt::format("{0}.tensorize: {0} is not a sum of a product of two "
                                     "expressions.\nMove other terms and factors out of the sum.",
                                     definition.name),
@@ -81,16 +76,15 @@ Factors split_product(const ir::Definition& definition, const Expr& value,
   throw ScheduleError(
       fmt::format("{}.tensorize: the factors are {} and {}, but tensor cores on {} take two of one "
                   "type: {}.\nWrap a factor in narrow(type, ...) to allow rounding it.",
-                  definition.name, ir::name_of(unwidened(product->args[0])->type),
-                  ir::name_of(unwidened(product->args[1])->type), target.architecture, types),
+                  definition.name, ir::name_of(unwidened(product->front())->type),
+                  ir::name_of(unwidened(product->back())->type), target.architecture, types),
       where);
 }
 
 std::array<Symbols, 2> classify(const std::string& func, const Factors& factors,
                                 const Iteration& iteration, const SourceLocation& where) {
-  const std::array used = {ir::symbols_of(factors.sides[0]), ir::symbols_of(factors.sides[1])};
   const auto uses = [&](std::size_t side, const Symbol& dim) {
-    return position_of(used.at(side), dim.name()) >= 0;
+    return sched::depends_on(factors.sides.at(side), dim.name());
   };
   std::array<Symbols, 2> own;
   for (const Symbol& dim : iteration.dims) {
