@@ -83,7 +83,8 @@ struct AsyncCopy {
   std::uint32_t to = 0;
   const void* from = nullptr;  ///< Null if the copy fills with zeros.
   int bytes = 0;
-  std::int64_t number = 0;  ///< How many copies the thread had started before this one.
+  std::int64_t number = 0;   ///< How many copies the thread had started before this one.
+  std::optional<Event> end;  ///< Set by the first arrival at an mbarrier that covers the copy.
 };
 
 struct TensorStore {

@@ -86,10 +86,13 @@ void arrive_after_copies(unsigned address) {
   Block& block = *thread.block;
   const Mbarrier& barrier =
       use_mbarrier(thread.access(Access::Kind::mbarrier_arrive), block, address);
-  const auto finish = [&thread, &block, &barrier, address, count = thread.started_copies] {
+  // Arrivals may complete in any order here, but a copy belongs to the first that follows it.
+  for (auto& started : thread.copies.unfinished)
+    started.operation.end = started.operation.end.value_or(barrier.end_of_phase());
+  const auto finish = [&thread, &block, address, count = thread.started_copies] {
     thread.copies.finish_while([&](const auto& started) {
       if (started.operation.number >= count) return false;
-      finish_copy(block, started.operation, barrier.end_of_phase());
+      finish_copy(block, started.operation, *started.operation.end);
       return true;
     });
     update_mbarrier(block, address, 1, 0);

@@ -7,9 +7,7 @@ namespace tw::autoscheduler::gpu {
 
 [[nodiscard]] bool has_contraction(const FusionGroup& kernel);
 
-/// Whether all members can share one GEMM tiling. The matmuls must have the same axes and must not
-/// read other members. Any other reduction, such as a fused layer norm, must run over result rows
-/// that fit in one tile.
+/// Whether all members can share one GEMM tiling. See product_members.h.
 [[nodiscard]] bool can_tile_contractions(const FusionGroup& kernel);
 
 /// Offers tilings, repacked operands and split-K. If the members cannot share one tiling, the

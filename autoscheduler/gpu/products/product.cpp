@@ -17,7 +17,7 @@ using ir::Expr;
 using ir::Index;
 using ir::Symbol;
 
-constexpr int kLeastPeriod = 8;
+constexpr int kLeastPeriod = 4;
 
 std::vector<Symbol> symbols_for(const ir::Definition& definition, const Axes& axes) {
   const std::vector<Symbol> all = sched::all_axes(definition);
@@ -58,6 +58,12 @@ class Source {
     const ir::Substitution values = unfused(axes, fused);
     return ir::contiguous_run(substitute(offset_, values), ir::substitute(mask_, values), fused,
                               16 / ir::bytes_of(buffer_.type));
+  }
+
+  [[nodiscard]] bool is_contiguous(const std::vector<Symbol>& axes) const {
+    const Symbol fused = Symbol::axis("$fused", count_of(axes));
+    return mask_.empty() &&
+           ir::stride_along(substitute(offset_, unfused(axes, fused)), fused) == Index(1);
   }
 
   /// Whether each tile of `size` positions along the fused axes has constant strides, as a TMA box
@@ -144,6 +150,7 @@ class Describer {
     const ir::Read* read = main_read(factor);
     if (read == nullptr) return;
     side.operand = read->tensor;
+    side.indices = read->indices;
     side.is_plain = side.is_plain && std::ranges::none_of(read->indices, ir::is_data_dependent);
     side.widens = buffer_of(side) != nullptr && ir::bytes_of(buffer_of(side)->type) < side.bytes;
     side.is_window = std::ranges::any_of(read->indices, [&](const Index& index) {
@@ -179,11 +186,32 @@ class Describer {
     const std::vector<Access> reads = accesses_in(program_, factor);
     const Access& access = *std::ranges::find(reads, lead.operand, &Access::tensor);
     run = in_memory_order(run, access);
-    if (!lead.is_window || !product_.on_tensor_cores || access.stride(run.back().name) != 1) return;
-    const auto first =
-        run.end() - axes_per_pass(Source(*buffer_of(lead), *main_read(factor)), access, lead.bytes);
+    if (!lead.is_window || !product_.on_tensor_cores) return;
+    find_channels(*main_read(factor), lead);
+    auto first = run.begin();
+    if (product_.channels.empty()) {
+      while (first + 1 != run.end() && positions({first, run.end()}) > kMostGatheredTerms) ++first;
+    } else if (access.stride(run.back().name) == 1) {
+      first = run.end() -
+              axes_per_pass(Source(*buffer_of(lead), *main_read(factor)), access, lead.bytes);
+    }
     product_.passes = {run.begin(), first};
     run.erase(run.begin(), first);
+  }
+
+  void find_channels(const ir::Read& read, const Side& windows) {
+    for (const Axis& axis : product_.run) {
+      const auto slides = [&](const Index& index) {
+        return ir::uses(index, axis.name) && std::ranges::any_of(windows.axes, [&](auto& own) {
+                 return ir::uses(index, own.name);
+               });
+      };
+      // Short rows of weights are not padded, so they must be whole vectors already.
+      const std::int64_t bytes = axis.extent * windows.bytes;
+      if (std::ranges::none_of(read.indices, slides) &&
+          (bytes > 64 || (bytes >= 32 && bytes % 16 == 0)))
+        product_.channels = {axis};
+    }
   }
 
   /// How many of the innermost reduction axes go into Product::run. A K tile that crosses from one
@@ -211,7 +239,11 @@ class Describer {
     if (buffer_of(side) == nullptr) return;
     const Source source(*buffer_of(side), *main_read(factor));
     const int by_depth = source.run_along(symbols(product_.run));
-    const int by_side = source.run_along(symbols({side.axes.back()}));
+    while (side.contiguous_axes < side.axes.size() &&
+           source.is_contiguous(symbols(last_axes(side.axes, side.contiguous_axes + 1)))) {
+      ++side.contiguous_axes;
+    }
+    const int by_side = source.run_along(symbols(last_axes(side.axes, side.contiguous_axes)));
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
     side.alignment = source.alignment();
@@ -225,7 +257,7 @@ class Describer {
       if (source.is_box(symbols(product_.run), terms)) side.box_depth = terms;
     }
     side.box_fuses =
-        source.is_box(symbols(side.axes), 64) || (side.along_depth && source.has_fixed_frame());
+        !side.along_depth || source.is_box(symbols(side.axes), 64) || source.has_fixed_frame();
   }
 
   const ir::Program& program_;
@@ -245,7 +277,8 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
     std::array used = {uses(factors[0], axis.name), uses(factors[1], axis.name)};
     for (std::size_t side = 0; side < 2 && used[0] && used[1]; ++side) {
       if (!result.sides.at(side).axes.empty()) continue;
-      result.sides.at(side).period = period_along(factors.at(1 - side), symbol, kLeastPeriod);
+      const std::int64_t period = period_along(factors.at(1 - side), symbol, 1);
+      result.sides.at(side).period = period >= kLeastPeriod ? period : 0;
       used.at(1 - side) = result.sides.at(side).period == 0;
     }
     const std::size_t side = used[0] ? 0 : 1;

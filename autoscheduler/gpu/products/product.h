@@ -11,10 +11,15 @@
 
 namespace tw::autoscheduler::gpu {
 
+/// The most terms that a box is gathered along at once, if they are not channels. Each thread keeps
+/// the offsets of a quarter of them in registers.
+inline constexpr std::int64_t kMostGatheredTerms = 200;
+
 /// One GEMM operand.
 struct Side {
   std::string operand;  ///< The tensor's name for a `stage` step. Empty if the side reads none.
-  Axes axes;            ///< The kept axes that only this side uses (M or N), in storage order.
+  std::vector<ir::Index> indices;  ///< Where the side reads `operand`.
+  Axes axes;  ///< The kept axes that only this side uses (M or N), in storage order.
   /// If not 0, the other side uses the last of `axes` too, but only divided by `period`, as in a
   /// grouped convolution. The tile size must then divide `period`.
   std::int64_t period = 0;
@@ -30,6 +35,8 @@ struct Side {
   /// The operand is staged in its stored form, and is converted or transposed in registers on its
   /// way to wgmma.
   bool is_register_operand = false;
+  /// How many of the last of `axes` are contiguous in the operand when they are fused.
+  std::size_t contiguous_axes = 1;
   /// Whether one TMA copy can load a tile that spans all of `axes`, fused.
   bool box_fuses = false;
 };
@@ -42,6 +49,8 @@ struct Product {
   /// position of `passes`. A convolution may have its channels in `run` and its window in `passes`.
   Axes passes;
   Axes run;
+  /// For a convolution, its axis of input channels, if they are enough to fill an instruction's K.
+  Axes channels;
   std::int64_t depth = 1;  ///< K, the number of terms in each sum.
   bool on_tensor_cores = false;
 
@@ -49,6 +58,10 @@ struct Product {
     return positions(passes) * ceil_div(positions(run), terms);
   }
 };
+
+[[nodiscard]] inline Axes last_axes(const Axes& axes, std::size_t count) {
+  return {axes.end() - static_cast<std::ptrdiff_t>(count), axes.end()};
+}
 
 [[nodiscard]] bool uses(const ir::Expr& value, const std::string& axis);
 

@@ -3,108 +3,314 @@
 #include <algorithm>
 #include <numeric>
 
+#include "autoscheduler/analysis/graph.h"
+#include "autoscheduler/cost/roofline.h"
+#include "schedules/analysis/leaves.h"
+#include "schedules/apply/apply.h"
+#include "schedules/tile/ir/matrix.h"
+
 namespace tw::autoscheduler::gpu {
 namespace {
 
-constexpr int kStep = 32;
-constexpr int kPatchWidth = 16;
-// The largest K. Each thread keeps a box offset for a quarter of the terms.
-constexpr std::int64_t kLongestSum = 320;
-constexpr std::int64_t kLargestBox = 8192;
+constexpr std::size_t kMostBoxTilings = 12;
 
-// These costs were fitted on an H100, and are in cycles of one multiprocessor.
-constexpr double kCyclesPerFragmentElement = 0.05;
-constexpr double kCyclesPerBoxElement = 0.8;
-constexpr double kCyclesPerResult = 0.11;
-constexpr double kCostWithoutProducer = 1.35;
+int rounded_up(std::int64_t extent, int multiple) {
+  return static_cast<int>(ceil_div(extent, multiple) * multiple);
+}
 
-/// How many input elements the windows of one 2D tile of results cover.
-double box_elements(const Contraction& contraction, const Tiling& tiling) {
+/// Puts the windows first, and returns whether they can be gathered from a box.
+bool turn_to_boxes(const FusionGroup& kernel, Contraction& contraction) {
+  std::array<Side, 2>& sides = contraction.product.sides;
+  if (sides[1].is_window && !contraction.has_whole_columns) std::swap(sides[0], sides[1]);
   const Work& work = contraction.member->work;
-  const Side& side = contraction.product.sides[0];
-  ir::Substitution patch;
-  for (const ir::Symbol& axis : work.definition->axes) patch[axis.name()] = 0;
-  for (const auto& [theirs, own] : contraction.member->follows) {
-    if (theirs == side.axes.back().name) patch[own] = ir::Symbol::axis(own, tiling.patch);
-    if (theirs == side.axes.end()[-2].name)
-      patch[own] = ir::Symbol::axis(own, tiling.tile[0] / tiling.patch);
-  }
-  double elements = 1;
-  for (const ir::Index& index : reads_of(work.values, side.operand).front()->indices) {
-    const ir::Range range = ir::range_of(ir::substitute(index, patch));
-    elements *= static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
-  }
-  return elements;
+  return contraction.product.on_tensor_cores && sides[0].is_window && sides[0].period == 0 &&
+         !sides[1].is_window && !sides[1].operand.empty() && sides[1].operand != sides[0].operand &&
+         std::ranges::all_of(reduced_axes(work), &Axis::is_constant) &&
+         !has_cut_reduction(kernel, work);
 }
 
-double seconds_of(const ProductProblem& problem, const Tiling& tiling, double box) {
-  const Product& product = problem.product;
-  const sched::Gpu& gpu = problem.gpu;
-  const auto terms = static_cast<double>(tiling.tile[0] * ceil_div(product.depth, kStep) * kStep);
-  const double multiplying = 2 * terms * std::max(tiling.tile[1], 32) / gpu.tensor_flops *
-                             gpu.multiprocessors * kCyclesPerSecond;
-  const double consuming = terms * kCyclesPerFragmentElement + multiplying +
-                           tiling.tile[0] * tiling.tile[1] * kCyclesPerResult;
-  const double cycles = std::max(consuming, box * kCyclesPerBoxElement) *
-                        (tiling.specialized ? 1 : kCostWithoutProducer);
-  const std::int64_t tiles =
-      tiling.tiles_along(product, 0) * tiling.tiles_along(product, 1) * positions(product.batch);
-  const auto rounds = static_cast<double>(ceil_div(tiles, gpu.multiprocessors));
-  return kLaunchSeconds +
-         std::max(rounds * cycles / kCyclesPerSecond, problem.bytes / gpu.bytes_per_second);
+/// The reduction axes of a convolution with many channels: its taps, and then the channels.
+Axes with_channels_last(const Work& sum, const Axis& channels) {
+  Axes axes = reduced_axes(sum);
+  std::ranges::stable_partition(axes, [&](auto& axis) { return axis.name != channels.name; });
+  return axes;
 }
+
+bool are_channels_last(const Contraction& contraction, const Side& side) {
+  const auto read =
+      std::ranges::find(contraction.member->work.reads, side.operand, &Access::tensor);
+  return read->stride(contraction.product.channels.front().name) == 1;
+}
+
+/// The one tensor or Func whose windows the sum reads, before any inlining. Staging it puts a
+/// prologue, such as a batch norm, in the box, where it is computed once for all taps.
+std::optional<std::string> windowed_func(const Work& sum) {
+  const auto slides = [&](const ir::Index& index) {
+    const auto moves = [&](const Axis& axis) { return ir::uses(index, axis.name); };
+    return std::ranges::any_of(kept_axes(sum), moves) &&
+           std::ranges::any_of(reduced_axes(sum), moves);
+  };
+  std::optional<std::string> found;
+  for (const ir::Read* read : reads_in(sum.definition->values)) {
+    if (std::ranges::none_of(read->indices, slides)) continue;
+    if (found) return {};
+    found = read->tensor;
+  }
+  return found;
+}
+
+class BoxPlanner {
+ public:
+  BoxPlanner(const Contraction& contraction, const ProductProblem& problem)
+      : contraction_(contraction),
+        problem_(problem),
+        product_(problem.product),
+        windows_(product_.sides[0]),
+        gpu_(problem.gpu),
+        visits_(contraction.pool != nullptr ? contraction.pool->work.terms() : 1) {}
+
+  std::vector<Tiling> run() {
+    for (const Tiling& steps : ways_through_depth()) {
+      for (Tiling tiling : ways_to_share(steps)) {
+        for (const int columns : column_sizes()) {
+          tiling.tile[1] = columns;
+          if (has_registers(tiling)) add_shapes(tiling);
+        }
+      }
+    }
+    return tilings_;
+  }
+
+ private:
+  /// The choices of Tiling::chunk and Tiling::depth.
+  [[nodiscard]] std::vector<Tiling> ways_through_depth() const {
+    constexpr int kDeepestBytes = 224;
+    const int unit = tile::kDepthBytes / windows_.bytes;
+    const std::int64_t terms = positions(product_.run);
+    const std::int64_t last = product_.run.back().extent;
+    const int deepest = kDeepestBytes / windows_.bytes;
+    std::vector<Tiling> ways;
+    for (int chunk = unit;
+         !product_.channels.empty() && chunk <= std::min<std::int64_t>(4 * unit, last);
+         chunk *= 2) {
+      const std::int64_t row = product_.run.end()[-2].extent;
+      const bool takes_rows = row * chunk <= deepest && terms > row * last;
+      if (terms > last)
+        ways.push_back({.depth = chunk * static_cast<int>(takes_rows ? row : 1), .chunk = chunk});
+    }
+    if (!product_.channels.empty() && (last % unit == 0 || terms > 2 * kMostGatheredTerms))
+      return ways;
+    // A box is only made for a factor that changes in a loop, so there are at least two steps.
+    const auto padded = [&](int depth) { return std::pair(rounded_up(terms, depth), -depth); };
+    for (const int most : {deepest, 4 * unit}) {
+      int best = unit;
+      for (int depth = 2 * unit; depth <= most && (depth < terms || !product_.passes.empty());
+           depth += unit) {
+        if (padded(depth).first + 2 * unit * ceil_div(terms, depth) <
+            padded(best).first + 2 * unit * ceil_div(terms, best)) {
+          best = depth;
+        }
+      }
+      if (best < product_.depth && (ways.empty() || ways.back().depth != best))
+        ways.push_back({.depth = best});
+    }
+    return ways;
+  }
+
+  /// The choices of warps and roles, each with the rows of its tile.
+  [[nodiscard]] std::vector<Tiling> ways_to_share(Tiling tiling) const {
+    std::vector<Tiling> ways;
+    const auto add = [&](int warps, int teams, bool specialized) {
+      for (const int slabs : {2, 4, 1}) {
+        tiling.tile[0] = slabs * tile::kSlab * warps;
+        tiling.warps = warps;
+        tiling.teams = teams;
+        tiling.specialized = specialized;
+        ways.push_back(tiling);
+      }
+    };
+    if (gpu_.has_warp_specialization) {
+      for (const auto& [warps, teams] : {std::pair{8, 1}, {12, 1}, {4, 2}, {4, 3}})
+        add(warps, teams, true);
+    }
+    for (const int warps : {4, 8}) add(warps, 1, false);
+    return ways;
+  }
+
+  [[nodiscard]] std::vector<int> column_sizes() const {
+    const Side& weights = product_.sides[1];
+    if (problem_.whole_columns != 0) return {rounded_up(problem_.whole_columns, tile::kSlab)};
+    const std::int64_t all = weights.period != 0 ? weights.period : positions(weights.axes);
+    std::vector<int> sizes;
+    for (const int most : {256, 128, 64}) {
+      int size = rounded_up(ceil_div(all, ceil_div(all, most)), tile::kSlab);
+      if (weights.period != 0) size = static_cast<int>(all <= most ? all : std::gcd(all, most));
+      if (sizes.empty() || sizes.back() != size) sizes.push_back(size);
+    }
+    return sizes;
+  }
+
+  [[nodiscard]] bool has_registers(const Tiling& tiling) const {
+    const int threads = tile::kWarpSize * tiling.warps;
+    const int sums = tiling.tile[0] * rounded_up(tiling.tile[1], tile::kSlab) / threads;
+    const int fragments = tiling.tile[0] * tiling.depth * windows_.bytes / 4 / threads;
+    const std::int64_t offsets =
+        product_.channels.empty() ? std::min(positions(product_.run), kMostGatheredTerms) / 4 : 0;
+    const int limit = tiling.specialized && tiling.warps * tiling.teams > 8 ? 152 : 224;
+    return sums * (contraction_.pool != nullptr ? 2 : 1) + fragments + offsets +
+               tile::kSpareRegisters <=
+           limit;
+  }
+
+  /// Adds `tiling` with its rows as patches of each width, and as runs of the flattened image.
+  void add_shapes(Tiling tiling) {
+    const std::size_t axes = windows_.axes.size();
+    tiling.fused[1] = product_.sides[1].axes.size();
+    for (tiling.fused[0] = 1; tiling.fused[0] <= axes; ++tiling.fused[0]) {
+      const Axes fused = last_axes(windows_.axes, tiling.fused[0]);
+      if (std::all_of(fused.begin() + 1, fused.end(), [](auto& a) { return a.is_constant; }))
+        add_if_it_fits(tiling);
+    }
+    for (tiling.patch = 8; axes > 1 && tiling.patch < tiling.tile[0]; tiling.patch *= 2) {
+      // Warps must divide the patch's rows among them, unless each warpgroup takes whole slabs.
+      const int height = tiling.tile[0] / tiling.patch;
+      if (tiling.tile[0] % tiling.patch == 0 && (tiling.specialized || height % tiling.warps == 0))
+        add_if_it_fits(tiling);
+    }
+  }
+
+  /// The bytes of the box for one tile of results, with its rows padded.
+  [[nodiscard]] double box_bytes(const Tiling& tiling) const {
+    ir::Substitution tile;
+    for (const ir::Index& index : windows_.indices) {
+      for (const ir::Symbol& symbol : ir::symbols_of(index)) {
+        if (!symbol.name().ends_with('$') && !symbol.name().ends_with('%')) tile[symbol.name()] = 0;
+      }
+    }
+    // A run of flattened positions may start anywhere in a row, and so touch one more row.
+    std::int64_t rest = tiling.tile[0];
+    const std::size_t tiled = tiling.patch != 0 ? 2 : tiling.fused[0];
+    for (std::size_t n = 1; n <= tiled; ++n) {
+      const Axis& axis = windows_.axes[windows_.axes.size() - n];
+      const std::int64_t extent = n == tiled          ? rest
+                                  : tiling.patch != 0 ? tiling.patch
+                                                      : axis.extent;
+      tile[axis.name] = ir::Symbol::axis(axis.name, extent);
+      rest = rest % extent == 0 ? rest / extent : ceil_div(rest - 1, extent) + 1;
+    }
+    if (tiling.chunk != 0)
+      tile[product_.run.back().name + '$'] = ir::Symbol::axis("$", tiling.chunk);
+    double bytes = windows_.bytes;
+    for (const ir::Index& index : windows_.indices) {
+      const ir::Range range = ir::range_of(ir::substitute(index, tile));
+      const std::int64_t extent = range.max - range.min + 1;
+      const bool is_row = &index == &windows_.indices.back() && extent * windows_.bytes >= 16;
+      bytes *=
+          number(is_row ? rounded_up(extent + 16 / windows_.bytes, 32 / windows_.bytes) : extent);
+    }
+    return bytes;
+  }
+
+  /// What it adds to the time of DRAM that a tile stores short runs of a channels-first result. On
+  /// an H200, a run that starts or ends within a sector costs about as much as 160 more bytes.
+  [[nodiscard]] double cost_of_short_runs(const Tiling& tiling) const {
+    if (windows_.axes.back().name != problem_.contiguous_axis) return 0;
+    const std::int64_t row = positions(last_axes(
+        windows_.axes, tiling.patch != 0 ? 1 : std::min<std::size_t>(tiling.fused[0], 2)));
+    const std::int64_t run =
+        std::min<std::int64_t>(tiling.patch != 0 ? tiling.patch : tiling.tile[0], row);
+    return (row * problem_.result_bytes % 32 != 0 ? 160 : 32) / number(run * problem_.result_bytes);
+  }
+
+  void add_if_it_fits(Tiling tiling) {
+    const double box = box_bytes(tiling);
+    const std::int64_t boxes =
+        tiling.chunk != 0 ? ceil_div(product_.run.back().extent, tiling.chunk) : 1;
+    const std::int64_t steps = tiling.chunk != 0 ? boxes * tiling.chunk * product_.depth /
+                                                       product_.run.back().extent / tiling.depth
+                                                 : product_.steps(tiling.depth);
+    const int columns = rounded_up(tiling.tile[1], tile::kSlab);
+    const double slot = columns * tiling.depth * windows_.bytes;
+    // Each warp regroups its results in 2 KB.
+    const double room = gpu_.shared_bytes_per_block - 2048 * (1 + tiling.warps * tiling.teams);
+    const int least_boxes = tiling.specialized ? std::max(tiling.teams, 2) : boxes > 1 ? 2 : 1;
+    const std::int64_t others = tiling.tiles_along(product_, 1) * most_positions(product_.batch);
+    tiling.second_stays = tiling.specialized && others == 1 && steps <= sched::kDeepestStage &&
+                          number(steps) * slot + least_boxes * box <= room;
+    const double spare = room - (tiling.second_stays ? number(steps) * slot : least_boxes * box);
+    tiling.box_slots = tiling.second_stays
+                           ? static_cast<int>(std::min(spare / box, 2.0 * least_boxes))
+                           : least_boxes;
+    tiling.slots = static_cast<int>(tiling.second_stays
+                                        ? number(steps)
+                                        : std::min(spare / slot, tiling.specialized ? 8.0 : 3.0));
+    // Under pingpong, warpgroups that wait for each step's weights would multiply one at a time.
+    if (!tiling.second_stays && (tiling.slots < 3 || tiling.teams > 1)) return;
+
+    const double terms = number(steps) * tiling.depth * visits_;
+    const double results = tiling.tile[0] * columns;
+    const double fragments = terms * tiling.tile[0];
+    const double loaded = number(boxes) * box * (boxes > 1 ? visits_ : 1);
+    const Sketch sketch{
+        .tiles = number(tiling.tiles_along(product_, 0) * tiling.tiles_along(product_, 1) *
+                        positions(product_.batch)),
+        .dram_bytes = problem_.bytes * (1 + cost_of_short_runs(tiling)),
+        .l2_bytes = loaded + (tiling.second_stays ? 0 : number(steps) * slot * visits_) +
+                    results * problem_.result_bytes,
+        .shared_bytes = loaded + fragments * (4 + windows_.bytes * columns / 64.0),
+        // Each step leaves the tensor cores idle for about as long as one more instruction takes.
+        .tensor_flops = 2 * results * (terms + number(steps) * visits_ * 16 / windows_.bytes),
+        .instructions = fragments + results * visits_ * (4 + problem_.finishing_instructions),
+        .tensor_operands = windows_.bytes == 4 ? Type::tf32 : Type::f16};
+    tiling.seconds = kLaunchSeconds + rough_seconds(sketch, gpu_) * (tiling.specialized ? 1 : 1.2);
+    tilings_.push_back(tiling);
+  }
+
+  const Contraction& contraction_;
+  const ProductProblem& problem_;
+  const Product& product_;
+  const Side& windows_;
+  const sched::Gpu& gpu_;
+  double visits_;  ///< How many times a tile runs through K: once for each position of a pool.
+  std::vector<Tiling> tilings_;
+};
 
 }  // namespace
 
-Contraction with_windows_first(Contraction contraction) {
-  std::array<Side, 2>& sides = contraction.product.sides;
-  if (sides[1].is_window) std::swap(sides[0], sides[1]);
-  return contraction;
-}
-
-bool suits_boxes(const Product& product) {
-  const Side& windows = product.sides[0];
-  const Side& other = product.sides[1];
-  const bool is_narrow =
-      windows.run * windows.bytes < 8 || (other.period != 0 && other.period < 16);
-  return product.on_tensor_cores && windows.is_window && windows.is_plain &&
-         windows.axes.size() > 1 && is_narrow && windows.period == 0 && !other.is_window &&
-         !other.operand.empty() && other.operand != windows.operand && product.depth <= kLongestSum;
-}
-
-std::vector<Tiling> box_tilings(const FusionGroup& kernel, const Contraction& contraction,
-                                ProductProblem problem) {
-  const Work& work = contraction.member->work;
-  const sched::FuncSchedule& sum = kernel.scheduled->funcs.at(work.definition->name);
-  const Product& product = problem.product = contraction.product;
-  if (!suits_boxes(product) || problem.products > 1 || problem.whole_columns != 0 ||
-      problem.given.is_begun || problem.given.depth != 0 ||
-      std::ranges::count(sum.leaves, true, &sched::Leaf::reduces) != 1) {
-    return {};
+void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
+  Contraction turned = contraction;
+  const Product& product = turned.product;
+  if (!turn_to_boxes(kernel, turned) || product.channels.empty() ||
+      are_channels_last(turned, product.sides[1])) {
+    return;
   }
-  const std::int64_t all_columns = positions(product.sides[1].axes);
-  const std::int64_t period = product.sides[1].period;
-  const auto columns =
-      static_cast<int>(period != 0 ? std::gcd(period, 128)
-                                   : ceil_div(all_columns, 32 * ceil_div(all_columns, 128)) * 32);
-  const auto steps = static_cast<int>(ceil_div(product.depth, kStep));
-  std::vector<Tiling> tilings;
-  for (const int rows : {256, 128}) {
-    for (const bool specialized : {true, false}) {
-      Tiling tiling{.tile = {rows, columns},
-                    .patch = kPatchWidth,
-                    .depth = kStep,
-                    .slots = specialized ? 2 * steps : std::min(steps, 3),
-                    .warps = specialized ? 8 : rows / 32,
-                    .specialized = specialized,
-                    .box_slots = specialized ? 3 : 1};
-      const double box = box_elements(contraction, tiling);
-      if ((specialized && !problem.gpu.has_warp_specialization) || box > kLargestBox) continue;
-      tiling.seconds = seconds_of(problem, tiling, box);
-      tilings.push_back(tiling);
+  const Work& sum = turned.member->work;
+  Script(offers.rewrites.emplace_back(), kernel, sum)
+      << sched::Reorder{names_of(with_channels_last(sum, product.channels.front()))}
+      << sched::Stage{product.sides[1].operand, sched::kRoot};
+}
+
+std::vector<Candidate> box_tilings(const FusionGroup& kernel, Contraction contraction,
+                                   ProductProblem problem) {
+  const Work& sum = contraction.member->work;
+  Product& product = contraction.product;
+  const std::optional<std::string> boxed = windowed_func(sum);
+  if (!turn_to_boxes(kernel, contraction) || !boxed || problem.given.is_begun) return {};
+  if (!product.channels.empty()) {
+    const sched::FuncSchedule& given = kernel.scheduled->funcs.at(sum.definition->name);
+    if (sched::find_leaf(given, product.channels.front().name) == nullptr ||
+        !are_channels_last(contraction, product.sides[1])) {
+      return {};
     }
+    product.passes.clear();
+    product.run = with_channels_last(sum, product.channels.front());
   }
-  return tilings;
+  if (!product.sides[0].is_plain) product.sides[0].operand = *boxed;
+  problem.product = product;
+  std::vector<Candidate> candidates;
+  for (const Tiling& tiling : varied(BoxPlanner(contraction, problem).run(), kMostBoxTilings))
+    candidates.push_back({steps_for(kernel, {contraction}, {}, tiling), tiling.seconds});
+  return candidates;
 }
 
 }  // namespace tw::autoscheduler::gpu

@@ -1,20 +1,20 @@
-// Tilings for convolutions with a small K whose windows cannot be loaded as vectors, such as a
-// first layer with three channels. A block stages the input *box* that all its windows cover, once,
-// and gathers its MMA fragments from that box in shared memory.
+// Tilings for convolutions that stage the input *box* which a tile's windows cover, and gather
+// their MMA fragments from that box in shared memory. Each input element then crosses the L2 cache
+// about once instead of once for each tap, and the input may have any layout.
+//
+// With many channels, a box holds a *chunk* of them, and each step of K takes that chunk at one tap
+// or at one row of taps. With few channels, a box holds them all, and K is all reduction axes
+// fused.
 #pragma once
 
 #include "autoscheduler/gpu/products/product_steps.h"
 
 namespace tw::autoscheduler::gpu {
 
-/// Swaps the operands if need be, so that the window is the first. The functions below expect that.
-[[nodiscard]] Contraction with_windows_first(Contraction contraction);
+/// Offers to repack the weights with their channels last, if box tilings need that.
+void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers);
 
-[[nodiscard]] bool suits_boxes(const Product& product);
-
-/// Returns no tilings unless earlier steps have fused the reduction axes into one.
-[[nodiscard]] std::vector<Tiling> box_tilings(const FusionGroup& kernel,
-                                              const Contraction& contraction,
-                                              ProductProblem problem);
+[[nodiscard]] std::vector<Candidate> box_tilings(const FusionGroup& kernel, Contraction contraction,
+                                                 ProductProblem problem);
 
 }  // namespace tw::autoscheduler::gpu

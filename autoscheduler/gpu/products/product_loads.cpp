@@ -76,7 +76,7 @@ class Operand {
   [[nodiscard]] bool comes_in_boxes() const {
     return tiling_.specialized &&
            side_.box_depth >= std::min(tiling_.depth, kLineBytes / side_.bytes) &&
-           (side_.box_fuses || !tiling_.fused.at(n_) || is_patch());
+           (side_.box_fuses || tiling_.fused.at(n_) == 1 || is_patch());
   }
 
   /// TMA's im2col mode loads a window one pixel at a time, far more slowly than it loads a box.

@@ -104,7 +104,7 @@ class ProductModel {
   }
 
   [[nodiscard]] bool is_persistent() const {
-    return tiling_.pingpong || problem_.whole_columns == 0 || tiles() > gpu_.multiprocessors;
+    return tiling_.teams > 1 || problem_.whole_columns == 0 || tiles() > gpu_.multiprocessors;
   }
 
   [[nodiscard]] bool is_gathering() const {
@@ -135,7 +135,7 @@ class ProductModel {
     return product_.sides[0].is_window || product_.sides[1].is_window;
   }
 
-  [[nodiscard]] int teams() const { return tiling_.pingpong ? 2 : 1; }
+  [[nodiscard]] int teams() const { return tiling_.teams; }
 
   [[nodiscard]] double tiles() const {
     const double all = number(tiling_.tiles_along(product_, 0) * tiling_.tiles_along(product_, 1) *

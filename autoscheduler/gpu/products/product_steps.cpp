@@ -19,10 +19,11 @@ const sched::FuncSchedule& schedule_of(const FusionGroup& kernel, const Member& 
 }
 
 sched::WarpSpecialize roles_of(const Tiling& tiling) {
-  return {tiling.pingpong ? 2 : tiling.warps / 4, tiling.pingpong};
+  return {tiling.teams * tiling.warps / 4, tiling.teams > 1};
 }
 
-/// Writes the steps that divide the tile among warps or threads. `dims` names its M and N axes.
+/// Writes the steps that divide the tile among warps or threads. `dims` names its M and N axes,
+/// unless the root has no N.
 void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, const Tiling& tiling,
                 const std::array<std::string, 2>& dims) {
   if (tiling.specialized) {
@@ -35,27 +36,32 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
       root << sched::GpuThreads{dims.at(n), 16} << sched::Vectorize{dims.at(n), width};
     }
   } else if (tiling.warps != (tiling.tile[0] * tiling.tile[1] <= 64 * 128 ? 4 : 8) ||
-             tiling.patch != 0) {
-    const bool tall = gpu.has_wgmma || tiling.tile[0] > 2 * tiling.tile[1];
+             tiling.patch != 0 || tiling.box_slots != 0) {
+    const bool tall = gpu.has_wgmma || dims[1].empty() || tiling.box_slots != 0 ||
+                      tiling.tile[0] > 2 * tiling.tile[1];
     int down = tall ? tiling.warps : tiling.tile[0] >= 32 ? 2 : 1;
     // If the tile has too few rows to give each warpgroup 64, the warpgroups also divide the
     // columns.
     if (gpu.has_wgmma && tiling.tile[0] % 64 == 0)
       down = 4 * std::gcd(down / 4, tiling.tile[0] / 64);
-    root << sched::Warps{dims[0], down} << sched::Warps{dims[1], tiling.warps / down};
+    root << sched::Warps{dims[0], down};
+    if (!dims[1].empty()) root << sched::Warps{dims[1], tiling.warps / down};
   }
 }
 
-sched::ComputeAt tile_root(const FusionGroup& kernel, const Product& product, const Tiling& tiling,
-                           sched::Steps& steps) {
-  Script root(steps, kernel, kernel.members.front().work);
+sched::ComputeAt tile_root(const FusionGroup& kernel, const Contraction& first,
+                           const Tiling& tiling, sched::Steps& steps) {
+  const Product& product = first.product;
+  const Work& work = kernel.members.front().work;
+  Script root(steps, kernel, work);
   std::vector<std::string> blocks = names_of(product.batch);
   sched::Tile tile;
-  for (std::size_t n = 0; n < 2; ++n) {
+  // Whole columns are not split: a fused row reduction and the root must see the same whole row.
+  for (std::size_t n = 0; n < (first.has_whole_columns ? 1 : 2); ++n) {
     Axes axes = product.sides.at(n).axes;
     const bool is_patch = n == 0 && tiling.patch != 0;
-    const std::size_t tiled = is_patch ? 2 : tiling.fused.at(n) ? axes.size() : 1;
-    for (; axes.size() > tiled; axes.erase(axes.begin())) blocks.push_back(axes.front().name);
+    for (; axes.size() > (is_patch ? 2 : tiling.fused.at(n)); axes.erase(axes.begin()))
+      blocks.push_back(axes.front().name);
     if (is_patch) {
       tile = {names_of(axes), {tiling.tile[0] / tiling.patch, tiling.patch}};
     } else {
@@ -64,14 +70,12 @@ sched::ComputeAt tile_root(const FusionGroup& kernel, const Product& product, co
     }
   }
   std::array dims = {inner_of(tile.axes.front()), inner_of(tile.axes.back())};
-  if (row_axes(kernel).empty()) {
-    root << tile;
-    for (const std::string& axis : tile.axes) blocks.push_back(outer_of(axis));
-  } else {
-    // The columns are not split: a fused row reduction and the root must see the same whole row.
-    blocks.push_back(root.split(tile.axes.front(), tiling.tile[0]));
-    dims[1] = tile.axes.back();
+  if (first.has_whole_columns) {
+    const Axes& columns = product.sides[1].axes;
+    dims[1] = has_axis(kept_axes(work), columns.front().name) ? root.fuse(columns) : "";
   }
+  root << (tile.axes.size() == 1 ? sched::Verb(sched::Split{tile.axes[0], tile.factors[0]}) : tile);
+  for (const std::string& axis : tile.axes) blocks.push_back(outer_of(axis));
   sched::ComputeAt site = root.make_blocks(blocks);
   if (tiling.cluster > 1)
     root << sched::Cluster{outer_of(tile.axes.at(tiling.cluster_side)), tiling.cluster};
@@ -80,11 +84,12 @@ sched::ComputeAt tile_root(const FusionGroup& kernel, const Product& product, co
 }
 
 /// Completes a root that the user has partly scheduled, by tiling M or N where the user has not.
-sched::ComputeAt finish_root(const FusionGroup& kernel, const Product& product,
+sched::ComputeAt finish_root(const FusionGroup& kernel, const Contraction& first,
                              const Tiling& tiling, sched::Steps& steps) {
+  const Product& product = first.product;
   Outline outline(kernel, steps);
   for (const Axis& axis : product.batch) outline.cut({axis}, 1);
-  for (std::size_t n = 0; n < (row_axes(kernel).empty() ? 2 : 1); ++n) {
+  for (std::size_t n = 0; n < (first.has_whole_columns ? 1 : 2); ++n) {
     outline.cut(product.sides.at(n).axes, tiling.tile.at(n));
   }
   sched::ComputeAt site = outline.finish();
@@ -111,20 +116,51 @@ std::string step_through(Script& script, const sched::FuncSchedule& given, const
 }
 
 void stage_factors(Script& script, const sched::FuncSchedule& given, const Product& product,
-                   const std::string& loop, const sched::ComputeAt& site, const Tiling& tiling) {
+                   const std::string& loop, const Tiling& tiling) {
   if (product.on_tensor_cores && !given.tensorization) script << sched::Tensorize{};
   std::set<std::string> staged = {""};
   for (const sched::Staging& staging : given.stagings) staged.insert(staging.operand);
-  if (tiling.box_slots != 0 && staged.insert(product.sides[0].operand).second) {
-    // Unrolling the K loop makes each term's offset in the staged box a constant.
-    script << sched::Unroll{loop}
-           << sched::Stage{product.sides[0].operand, site.axis, tiling.box_slots};
-  }
   for (const Side& side : product.sides) {
     const bool stays = tiling.second_stays && &side == &product.sides[1];
     const auto slots = stays ? static_cast<int>(product.steps(tiling.depth)) : tiling.slots;
     if (staged.insert(side.operand).second) script << sched::Stage{side.operand, loop, slots};
   }
+}
+
+/// Makes a loop of `axes`, which is unrolled if it is short, and returns its name.
+std::string loop_over(Script& script, const Axes& axes) {
+  constexpr std::int64_t kMostUnrolled = 9;
+  std::string fused = script.fuse(axes);
+  if (positions(axes) > kMostUnrolled) return script.split(fused, 1);
+  script << sched::Unroll{fused};
+  return fused;
+}
+
+/// Writes the K loops of a convolution that gathers its windows from a box. See product_boxes.h.
+void gather_from_box(Script& script, const Contraction& convolution, const std::string& site,
+                     const Tiling& tiling) {
+  const Product& product = convolution.product;
+  std::string box_loop = site;
+  std::string step;
+  if (tiling.chunk == 0) {
+    if (!product.passes.empty()) script.split(script.fuse(product.passes), 1);
+    step = script.split(script.fuse_reduced(product.run), tiling.depth);
+    // Unrolling makes each term's offset in the box a constant, unless K is a single axis anyway.
+    if (positions(product.run) != product.run.back().extent) script << sched::Unroll{step};
+  } else {
+    Axes taps(product.run.begin(), product.run.end() - 1);
+    std::vector<std::string> order = names_of(product.run);
+    if (tiling.chunk != product.run.back().extent) {
+      box_loop = script.split(order.back(), tiling.chunk);
+      order.back() = inner_of(order.back());
+      order.insert(order.begin(), box_loop);
+    }
+    script << sched::Reorder{order};
+    if (tiling.depth > tiling.chunk) taps.pop_back();
+    step = loop_over(script, taps);
+  }
+  script << sched::Tensorize{} << sched::Stage{product.sides[0].operand, box_loop, tiling.box_slots}
+         << sched::Stage{product.sides[1].operand, step, tiling.slots};
 }
 
 /// The element size of `tensor` if the kernel reads it from global memory, and otherwise 0.
@@ -159,36 +195,17 @@ void add_operands(const FusionGroup& kernel, const Work& reader, Epilogue& epilo
 
 }  // namespace
 
-Axes phase_axes(const FusionGroup& kernel) {
-  constexpr std::int64_t kMostPhases = 4;
-  const auto is_phase = [&](const Member& member) {
-    return is_product(member.work) && own_axes(kernel, member).empty();
-  };
-  const Axes axes = unshared_axes(kernel);
-  const bool interleaves = !axes.empty() && most_positions(axes) <= kMostPhases &&
-                           !kernel.members.front().work.definition->reduction &&
-                           std::ranges::all_of(kernel.members | std::views::drop(1), is_phase);
-  return interleaves ? axes : Axes{};
-}
-
-Axes row_axes(const FusionGroup& kernel) {
-  return phase_axes(kernel).empty() ? unshared_axes(kernel) : Axes{};
-}
-
-bool step_alike(const Product& a, const Product& b) {
-  return a.depth == b.depth && positions(a.run) == positions(b.run);
-}
-
 Epilogue epilogue_of(const FusionGroup& kernel, const Contraction& first) {
   const sched::Scheduled& scheduled = *kernel.scheduled;
   const Work& root = kernel.members.front().work;
   Epilogue epilogue;
-  if (root.definition->reduction || !phase_axes(kernel).empty() ||
+  if (root.definition->reduction || first.pool != nullptr ||
       is_begun(schedule_of(kernel, kernel.members.front())) ||
       std::ranges::any_of(kernel.members, &Member::is_beside)) {
     return epilogue;
   }
-  if (!row_axes(kernel).empty()) {
+  if (first.has_whole_columns) {
+    if (unshared_axes(kernel).empty()) return epilogue;
     const Graph graph(scheduled.program);
     const Names funcs = graph.with_epilogue({first.member->work.definition->name}, [&](auto& func) {
       return scheduled.funcs.at(func).placement == sched::Placement::inlined;
@@ -224,22 +241,30 @@ sched::Steps steps_for(const FusionGroup& kernel, const std::vector<Contraction>
   sched::Steps steps;
   const auto shape_root =
       is_begun(schedule_of(kernel, kernel.members.front())) ? finish_root : tile_root;
-  const sched::ComputeAt site = shape_root(kernel, contractions.front().product, tiling, steps);
+  const sched::ComputeAt site = shape_root(kernel, contractions.front(), tiling, steps);
   bring_along(kernel, steps);
   std::optional<sched::ComputeWith> shared_loop;
+  sched::ComputeAt products_site = site;
   for (const Member& member : kernel.members) {
     const sched::FuncSchedule& given = schedule_of(kernel, member);
     Script script(steps, kernel, member.work);
     const bool is_inside = &member != kernel.members.data() && !member.is_beside;
-    if (is_inside && given.placement != sched::Placement::at) script << site;
     const auto contraction = std::ranges::find(contractions, &member, &Contraction::member);
-    if (contraction == contractions.end()) continue;
-    const std::string loop = step_through(script, given, contraction->product, tiling.depth);
-    if (is_inside && step_alike(contraction->product, contractions.front().product)) {
-      if (shared_loop) script << *shared_loop;
-      if (!shared_loop) shared_loop = {member.work.definition->name, loop};
+    if (is_inside && given.placement != sched::Placement::at)
+      script << (contraction == contractions.end() ? site : products_site);
+    if (&member == contractions.front().pool) {
+      products_site = {member.work.definition->name,
+                       script.split(script.fuse(reduced_axes(member.work)), 1)};
     }
-    stage_factors(script, given, contraction->product, loop, site, tiling);
+    if (contraction == contractions.end()) continue;
+    if (tiling.box_slots != 0) {
+      gather_from_box(script, *contraction, site.axis, tiling);
+      continue;
+    }
+    const std::string loop = step_through(script, given, contraction->product, tiling.depth);
+    if (is_inside && shared_loop) script << *shared_loop;
+    if (is_inside && !shared_loop) shared_loop = {member.work.definition->name, loop};
+    stage_factors(script, given, contraction->product, loop, tiling);
   }
   if (tiling.epilogue_slots == 0) return steps;
   if (!epilogue.shared.empty()) steps.push_back({epilogue.shared, site});

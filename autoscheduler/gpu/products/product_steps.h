@@ -1,24 +1,10 @@
 // Turns a matmul tiling into schedule steps, and reads a partial tiling from the user's steps.
 #pragma once
 
+#include "autoscheduler/gpu/products/product_members.h"
 #include "autoscheduler/gpu/products/product_tilings.h"
 
 namespace tw::autoscheduler::gpu {
-
-/// A member that is a matmul, described in terms of the root's axes.
-struct Contraction {
-  const Member* member = nullptr;
-  Product product;
-};
-
-/// The root's short axes that no member has, along which the root interleaves its matmuls, as it
-/// does the phases of a transposed convolution. They are left whole, as further tile dimensions.
-[[nodiscard]] Axes phase_axes(const FusionGroup& kernel);
-/// The root's other axes that some member does not follow: the rows that its epilogue reduces.
-[[nodiscard]] Axes row_axes(const FusionGroup& kernel);
-
-/// Whether two matmuls of a kernel take equally many K steps, so that they can share a K loop.
-[[nodiscard]] bool step_alike(const Product& a, const Product& b);
 
 /// The global tensors that a matmul's epilogue reads and could stage, such as a bias or a residual.
 struct Epilogue {

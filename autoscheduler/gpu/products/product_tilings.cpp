@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
+#include <numeric>
 
 #include "autoscheduler/gpu/products/product_model.h"
 #include "schedules/apply/apply.h"
@@ -14,7 +16,8 @@ std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
     return {static_cast<int>(ceil_div(problem.whole_columns, 32) * 32)};
   if (problem.given.tile.at(n) != 0) return {problem.given.tile.at(n)};
   const Side& side = problem.product.sides.at(n);
-  if (side.period % 16 != 0) return {8};
+  if (side.period % 16 != 0)
+    return {static_cast<int>(side.period <= 256 ? side.period : std::gcd(side.period, 8))};
   std::vector<int> sizes;
   for (const int size : {16, 32, 64, 96, 128, 160, 192, 224, 256}) {
     const bool is_odd = !std::has_single_bit(static_cast<unsigned>(size));
@@ -73,10 +76,9 @@ std::vector<Tiling> styles(const ProductProblem& problem) {
     if (depth < line && !tries_half) continue;
     for (const auto& [cluster, side] : {std::pair{1, 0U}, {2, 0U}, {4, 0U}, {2, 1U}, {4, 1U}}) {
       Tiling style{.depth = depth, .specialized = true, .cluster = cluster, .cluster_side = side};
-      for (const auto& [warps, pingpong] :
-           {std::pair{4, false}, {8, false}, {12, false}, {4, true}}) {
+      for (const auto& [warps, teams] : {std::pair{4, 1}, {8, 1}, {12, 1}, {4, 2}}) {
         style.warps = warps;
-        style.pingpong = pingpong;
+        style.teams = teams;
         all.push_back(style);
       }
     }
@@ -102,15 +104,24 @@ std::vector<int> patches(const ProductProblem& problem) {
 /// producer could not start on the next tile before this tile is stored.
 std::vector<int> epilogue_slots(const ProductProblem& problem, const Tiling& style) {
   if (!style.specialized || problem.staged_bytes == 0) return {0};
-  if (style.pingpong) return {0, 4};
+  if (style.teams > 1) return {0, 4};
   return {0, problem.whole_columns != 0 ? 1 : 2};
 }
 
 bool suits(const GivenTiling& given, const Tiling& style) {
   if (given.is_begun && style.cluster > 1) return false;
   if (!given.roles) return !given.has_layout || !style.specialized;
-  return style.specialized && style.pingpong == given.roles->pingpong &&
-         (style.pingpong || style.warps == 4 * given.roles->consumers);
+  return style.specialized && (style.teams > 1) == given.roles->pingpong &&
+         (style.teams > 1 || style.warps == 4 * given.roles->consumers);
+}
+
+/// For an operand that is contiguous along a long run of its M or N axes, only those are tiled. A
+/// tile of more axes would cross the ends of its rows, which breaks up vector loads and stores.
+std::size_t axes_to_fuse(const ProductProblem& problem, std::size_t n) {
+  const Side& side = problem.product.sides.at(n);
+  const std::int64_t row = positions(last_axes(side.axes, side.contiguous_axes));
+  const bool is_cut = !side.along_depth || (n == 1 && row % 8 != 0 && row >= 384);
+  return is_cut && row >= 96 && !problem.given.is_begun ? side.contiguous_axes : side.axes.size();
 }
 
 /// The fallback when no tiling fits the user's steps: it keeps their sizes and leaves the warp
@@ -119,6 +130,7 @@ Tiling plain_tiling(const ProductProblem& problem) {
   const GivenTiling& given = problem.given;
   const auto either = [](int chosen, int otherwise) { return chosen != 0 ? chosen : otherwise; };
   Tiling tiling{.tile = {either(given.tile[0], 64), either(given.tile[1], 64)},
+                .fused = {axes_to_fuse(problem, 0), axes_to_fuse(problem, 1)},
                 .depth = either(given.depth, 64 / problem.product.sides[0].bytes),
                 .slots = either(given.slots, 2),
                 .warps = 1};
@@ -198,7 +210,7 @@ std::int64_t Tiling::tiles_along(const Product& product, std::size_t side) const
     return positions(axes) / width / height * ceil_div(width, patch) *
            ceil_div(height, tile[0] / patch);
   }
-  const std::int64_t run = fused.at(side) ? positions(axes) : axes.back().extent;
+  const std::int64_t run = positions(last_axes(axes, fused.at(side)));
   return positions(axes) / run * ceil_div(run, tile.at(side));
 }
 
@@ -208,8 +220,31 @@ std::size_t Tiling::row_side(const Product& product) const {
 
 std::int64_t Tiling::tiles_beside_cluster(const Product& product) const {
   const Axes& axes = product.sides.at(cluster_side).axes;
-  const std::int64_t run = fused.at(cluster_side) ? positions(axes) : axes.back().extent;
+  const std::int64_t run = positions(last_axes(axes, fused.at(cluster_side)));
   return std::max<std::int64_t>(ceil_div(run, tile.at(cluster_side)), 1);
+}
+
+std::vector<Tiling> varied(std::vector<Tiling> tilings, std::size_t count) {
+  constexpr double kHandicap = 1.03;
+  const auto traits = [](const Tiling& t) {
+    return std::array<std::array<int, 4>, 3>{
+        {{t.tile[0], t.tile[1], t.patch, static_cast<int>(t.fused[0])},
+         {t.specialized ? 1 : 0, t.warps, t.teams, t.cluster},
+         {t.tile[0], t.tile[1], t.depth, t.chunk}}};
+  };
+  std::vector<double> scores;
+  for (const Tiling& tiling : tilings) scores.push_back(tiling.seconds);
+  std::vector<Tiling> picked;
+  while (picked.size() < std::min(count, tilings.size())) {
+    const auto best = std::ranges::min_element(scores);
+    const auto its = traits(picked.emplace_back(tilings[best - scores.begin()]));
+    *best = std::numeric_limits<double>::infinity();
+    for (std::size_t n = 0; n < tilings.size(); ++n) {
+      for (std::size_t t = 0; t < its.size(); ++t)
+        scores[n] *= traits(tilings[n]).at(t) == its.at(t) ? kHandicap : 1;
+    }
+  }
+  return picked;
 }
 
 std::vector<Tiling> tilings_for(const ProductProblem& problem) {
@@ -218,14 +253,7 @@ std::vector<Tiling> tilings_for(const ProductProblem& problem) {
   for (Tiling tiling : styles(problem)) {
     if (!suits(given, tiling)) continue;
     if (given.depth != 0) tiling.depth = given.depth;
-    // For an operand that is contiguous along a long M or N axis, only that axis is tiled. A fused
-    // tile would cross the ends of its rows, which breaks up vector loads and stores.
-    for (std::size_t n = 0; n < 2; ++n) {
-      const Side& side = problem.product.sides.at(n);
-      const std::int64_t last = side.axes.back().extent;
-      const bool is_cut = !side.along_depth || (n == 1 && last % 8 != 0 && last >= 384);
-      tiling.fused.at(n) = !is_cut || last < 96 || given.is_begun;
-    }
+    tiling.fused = {axes_to_fuse(problem, 0), axes_to_fuse(problem, 1)};
     for (const int rows : tile_sizes(problem, 0)) {
       for (const int columns : tile_sizes(problem, 1)) {
         tiling.tile = {rows, columns};

@@ -27,6 +27,7 @@ struct ProductProblem {
   std::int64_t whole_columns = 0;
   double finishing_instructions = 0;  ///< The epilogue's instructions for each result element.
   int result_bytes = 2;
+  std::string contiguous_axis;   ///< The axis along which the result is contiguous.
   bool stores_narrowly = false;  ///< The result's row stride is no multiple of 16 bytes.
   int staged_bytes = 0;          ///< See Epilogue::bytes.
   int column_bytes = 0;          ///< See Epilogue::column_bytes.
@@ -37,15 +38,16 @@ struct ProductProblem {
 
 struct Tiling {
   std::array<int, 2> tile = {};
-  /// For M and N, whether all the side's axes are fused before tiling, or only the last is tiled.
-  std::array<bool, 2> fused = {true, true};
+  /// For M and N, how many of the side's last axes are fused and tiled. Each of the others is a
+  /// block index.
+  std::array<std::size_t, 2> fused = {1, 1};
   /// If not 0, the M tile is a 2D patch of the last two M axes (image rows and columns), this wide.
   int patch = 0;
   int depth = 0;
   int slots = 0;
   int warps = 0;  ///< The warps that compute one tile.
   bool specialized = false;
-  bool pingpong = false;
+  int teams = 1;  ///< With more than 1, that many warpgroups take tiles in turn (pingpong).
   bool persistent = true;  ///< Applies only to a warp-specialised kernel.
   int cluster = 1;
   /// A cluster's blocks take neighbouring tiles along this side, and share the other side's tile by
@@ -55,9 +57,11 @@ struct Tiling {
   int epilogue_slots = 0;
   /// All tiles use the same B, which each block keeps whole in shared memory.
   bool second_stays = false;
-  /// If not 0, A is staged once for each tile, as the box that its windows cover, in this many
+  /// If not 0, A is staged as the box that its windows cover, in this many
   /// buffers. See product_boxes.h.
   int box_slots = 0;
+  /// If not 0, a box holds this many channels, and a step of K takes them at `depth / chunk` taps.
+  int chunk = 0;
   double seconds = 0;
 
   [[nodiscard]] std::int64_t tiles_along(const Product& product, std::size_t side) const;
@@ -66,6 +70,10 @@ struct Tiling {
   /// The number of tiles along the block index that the cluster spans.
   [[nodiscard]] std::int64_t tiles_beside_cluster(const Product& product) const;
 };
+
+/// Picks at most `count` of `tilings`, the fastest first. A tiling that resembles those already
+/// picked is passed over unless it is clearly faster than the rest.
+[[nodiscard]] std::vector<Tiling> varied(std::vector<Tiling> tilings, std::size_t count);
 
 /// The tilings that fit, with the fastest predicted first. If the user has decided part of the
 /// tiling, there is at least one.

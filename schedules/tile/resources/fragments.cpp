@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/resources/vectors.h"
@@ -30,18 +31,29 @@ Digits slice(const Digits& digits, std::ptrdiff_t first, std::ptrdiff_t last) {
 /// Orders binary digits by how far they move in the memory that a Store writes.
 class MemoryOrder {
  public:
-  MemoryOrder(const Kernel& kernel, const Store& store) {
+  MemoryOrder(const Kernel& kernel, const Store& store, const Digits& bits) {
     const Index offset = offset_of(kernel, store.to);
-    for (const Symbol& dim : store.domain.dims) distances_.push_back(distance_along(offset, dim));
+    ir::Substitution origin;
+    for (const Symbol& symbol : symbols_of(offset)) {
+      if (symbol.is_axis() && position_of(store.domain.dims, symbol.name()) < 0)
+        origin[symbol.name()] = 0;
+    }
+    const Index in_tile = substitute(offset, origin);
+    for (const Digit& bit : bits) {
+      const Symbol& dim = store.domain.dims[bit.dim];
+      const Symbol step = Symbol::axis("$step", 2);
+      distances_[{bit.dim, bit.stride}] =
+          distance_along(substitute(in_tile, {{dim.name(), Index(step) * bit.stride}}), step);
+    }
   }
 
-  std::int64_t operator()(const Digit& digit) const { return distances_[digit.dim] * digit.stride; }
+  std::int64_t operator()(const Digit& bit) const { return distances_.at({bit.dim, bit.stride}); }
 
   /// Those of `bits` that together cover a contiguous run of at most `longest` elements.
   [[nodiscard]] Digits run_of(const Digits& bits, int longest) const {
     Digits run;
     while (count(run) < longest) {
-      const auto next = std::ranges::find(bits, count(run), *this);
+      const auto next = std::ranges::find(bits, count(run), std::cref(*this));
       if (next == bits.end() || next->size != 2) break;
       run.push_back(*next);
     }
@@ -49,7 +61,7 @@ class MemoryOrder {
   }
 
  private:
-  std::vector<std::int64_t> distances_;
+  std::map<std::pair<int, int>, std::int64_t> distances_;
 };
 
 }  // namespace
@@ -65,9 +77,9 @@ std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int lo
       std::ssize(threads) < kLaneBits || count(slice(threads, 0, kLaneBits)) != kWarpSize) {
     return {};
   }
-  const MemoryOrder order(kernel, store);
   const Digits lanes = slice(threads, 0, kLaneBits);
   Digits registers = bits_of(layout.offset);
+  const MemoryOrder order(kernel, store, joined(lanes, registers));
   Digits piece = order.run_of(joined(lanes, registers), longest);
   const int run = count(piece);
   const Vector held = held_vector(kernel, store.to, store.domain);
@@ -80,12 +92,13 @@ std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int lo
     if (bit.size == 2 && !is_in_piece(bit) && count(piece) < kSlab * run) piece.push_back(bit);
   }
   if (count(piece) < kSlab * run || !std::ranges::all_of(lanes, is_in_piece)) return {};
-  std::ranges::stable_sort(piece.begin() + run_bits, piece.end(), {}, order);
+  std::ranges::stable_sort(piece.begin() + run_bits, piece.end(), {}, std::cref(order));
   const auto others = std::ranges::stable_partition(registers, is_in_piece);
 
   const Vector vector = contiguous_vector(kernel, store.to, store.domain.dims);
   const Digit first = simplified(piece).front();
-  const int width = vector.dim == first.dim ? std::min(vector.width, first.size) : 1;
+  const int width =
+      vector.dim == first.dim && first.stride == 1 ? std::min(vector.width, first.size) : 1;
   const int low = std::countr_zero(static_cast<unsigned>(width));
   const Digits rounds =
       joined(slice(piece, 0, low), slice(piece, low + kLaneBits, std::ssize(piece)));

@@ -1,0 +1,28 @@
+// Finds the matmuls of a fusion group, and describes them in terms of the axes of its root.
+#pragma once
+
+#include "autoscheduler/gpu/products/product.h"
+
+namespace tw::autoscheduler::gpu {
+
+struct Contraction {
+  const Member* member = nullptr;
+  Product product;
+  /// A reduction over small windows of the matmul's result, such as a max pool. The matmul is then
+  /// computed once for each position in the window, and only the pool's result is stored.
+  const Member* pool = nullptr;
+  /// A tile must span all of N, because a member reduces along N, as a layer norm does. The root
+  /// need not have that axis.
+  bool has_whole_columns = false;
+};
+
+/// The kernel's matmuls, if all members can share one tiling, and otherwise none. The matmuls must
+/// have the same axes and must not read other members. Any other reduction must be a pool, or run
+/// over result rows that fit in one tile.
+[[nodiscard]] std::vector<Contraction> contractions_of(const FusionGroup& kernel);
+
+/// Counts the distinct A operands. Windows at different offsets in one tensor count separately,
+/// since each needs its own tile in shared memory.
+[[nodiscard]] int count_first_sides(const std::vector<Contraction>& contractions);
+
+}  // namespace tw::autoscheduler::gpu
