@@ -77,9 +77,6 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
                      Offers& offers) {
   const Product& product = contraction.product;
   if (product.sides[0].operand == product.sides[1].operand) return;
-  // A box of a channels-first input needs the weights in another order than the input's.
-  const bool has_two_orders =
-      is_alone && !product.channels.empty() && product.channels[0].name != product.run.back().name;
   const std::set<std::string> prepared = sched::prepared_funcs(*kernel.scheduled);
   std::vector<std::string> awkward;
   for (std::size_t n = 0; n < 2; ++n) {
@@ -89,7 +86,8 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
       if (is_misaligned(product, side)) awkward.push_back(side.operand);
       continue;
     }
-    if (prepared.contains(side.operand) && !side.widens && !side.is_window && !has_two_orders) {
+    if (prepared.contains(side.operand) && !side.widens && !side.is_window &&
+        !product.is_channels_first()) {
       return append(offers.packing, repacking(kernel, contraction, {side.operand}));
     }
     awkward.push_back(side.operand);
@@ -158,7 +156,8 @@ std::vector<Candidate> tilings_of(const FusionGroup& kernel,
   problem.column_bytes = epilogue.column_bytes;
   problem.given = given_tiling(kernel, contractions.front());
   std::vector<Candidate> tilings;
-  if (contractions.size() == 1) tilings = box_tilings(kernel, first, problem);
+  if (contractions.size() == 1 || !phase_axes(kernel).empty())
+    tilings = box_tilings(kernel, contractions, problem);
   if (first.pool != nullptr) return tilings;
   for (const Tiling& tiling : tilings_for(problem)) {
     if (tilings.size() == kMostTilings) break;
@@ -179,8 +178,6 @@ Offers contraction_offers(const FusionGroup& kernel) {
   Offers offers;
   std::vector<Contraction> contractions = contractions_of(kernel);
   if (!contractions.empty()) offers.tilings = tilings_of(kernel, contractions);
-  // A pool is fused only with box tilings, which may need repacked weights first.
-  if (contractions.size() == 1) offer_box_packing(kernel, contractions.front(), offers);
   if (offers.tilings.empty()) {
     contractions.clear();
     for (const Member& member : kernel.members) {
@@ -203,6 +200,7 @@ Offers contraction_offers(const FusionGroup& kernel) {
   };
   if (std::ranges::any_of(contractions, is_cut)) return offers;
   for (const Contraction& contraction : contractions) {
+    offer_box_packing(kernel, contraction, offers);
     offer_repacking(kernel, contraction, is_alone, offers);
   }
   if (is_alone && contractions.front().pool == nullptr)

@@ -6,6 +6,7 @@
 #include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/cost/roofline.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
 #include "schedules/tile/ir/matrix.h"
 
@@ -18,13 +19,12 @@ int rounded_up(std::int64_t extent, int multiple) {
   return static_cast<int>(ceil_div(extent, multiple) * multiple);
 }
 
-/// Puts the windows first, and returns whether they can be gathered from a box.
-bool turn_to_boxes(const FusionGroup& kernel, Contraction& contraction) {
-  std::array<Side, 2>& sides = contraction.product.sides;
-  if (sides[1].is_window && !contraction.has_whole_columns) std::swap(sides[0], sides[1]);
+/// Whether the windows, which must be the first side, can be gathered from a box.
+bool suits_boxes(const FusionGroup& kernel, const Contraction& contraction) {
+  const std::array<Side, 2>& sides = contraction.product.sides;
   const Work& work = contraction.member->work;
-  return contraction.product.on_tensor_cores && sides[0].is_window && sides[0].period == 0 &&
-         !sides[1].is_window && !sides[1].operand.empty() && sides[1].operand != sides[0].operand &&
+  return contraction.product.on_tensor_cores && sides[0].period == 0 && !sides[1].is_window &&
+         !sides[1].operand.empty() && sides[1].operand != sides[0].operand &&
          std::ranges::all_of(reduced_axes(work), &Axis::is_constant) &&
          !has_cut_reduction(kernel, work);
 }
@@ -59,15 +59,42 @@ std::optional<std::string> windowed_func(const Work& sum) {
   return found;
 }
 
+/// Orders the sum of `contraction` for gathers from a box, and names the Func to stage. Returns
+/// false if its weights have not been packed for that order.
+bool prepare_for_boxes(const FusionGroup& kernel, Contraction& contraction) {
+  const Work& sum = contraction.member->work;
+  Product& product = contraction.product;
+  if (!product.sides[0].is_window) return true;
+  const std::optional<std::string> boxed = windowed_func(sum);
+  if (!boxed) return false;
+  if (!product.sides[0].is_plain) product.sides[0].operand = *boxed;
+  if (product.channels.empty()) return true;
+  product.passes.clear();
+  product.run = with_channels_last(sum, product.channels.front());
+  const sched::FuncSchedule& given = kernel.scheduled->funcs.at(sum.definition->name);
+  return sched::find_leaf(given, product.run.back().name) != nullptr &&
+         are_channels_last(contraction, product.sides[1]);
+}
+
+/// What one tile stages and multiplies, summed over the kernel's convolutions.
+struct Staging {
+  double box_bytes = 0;   ///< One slot of each ring of boxes.
+  double slot_bytes = 0;  ///< One slot of each ring of weights.
+  double weight_bytes = 0;
+  double loaded_bytes = 0;  ///< All boxes.
+  double terms = 0;
+  double steps = 0;
+};
+
 class BoxPlanner {
  public:
-  BoxPlanner(const Contraction& contraction, const ProductProblem& problem)
-      : contraction_(contraction),
+  BoxPlanner(const std::vector<Contraction>& contractions, const ProductProblem& problem)
+      : contractions_(contractions),
         problem_(problem),
-        product_(problem.product),
+        pool_(contractions.front().pool),
+        product_(contractions.front().product),
         windows_(product_.sides[0]),
-        gpu_(problem.gpu),
-        visits_(contraction.pool != nullptr ? contraction.pool->work.terms() : 1) {}
+        gpu_(problem.gpu) {}
 
   std::vector<Tiling> run() {
     for (const Tiling& steps : ways_through_depth()) {
@@ -93,10 +120,8 @@ class BoxPlanner {
     for (int chunk = unit;
          !product_.channels.empty() && chunk <= std::min<std::int64_t>(4 * unit, last);
          chunk *= 2) {
-      const std::int64_t row = product_.run.end()[-2].extent;
-      const bool takes_rows = row * chunk <= deepest && terms > row * last;
-      if (terms > last)
-        ways.push_back({.depth = chunk * static_cast<int>(takes_rows ? row : 1), .chunk = chunk});
+      const int depth = Tiling{.depth = deepest, .chunk = chunk}.depth_for(product_);
+      if (terms > last) ways.push_back({.depth = depth, .chunk = chunk});
     }
     if (!product_.channels.empty() && (last % unit == 0 || terms > 2 * kMostGatheredTerms))
       return ways;
@@ -157,7 +182,7 @@ class BoxPlanner {
     const std::int64_t offsets =
         product_.channels.empty() ? std::min(positions(product_.run), kMostGatheredTerms) / 4 : 0;
     const int limit = tiling.specialized && tiling.warps * tiling.teams > 8 ? 152 : 224;
-    return sums * (contraction_.pool != nullptr ? 2 : 1) + fragments + offsets +
+    return sums * (pool_ != nullptr ? 2 : problem_.products) + fragments + offsets +
                tile::kSpareRegisters <=
            limit;
   }
@@ -180,9 +205,10 @@ class BoxPlanner {
   }
 
   /// The bytes of the box for one tile of results, with its rows padded.
-  [[nodiscard]] double box_bytes(const Tiling& tiling) const {
+  [[nodiscard]] static double box_bytes(const Product& product, const Tiling& tiling) {
+    const Side& windows = product.sides[0];
     ir::Substitution tile;
-    for (const ir::Index& index : windows_.indices) {
+    for (const ir::Index& index : windows.indices) {
       for (const ir::Symbol& symbol : ir::symbols_of(index)) {
         if (!symbol.name().ends_with('$') && !symbol.name().ends_with('%')) tile[symbol.name()] = 0;
       }
@@ -191,7 +217,7 @@ class BoxPlanner {
     std::int64_t rest = tiling.tile[0];
     const std::size_t tiled = tiling.patch != 0 ? 2 : tiling.fused[0];
     for (std::size_t n = 1; n <= tiled; ++n) {
-      const Axis& axis = windows_.axes[windows_.axes.size() - n];
+      const Axis& axis = windows.axes[windows.axes.size() - n];
       const std::int64_t extent = n == tiled          ? rest
                                   : tiling.patch != 0 ? tiling.patch
                                                       : axis.extent;
@@ -199,14 +225,14 @@ class BoxPlanner {
       rest = rest % extent == 0 ? rest / extent : ceil_div(rest - 1, extent) + 1;
     }
     if (tiling.chunk != 0)
-      tile[product_.run.back().name + '$'] = ir::Symbol::axis("$", tiling.chunk);
-    double bytes = windows_.bytes;
-    for (const ir::Index& index : windows_.indices) {
+      tile[product.run.back().name + '$'] = ir::Symbol::axis("$", tiling.chunk);
+    double bytes = windows.bytes;
+    for (const ir::Index& index : windows.indices) {
       const ir::Range range = ir::range_of(ir::substitute(index, tile));
       const std::int64_t extent = range.max - range.min + 1;
-      const bool is_row = &index == &windows_.indices.back() && extent * windows_.bytes >= 16;
+      const bool is_row = &index == &windows.indices.back() && extent * windows.bytes >= 16;
       bytes *=
-          number(is_row ? rounded_up(extent + 16 / windows_.bytes, 32 / windows_.bytes) : extent);
+          number(is_row ? rounded_up(extent + 16 / windows.bytes, 32 / windows.bytes) : extent);
     }
     return bytes;
   }
@@ -222,94 +248,112 @@ class BoxPlanner {
     return (row * problem_.result_bytes % 32 != 0 ? 160 : 32) / number(run * problem_.result_bytes);
   }
 
-  void add_if_it_fits(Tiling tiling) {
-    const double box = box_bytes(tiling);
-    const std::int64_t boxes =
-        tiling.chunk != 0 ? ceil_div(product_.run.back().extent, tiling.chunk) : 1;
-    const std::int64_t steps = tiling.chunk != 0 ? boxes * tiling.chunk * product_.depth /
-                                                       product_.run.back().extent / tiling.depth
-                                                 : product_.steps(tiling.depth);
-    const int columns = rounded_up(tiling.tile[1], tile::kSlab);
-    const double slot = columns * tiling.depth * windows_.bytes;
+  [[nodiscard]] Staging staging_of(const Tiling& tiling) const {
+    Staging all;
+    for (const Contraction& contraction : contractions_) {
+      const Product& product = contraction.product;
+      const std::int64_t channels =
+          product.sides[0].is_window ? product.run.back().extent : product.depth;
+      const int depth = tiling.depth_for(product);
+      const std::int64_t boxes = tiling.chunk != 0 ? ceil_div(channels, tiling.chunk) : 1;
+      const std::int64_t terms = tiling.chunk != 0 ? boxes * tiling.chunk * product.depth / channels
+                                                   : product.steps(depth) * depth;
+      const double box = box_bytes(product, tiling);
+      const int column_bytes = rounded_up(tiling.tile[1], tile::kSlab) * windows_.bytes;
+      all.box_bytes += box;
+      all.slot_bytes += depth * column_bytes;
+      all.weight_bytes += number(terms * column_bytes);
+      all.loaded_bytes += number(boxes) * box;
+      all.terms += number(terms);
+      all.steps += number(terms) / depth;
+    }
+    return all;
+  }
+
+  /// Divides shared memory between the boxes and the weights. Returns false if it is too small.
+  [[nodiscard]] bool choose_slots(const Staging& staging, Tiling& tiling) const {
     // Each warp regroups its results in 2 KB.
     const double room = gpu_.shared_bytes_per_block - 2048 * (1 + tiling.warps * tiling.teams);
-    const int least_boxes = tiling.specialized ? std::max(tiling.teams, 2) : boxes > 1 ? 2 : 1;
-    const std::int64_t others = tiling.tiles_along(product_, 1) * most_positions(product_.batch);
-    tiling.second_stays = tiling.specialized && others == 1 && steps <= sched::kDeepestStage &&
-                          number(steps) * slot + least_boxes * box <= room;
-    const double spare = room - (tiling.second_stays ? number(steps) * slot : least_boxes * box);
-    tiling.box_slots = tiling.second_stays
-                           ? static_cast<int>(std::min(spare / box, 2.0 * least_boxes))
-                           : least_boxes;
-    tiling.slots = static_cast<int>(tiling.second_stays
-                                        ? number(steps)
-                                        : std::min(spare / slot, tiling.specialized ? 8.0 : 3.0));
+    const bool has_chunks = staging.loaded_bytes > staging.box_bytes;
+    const int boxes = tiling.specialized || has_chunks ? std::max(tiling.teams, 2) : 1;
+    const double spare = room - boxes * staging.box_bytes;
+    tiling.second_stays = tiling.specialized && tiling.tiles_along(product_, 1) == 1 &&
+                          most_positions(product_.batch) == 1 &&
+                          staging.steps <= sched::kDeepestStage && staging.weight_bytes <= spare;
+    if (tiling.second_stays) {
+      tiling.slots = static_cast<int>(staging.steps);
+      tiling.box_slots =
+          std::min(static_cast<int>((room - staging.weight_bytes) / staging.box_bytes), 2 * boxes);
+      return true;
+    }
+    tiling.slots =
+        std::min(static_cast<int>(spare / staging.slot_bytes), tiling.specialized ? 8 : 3);
+    tiling.box_slots = boxes;
     // Under pingpong, warpgroups that wait for each step's weights would multiply one at a time.
-    if (!tiling.second_stays && (tiling.slots < 3 || tiling.teams > 1)) return;
+    return tiling.slots >= 3 && tiling.teams == 1;
+  }
 
-    const double terms = number(steps) * tiling.depth * visits_;
+  void add_if_it_fits(Tiling tiling) {
+    const Staging staging = staging_of(tiling);
+    if (!choose_slots(staging, tiling)) return;
+    const double visits = pool_ != nullptr ? pool_->work.terms() : 1;
+    const int columns = rounded_up(tiling.tile[1], tile::kSlab);
     const double results = tiling.tile[0] * columns;
-    const double fragments = terms * tiling.tile[0];
-    const double loaded = number(boxes) * box * (boxes > 1 ? visits_ : 1);
+    const double fragments = visits * staging.terms * tiling.tile[0];
+    const double loaded =
+        staging.loaded_bytes * (staging.loaded_bytes > staging.box_bytes ? visits : 1);
     const Sketch sketch{
         .tiles = number(tiling.tiles_along(product_, 0) * tiling.tiles_along(product_, 1) *
                         positions(product_.batch)),
         .dram_bytes = problem_.bytes * (1 + cost_of_short_runs(tiling)),
-        .l2_bytes = loaded + (tiling.second_stays ? 0 : number(steps) * slot * visits_) +
-                    results * problem_.result_bytes,
+        .l2_bytes = loaded + (tiling.second_stays ? 0 : visits * staging.weight_bytes) +
+                    results * problem_.products * problem_.result_bytes,
         .shared_bytes = loaded + fragments * (4 + windows_.bytes * columns / 64.0),
         // Each step leaves the tensor cores idle for about as long as one more instruction takes.
-        .tensor_flops = 2 * results * (terms + number(steps) * visits_ * 16 / windows_.bytes),
-        .instructions = fragments + results * visits_ * (4 + problem_.finishing_instructions),
+        .tensor_flops =
+            2 * results * visits * (staging.terms + staging.steps * 16 / windows_.bytes),
+        .instructions = fragments + results * visits * (4 + problem_.finishing_instructions),
         .tensor_operands = windows_.bytes == 4 ? Type::tf32 : Type::f16};
     tiling.seconds = kLaunchSeconds + rough_seconds(sketch, gpu_) * (tiling.specialized ? 1 : 1.2);
     tilings_.push_back(tiling);
   }
 
-  const Contraction& contraction_;
+  const std::vector<Contraction>& contractions_;
   const ProductProblem& problem_;
-  const Product& product_;
+  const Member* pool_;
+  const Product& product_;  ///< The deepest convolution.
   const Side& windows_;
   const sched::Gpu& gpu_;
-  double visits_;  ///< How many times a tile runs through K: once for each position of a pool.
   std::vector<Tiling> tilings_;
 };
 
 }  // namespace
 
 void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
-  Contraction turned = contraction;
-  const Product& product = turned.product;
-  if (!turn_to_boxes(kernel, turned) || product.channels.empty() ||
-      are_channels_last(turned, product.sides[1])) {
+  const Product& product = contraction.product;
+  const Side& weights = product.sides.at(product.sides[0].is_window ? 1 : 0);
+  if (!product.is_channels_first() || weights.is_window || weights.operand.empty() ||
+      weights.widens || are_channels_last(contraction, weights)) {
     return;
   }
-  const Work& sum = turned.member->work;
-  Script(offers.rewrites.emplace_back(), kernel, sum)
+  const bool is_free = sched::prepared_funcs(*kernel.scheduled).contains(weights.operand);
+  const Work& sum = contraction.member->work;
+  Script(is_free ? offers.packing : offers.rewrites.emplace_back(), kernel, sum)
       << sched::Reorder{names_of(with_channels_last(sum, product.channels.front()))}
-      << sched::Stage{product.sides[1].operand, sched::kRoot};
+      << sched::Stage{weights.operand, sched::kRoot};
 }
 
-std::vector<Candidate> box_tilings(const FusionGroup& kernel, Contraction contraction,
-                                   ProductProblem problem) {
-  const Work& sum = contraction.member->work;
-  Product& product = contraction.product;
-  const std::optional<std::string> boxed = windowed_func(sum);
-  if (!turn_to_boxes(kernel, contraction) || !boxed || problem.given.is_begun) return {};
-  if (!product.channels.empty()) {
-    const sched::FuncSchedule& given = kernel.scheduled->funcs.at(sum.definition->name);
-    if (sched::find_leaf(given, product.channels.front().name) == nullptr ||
-        !are_channels_last(contraction, product.sides[1])) {
-      return {};
-    }
-    product.passes.clear();
-    product.run = with_channels_last(sum, product.channels.front());
+std::vector<Candidate> box_tilings(const FusionGroup& kernel, std::vector<Contraction> contractions,
+                                   const ProductProblem& problem) {
+  const bool turns = contractions.front().product.sides[1].is_window && problem.whole_columns == 0;
+  for (Contraction& contraction : contractions) {
+    if (turns) std::swap(contraction.product.sides[0], contraction.product.sides[1]);
+    if (!suits_boxes(kernel, contraction) || !prepare_for_boxes(kernel, contraction)) return {};
   }
-  if (!product.sides[0].is_plain) product.sides[0].operand = *boxed;
-  problem.product = product;
+  if (!contractions.front().product.sides[0].is_window || problem.given.is_begun) return {};
   std::vector<Candidate> candidates;
-  for (const Tiling& tiling : varied(BoxPlanner(contraction, problem).run(), kMostBoxTilings))
-    candidates.push_back({steps_for(kernel, {contraction}, {}, tiling), tiling.seconds});
+  for (const Tiling& tiling : varied(BoxPlanner(contractions, problem).run(), kMostBoxTilings))
+    candidates.push_back({steps_for(kernel, contractions, {}, tiling), tiling.seconds});
   return candidates;
 }
 

@@ -11,10 +11,12 @@
 
 namespace tw::autoscheduler::gpu {
 
-/// Offers to repack the weights with their channels last, if box tilings need that.
+/// Offers to repack the weights with their channels last, if the input is channels first.
 void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers);
 
-[[nodiscard]] std::vector<Candidate> box_tilings(const FusionGroup& kernel, Contraction contraction,
-                                                 ProductProblem problem);
+/// Several `contractions` each get a box and a K loop of their own.
+[[nodiscard]] std::vector<Candidate> box_tilings(const FusionGroup& kernel,
+                                                 std::vector<Contraction> contractions,
+                                                 const ProductProblem& problem);
 
 }  // namespace tw::autoscheduler::gpu

@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/products/product_members.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -61,7 +62,10 @@ ir::Symbol renamed(const ir::Symbol& axis, const char* suffix) {
 class Placement {
  public:
   explicit Placement(const FusionGroup& kernel)
-      : root_(kernel.members.front().work), axes_(kept_axes(root_)) {}
+      : root_(kernel.members.front().work), axes_(kept_axes(root_)) {
+    const Axes phases = phase_axes(kernel);
+    std::erase_if(axes_, [&](const Axis& axis) { return has_axis(phases, axis.name); });
+  }
 
   /// Expresses each kept axis of `member` in terms of the root's axes. One axis that the root lacks
   /// is added to them. Returns false if the axes do not correspond.
@@ -164,8 +168,7 @@ bool can_tile(const FusionGroup& kernel, const std::vector<Contraction>& contrac
   const auto is_alike = [&](const Contraction& other) {
     return names_of(other.product.sides[0].axes) == names_of(first.sides[0].axes) &&
            names_of(other.product.sides[1].axes) == names_of(first.sides[1].axes) &&
-           other.product.depth == first.depth &&
-           positions(other.product.run) == positions(first.run) &&
+           (step_alike(other.product, first) || !phase_axes(kernel).empty()) &&
            other.product.on_tensor_cores == first.on_tensor_cores &&
            other.has_whole_columns == leader.has_whole_columns &&
            (other.pool == nullptr || contractions.size() == 1) &&
@@ -184,6 +187,22 @@ bool can_tile(const FusionGroup& kernel, const std::vector<Contraction>& contrac
 
 }  // namespace
 
+Axes phase_axes(const FusionGroup& kernel) {
+  constexpr std::int64_t kMostPhases = 4;
+  const auto is_phase = [&](const Member& member) {
+    return is_product(member.work) && own_axes(kernel, member).empty();
+  };
+  const Axes axes = unshared_axes(kernel);
+  const bool interleaves = !axes.empty() && most_positions(axes) <= kMostPhases &&
+                           !kernel.members.front().work.definition->reduction &&
+                           std::ranges::all_of(kernel.members | std::views::drop(1), is_phase);
+  return interleaves ? axes : Axes{};
+}
+
+bool step_alike(const Product& a, const Product& b) {
+  return a.depth == b.depth && positions(a.run) == positions(b.run);
+}
+
 std::vector<Contraction> contractions_of(const FusionGroup& kernel) {
   std::vector<Contraction> found;
   for (const Member& member : kernel.members) {
@@ -192,6 +211,7 @@ std::vector<Contraction> contractions_of(const FusionGroup& kernel) {
     if (!contraction || found.size() == kMostProducts) return {};
     found.push_back(*contraction);
   }
+  std::ranges::stable_sort(found, {}, [](const Contraction& each) { return -each.product.depth; });
   if (!found.empty() && !can_tile(kernel, found)) found.clear();
   return found;
 }
@@ -200,7 +220,7 @@ int count_first_sides(const std::vector<Contraction>& contractions) {
   std::set<std::pair<std::string, std::vector<std::int64_t>>> sides;
   for (const Contraction& each : contractions) {
     const std::string& operand = each.product.sides[0].operand;
-    std::vector<std::int64_t> origin;
+    std::vector<std::int64_t> origin = {each.product.depth};
     for (const ir::Read* read : reads_of(each.member->work.values, operand)) {
       for (const ir::Index& index : read->indices) origin.push_back(index.offset());
     }

@@ -16,13 +16,20 @@ struct Contraction {
   bool has_whole_columns = false;
 };
 
-/// The kernel's matmuls, if all members can share one tiling, and otherwise none. The matmuls must
-/// have the same axes and must not read other members. Any other reduction must be a pool, or run
-/// over result rows that fit in one tile.
+/// The root's short axes that no member has, along which the root interleaves its matmuls, as it
+/// does the phases of a transposed convolution. They are left whole, as further tile dimensions.
+[[nodiscard]] Axes phase_axes(const FusionGroup& kernel);
+
+/// Whether two matmuls of a kernel take equally many K steps, so that they can share a K loop.
+[[nodiscard]] bool step_alike(const Product& a, const Product& b);
+
+/// The kernel's matmuls, the deepest first, if all members can share one tiling, and otherwise
+/// none. The matmuls must have the same axes and must not read other members. Any other reduction
+/// must be a pool, or run over result rows that fit in one tile.
 [[nodiscard]] std::vector<Contraction> contractions_of(const FusionGroup& kernel);
 
-/// Counts the distinct A operands. Windows at different offsets in one tensor count separately,
-/// since each needs its own tile in shared memory.
+/// Counts the distinct A operands. Windows of one tensor with different offsets or sizes count
+/// separately, since each needs its own tile in shared memory.
 [[nodiscard]] int count_first_sides(const std::vector<Contraction>& contractions);
 
 }  // namespace tw::autoscheduler::gpu

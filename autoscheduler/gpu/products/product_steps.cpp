@@ -142,9 +142,12 @@ void gather_from_box(Script& script, const Contraction& convolution, const std::
   const Product& product = convolution.product;
   std::string box_loop = site;
   std::string step;
-  if (tiling.chunk == 0) {
+  const int depth = tiling.depth_for(product);
+  if (tiling.chunk == 0 || product.channels.empty()) {
     if (!product.passes.empty()) script.split(script.fuse(product.passes), 1);
-    step = script.split(script.fuse_reduced(product.run), tiling.depth);
+    step = script.split(script.fuse_reduced(product.run), depth);
+    // A phase with a single tap has no windows, and is staged step by step.
+    if (!product.sides[0].is_window) box_loop = step;
     // Unrolling makes each term's offset in the box a constant, unless K is a single axis anyway.
     if (positions(product.run) != product.run.back().extent) script << sched::Unroll{step};
   } else {
@@ -156,7 +159,7 @@ void gather_from_box(Script& script, const Contraction& convolution, const std::
       order.insert(order.begin(), box_loop);
     }
     script << sched::Reorder{order};
-    if (tiling.depth > tiling.chunk) taps.pop_back();
+    if (depth > tiling.chunk) taps.pop_back();
     step = loop_over(script, taps);
   }
   script << sched::Tensorize{} << sched::Stage{product.sides[0].operand, box_loop, tiling.box_slots}
@@ -199,7 +202,7 @@ Epilogue epilogue_of(const FusionGroup& kernel, const Contraction& first) {
   const sched::Scheduled& scheduled = *kernel.scheduled;
   const Work& root = kernel.members.front().work;
   Epilogue epilogue;
-  if (root.definition->reduction || first.pool != nullptr ||
+  if (root.definition->reduction || first.pool != nullptr || !phase_axes(kernel).empty() ||
       is_begun(schedule_of(kernel, kernel.members.front())) ||
       std::ranges::any_of(kernel.members, &Member::is_beside)) {
     return epilogue;
@@ -262,8 +265,10 @@ sched::Steps steps_for(const FusionGroup& kernel, const std::vector<Contraction>
       continue;
     }
     const std::string loop = step_through(script, given, contraction->product, tiling.depth);
-    if (is_inside && shared_loop) script << *shared_loop;
-    if (is_inside && !shared_loop) shared_loop = {member.work.definition->name, loop};
+    if (is_inside && step_alike(contraction->product, contractions.front().product)) {
+      if (shared_loop) script << *shared_loop;
+      if (!shared_loop) shared_loop = {member.work.definition->name, loop};
+    }
     stage_factors(script, given, contraction->product, loop, tiling);
   }
   if (tiling.epilogue_slots == 0) return steps;

@@ -202,6 +202,14 @@ void add_stagings(const ProductProblem& problem, Tiling tiling, std::vector<Tili
 
 }  // namespace
 
+int Tiling::depth_for(const Product& product) const {
+  if (chunk == 0 || product.channels.empty()) return chunk != 0 ? chunk : depth;
+  const std::int64_t row = product.run.end()[-2].extent;
+  // A box is only made for a factor that changes in a loop, so some taps must be left for one.
+  const bool takes_rows = row * chunk <= depth && product.depth > row * product.run.back().extent;
+  return chunk * static_cast<int>(takes_rows ? row : 1);
+}
+
 std::int64_t Tiling::tiles_along(const Product& product, std::size_t side) const {
   const Axes& axes = product.sides.at(side).axes;
   if (side == 0 && patch != 0) {

@@ -60,10 +60,13 @@ struct Tiling {
   /// If not 0, A is staged as the box that its windows cover, in this many
   /// buffers. See product_boxes.h.
   int box_slots = 0;
-  /// If not 0, a box holds this many channels, and a step of K takes them at `depth / chunk` taps.
+  /// If not 0, a box holds this many channels, and a step of K takes them at one tap, or at a row
+  /// of taps if that fits in `depth`.
   int chunk = 0;
   double seconds = 0;
 
+  /// The K of one step of `product`. With chunks, it depends on how many taps a row has.
+  [[nodiscard]] int depth_for(const Product& product) const;
   [[nodiscard]] std::int64_t tiles_along(const Product& product, std::size_t side) const;
   /// Which side gives the M dimension of the MMA instructions: 0, or 1 if the operands are swapped.
   [[nodiscard]] std::size_t row_side(const Product& product) const;
