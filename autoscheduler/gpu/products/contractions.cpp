@@ -42,21 +42,7 @@ sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction
   sched::Steps steps;
   Script script(steps, kernel, contraction.member->work);
   std::vector<std::string> order = names_of(contraction.product.passes);
-  const Product& product = contraction.product;
-  // Weights whose rows of channels need no padding keep their axes, so that a box tiling can still
-  // split the channels.
-  const std::int64_t row_bytes = product.run.back().extent * product.sides[0].bytes;
-  const bool keeps_axes =
-      has_axis(product.channels, product.run.back().name) &&
-      row_bytes % (row_bytes > sched::kLongRowBytes ? sched::kLineBytes : 16) == 0 &&
-      std::ranges::none_of(product.sides, [&](const Side& side) {
-        return side.is_window && std::ranges::count(operands, side.operand) != 0;
-      });
-  if (keeps_axes) {
-    for (const Axis& axis : product.run) order.push_back(axis.name);
-  } else {
-    order.push_back(script.fuse_reduced(product.run));
-  }
+  order.push_back(script.fuse_reduced(contraction.product.run));
   for (const Side& side : contraction.product.sides) {
     // Only 16-bit operands can be transposed as tensor cores load them, so only those may be
     // repacked with the sliding axis last.
@@ -87,7 +73,7 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
       continue;
     }
     if (prepared.contains(side.operand) && !side.widens && !side.is_window &&
-        !product.is_channels_first()) {
+        product.channels.empty()) {
       return append(offers.packing, repacking(kernel, contraction, {side.operand}));
     }
     awkward.push_back(side.operand);

@@ -129,6 +129,11 @@ class Describer {
 
   void run(const std::array<Expr, 2>& factors) {
     for (std::size_t n = 0; n < 2; ++n) name(factors.at(n), product_.sides.at(n));
+    // The phases of a transposed convolution read its weights at indices that look like windows.
+    auto& [a, b] = product_.sides;
+    if (a.is_window && b.is_window)
+      (elements_in(program_, a.operand) < elements_in(program_, b.operand) ? a : b).is_window =
+          false;
     const std::size_t lead = rank(product_.sides[1]) > rank(product_.sides[0]) ? 1 : 0;
     order_sum(factors.at(lead), product_.sides.at(lead));
     for (const std::size_t n : {1, 0}) measure(factors.at(n), product_.sides.at(n));

@@ -54,9 +54,6 @@ struct Product {
   std::int64_t depth = 1;  ///< K, the number of terms in each sum.
   bool on_tensor_cores = false;
 
-  [[nodiscard]] bool is_channels_first() const {
-    return !channels.empty() && channels.front().name != run.back().name;
-  }
   [[nodiscard]] std::int64_t steps(int terms) const {
     return positions(passes) * ceil_div(positions(run), terms);
   }

@@ -36,15 +36,18 @@ Axes with_channels_last(const Work& sum, const Axis& channels) {
   return axes;
 }
 
-bool are_channels_last(const Contraction& contraction, const Side& side) {
-  const auto read =
-      std::ranges::find(contraction.member->work.reads, side.operand, &Access::tensor);
-  return read->stride(contraction.product.channels.front().name) == 1;
+/// Whether a convolution with many channels reads `weights` as they lie, with the channels last.
+bool are_packed(const Contraction& contraction, const Side& weights) {
+  const Work& sum = contraction.member->work;
+  const Access& access = *std::ranges::find(sum.reads, weights.operand, &Access::tensor);
+  return access.stride(contraction.product.channels.front().name) == 1 &&
+         std::ranges::all_of(reads_of(sum.values, weights.operand).front()->indices,
+                             [](const ir::Index& index) { return index.symbol() || index == 0; });
 }
 
 /// The one tensor or Func whose windows the sum reads, before any inlining. Staging it puts a
 /// prologue, such as a batch norm, in the box, where it is computed once for all taps.
-std::optional<std::string> windowed_func(const Work& sum) {
+std::optional<std::string> windowed_func(const Work& sum, const Side& weights) {
   const auto slides = [&](const ir::Index& index) {
     const auto moves = [&](const Axis& axis) { return ir::uses(index, axis.name); };
     return std::ranges::any_of(kept_axes(sum), moves) &&
@@ -52,7 +55,7 @@ std::optional<std::string> windowed_func(const Work& sum) {
   };
   std::optional<std::string> found;
   for (const ir::Read* read : reads_in(sum.definition->values)) {
-    if (std::ranges::none_of(read->indices, slides)) continue;
+    if (read->tensor == weights.operand || std::ranges::none_of(read->indices, slides)) continue;
     if (found) return {};
     found = read->tensor;
   }
@@ -65,7 +68,7 @@ bool prepare_for_boxes(const FusionGroup& kernel, Contraction& contraction) {
   const Work& sum = contraction.member->work;
   Product& product = contraction.product;
   if (!product.sides[0].is_window) return true;
-  const std::optional<std::string> boxed = windowed_func(sum);
+  const std::optional<std::string> boxed = windowed_func(sum, product.sides[1]);
   if (!boxed) return false;
   if (!product.sides[0].is_plain) product.sides[0].operand = *boxed;
   if (product.channels.empty()) return true;
@@ -73,7 +76,7 @@ bool prepare_for_boxes(const FusionGroup& kernel, Contraction& contraction) {
   product.run = with_channels_last(sum, product.channels.front());
   const sched::FuncSchedule& given = kernel.scheduled->funcs.at(sum.definition->name);
   return sched::find_leaf(given, product.run.back().name) != nullptr &&
-         are_channels_last(contraction, product.sides[1]);
+         are_packed(contraction, product.sides[1]);
 }
 
 /// What one tile stages and multiplies, summed over the kernel's convolutions.
@@ -332,8 +335,8 @@ class BoxPlanner {
 void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
   const Product& product = contraction.product;
   const Side& weights = product.sides.at(product.sides[0].is_window ? 1 : 0);
-  if (!product.is_channels_first() || weights.is_window || weights.operand.empty() ||
-      weights.widens || are_channels_last(contraction, weights)) {
+  if (product.channels.empty() || weights.is_window || weights.operand.empty() || weights.widens ||
+      are_packed(contraction, weights)) {
     return;
   }
   const bool is_free = sched::prepared_funcs(*kernel.scheduled).contains(weights.operand);

@@ -11,7 +11,7 @@
 
 namespace tw::autoscheduler::gpu {
 
-/// Offers to repack the weights with their channels last, if the input is channels first.
+/// Offers to repack the weights with their channels last, if the convolution has many channels.
 void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers);
 
 /// Several `contractions` each get a box and a K loop of their own.
