@@ -109,7 +109,7 @@ Transfer::Transfer(const tile::Kernel& kernel, const tile::Store& store)
 }
 
 void Transfer::take_vectors(tile::Vector vector) {
-  width_ = vector.width;
+  width_ = tile::count(domain_.layout->offset) > 1 ? vector.width : 1;
   if (width_ == 1) return;
   domain_.layout = tile::with_neighbours_first(*domain_.layout, vector.dim);
   tile::Digit& lowest = domain_.layout->offset.front();
