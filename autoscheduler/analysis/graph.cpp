@@ -37,16 +37,6 @@ ir::Index count_of(const ir::Definition& func) {
   return count;
 }
 
-bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer) {
-  const std::vector<const ir::Read*> reads = reads_of(reader.values, producer.name);
-  return std::ranges::all_of(reads, [&](const ir::Read* read) {
-    for (std::size_t d = 0; d < read->indices.size(); ++d) {
-      if (!merged_axes(read->indices[d], producer.axes[d].extent())) return false;
-    }
-    return read->indices == reads.front()->indices;
-  });
-}
-
 }  // namespace
 
 Graph::Graph(const ir::Program& program) : program_(program) {
@@ -132,6 +122,16 @@ Names Graph::with_epilogue(const Names& funcs,
   }
   inside.resize(kept);
   return inside;
+}
+
+bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer) {
+  const std::vector<const ir::Read*> reads = reads_of(reader.values, producer.name);
+  return std::ranges::all_of(reads, [&](const ir::Read* read) {
+    for (std::size_t d = 0; d < read->indices.size(); ++d) {
+      if (!merged_axes(read->indices[d], producer.axes[d].extent())) return false;
+    }
+    return read->indices == reads.front()->indices;
+  });
 }
 
 bool is_view(const ir::Definition& func) {

@@ -48,6 +48,10 @@ class Graph {
   std::unordered_map<std::string, Node> nodes_;
 };
 
+/// Whether `reader` takes all of `producer`, each element at one position, perhaps through a
+/// reshape.
+[[nodiscard]] bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer);
+
 /// Whether a Func only moves values: a reshape, a slice, padding or a concatenation.
 [[nodiscard]] bool is_view(const ir::Definition& func);
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <optional>
 
+#include "autoscheduler/analysis/candidate.h"
+#include "autoscheduler/analysis/chains.h"
 #include "autoscheduler/cpu/loops.h"
-#include "schedules/rewrites/rolling/rolling.h"
 
 namespace tw::autoscheduler::cpu {
 namespace {
 
-using Names = std::vector<std::string>;
 using Verbs = std::vector<sched::Verb>;
 using sched::inner_of;
 using sched::outer_of;
@@ -95,19 +95,20 @@ Verbs register_tiles(const sched::Scheduled& scheduled, const Product& product, 
   return verbs;
 }
 
-/// Schedules a producer, such as the scores, of which each iteration of the rolling loop computes a
-/// tile. The producer is vectorized along `term`, the axis that the rolling loop runs over.
-Verbs producer_steps(const sched::Scheduled& scheduled, const Product& chain,
-                     const std::string& name, const std::string& term) {
+/// Schedules a producer, such as the scores, of which each iteration of the loop computes a tile.
+/// The leader reads it `at` indices over the axes `row` and `term`, and it is vectorized along
+/// `term`.
+Verbs producer_steps(const sched::Scheduled& scheduled, const std::string& name,
+                     const std::vector<ir::Index>& at, const std::string& row,
+                     const std::string& term) {
   const ir::Definition& func = *ir::find_definition(scheduled.program, name);
-  const ir::Read& read = *reads_of(chain.work.values, name).front();
   const auto axis_at = [&](const std::string& theirs) {
     for (std::size_t d = 0; d < func.axes.size(); ++d) {
-      if (ir::uses(read.indices[d], theirs)) return func.axes[d].name();
+      if (ir::uses(at[d], theirs)) return func.axes[d].name();
     }
     return std::string();
   };
-  const std::string rows = axis_at(chain.rows);
+  const std::string rows = axis_at(row);
   const std::string lanes = axis_at(term);
   auto product = product_of(scheduled, func, [&](const auto& reads) { return walks(reads, rows); });
   if (lanes.empty()) return {};
@@ -129,33 +130,6 @@ Verbs producer_steps(const sched::Scheduled& scheduled, const Product& chain,
   return verbs;
 }
 
-/// The pointwise Func at root that is the only reader of `func` and reads it element by element.
-/// Member::follows maps the axes of `func` to the reader's axes.
-std::optional<Member> epilogue_of(const sched::Scheduled& scheduled, const ir::Definition& func) {
-  std::optional<Member> found;
-  if (ir::find_output(scheduled.program, func.name) != nullptr) return found;
-  for (const ir::Definition& other : scheduled.program.definitions) {
-    if (scheduled.funcs.at(other.name).placement == sched::Placement::inlined) continue;
-    Member reader{work_of(scheduled, other)};
-    const std::vector<const ir::Read*> reads = reads_of(reader.work.values, func.name);
-    if (reads.empty()) continue;
-    if (found || other.reduction || reads.size() > 1) return std::nullopt;
-    std::set<std::string> seen;
-    for (std::size_t d = 0; d < func.axes.size(); ++d) {
-      if (func.axes[d].extent() == 1) continue;
-      const std::optional<ir::Symbol> axis = reads[0]->indices[d].symbol();
-      if (!axis || !axis->is_axis() || !seen.insert(axis->name()).second) return std::nullopt;
-      reader.follows[func.axes[d].name()] = axis->name();
-    }
-    const auto is_spare = [&](const ir::Symbol& axis) {
-      return axis.extent() != 1 && !seen.contains(axis.name());
-    };
-    if (std::ranges::any_of(other.axes, is_spare)) return std::nullopt;
-    found = std::move(reader);
-  }
-  return found;
-}
-
 /// Splits a Func's rows into parallel tasks, and returns the name of the task loop.
 std::string cut_into_tasks(const Product& shape, std::int64_t rows, Verbs& verbs) {
   const Names outer = other_axes(shape, false) + Names{outer_of(shape.rows)};
@@ -168,97 +142,104 @@ std::string cut_into_tasks(const Product& shape, std::int64_t rows, Verbs& verbs
   return task;
 }
 
-sched::Steps chain_steps(const sched::Scheduled& scheduled, Product chain,
-                         const sched::Rollable& roll, const std::optional<Member>& epilogue) {
-  const std::string& name = chain.work.definition->name;
-  const auto size_of = [&](const std::string& axis, std::int64_t most, std::int64_t unit) {
-    const Axis& whole = chain.work.axis(axis);
-    return whole.is_constant ? balanced(whole.extent, most, unit) : most;
+/// The leader as a matmul, whose lanes are the chain's columns if it has any.
+Product leader_of(const sched::Scheduled& scheduled, const Chain& chain) {
+  const auto longest = [](const std::vector<Axis>& axes) {
+    return axes.empty()
+               ? ""
+               : std::ranges::max_element(axes.rbegin(), axes.rend(), {}, &Axis::extent)->name;
   };
-  const std::int64_t rows = size_of(chain.rows, kChainRows, kRegisterRows);
-  const std::string term = roll.axes.back().name();
-  sched::Steps steps;
-  for (const std::string& producer : roll.producers) {
-    Verbs verbs = producer_steps(scheduled, chain, producer, term);
-    verbs.insert(verbs.begin(), sched::ComputeAt{name, outer_of(term)});
-    sched::add_steps(steps, producer, verbs);
+  Product leader{work_of(scheduled, *ir::find_definition(scheduled.program, chain.leader)),
+                 longest(chain.rows), longest(chain.columns)};
+  for (const Access& read : leader.work.reads) {
+    if (read.stride(leader.lanes) != 0) leader.along_lanes.push_back(read);
   }
-  Verbs verbs;
-  Names around = other_axes(chain, false);
-  if (epilogue) {
-    Product shape{epilogue->work, epilogue->follows.at(chain.rows),
-                  chain.lanes.empty() ? "" : epilogue->follows.at(chain.lanes)};
-    const std::string task = cut_into_tasks(shape, rows, verbs);
-    if (!shape.lanes.empty()) verbs.emplace_back(sched::Vectorize{shape.lanes, kLanes});
-    sched::add_steps(steps, shape.work.definition->name, verbs);
-    verbs = {sched::ComputeAt{shape.work.definition->name, task}};
-  } else {
-    around = {cut_into_tasks(chain, rows, verbs)};
-    chain.rows = inner_of(chain.rows);
-  }
-  verbs.emplace_back(sched::Split{term, size_of(term, kTileTerms, kLanes)});
-  Names loops = other_axes(chain, true);
-  std::ranges::replace(loops, term, outer_of(term));
-  const Verbs tiles = register_tiles(scheduled, chain, epilogue ? loops + around : around + loops,
-                                     {inner_of(term)});
-  verbs.insert(verbs.end(), tiles.begin(), tiles.end());
-  verbs.emplace_back(sched::Rolling{outer_of(term)});
-  sched::add_steps(steps, name, verbs);
-  return steps;
+  return leader;
 }
 
-/// Finds each sum that can be rolled with a running maximum of a producer that nothing else needs,
-/// and returns it with the Funcs that would join its loop.
-std::vector<std::pair<const ir::Definition*, sched::Rollable>> chains_in(
-    const ir::Program& program) {
-  using Kind = ir::Combiner::Kind;
-  std::vector<ir::Index> lengths;
-  std::vector<std::pair<const ir::Definition*, sched::Rollable>> chains;
-  for (const ir::Definition& func : program.definitions) {
-    if (!func.reduction) continue;
-    const ir::Index& length = func.reduction->axes.back().extent();
-    if (func.reduction->combiner.kind == Kind::max) lengths.push_back(length);
-    if (func.reduction->combiner.kind != Kind::sum || std::ranges::count(lengths, length) == 0) {
-      continue;
-    }
-    std::optional<sched::Rollable> roll = sched::rollable(program, func.name);
-    if (roll && roll->repairs && !roll->producers.empty()) chains.emplace_back(&func, *roll);
+/// The chain's only result, with the axes that match the leader's rows and lanes, if it is a
+/// pointwise Func that has those.
+std::optional<Product> epilogue_of(const sched::Scheduled& scheduled, const Chain& chain,
+                                   const Product& leader) {
+  const Work work = work_of(scheduled, *ir::find_definition(scheduled.program, chain.results[0]));
+  auto names = matching_axes(chain, work);
+  const auto is_matched = [&](const Axis& axis) { return names->contains(axis.name); };
+  if (chain.results.size() > 1 || work.definition->reduction || !names ||
+      !std::ranges::all_of(chain.columns, is_matched)) {
+    return std::nullopt;
   }
-  return chains;
+  return Product{work, (*names)[leader.rows], (*names)[leader.lanes]};
+}
+
+/// Computes the leader's factor once for each tile, rather than for each panel of lanes.
+void hold_factor(const sched::Scheduled& scheduled, const Chain& chain,
+                 const sched::ComputeAt& loop, const std::string& term, sched::Steps& steps) {
+  const ir::Definition& leader = *ir::find_definition(scheduled.program, chain.leader);
+  for (const ir::Read* read : reads_in(leader.values)) {
+    const ir::Definition* func = ir::find_definition(scheduled.program, read->tensor);
+    const auto along =
+        std::ranges::find_if(read->indices, [&](auto& index) { return ir::uses(index, term); });
+    if (std::ranges::count(chain.funcs, read->tensor) == 0 || func->reduction ||
+        along == read->indices.end())
+      continue;
+    sched::add_steps(
+        steps, func->name,
+        {loop, sched::Vectorize{func->axes[along - read->indices.begin()].name(), kLanes}});
+  }
+}
+
+sched::Steps chain_steps(const sched::Scheduled& scheduled, const Chain& chain, Product leader,
+                         const std::optional<Product>& epilogue) {
+  const auto size_of = [&](const std::string& axis, std::int64_t most, std::int64_t unit) {
+    const Axis& whole = leader.work.axis(axis);
+    return whole.is_constant ? balanced(whole.extent, most, unit) : most;
+  };
+  const std::int64_t rows = size_of(leader.rows, kChainRows, kRegisterRows);
+  const std::string term = chain.links.back().name;
+  const sched::ComputeAt loop{chain.leader, outer_of(term)};
+  sched::Steps steps;
+  for (const std::string& producer : chain.producers) {
+    Verbs verbs =
+        producer_steps(scheduled, producer, chain.positions.at(producer), leader.rows, term);
+    verbs.insert(verbs.begin(), loop);
+    sched::add_steps(steps, producer, verbs);
+  }
+  if (!chain.rolls && !leader.lanes.empty()) hold_factor(scheduled, chain, loop, term, steps);
+  Verbs verbs;
+  Names around = other_axes(leader, false);
+  if (epilogue) {
+    const std::string& root = epilogue->work.definition->name;
+    const std::string task = cut_into_tasks(*epilogue, rows, verbs);
+    if (!epilogue->lanes.empty()) verbs.emplace_back(sched::Vectorize{epilogue->lanes, kLanes});
+    sched::add_steps(steps, root, verbs);
+    verbs = {sched::ComputeAt{root, task}};
+  } else {
+    around = {cut_into_tasks(leader, rows, verbs)};
+    leader.rows = inner_of(leader.rows);
+  }
+  verbs.emplace_back(sched::Split{term, size_of(term, kTileTerms, kLanes)});
+  Names loops = other_axes(leader, true);
+  std::ranges::replace(loops, term, loop.axis);
+  const Verbs tiles = register_tiles(scheduled, leader, epilogue ? loops + around : around + loops,
+                                     {inner_of(term)});
+  verbs.insert(verbs.end(), tiles.begin(), tiles.end());
+  if (chain.rolls) verbs.emplace_back(sched::Rolling{loop.axis});
+  sched::add_steps(steps, chain.leader, verbs);
+  return steps;
 }
 
 }  // namespace
 
-std::vector<Names> claim_chains(const sched::Scheduled& scheduled) {
-  std::vector<Names> claims;
-  if (scheduled.target.is_gpu()) return claims;
-  for (const auto& [func, roll] : chains_in(scheduled.program)) {
-    claims.push_back(roll.producers + roll.joined + Names{func->name});
-  }
-  return claims;
-}
-
-sched::Steps roll_chains(const sched::Scheduled& scheduled, const std::set<std::string>& fixed) {
+sched::Steps fuse_chains(const sched::Scheduled& scheduled, const std::set<std::string>& fixed) {
   sched::Steps steps;
-  const auto is_fixed = [&](const std::string& name) { return fixed.contains(name); };
-  for (const auto& found : chains_in(scheduled.program)) {
-    const ir::Definition& func = *found.first;
-    const sched::Rollable& roll = found.second;
-    if (std::ranges::any_of(roll.producers + roll.joined + Names{func.name}, is_fixed)) continue;
-    const auto chain = product_of(scheduled, func, [&](const std::vector<Access>& reads) {
-      return std::ranges::count(reads, roll.producers[0], &Access::tensor) != 0;
-    });
-    const auto is_read = [&](const std::string& name) {
-      return !reads_of(chain->work.values, name).empty();
-    };
-    if (!chain || chain->rows.empty() || !std::ranges::all_of(roll.producers, is_read)) continue;
-    std::optional<Member> epilogue = epilogue_of(scheduled, func);
-    if (epilogue && is_fixed(epilogue->work.definition->name)) epilogue.reset();
-    // A chain whose result is read elsewhere too cannot be computed inside its epilogue's tasks, so
-    // the second attempt leaves the epilogue out.
-    for (const std::optional<Member>& root : {epilogue, std::optional<Member>()}) {
-      sched::Steps more = chain_steps(scheduled, *chain, roll, root);
-      more.insert(more.begin(), steps.begin(), steps.end());
+  const auto is_free = [&](const std::string& name) { return !fixed.contains(name); };
+  for (const Chain& chain : chains_in(scheduled, {}, is_free)) {
+    if (chain.rows.empty()) continue;
+    const Product leader = leader_of(scheduled, chain);
+    // If the chain cannot be computed inside its epilogue's tasks, the second attempt leaves the
+    // epilogue out.
+    for (const auto& root : {epilogue_of(scheduled, chain, leader), std::optional<Product>()}) {
+      sched::Steps more = joined(steps, chain_steps(scheduled, chain, leader, root));
       if (!is_accepted(scheduled.program, scheduled.target, more)) continue;
       steps = std::move(more);
       break;

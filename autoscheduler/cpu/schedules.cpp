@@ -53,7 +53,7 @@ std::vector<Candidate> cpu_schedules(const ir::Program& program, const sched::Ta
                                      const sched::Steps& given) {
   try {
     sched::Steps steps = given;
-    append(steps, cpu::roll_chains(sched::apply(program, target, steps), funcs_fixed_by(given)));
+    append(steps, cpu::fuse_chains(sched::apply(program, target, steps), funcs_fixed_by(given)));
     const std::set<std::string> fixed = funcs_fixed_by(steps);
     append(steps, cpu::split_lone_reductions(sched::apply(program, target, steps), fixed));
     append(steps, cpu::store_reused_funcs(sched::apply(program, target, steps), fixed));

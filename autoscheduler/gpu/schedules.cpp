@@ -81,6 +81,7 @@ struct State {
   Funcs others;  ///< These Funcs are unscheduled, but another branch of the search plans them.
   bool may_adopt = true;
   bool may_claim = true;
+  bool may_part = true;  ///< A chain may also be planned as separate kernels.
   bool may_regroup = true;
   bool may_pack = true;
   bool may_rewrite = true;
@@ -117,33 +118,14 @@ Names funcs_of(const FusionGroup& kernel) {
   return funcs;
 }
 
-/// The claims that the steps so far have left unscheduled. A claim may lose its epilogue to another
-/// kernel, but a claim that would lose a reduction is dropped.
-std::vector<Claim> open_claims(const sched::Scheduled& scheduled, const State& state) {
-  const auto reduces = [&](const std::string& func) {
-    return ir::find_definition(scheduled.program, func)->reduction.has_value();
-  };
-  const auto is_free = [&](const std::string& func) {
+/// The chains that the steps so far have left unscheduled.
+std::vector<Chain> open_chains(const sched::Scheduled& scheduled, const State& state) {
+  if (!state.may_claim) return {};
+  return chains_in(scheduled, state.fixed, [&](const std::string& func) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
     return !state.others.contains(func) && !is_reshaped(schedule) && !schedule.with &&
-           schedule.placement != sched::Placement::at &&
-           std::ranges::count(schedule.leaves, sched::Leaf::Kind::block, &sched::Leaf::kind) == 0;
-  };
-  const auto is_stored = [&](const std::string& func) {
-    return reduces(func) && state.fixed.contains(func);
-  };
-  std::vector<Claim> claims;
-  for (Claim& claim : state.may_claim ? claims_in(scheduled, chain_claims) : std::vector<Claim>{}) {
-    Names& funcs = claim.funcs;
-    auto end = std::ranges::find_if_not(funcs, is_free);
-    if (const auto stored = std::find_if(funcs.begin(), end, is_stored); stored != end) {
-      end = stored + 1;
-    }
-    if (std::any_of(end, funcs.end(), reduces)) continue;
-    funcs.erase(end, funcs.end());
-    claims.push_back(std::move(claim));
-  }
-  return claims;
+           !sched::has_blocks(schedule);
+  });
 }
 
 class Search {
@@ -160,10 +142,10 @@ class Search {
       if (ir::find_definition(program_, func) == nullptr) state.fixed.insert(func);
     }
     std::vector<Options> options;
-    for (const Claim& claim : open_claims(scheduled, state)) {
-      State own = pool.take(claim.funcs, state);
+    for (const Chain& chain : open_chains(scheduled, state)) {
+      State own = pool.take(chain.funcs, state);
       own.may_adopt = false;
-      options.push_back(options_for(scheduled, claim, std::move(own)));
+      options.push_back(options_for(scheduled, chain, std::move(own)));
     }
     if (std::exchange(state.may_adopt, false))
       finish_begun_kernels(scheduled, state, pool, options);
@@ -266,18 +248,23 @@ class Search {
     for (const sched::Steps& rewrite : offers.rewrites) families.push_back(after(rewrite, state));
   }
 
-  Options options_for(const sched::Scheduled& scheduled, const Claim& claim, State state) {
-    const Offers offers = chain_offers(scheduled, claim);
+  /// The chain as one kernel and, unless that would need a quadratic workspace, as several.
+  Options options_for(const sched::Scheduled& scheduled, const Chain& chain, State state) {
+    const Offers offers = chain_offers(scheduled, chain);
+    const bool may_part = std::exchange(state.may_part, false) && !chain.is_quadratic;
     std::vector<Options> families(1);
+    if (!offers.regrouping.empty()) families.push_back(after(offers.regrouping, state));
     add_rewrites(offers, state, families);
     state.may_claim = false;
     families.front() = after_each(offers.tilings, state);
-    if (offers.saves_memory && !families.front().empty()) return merged(std::move(families));
-    // Some general candidates always remain, as the fallback if no fused candidate compiles.
-    Options general = after({}, state);
-    general.resize(std::min<std::size_t>(general.size(), families.front().empty() ? 64 : 4));
-    families.push_back(general);
-    return merged(std::move(families));
+    Options fused = merged(std::move(families));
+    if (!fused.empty() &&
+        (!may_part || fused.front().predicted_seconds < least_seconds_apart(scheduled, chain))) {
+      return fused;
+    }
+    const sched::Steps apart = stored_apart(scheduled, chain);
+    state.fixed.merge(funcs_fixed_by(apart));
+    return merged({std::move(fused), after(apart, state)});
   }
 
   static Offers offers_for(const FusionGroup& kernel) {

@@ -4,8 +4,6 @@
 
 #include "autoscheduler/analysis/candidate.h"
 #include "autoscheduler/analysis/fusion_groups.h"
-#include "autoscheduler/cpu/chains.h"
-#include "autoscheduler/gpu/chains/chains.h"
 #include "autoscheduler/storage/layouts.h"
 #include "dsl/ir/scans.h"
 
@@ -29,10 +27,6 @@ constexpr Rules kRivalRules[] = {
     {.storing = Storing::more},
     {.storing = Storing::less, .transposing = Transposing::none},
 };
-
-std::vector<Claim> claims_of(const sched::Scheduled& scheduled) {
-  return claims_in(scheduled, scheduled.target.is_gpu() ? gpu::chain_claims : cpu::claim_chains);
-}
 
 sched::Steps steps_by(const Rules& rules, const ir::Program& program,
                       const sched::Scheduled& scheduled, const Graph& graph, const Storage& storage,
@@ -68,26 +62,26 @@ sched::Steps storage_steps(const ir::Program& program, const sched::Scheduled& s
                            const sched::Steps& given) {
   const Graph graph(scheduled.program);
   const Storage storage =
-      choose_storage(scheduled, graph, given, claims_of(scheduled), Storing::by_rule);
+      choose_storage(scheduled, graph, given, chains_in(scheduled), Storing::by_rule);
   return steps_by({}, program, scheduled, graph, storage, given);
 }
 
 std::vector<sched::Steps> rival_storage_steps(const ir::Program& program,
                                               const sched::Scheduled& scheduled) {
   const Graph graph(scheduled.program);
-  const std::vector<Claim> claims = claims_of(scheduled);
+  const std::vector<Chain> chains = chains_in(scheduled);
   std::map<Storing, Storage> storages;
   std::vector<sched::Steps> plans;
   for (const Rules& rules : kRivalRules) {
     const auto [entry, is_new] = storages.try_emplace(rules.storing);
-    if (is_new) entry->second = choose_storage(scheduled, graph, {}, claims, rules.storing);
+    if (is_new) entry->second = choose_storage(scheduled, graph, {}, chains, rules.storing);
     plans.push_back(steps_by(rules, program, scheduled, graph, entry->second, {}));
   }
   return plans;
 }
 
 Storage storage_as_placed(const sched::Scheduled& scheduled, const Graph& graph) {
-  return choose_storage(scheduled, graph, {}, claims_of(scheduled), Storing::as_placed);
+  return choose_storage(scheduled, graph, {}, chains_in(scheduled), Storing::as_placed);
 }
 
 }  // namespace tw::autoscheduler

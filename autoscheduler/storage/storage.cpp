@@ -93,14 +93,14 @@ Set kept_inline(const sched::Scheduled& scheduled, const Graph& graph, const sch
 class Chooser {
  public:
   Chooser(const sched::Scheduled& scheduled, const Graph& graph, const sched::Steps& given,
-          const std::vector<Claim>& claims, Storing storing)
+          const std::vector<Chain>& chains, Storing storing)
       : scheduled_(scheduled),
         graph_(graph),
         storing_(storing),
         prepared_(sched::prepared_funcs(scheduled)),
         kept_inline_(kept_inline(scheduled, graph, given)) {
-    for (const Claim& claim : claims) {
-      for (const std::string& func : claim.funcs) claimed_[func] = claim.funcs.back();
+    for (const Chain& chain : chains) {
+      for (const std::string& func : chain.funcs) claimed_[func] = chain.funcs.back();
     }
     for (const ir::InputTensor& input : scheduled.program.inputs) {
       if (input.is_weight) from_weights_.insert(input.name);
@@ -297,7 +297,7 @@ class Chooser {
   Set after_reduction_;
   Set after_arithmetic_;
   Set late_updates_;  ///< In-place updates that run last, so that nothing can join their kernels.
-  /// Maps each claimed Func to the last Func of its claim.
+  /// Maps each Func of a chain to the last Func of that chain, which is its home.
   std::map<std::string, std::string> claimed_;
   Storage storage_;
   std::map<std::string, int> reductions_in_;  ///< By home.
@@ -311,9 +311,9 @@ bool Storage::is_exported(const std::string& func) const {
 }
 
 Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
-                       const sched::Steps& given, const std::vector<Claim>& claims,
+                       const sched::Steps& given, const std::vector<Chain>& chains,
                        Storing storing) {
-  return Chooser(scheduled, graph, given, claims, storing).run();
+  return Chooser(scheduled, graph, given, chains, storing).run();
 }
 
 bool sums_product(const ir::Definition& func) {

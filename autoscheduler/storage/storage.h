@@ -14,8 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "autoscheduler/analysis/graph.h"
-#include "autoscheduler/storage/claims.h"
+#include "autoscheduler/analysis/chains.h"
 #include "schedules/step.h"
 
 namespace tw::autoscheduler {
@@ -47,7 +46,7 @@ enum class Storing : std::uint8_t {
 /// Decides what to store. `scheduled` is the result of the user's steps `given`, and every
 /// placement that those steps make or rely on is kept.
 [[nodiscard]] Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
-                                     const sched::Steps& given, const std::vector<Claim>& claims,
+                                     const sched::Steps& given, const std::vector<Chain>& chains,
                                      Storing storing);
 
 /// Whether `func` is a sum over a product of two factors, as a matmul or a convolution is.

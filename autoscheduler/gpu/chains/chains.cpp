@@ -1,10 +1,9 @@
 #include "autoscheduler/gpu/chains/chains.h"
 
 #include <algorithm>
-#include <ranges>
 
-#include "autoscheduler/analysis/graph.h"
-#include "autoscheduler/gpu/chains/chain_model.h"
+#include "autoscheduler/gpu/chains/chain_tilings.h"
+#include "autoscheduler/storage/layouts.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -13,200 +12,285 @@ using sched::add_steps;
 using sched::inner_of;
 using sched::outer_of;
 
-constexpr std::size_t kMostChainTilings = 16;
 constexpr int kPartsAtOnce = 16;
-/// Without tensor cores, a block's threads form a square, and the first sum takes a few terms in
-/// each loop iteration.
+/// Without tensor cores, a block's threads form a square, and a producer takes a few terms in each
+/// loop iteration.
 constexpr std::int64_t kThreadsEachWay = 16;
 constexpr int kTermsAtOnce = 8;
 
-/// Renames the kept axes of `chain` to the matching axes of `root`. Returns false unless `root`
-/// reads the second sum with its axes matched one to one.
-bool rename_for(const Work& root, const ir::Definition& second, Chain& chain) {
-  if (root.definition == &second) return true;
-  const std::vector<const ir::Read*> reads = reads_of(root.values, second.name);
-  if (root.definition->reduction || reads.empty()) return false;
-  std::set<std::string> used;
-  const auto rename = [&](Axis& axis) {
-    const auto own = std::ranges::find(second.axes, axis.name, &ir::Symbol::name);
-    if (own == second.axes.end()) return true;
-    const std::optional<ir::Symbol> theirs =
-        reads.front()->indices[own - second.axes.begin()].symbol();
-    if (theirs) axis.name = theirs->name();
-    return theirs && used.insert(axis.name).second;
-  };
-  return std::ranges::all_of(chain.batch, rename) && rename(chain.row) && rename(chain.column) &&
-         std::ranges::all_of(kept_axes(root), [&](const Axis& axis) {
-           return axis.most == 1 || has_axis(chain.batch, axis.name) ||
-                  axis.name == chain.row.name || axis.name == chain.column.name;
-         });
-}
-
-/// The kernel's root Func, and the chain in terms of the axes that the root has after `reshaping`.
+/// A Func that the kernel stores.
 struct Root {
   std::string func;
-  Chain chain;
+  std::map<std::string, std::string> names;  ///< Its names for the leader's axes.
+  Names leaves;                              ///< Its kept axes, after `reshaping`.
   sched::Steps reshaping;
 };
 
-/// Makes `last` the kernel's root, if its axes match the second sum's. One axis of `last` may
-/// combine the columns with another axis, as when heads are concatenated; that axis is then split.
-std::optional<Root> as_root(const sched::Scheduled& scheduled, const std::string& last,
-                            const Chain& own) {
-  const ir::Program& program = scheduled.program;
-  const ir::Definition& second = *ir::find_definition(program, own.second);
-  const Work work = work_of(scheduled, *ir::find_definition(program, last));
-  if (Chain chain = own; rename_for(work, second, chain)) return Root{last, chain};
-  const std::int64_t columns = own.most_columns;
+/// Matches the axes of `func` with the leader's. One of them may combine the columns with another
+/// axis, as when heads are concatenated, and is then split.
+std::optional<Root> as_root(const sched::Scheduled& scheduled, const Chain& chain,
+                            const std::string& func, std::int64_t columns) {
+  const Work work = work_of(scheduled, *ir::find_definition(scheduled.program, func));
+  if (const auto names = matching_axes(chain, work))
+    return Root{func, *names, names_of(kept_axes(work))};
   for (const Axis& axis : kept_axes(work)) {
-    if (!axis.is_constant || axis.extent <= columns || axis.extent % columns != 0) continue;
-    if (Chain chain = own;
-        rename_for(with_split(program, work, axis.name, columns), second, chain)) {
-      return Root{last, chain, {{last, sched::Split{axis.name, columns}}}};
+    if (!axis.is_constant || columns == 1 || axis.extent <= columns || axis.extent % columns != 0)
+      continue;
+    const Work split = with_split(scheduled.program, work, axis.name, columns);
+    if (const auto names = matching_axes(chain, split)) {
+      return Root{
+          func, *names, names_of(kept_axes(split)), {{func, sched::Split{axis.name, columns}}}};
     }
   }
   return {};
 }
 
-Root root_for(const sched::Scheduled& scheduled, const Claim& claim, const Chain& own) {
-  // If the claim ends in a view that cannot be the root, the Func before the view is tried. The
-  // view then gets a kernel of its own.
-  for (const std::string& last : claim.funcs | std::views::reverse | std::views::take(2)) {
-    if (const std::optional<Root> root = as_root(scheduled, last, own)) return *root;
-    if (last == own.second) break;
+/// The chain's results as the roots of one kernel, with one that has all of the leader's axes
+/// first. If they cannot be, the leader is the root, and the epilogues get kernels of their own.
+std::vector<Root> roots_of(const sched::Scheduled& scheduled, const Chain& chain,
+                           const ChainKernel& kernel) {
+  const std::string& column = kernel.column.name;
+  std::vector<Root> roots;
+  for (const std::string& result : chain.results) {
+    std::optional<Root> root = as_root(scheduled, chain, result, kernel.column.most);
+    if (!root) break;
+    const auto has = [&](const Axis& axis) { return root->names.contains(axis.name); };
+    const bool has_column = column.empty() || has(kernel.column);
+    if (!std::ranges::all_of(kernel.blocks, has) ||
+        (!has_column && kernel.column.most > kMostColumnsAtOnce))
+      break;
+    roots.insert(has_column ? roots.begin() : roots.end(), std::move(*root));
   }
-  return {own.second, own};
+  if (roots.size() == chain.results.size() && (column.empty() || roots[0].names.contains(column)))
+    return roots;
+  if (chain.results.size() == 1 &&
+      is_view(*ir::find_definition(scheduled.program, chain.results[0]))) {
+    // The Func before the view may still do. The view then gets a kernel of its own.
+    const std::string& before = chain.funcs.end()[-2];
+    if (const auto root = as_root(scheduled, chain, before, kernel.column.most)) return {*root};
+  }
+  return {*as_root(scheduled, chain, chain.leader, 1)};
 }
 
-/// Makes `root` a kernel with a tile of rows by columns, and returns the site inside its blocks.
-sched::ComputeAt tile_chain_root(sched::Steps& steps, const std::string& root, Names blocks,
-                                 const Chain& chain, const ChainTiling& tiling) {
-  for (const Axis& axis : chain.batch) blocks.push_back(axis.name);
-  const auto split = [&](const Axis& axis, int factor) {
-    if (axis.name.empty() || factor == 0) return;
-    add_steps(steps, root, {sched::Split{axis.name, factor}});
-    blocks.push_back(outer_of(axis.name));
-  };
-  split(chain.column, tiling.columns);
-  split(chain.row, tiling.real_rows(chain));
-  add_steps(steps, root, {sched::GpuBlocks{blocks}});
-  if (tiling.cluster > 1) add_steps(steps, root, {sched::Cluster{blocks.back(), tiling.cluster}});
-  if (tiling.persistent) add_steps(steps, root, {sched::Persistent{}});
-  if (tiling.specialized) add_steps(steps, root, {sched::WarpSpecialize{tiling.warps / 4}});
-  if (tiling.on_tensor_cores) {
-    add_steps(steps, root, {sched::Warps{inner_of(chain.row.name), tiling.warps}});
-  } else if (tiling.rows > 1) {
-    const std::int64_t across = tiling.holds_rows ? 1 : kThreadsEachWay;
-    const std::string column =
-        tiling.columns != 0 ? inner_of(chain.column.name) : chain.column.name;
-    add_steps(steps, root,
-              {sched::GpuThreads{inner_of(chain.row.name),
-                                 tiling.holds_rows ? 32 * tiling.warps : across},
-               sched::GpuThreads{column, across}});
-    if (chain.most_columns % (4 * across) == 0)
-      add_steps(steps, root, {sched::Vectorize{column, 4}});
-  }
-  return {root, blocks.empty() ? "block" : blocks.back()};
-}
+class ChainWriter {
+ public:
+  ChainWriter(const Chain& chain, const ChainKernel& kernel, const ChainTiling& tiling)
+      : chain_(chain), kernel_(kernel), tiling_(tiling) {}
 
-void place_first(sched::Steps& steps, const Chain& chain, const ChainTiling& tiling,
-                 const sched::ComputeAt& loop, const std::string& block) {
-  add_steps(steps, chain.first, {loop});
-  const std::string depth = fuse(steps, chain.first, chain.depth);
-  std::string own_loop;
-  if (tiling.depth != 0) {
-    add_steps(steps, chain.first, {sched::Split{depth, tiling.depth}});
-    own_loop = outer_of(depth);
+  /// `own` is the leader as a Root.
+  sched::Steps run(const std::vector<Root>& roots, Root own) && {
+    std::string links = fuse(steps_, chain_.leader, kernel_.links);
+    sched::ComputeAt site;
+    if (tiling_.links_per_block == 0) {
+      site = make_kernel(roots);
+    } else {
+      const std::string part = sched::plain_name(outer_of(links));
+      add_steps(steps_, chain_.leader,
+                {sched::Split{links, tiling_.links_per_block}, sched::Rfactor{outer_of(links)}});
+      (void)make_blocks(roots, {}, kernel_.mixers.empty() ? 32 : 1, 0);
+      add_steps(steps_, chain_.leader, {sched::Split{part, kPartsAtOnce}});
+      own.func = leader_ += "_partial";
+      site = make_kernel({own}, {part});
+      links = sched::plain_name(inner_of(links));
+    }
+    add_steps(steps_, leader_, {sched::Split{links, tiling_.links}});
+    const sched::ComputeAt loop{leader_, outer_of(links)};
+    if (chain_.rolls) add_steps(steps_, leader_, {sched::Rolling{loop.axis}});
+    if (tiling_.holds_rows) add_steps(steps_, leader_, {sched::GpuThreads{inner_of(links), 1}});
+    if (kernel_.rows.empty())
+      add_steps(steps_, leader_, {sched::Warps{inner_of(links), tiling_.warps}});
+    for (const ChainKernel::Sum& mixer : kernel_.mixers) {
+      const std::string& func = mixer.func == chain_.leader ? leader_ : mixer.func;
+      if (tiling_.on_tensor_cores) add_steps(steps_, func, {sched::Tensorize{}});
+      for (const ChainKernel::Operand& operand : mixer.operands) {
+        add_steps(steps_, func, {sched::Stage{operand.name, loop.axis, tiling_.mixer_slots()}});
+      }
+    }
+    for (const ChainKernel::Sum& producer : kernel_.producers) place(producer, loop, site.axis);
+    for (const ChainKernel::Table& table : kernel_.tables) {
+      add_steps(steps_, table.holder, {site});
+      add_steps(steps_, table.sum.func, {site});
+      (void)fuse(steps_, table.sum.func, table.sum.depth);
+      add_steps(steps_, table.sum.func, {sched::Tensorize{}});
+      for (const ChainKernel::Operand& operand : table.sum.operands) {
+        add_steps(steps_, table.sum.func, {sched::Stage{operand.name, site.axis}});
+      }
+    }
+    return std::move(steps_);
   }
-  if (tiling.on_tensor_cores) {
-    add_steps(steps, chain.first, {sched::Tensorize{}});
-  } else if (tiling.holds_rows) {
-    add_steps(steps, chain.first, {sched::GpuThreads{depth, 1}});
-    if (chain.most_depth % 4 == 0) add_steps(steps, chain.first, {sched::Vectorize{depth, 4}});
-  } else if (tiling.rows > 1) {
-    add_steps(steps, chain.first,
-              {sched::Split{own_loop.empty() ? depth : inner_of(depth), kTermsAtOnce}});
-    if (!chain.first_link.empty())
-      add_steps(steps, chain.first, {sched::GpuThreads{chain.first_link, kThreadsEachWay}});
-  }
-  for (const Chain::Operand& operand : chain.first_operands) {
-    const bool is_per_step = operand.follows_links || !own_loop.empty();
-    // If both factors read one tensor, as in X times X transposed, one stage step serves both. Only
-    // a tensorized sum keeps their two tiles apart, so other sums stage nothing.
-    const bool is_twice = chain.reads_one_tensor_twice();
-    if (operand.name.empty() || (is_twice && !(operand.follows_links && tiling.on_tensor_cores)))
-      continue;
-    if (!is_per_step && chain.row.name.empty()) continue;
-    add_steps(steps, chain.first,
-              {is_per_step ? sched::Stage{operand.name, own_loop.empty() ? loop.axis : own_loop,
-                                          tiling.slots}
-                           : sched::Stage{operand.name, block, tiling.fixed_slots}});
-  }
-}
 
-/// `own` and `chain` are the same chain: `own` in the second sum's axis names, `chain` in the
-/// root's.
-sched::Steps steps_for(const std::string& root, const Chain& chain, const Chain& own,
-                       const ChainTiling& tiling) {
+ private:
+  /// Cuts `roots` into tiles of `rows` by `columns`, with a block for each, and computes the leader
+  /// there. Returns that site. `outermost` holds block indices that go before the others.
+  sched::ComputeAt make_blocks(const std::vector<Root>& roots, const Names& outermost, int rows,
+                               int columns) {
+    sched::ComputeAt site;
+    for (const Root& root : roots) {
+      append(steps_, root.reshaping);
+      Names blocks = outermost;
+      Names rest = root.leaves;
+      const auto take = [&](const Axis& axis) {
+        std::erase(rest, root.names.at(axis.name));
+        return Axis{root.names.at(axis.name)};
+      };
+      const auto cut = [&](const Axes& axes, int factor) {
+        Axes own(axes.size());
+        std::ranges::transform(axes, own.begin(), take);
+        const std::string fused = fuse(steps_, root.func, own);
+        add_steps(steps_, root.func, {sched::Split{fused, factor}});
+        blocks.push_back(outer_of(fused));
+        return rest.emplace_back(inner_of(fused));
+      };
+      for (const Axis& axis : kernel_.blocks) blocks.push_back(take(axis).name);
+      const auto whole = root.names.find(kernel_.column.name);
+      const std::string column = columns != 0                ? cut({kernel_.column}, columns)
+                                 : whole != root.names.end() ? whole->second
+                                                             : "";
+      const std::string row = kernel_.rows.empty() ? "" : cut(kernel_.rows, rows);
+      if (&root == roots.data()) {
+        add_steps(steps_, root.func, {sched::GpuBlocks{blocks}});
+        site = {root.func, blocks.empty() ? "block" : blocks.back()};
+        row_ = row;
+        column_ = column;
+        continue;
+      }
+      blocks.insert(blocks.end(), rest.begin(), rest.end());
+      if (blocks.size() > 1) add_steps(steps_, root.func, {sched::Reorder{blocks}});
+      add_steps(steps_, root.func, {sched::ComputeWith{site.func, site.axis}});
+    }
+    const bool is_root = std::ranges::count(roots, leader_, &Root::func) != 0;
+    if (!is_root) add_steps(steps_, leader_, {site});
+    return site;
+  }
+
+  sched::ComputeAt make_kernel(const std::vector<Root>& roots, const Names& outermost = {}) {
+    const sched::ComputeAt site =
+        make_blocks(roots, outermost, tiling_.real_rows(kernel_), tiling_.columns);
+    const auto add = [&](const sched::Verb& verb) { add_steps(steps_, site.func, {verb}); };
+    if (tiling_.cluster > 1) add(sched::Cluster{site.axis, tiling_.cluster});
+    if (tiling_.persistent)
+      add(sched::Persistent{outermost.empty() || !kernel_.blocks.empty() ? 1 : 8});
+    if (tiling_.specialized)
+      add(sched::WarpSpecialize{tiling_.pingpong ? 2 : tiling_.warps / 4, tiling_.pingpong});
+    if (tiling_.on_tensor_cores) {
+      add(sched::Warps{row_, tiling_.warps / tiling_.column_warps});
+      if (tiling_.column_warps > 1) add(sched::Warps{column_, tiling_.column_warps});
+    } else if (!kernel_.rows.empty()) {
+      const std::int64_t across = tiling_.holds_rows ? 1 : kThreadsEachWay;
+      add(sched::GpuThreads{row_, tiling_.holds_rows ? 32 * tiling_.warps : across});
+      if (!column_.empty()) add(sched::GpuThreads{column_, across});
+      if (kernel_.column.most % (4 * across) == 0) add(sched::Vectorize{column_, 4});
+    }
+    return site;
+  }
+
+  void place(const ChainKernel::Sum& producer, const sched::ComputeAt& loop,
+             const std::string& block) {
+    const auto add = [&](const sched::Verb& verb) { add_steps(steps_, producer.func, {verb}); };
+    add(loop);
+    std::string depth = fuse(steps_, producer.func, producer.depth);
+    std::string step = loop.axis;
+    if (tiling_.depth != 0) {
+      add(sched::Split{depth, tiling_.depth});
+      step = outer_of(depth);
+      depth = inner_of(depth);
+    }
+    if (tiling_.on_tensor_cores) {
+      add(sched::Tensorize{});
+    } else if (tiling_.holds_rows) {
+      add(sched::GpuThreads{depth, 1});
+      if (most_positions(producer.depth) % 4 == 0) add(sched::Vectorize{depth, 4});
+    } else if (!kernel_.rows.empty()) {
+      add(sched::Split{depth,
+                       std::min<std::int64_t>(kTermsAtOnce, most_positions(producer.depth))});
+      add(sched::GpuThreads{producer.link, kThreadsEachWay});
+    }
+    std::set<std::string> staged;
+    for (const ChainKernel::Operand& operand : producer.operands) {
+      // If both sides read one tensor, as in X times X transposed, one stage step serves both. Only
+      // a tensorized sum keeps their two tiles apart, so other sums stage nothing.
+      const bool is_twice = std::ranges::any_of(producer.operands, [&](const auto& other) {
+        return other.name == operand.name && other.follows_links != operand.follows_links;
+      });
+      const bool is_per_step = operand.follows_links || tiling_.depth != 0;
+      if (is_twice && !(operand.follows_links && tiling_.on_tensor_cores)) continue;
+      if ((!is_per_step && kernel_.rows.empty()) || !staged.insert(operand.name).second) continue;
+      add(is_per_step ? sched::Stage{operand.name, step, tiling_.slots}
+                      : sched::Stage{operand.name, block, tiling_.fixed_slots});
+    }
+  }
+
+  const Chain& chain_;
+  const ChainKernel& kernel_;
+  const ChainTiling& tiling_;
+  sched::Steps steps_;
+  std::string leader_ = chain_.leader;  ///< After rfactor, the leader's partial Func.
+  std::string row_;                     ///< The tile dimensions of the kernel's first root.
+  std::string column_;
+};
+
+/// Copies the awkward operands into a form that TMA can load. Each is read once for every tile of
+/// rows, so the copy is soon repaid.
+sched::Steps repacking(const ChainKernel& kernel) {
   sched::Steps steps;
-  std::string second = chain.second;
-  std::string links = fuse(steps, second, chain.links);
-  sched::ComputeAt site;
-  if (tiling.links_per_block != 0) {
-    add_steps(steps, second,
-              {sched::Split{links, tiling.links_per_block}, sched::Rfactor{outer_of(links)}});
-    Names rows = names_of(chain.batch);
-    if (!chain.row.name.empty()) rows.push_back(chain.row.name);
-    add_steps(steps, root, {sched::GpuBlocks{rows}});
-    if (root != second)
-      add_steps(steps, second, {sched::ComputeAt{root, rows.empty() ? "block" : rows.back()}});
-    add_steps(steps, second, {sched::Split{sched::plain_name(outer_of(links)), kPartsAtOnce}});
-    second += "_partial";
-    site = tile_chain_root(steps, second, {sched::plain_name(outer_of(links))}, own, tiling);
-    links = sched::plain_name(inner_of(links));
-  } else {
-    site = tile_chain_root(steps, root, {}, chain, tiling);
-    if (root != second) add_steps(steps, second, {site});
+  for (const auto* sums : {&kernel.producers, &kernel.mixers}) {
+    for (const ChainKernel::Sum& sum : *sums) {
+      for (const ChainKernel::Operand& operand : sum.operands) {
+        if (operand.is_awkward &&
+            std::ranges::count(sum.operands, operand.name, &ChainKernel::Operand::name) == 1) {
+          steps.push_back({sum.func, sched::Stage{operand.name, sched::kRoot}});
+        }
+      }
+    }
   }
-  add_steps(steps, second, {sched::Split{links, tiling.links}, sched::Rolling{outer_of(links)}});
-  if (tiling.on_tensor_cores) add_steps(steps, second, {sched::Tensorize{}});
-  if (tiling.holds_rows) add_steps(steps, second, {sched::GpuThreads{inner_of(links), 1}});
-  if (chain.row.name.empty())
-    add_steps(steps, second, {sched::Warps{inner_of(links), tiling.warps}});
-  if (!chain.other.name.empty()) {
-    add_steps(steps, second, {sched::Stage{chain.other.name, outer_of(links), tiling.slots}});
-  }
-  place_first(steps, chain, tiling, {second, outer_of(links)}, site.axis);
   return steps;
 }
 
 }  // namespace
 
-std::vector<Names> chain_claims(const sched::Scheduled& scheduled) {
-  std::vector<Names> claims;
-  for (const ir::Definition& definition : scheduled.program.definitions) {
-    const std::optional<Chain> chain = chain_of(scheduled, definition.name);
-    if (!chain) continue;
-    Names& funcs = claims.emplace_back(chain->statistics);
-    funcs.insert(funcs.end(), {chain->first, chain->second});
+Offers chain_offers(const sched::Scheduled& scheduled, const Chain& chain) {
+  Offers offers;
+  Axes summed_rows = chain.rows;
+  std::erase_if(summed_rows, [](const Axis& axis) { return !axis.reduces; });
+  if (!summed_rows.empty()) {
+    // rfactor keeps the rows, which makes a chain of the partial Func.
+    const std::string rows = fuse(offers.regrouping, chain.leader, summed_rows);
+    offers.regrouping.push_back({chain.leader, sched::Rfactor{rows}});
+    return offers;
   }
-  return claims;
+  const ChainKernel kernel = kernel_of(scheduled, chain);
+  for (const ChainKernel::Table& table : kernel.tables) {
+    offers.regrouping.push_back({table.holder, sched::ComputeRoot{}});
+  }
+  if (!kernel.tables.empty() && !kernel.on_tensor_cores) return offers;
+  const std::vector<Root> roots = roots_of(scheduled, chain, kernel);
+  const Root own = *as_root(scheduled, chain, chain.leader, 1);
+  for (const ChainTiling& tiling : tilings_for(kernel, scheduled.target.gpu)) {
+    offers.tilings.push_back({ChainWriter(chain, kernel, tiling).run(roots, own), tiling.seconds});
+  }
+  const sched::Steps repacked = repacking(kernel);
+  if (kernel.on_tensor_cores && !kernel.rows.empty() && !repacked.empty())
+    offers.rewrites.push_back(repacked);
+  return offers;
 }
 
-Offers chain_offers(const sched::Scheduled& scheduled, const Claim& claim) {
-  Offers offers{.saves_memory = true};
-  for (const std::string& func : claim.funcs) {
-    const std::optional<Chain> own = chain_of(scheduled, func);
-    if (!own) continue;
-    const auto [root, chain, reshaping] = root_for(scheduled, claim, *own);
-    for (const ChainTiling& tiling : tilings_for(chain, scheduled.target.gpu)) {
-      if (offers.tilings.size() == kMostChainTilings) break;
-      offers.tilings.push_back(
-          {joined(reshaping, steps_for(root, chain, *own, tiling)), tiling.seconds});
-    }
-    break;
+sched::Steps stored_apart(const sched::Scheduled& scheduled, const Chain& chain) {
+  const Graph graph(scheduled.program);
+  const Storage storage = choose_storage(scheduled, graph, {}, {}, Storing::by_rule);
+  sched::Steps steps;
+  std::set<std::string> open;
+  for (const std::string& func : chain.funcs) {
+    if (!storage.homes.contains(func) || std::ranges::count(chain.results, func) != 0) continue;
+    if (!storage.is_exported(func)) continue;
+    steps.push_back({func, sched::ComputeRoot{}});
+    open.insert(func);
   }
-  return offers;
+  return joined(steps, choose_layouts(graph, storage, open));
+}
+
+double least_seconds_apart(const sched::Scheduled& scheduled, const Chain& chain) {
+  const double bytes = 4 * elements_in(scheduled.program, chain.producers.front());
+  return 2 * kLaunchSeconds + bytes / scheduled.target.gpu.bytes_per_second;
 }
 
 }  // namespace tw::autoscheduler::gpu

@@ -1,16 +1,18 @@
-// Plans flash attention, and any other chain of two sums (see chain.h), as one kernel.
+// Plans a chain (see analysis/chains.h), such as flash attention, as one kernel.
 #pragma once
 
+#include "autoscheduler/analysis/chains.h"
 #include "autoscheduler/gpu/common/common.h"
-#include "autoscheduler/storage/claims.h"
 
 namespace tw::autoscheduler::gpu {
 
-/// The GPU's GroupFinder: lists the Funcs of each chain.
-[[nodiscard]] std::vector<std::vector<std::string>> chain_claims(const sched::Scheduled& scheduled);
+/// Schedules for the chain's Funcs. The other planners schedule any Func that these leave at root.
+[[nodiscard]] Offers chain_offers(const sched::Scheduled& scheduled, const Chain& chain);
 
-/// Schedules for the claim's Funcs, with their predicted times. The other planners schedule any
-/// Func that these leave at root, and offer rival candidates only if Offers::saves_memory is false.
-[[nodiscard]] Offers chain_offers(const sched::Scheduled& scheduled, const Claim& claim);
+/// The steps that store and lay out the chain's Funcs as if they were no chain.
+[[nodiscard]] sched::Steps stored_apart(const sched::Scheduled& scheduled, const Chain& chain);
+
+/// A time that separate kernels cannot beat: that of storing a producer in 16 bits, and loading it.
+[[nodiscard]] double least_seconds_apart(const sched::Scheduled& scheduled, const Chain& chain);
 
 }  // namespace tw::autoscheduler::gpu

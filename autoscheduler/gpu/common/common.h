@@ -34,9 +34,6 @@ struct Offers {
   std::vector<Candidate> openings;
   /// Members to unfuse. One alternative makes all of them kernels of their own.
   std::vector<std::string> cuts;
-  /// The alternatives to these tilings need far more workspace, as unfused attention does, so they
-  /// are not considered even where they might be faster.
-  bool saves_memory = false;
 };
 
 /// Whether a step has unrolled or vectorized the axis, or bound it to threads, warps or a cluster.

@@ -4,7 +4,6 @@
 
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/gathers.h"
-#include "schedules/rewrites/rolling/loop.h"
 #include "schedules/rewrites/rolling/producers.h"
 
 namespace tw::sched {
@@ -35,8 +34,7 @@ std::optional<Rollable> rollable(const ir::Program& program, const std::string& 
   Rollable found{
       .axes = leader->reduction->axes,
       .producers = rolling::producers_of(program, rolling::readers_in(program), group, func),
-      .repairs = group.running.back().follows >= 0,
-      .live = rolling::loop_funcs(group.running, names).back().roll->live};
+      .repairs = group.running.back().follows >= 0};
   for (const rolling::Result& result : group.results) {
     if (result.func != func && found.positions.emplace(result.func, result.at).second) {
       found.joined.push_back(result.func);

@@ -25,8 +25,6 @@ struct Rollable {
   /// Whether the Func is rescaled by a running maximum, as in an online softmax, rather than only
   /// sharing the loop.
   bool repairs = false;
-  /// Conditions on the Func's axes. Tiles in which they fail throughout are skipped.
-  ir::Conditions live;
 };
 
 /// Returns nothing if `rolling` on `func` would be refused, because no rewrite rule applies or no

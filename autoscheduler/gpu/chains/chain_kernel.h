@@ -1,0 +1,56 @@
+// What the GPU planner needs to know of a chain (see analysis/chains.h): which of its sums run on
+// tensor cores, which operands they stage, and which axes a tile covers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "autoscheduler/analysis/chains.h"
+#include "autoscheduler/gpu/common/common.h"
+
+namespace tw::autoscheduler::gpu {
+
+struct ChainKernel {
+  /// A tensor that a sum reads through shared memory.
+  struct Operand {
+    std::string name;
+    int bytes = 4;
+    bool follows_links = true;
+    /// A copy engine cannot bring it as the tensor cores take it: it has a prologue, its rows are
+    /// misaligned, or it is a transposed 32-bit operand.
+    bool is_awkward = false;
+  };
+  /// A producer, or a reduction that has columns.
+  struct Sum {
+    std::string func;
+    std::vector<Operand> operands;
+    bool on_tensor_cores = false;
+    Axes depth;        ///< Its reducing axes.
+    std::string link;  ///< The name that a producer has for the last link axis.
+  };
+
+  /// One of Chain::tables.
+  struct Table {
+    Sum sum;
+    std::string holder;  ///< The pointwise Func that reads it, whose tile stays in shared memory.
+    std::int64_t entries = 0;  ///< The length of each row.
+  };
+
+  std::vector<Table> tables;
+  std::vector<Sum> producers;
+  std::vector<Sum> mixers;       ///< The reductions that have columns.
+  bool on_tensor_cores = false;  ///< All of these sums are.
+
+  // Axes of the leader. A tile covers `rows`, which are fused, and `column`. Either may be missing.
+  Axes blocks;  ///< The kept axes that have a block for each position.
+  Axes rows;
+  Axis column;
+  Axes links;
+  /// If not 0, a tile has this many rows, since only they share the same keys and values. In
+  /// grouped-query decoding they are the query heads of one group.
+  int row_period = 0;
+};
+
+[[nodiscard]] ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain);
+
+}  // namespace tw::autoscheduler::gpu
