@@ -74,7 +74,8 @@ void DramTraffic::add_to(Usage& usage) const {
       all += bytes;
       most = std::max(most, bytes);
     }
-    const double wave = std::min(usage.tiles, 2.0 * kernel_.target.gpu.multiprocessors);
+    const double wave =
+        std::min(usage.tiles, usage.most_blocks * kernel_.target.gpu.multiprocessors);
     const double passes = most * wave > cache_bytes(kernel_) ? all / most : 1;
     const double whole = bytes_in(name);
     const double read = std::min(all * usage.tiles, whole * passes * buffer.sweeps);

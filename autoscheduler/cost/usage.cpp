@@ -262,6 +262,8 @@ class Walker {
       if (!loop.unrolled) by_each_thread(Unit::indexing, 3);
       walk(loop.body);
     });
+    // By the end of a loop over a long row, its first sectors have left the L1 cache.
+    if (!loop.unrolled) cached_.clear();
   }
 
   void count(const If& branch) {

@@ -10,8 +10,6 @@
 #include "autoscheduler/gpu/common/options.h"
 #include "autoscheduler/gpu/common/outline.h"
 #include "autoscheduler/gpu/memory_bound/memory_bound.h"
-#include "autoscheduler/gpu/memory_bound/memory_bound_model.h"
-#include "autoscheduler/gpu/memory_bound/windows.h"
 #include "autoscheduler/gpu/products/contractions.h"
 #include "autoscheduler/gpu/products/product.h"
 #include "autoscheduler/gpu/siblings.h"
@@ -271,18 +269,7 @@ class Search {
     Offers offers;
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
     if (!offers.tilings.empty() || !offers.cuts.empty()) return offers;
-    offers = memory_bound_offers(kernel);
-    // The best few of the older planners' tilings go first.
-    Options fitted = merged({window_tilings(kernel), fitted_offers(kernel).tilings});
-    for (Candidate& tiling : fitted | std::views::take(4)) {
-      offers.tilings.push_back(
-          {tiling.steps, offers.tilings.empty()
-                             ? 1
-                             : std::ranges::min(offers.tilings, {}, &Candidate::predicted_seconds)
-                                       .predicted_seconds *
-                                   0.99});
-    }
-    return offers;
+    return memory_bound_offers(kernel);
   }
 
   Options options_for(const FusionGroup& kernel, const Offers& offers, State state) {

@@ -1,5 +1,5 @@
 // The GPU autoscheduler. It groups Funcs into kernels, and asks the planners (`chains`,
-// `contractions`, `memory_bound` and `windows`) about each. A planner offers tilings with predicted
+// `contractions` and `memory_bound`) about each. A planner offers tilings with predicted
 // times, and rewrites such as split-K that may lead to better tilings.
 #pragma once
 

@@ -204,7 +204,10 @@ class Planner {
     const sched::Steps steps = in_parts(*rolled_, parts_for(*rolled_, 12 * multiprocessors()));
     sched::Steps all = steps;
     for (const auto& [name, func] : before.funcs) {
-      if (func.placement != sched::Placement::inlined) all.push_back({name, sched::ComputeRoot{}});
+      const bool is_stored = func.placement != sched::Placement::inlined;
+      if (is_stored && !ir::find_definition(before.program, name)->reduction) {
+        all.push_back({name, sched::ComputeRoot{}});
+      }
     }
     const sched::Scheduled after = sched::apply(before.program, before.target, all);
     const auto is_rolled = [&](const ir::Definition& func) {
@@ -215,12 +218,32 @@ class Planner {
     const Subject subject{alone};
     std::vector<Tiling> tilings = looped_tilings(subject);
     // A row that is held whole takes a loop of one iteration.
-    for (Tiling& tiling : subject.rows.longest <= kLongestHeld / 4 ? held_tilings(subject) : std::vector<Tiling>{}) {
+    for (Tiling& tiling :
+         subject.rows.longest <= kLongestHeld / 4 ? held_tilings(subject) : std::vector<Tiling>{}) {
       tiling.along = subject.rows.longest;
       tilings.push_back(std::move(tiling));
     }
     for (Tiling& tiling : tilings) tiling.roll = {leader.name};
     offers_.openings = candidates_of(subject, tilings, steps);
+    if (!steps.empty() && !tilings.empty())
+      store_merges(after, joined(all, steps_for(subject, tilings.front())));
+  }
+
+  /// `steps` roll the parts of a reduction, which adds a Func to merge the parts of each reduction
+  /// that joins. Unless such a Func is placed, it follows the leader's merge into its kernel, where
+  /// other kernels cannot read it.
+  void store_merges(const sched::Scheduled& unrolled, const sched::Steps& steps) {
+    try {
+      const sched::Scheduled rolled =
+          sched::apply(kernel_.scheduled->program, unrolled.target, steps);
+      for (const std::string& func : sched::unscheduled(rolled, steps)) {
+        if (unrolled.funcs.contains(func)) continue;
+        for (Candidate& opening : offers_.openings)
+          opening.steps.push_back({func, sched::ComputeRoot{}});
+      }
+    } catch (const ScheduleError&) {
+      offers_.openings.clear();
+    }
   }
 
   [[nodiscard]] std::int64_t multiprocessors() const {

@@ -13,7 +13,4 @@ namespace tw::autoscheduler::gpu {
 /// Offers at least one tiling, for any kernel.
 [[nodiscard]] Offers memory_bound_offers(const FusionGroup& kernel);
 
-/// The offers that have fitted models. They rank ahead of the others until one model prices all.
-[[nodiscard]] Offers fitted_offers(const FusionGroup& kernel);
-
 }  // namespace tw::autoscheduler::gpu

@@ -62,12 +62,12 @@ double rough_seconds_for(const Subject& subject, const Tiling& tiling) {
     work += share * member.work.elements() * member.work.terms() *
             std::max(arithmetic_in(member.work.values), 1.0);
   }
-  return kLaunchSeconds + rough_seconds({.tiles = tiles * tiling.cluster,
-                                         .dram_bytes = bytes,
-                                         .l2_bytes = share * bytes,
-                                         .shared_bytes = all_loads * load_bytes,
-                                         .instructions = work},
-                                        kernel.scheduled->target.gpu);
+  return rough_seconds({.tiles = tiles * tiling.cluster,
+                        .dram_bytes = bytes,
+                        .l2_bytes = share * bytes,
+                        .shared_bytes = all_loads * load_bytes,
+                        .instructions = work},
+                       kernel.scheduled->target.gpu);
 }
 
 }  // namespace tw::autoscheduler::gpu::memory_bound

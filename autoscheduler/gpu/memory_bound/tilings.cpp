@@ -81,7 +81,11 @@ class HeldTilings {
         const std::int64_t least = ceil_div(rows_.longest, each * cluster);
         const std::int64_t threads = least <= 256 ? ceil_power(least) : ceil_div(least, 128) * 128;
         const bool is_spread = cluster > 1 || each > 64;
-        if (threads > 1024 || each * rows_.terms > 128 || (is_spread && threads < 256)) continue;
+        // A row may take three quarters of a multiprocessor's registers.
+        const bool fits =
+            rows_.longest * 16 / traffic_.vector <= std::int64_t{cluster} * 192 * 1024;
+        if (!fits || threads > 1024 || each * rows_.terms > 128 || (is_spread && threads < 256))
+          continue;
         tilings_.push_back(
             {.sides = {rows_for(threads, are_few)}, .row_threads = threads, .cluster = cluster});
       }

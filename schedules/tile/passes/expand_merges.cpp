@@ -1,8 +1,10 @@
 // The pass expand_merges: finishes each reduction across threads, with warp shuffles first, then
 // shared memory between warps, and then distributed shared memory between the blocks of a cluster.
+#include <algorithm>
 #include <bit>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/passes/default_layout.h"
 #include "schedules/tile/passes/passes.h"
 #include "schedules/tile/resources/shared_memory.h"
 #include "schedules/tile/resources/vectors.h"
@@ -47,11 +49,20 @@ class Expander {
         block_(block),
         layout_(*kernel.tiles.at(merge.tiles.front()).layout) {}
 
-  void across_warps(const Parts& parts) {
+  void across_warps(const Parts& parts, bool may_share_out) {
     const Symbol part = Symbol::axis(kernel_.names.fresh("part"), parts.count);
     const Symbols dims = joined(kept_, {part});
     const Layout holders{layout_.offset, parts.thread, layout_.block};
-    gather(publish({dims, holders}), dims, std::nullopt);
+    const std::vector<Access> places = publish({dims, holders});
+    // A thread with many totals would load and combine more partial results than it had terms.
+    constexpr int kMostGathered = 32;
+    const int totals = count(layout_.offset);
+    if (totals > 1 && totals * parts.count >= kMostGathered && layout_.block.dim == kReplicated &&
+        may_share_out) {
+      share_out(places, dims);
+    } else {
+      gather(places, dims, std::nullopt);
+    }
   }
 
   void across_blocks() {
@@ -92,17 +103,46 @@ class Expander {
     all.offset.push_back({extent_of(dims.back()), static_cast<int>(kept_.size()), 1});
     Reduce reduce{.domain = {dims, all}, .into = merge_.tiles, .combiner = merge_.combiner};
     for (std::size_t n = 0; n < places.size(); ++n) {
-      const Expr& identity = merge_.combiner.identity[n];
-      const Layout layout =
-          with_neighbours_first(all, held_vector(kernel_, places[n], {dims, all}).dim);
-      const std::string tile = kernel_.add_tile(
-          merge_.tiles[n] + "_all",
-          {.type = identity->type, .shape = shape_of(dims), .layout = layout, .packed = true});
-      block_.emplace_back(Map{{kept_, layout_}, merge_.tiles[n], identity});
-      block_.emplace_back(Copy{{dims, layout}, tile, places[n], identity, Engine::threads, rank});
-      reduce.values.push_back(read_tile(kernel_, tile, dims));
+      block_.emplace_back(Map{{kept_, layout_}, merge_.tiles[n], merge_.combiner.identity[n]});
+      reduce.values.push_back(read_tile(kernel_, load(places[n], {dims, all}, n, rank), dims));
     }
     block_.emplace_back(std::move(reduce));
+  }
+
+  /// Each total is combined by as few threads as possible, and then passed to all that need it.
+  void share_out(const std::vector<Access>& places, const Symbols& dims) {
+    const Layout thin =
+        default_layout(kernel_, {.dims = kept_,
+                                 .kept = kept_.size(),
+                                 .constraints = std::vector<Constraint>(kept_.size()),
+                                 .threads = count(layout_.thread)});
+    Merge once{.combiner = merge_.combiner};
+    for (const std::string& tile : merge_.tiles) {
+      Tile total = kernel_.tiles.at(tile);
+      total.layout = thin;
+      once.tiles.push_back(kernel_.add_tile(tile + "_once", total));
+    }
+    Expander combiner(kernel_, once, kept_, block_);
+    combiner.gather(places, dims, std::nullopt);
+    const std::vector<Access> totals = combiner.publish({kept_, thin});
+    for (std::size_t n = 0; n < totals.size(); ++n) {
+      const std::string tile = load(totals[n], {kept_, layout_}, n, std::nullopt);
+      block_.emplace_back(Map{{kept_, layout_}, merge_.tiles[n], read_tile(kernel_, tile, kept_)});
+    }
+  }
+
+  /// Loads values of the reduction's component `n` from shared memory, and returns their tile.
+  std::string load(const Access& place, Domain domain, std::size_t n,
+                   const std::optional<Index>& rank) {
+    const Expr& identity = merge_.combiner.identity[n];
+    domain.layout = with_neighbours_first(*domain.layout, held_vector(kernel_, place, domain).dim);
+    const std::string tile =
+        kernel_.add_tile(merge_.tiles[n] + "_all", {.type = identity->type,
+                                                    .shape = shape_of(domain.dims),
+                                                    .layout = domain.layout,
+                                                    .packed = true});
+    block_.emplace_back(Copy{domain, tile, place, identity, Engine::threads, rank});
+    return tile;
   }
 
   Kernel& kernel_;
@@ -120,6 +160,8 @@ void expand_merges(Kernel& kernel) {
     if (const auto* reduce = std::get_if<Reduce>(&op))
       domains[reduce->into.front()] = reduce->domain;
   });
+  // In a loop of multiplies, a second barrier would cost more than the loads that it saves.
+  const bool multiplies = std::ranges::any_of(kernel.body, contains<Multiply>);
   for_each_block(kernel.body, [&](Block& block) {
     Block expanded;
     bool read_by_peers = false;
@@ -136,7 +178,7 @@ void expand_merges(Kernel& kernel) {
       merge->lane_masks = parts.lane_masks;
       if (!parts.lane_masks.empty()) expanded.push_back(op);
       Expander expander(kernel, *merge, kept, expanded);
-      if (parts.count > 1) expander.across_warps(parts);
+      if (parts.count > 1) expander.across_warps(parts, !multiplies);
       if (domain.layout->block.dim < rank) continue;
       expander.across_blocks();
       read_by_peers = true;
