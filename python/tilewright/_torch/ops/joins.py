@@ -28,7 +28,7 @@ from tilewright._torch.values import (
 )
 
 _MOST_PARTS = 8
-"""A longer concatenation is made of groups of this many parts, each of which one kernel can copy."""
+"""A longer concatenation is made of groups of this many parts. One kernel can copy a group."""
 
 
 def _typed(op: Op, x: Value, at: Index) -> Expr:
