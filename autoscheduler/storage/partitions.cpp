@@ -11,6 +11,22 @@
 namespace tw::autoscheduler {
 namespace {
 
+/// Whether two reads have one of the Func's axes as an index, and each read has an axis of its own.
+bool is_batched_matmul(const ir::Definition& func) {
+  const std::vector<const ir::Read*> reads = reads_in(func.values);
+  std::set<const ir::Read*> with_own_axes;
+  bool has_batch = false;
+  for (const ir::Symbol& axis : func.axes) {
+    std::vector<const ir::Read*> users;
+    std::ranges::copy_if(reads, std::back_inserter(users), [&](const ir::Read* read) {
+      return axis.extent() != 1 && std::ranges::count(read->indices, ir::Index(axis)) != 0;
+    });
+    has_batch = has_batch || users.size() > 1;
+    if (users.size() == 1) with_own_axes.insert(users.front());
+  }
+  return has_batch && with_own_axes.size() > 1;
+}
+
 class Partitions {
  public:
   explicit Partitions(const sched::Scheduled& scheduled)
@@ -58,14 +74,7 @@ class Partitions {
     const auto is_source = [&](const std::string& operand) {
       return produced_.contains(operand) && graph_.elements(operand) == graph_.elements(func.name);
     };
-    const auto is_batch = [&](const ir::Symbol& axis) {
-      const auto has_it = [&](const ir::Read* read) {
-        return std::ranges::count(read->indices, ir::Index(axis)) != 0;
-      };
-      const std::vector<const ir::Read*> reads = reads_in(func.values);
-      return axis.extent() != 1 && std::ranges::count_if(reads, has_it) > 1;
-    };
-    if (func.reduction ? sums_product(func) && std::ranges::none_of(func.axes, is_batch)
+    if (func.reduction ? sums_product(func) && !is_batched_matmul(func)
                        : std::ranges::any_of(graph_.operands(func.name), is_source)) {
       produced_.insert(func.name);
     }
