@@ -67,24 +67,39 @@ class Partitions {
     steps_.push_back({last.name, verb});
   }
 
-  /// Records `func` if it is a product, or a map of one that has as many elements. The kernel that
-  /// computes the product can write such a Func at no extra cost. A batched matmul is left out,
-  /// since attention's kernel has its own ways to write a view.
+  /// Records `func` if it is a reduction, or a map of one that has as many elements. The kernel
+  /// that computes the reduction can write such a Func at no extra cost. A batched matmul is left
+  /// out, since attention's kernel has its own ways to write a view.
   void note_if_produced(const ir::Definition& func) {
     const auto is_source = [&](const std::string& operand) {
       return produced_.contains(operand) && graph_.elements(operand) == graph_.elements(func.name);
     };
-    if (func.reduction ? sums_product(func) && !is_batched_matmul(func)
+    if (func.reduction ? !sums_product(func) || !is_batched_matmul(func)
                        : std::ranges::any_of(graph_.operands(func.name), is_source)) {
       produced_.insert(func.name);
     }
   }
 
-  /// Whether `cases` interleave products that nothing else reads. Each product must belong to one
+  /// The results of reductions that `func` reads along all its axes, unlike a norm's statistics.
+  [[nodiscard]] std::set<std::string> sources_of(const ir::Definition& func) const {
+    std::set<std::string> sources;
+    for (const ir::Read* read : reads_in(func.values)) {
+      const auto is_used = [&](const ir::Symbol& axis) {
+        const auto has_it = [&](const ir::Index& index) { return ir::uses(index, axis.name()); };
+        return axis.extent() == 1 || std::ranges::any_of(read->indices, has_it);
+      };
+      if (produced_.contains(read->tensor) && std::ranges::all_of(func.axes, is_used))
+        sources.insert(read->tensor);
+    }
+    return sources;
+  }
+
+  /// Whether `cases` interleave `sources`. Each source must have no other reader, and belong to one
   /// case, which reads it element by element, and not twice as an upsampling does.
   [[nodiscard]] bool interleaves(const ir::Expr& value, const ir::Symbol& axis,
-                                 const std::vector<sched::Case>& cases) const {
-    std::set<std::string> products;
+                                 const std::vector<sched::Case>& cases,
+                                 const std::set<std::string>& sources) const {
+    std::set<std::string> seen;
     for (const sched::Case& each : cases) {
       const std::vector own = {ir::Symbol::axis("$step", each.count),
                                ir::Symbol::axis("$phase", each.phases)};
@@ -96,28 +111,33 @@ class Partitions {
                    return ir::stride_along(index, symbol).value_or(0).constant() > 0;
                  });
         };
-        if (!produced_.contains(read->tensor)) continue;
-        if (!products.insert(read->tensor).second || graph_.readers(read->tensor).size() > 1 ||
+        if (!sources.contains(read->tensor)) continue;
+        if (!seen.insert(read->tensor).second || graph_.readers(read->tensor).size() > 1 ||
             !std::ranges::all_of(own, follows)) {
           return false;
         }
       }
     }
-    return !products.empty();
+    return true;
   }
 
-  /// Partitions the axes along which `func` interleaves products, or none if any axis has phases of
-  /// another kind.
+  /// Partitions the axes along which `func` interleaves reductions, or none if any axis has phases
+  /// of another kind.
   [[nodiscard]] std::optional<sched::Partition> for_phases(const ir::Definition& func) const {
-    const auto is_produced = [&](const std::string& name) { return produced_.contains(name); };
-    if (std::ranges::none_of(graph_.operands(func.name), is_produced)) return {};
+    const std::set<std::string> sources = sources_of(func);
+    if (sources.empty()) return {};
     const ir::Expr& value = func.values.front();
     sched::Partition verb;
     for (int d = 0; d < std::ssize(func.axes); ++d) {
       const ir::Symbol& axis = func.axes[d];
+      const auto divides_it = [&](const ir::Read* read) {
+        const auto is_uneven = [&](auto& index) { return !ir::stride_along(index, axis); };
+        return sources.contains(read->tensor) && std::ranges::any_of(read->indices, is_uneven);
+      };
+      if (std::ranges::none_of(reads_in(func.values), divides_it)) continue;
       const std::vector<sched::Case> cases = sched::cases_along(program_, value, axis);
-      if (cases.empty() || cases.front().stride == 1) continue;
-      if (!interleaves(value, axis, cases)) return {};
+      if (cases.empty() || cases.front().stride == 1 || !interleaves(value, axis, cases, sources))
+        return {};
       // Phases along the contiguous axis share sectors, so one kernel should write them all.
       if (func.storage_order.back() == d && cases.size() > 1 &&
           cases.front().stride <= kMostPhasesTogether) {
@@ -234,7 +254,7 @@ class Partitions {
   const sched::Scheduled& scheduled_;
   const ir::Program& program_;
   Graph graph_;
-  std::set<std::string> produced_;  ///< The sums of products, and the maps of them.
+  std::set<std::string> produced_;  ///< See note_if_produced.
   std::set<std::string> wholes_;
   /// For each concatenation that stays inlined, how many tensors a read of it selects among.
   std::map<std::string, std::size_t> inlined_;

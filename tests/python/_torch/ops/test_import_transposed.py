@@ -151,3 +151,18 @@ def test_a_long_concatenation_is_copied_in_groups(hopper_target):
     parts = [torch.randn(3, 1 + n % 3, 8) for n in range(20)]
     library = check(lambda *x: torch.cat(x, 1), *parts, target=hopper_target)
     assert library.launches == 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.InstanceNorm2d(8),
+        lambda: nn.Sequential(nn.Conv2d(8, 8, 1), nn.InstanceNorm2d(8, affine=True)),
+        lambda: nn.Sequential(nn.Conv2d(8, 8, 1), nn.Upsample(scale_factor=2)),
+        lambda: nn.Sequential(nn.Conv2d(8, 8, 1), nn.Flatten(), nn.ReLU()),
+        lambda: nn.Sequential(nn.MaxPool2d(2), nn.Flatten(), nn.ReLU()),
+    ],
+)
+def test_other_divisions_of_indices_make_no_shards(make):
+    pipeline = tw.from_torch(make(), (torch.randn(3, 8, 6, 6),))
+    assert ".partition(" not in tw.explain(pipeline, target="emulate:sm_90a", detail=True)
