@@ -16,8 +16,12 @@ struct Price {
 };
 
 /// The instructions of the float32 functions in generators/cuda/device/math.cuh.
-Price price_of(ir::Op op, bool is_fast) {
+Price price_of(const ir::Apply& apply, const tile::Precision& precision) {
   using enum ir::Op;
+  if (precision.is_fast_sigmoid(apply))
+    return precision.spares_special_functions() ? Price{5} : Price{2, 1};
+  const ir::Op op = apply.op;
+  const bool is_fast = precision.may_be_fast(apply);
   switch (op) {
     case narrow:
     case neg:
@@ -119,7 +123,7 @@ class IndexCounter {
 }  // namespace
 
 Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& domain,
-                     bool is_fast) {
+                     const tile::Precision& precision) {
   Tally tally;
   std::unordered_map<ir::Expr, Dims, ir::ExprHash, ir::ExprSame> varies;
   const auto count = [&](const ir::Expr& node) {
@@ -138,7 +142,7 @@ Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& do
     const auto is_product = [](const ir::Expr& arg) { return ir::as(arg, ir::Op::mul) != nullptr; };
     const bool is_sum = apply->op == ir::Op::add || apply->op == ir::Op::sub;
     if (is_sum && std::ranges::any_of(apply->args, is_product)) return;  // One FMA does both.
-    const Price price = price_of(apply->op, is_fast && !apply->is_exact);
+    const Price price = price_of(*apply, precision);
     // The reciprocal in a division depends only on the divisor.
     const bool is_division = apply->op == ir::Op::div;
     const double each = values_along(dims, domain);

@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "autoscheduler/cost/tally.h"
-#include "schedules/tile/ir/program.h"
+#include "schedules/tile/resources/precision.h"
 
 namespace tw::autoscheduler {
 
-/// One thread's arithmetic for `values` over `domain`. `is_fast` says that the kernel may use the
-/// less accurate functions that serve 16-bit results.
+/// One thread's arithmetic for `values` over `domain`.
 [[nodiscard]] Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& domain,
-                                   bool is_fast);
+                                   const tile::Precision& precision);
 
 /// A division, comparison or sum that an address or a mask needs. It can move out of the loops
 /// whose variables `value` does not use.

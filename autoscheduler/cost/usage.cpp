@@ -48,7 +48,7 @@ class Walker {
         usage_(usage),
         scope_(kernel, sizes, some_tiles(ir::evaluate(kernel.work, sizes))),
         dram_(kernel, sizes),
-        is_fast_(results_are_16_bit(kernel)) {}
+        precision_(kernel) {}
 
   void run() {
     walk_tile(kernel_.body);
@@ -182,7 +182,7 @@ class Walker {
   void count(const Store& store) {
     const Transfer transfer(kernel_, store);
     (void)count(transfer, true, false);
-    by_each_thread(arithmetic_for({store.value}, store.domain, is_fast_));
+    by_each_thread(arithmetic_for({store.value}, store.domain, precision_));
     if (store.engine != Engine::tensor) {
       count_indexing(transfer.offset(), store.to.mask, transfer.instructions());
     }
@@ -192,7 +192,9 @@ class Walker {
     if (!store.through.empty()) by_each_thread(Unit::wavefronts, 2 * registers * bytes / 4);
   }
 
-  void count(const Map& map) { by_each_thread(arithmetic_for({map.value}, map.domain, is_fast_)); }
+  void count(const Map& map) {
+    by_each_thread(arithmetic_for({map.value}, map.domain, precision_));
+  }
 
   /// The combiner of the reduction into `tiles`, applied to those tiles and `values`.
   [[nodiscard]] std::vector<Expr> combined(const ir::Combiner& combiner,
@@ -210,13 +212,13 @@ class Walker {
   void count(const Reduce& reduce) {
     by_each_thread(
         arithmetic_for(combined(reduce.combiner, reduce.into, reduce.domain, reduce.values),
-                       reduce.domain, is_fast_));
+                       reduce.domain, precision_));
     count_indexing(0, reduce.mask, reduce.domain);
   }
 
   void count(const Merge& merge) {
     const Domain one{.layout = Layout{}};
-    Tally round = arithmetic_for(combined(merge.combiner, merge.tiles, one, {}), one, is_fast_);
+    Tally round = arithmetic_for(combined(merge.combiner, merge.tiles, one, {}), one, precision_);
     round[Unit::accesses] = round[Unit::wavefronts] = number(std::ssize(merge.tiles));
     const double rounds = number(std::ssize(merge.lane_masks));
     Tally all;
@@ -295,7 +297,7 @@ class Walker {
   Usage& usage_;
   Scope scope_;
   DramTraffic dram_;
-  bool is_fast_;
+  Precision precision_;
 
   // Where in the program the walk is.
   bool is_producer_ = false;

@@ -190,8 +190,10 @@ class ChainWriter {
     add(loop);
     std::string depth = fuse(steps_, producer.func, producer.depth);
     std::string step = loop.axis;
-    if (tiling_.depth != 0) {
-      add(sched::Split{depth, tiling_.depth});
+    // A later split of the depth would hide the leader's loop from `stage` if both had one name.
+    const bool would_hide = outer_of(depth) == loop.axis && !tiling_.on_tensor_cores;
+    if (tiling_.depth != 0 || would_hide) {
+      add(sched::Split{depth, tiling_.depth != 0 ? tiling_.depth : most_positions(producer.depth)});
       step = outer_of(depth);
       depth = inner_of(depth);
     }

@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "schedules/tile/ir/walk.h"
-#include "schedules/tile/resources/precision.h"
 
 namespace tw::cuda {
 
@@ -51,7 +50,7 @@ Context::Context(const tile::Kernel& program)
     : kernel(program),
       shared(tile::allocate_shared_memory(program)),
       parameters(program, ids),
-      results_are_16_bit(tile::results_are_16_bit(program)) {
+      precision(program) {
   // Name the buffers first, so that the user's names win any collision.
   for (const auto& [name, buffer] : kernel.buffers) (void)ids.of(name);
 }

@@ -11,6 +11,7 @@
 #include "generators/cuda/emit/writer.h"
 #include "generators/cuda/kernel.h"
 #include "schedules/tile/ir/program.h"
+#include "schedules/tile/resources/precision.h"
 #include "schedules/tile/resources/shared_memory.h"
 
 namespace tw::cuda {
@@ -52,8 +53,7 @@ struct Context {
   Writer out;
   Identifiers ids;
   Parameters parameters;
-  /// All of the kernel's results are f16 or bf16, so the _fast maths functions are accurate enough.
-  bool results_are_16_bit = false;
+  tile::Precision precision;
 
   // The state at the current point of the printed code.
   bool in_producer = false;

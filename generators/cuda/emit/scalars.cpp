@@ -57,23 +57,6 @@ bool is_one(const Expr& value) {
   return constant != nullptr && constant->real == 1;
 }
 
-/// Whether `value` is the divisor of a sigmoid, which is at least 1.
-bool is_one_plus_exp(const Expr& value) {
-  const ir::Apply* sum = ir::as(value, ir::Op::add);
-  return sum != nullptr && is_one(sum->args[0]) && ir::as(sum->args[1], ir::Op::exp) != nullptr;
-}
-
-/// Whether the kernel has a matmul that takes its operand from registers after another matmul.
-bool chains_products(const tile::Kernel& kernel) {
-  bool has_product = false;
-  return tile::any_within(kernel.body, [&](const tile::Op& op) {
-    const auto* multiply = std::get_if<tile::Multiply>(&op);
-    if (multiply == nullptr) return false;
-    has_product = has_product || multiply->a.format;
-    return has_product && !multiply->a.format;
-  });
-}
-
 class Printer {
  public:
   Printer(Context& context, const std::vector<Expr>& values) : context_(context) {
@@ -166,8 +149,8 @@ class Printer {
   }
 
   /// Whether the _fast functions of device/math.cuh are accurate enough for `apply`.
-  [[nodiscard]] bool may_be_fast(Type type, const ir::Apply& apply) const {
-    return context_.results_are_16_bit && type == Type::f32 && !apply.is_exact;
+  [[nodiscard]] bool may_be_fast(const ir::Apply& apply) const {
+    return context_.precision.may_be_fast(apply);
   }
 
   /// Whether an approximate function such as exp has a part in `value`. A quotient of such a value
@@ -197,7 +180,7 @@ class Printer {
     if (apply.is_exact && is_among({add, sub, mul, div, exp, exp2, expm1, log1p, rsqrt}))
       return name + "_exact";
     if (apply.op == div && type == Type::f32 && has_approximate_operand(apply)) return "div_fast";
-    if (may_be_fast(type, apply) && is_among({div, sqrt, exp, exp2, tanh})) return name + "_fast";
+    if (may_be_fast(apply) && is_among({div, sqrt, exp, exp2, tanh})) return name + "_fast";
     return name;
   }
 
@@ -230,17 +213,16 @@ class Printer {
   /// Prints a multiplication or a division. Where fast maths is allowed, a chain of constant
   /// factors and divisors is folded into one factor: x * 3 / 4 becomes x * 0.75.
   Text scaling(Type type, const ir::Apply& apply) {
-    if (apply.op == ir::Op::div && may_be_fast(type, apply) && is_one_plus_exp(apply.args[1])) {
-      // Between two matmuls, a sigmoid's two special functions would take longer than both.
+    if (context_.precision.is_fast_sigmoid(apply)) {
       const char* how =
-          chains_products(context_.kernel) ? "reciprocal_by_fma" : "reciprocal_approx";
+          context_.precision.spares_special_functions() ? "reciprocal_by_fma" : "reciprocal_approx";
       const Text dividend = operand(apply.args[0]);
       return {dividend.within(Text::product) + " * " + call(how, {apply.args[1]}).text,
               Text::product};
     }
     Expr scaled;
     double factor = 1;
-    for (const ir::Apply* step = &apply; step != nullptr && may_be_fast(type, *step);) {
+    for (const ir::Apply* step = &apply; step != nullptr && may_be_fast(*step);) {
       const std::optional<double> more = factor_of(*step);
       if (!more || !std::isnormal(static_cast<float>(factor * *more))) break;
       factor *= *more;
@@ -265,7 +247,7 @@ class Printer {
     for (std::size_t n = 0; n < 2; ++n) {
       const ir::Apply* erf = ir::as(apply.args[n], ir::Op::erf);
       if (erf != nullptr && is_one(apply.args[1 - n])) {
-        return call(may_be_fast(type, apply) ? "one_plus_erf_fast" : "one_plus_erf", erf->args);
+        return call(may_be_fast(apply) ? "one_plus_erf_fast" : "one_plus_erf", erf->args);
       }
     }
     return arithmetic(type, apply.args, "+", Text::sum);

@@ -1,19 +1,28 @@
-// Whether a kernel may use the less accurate maths functions, which take fewer instructions.
+// Where a kernel may use the less accurate maths functions, which take fewer instructions.
 #pragma once
 
-#include "schedules/tile/ir/walk.h"
+#include "schedules/tile/ir/program.h"
 
 namespace tw::tile {
 
-/// Whether all that the kernel stores in global memory is f16 or bf16.
-[[nodiscard]] inline bool results_are_16_bit(const Kernel& kernel) {
-  return !any_within(kernel.body, [&](const Op& op) {
-    const auto* store = std::get_if<Store>(&op);
-    const auto buffer =
-        store != nullptr ? kernel.buffers.find(store->to.memory) : kernel.buffers.end();
-    return buffer != kernel.buffers.end() && buffer->second.type != Type::f16 &&
-           buffer->second.type != Type::bf16;
-  });
-}
+class Precision {
+ public:
+  explicit Precision(const Kernel& kernel);
+
+  /// Whether the fast form of `apply` is accurate enough. All are if the kernel stores only f16 and
+  /// bf16. Beside the rounding of tensor-core operands, so is an exp2 that flushes subnormals.
+  [[nodiscard]] bool may_be_fast(const ir::Apply& apply) const;
+
+  /// Whether `apply` is a fast a / (1 + exp(x)). Its divisor is at least 1, so needs no scaling.
+  [[nodiscard]] bool is_fast_sigmoid(const ir::Apply& apply) const;
+  /// Whether such a sigmoid takes its reciprocal from a polynomial. Between two matmuls, its two
+  /// special functions would otherwise take longer than both.
+  [[nodiscard]] bool spares_special_functions() const { return chains_products_; }
+
+ private:
+  bool results_are_16_bit_ = true;
+  bool has_product_ = false;
+  bool chains_products_ = false;
+};
 
 }  // namespace tw::tile
