@@ -13,6 +13,7 @@ namespace tw::tuner {
 namespace {
 
 constexpr double kShortestCall = 1e-6;
+constexpr double kWeightOfARival = 0.25;
 
 // Keeps one target of each architecture, preferring a target that this machine can run. Targets
 // such as "sm_86" and "emulate:sm_86" share one section of a schedule, so only one can be tuned.
@@ -85,7 +86,8 @@ void rank_candidates(DistinctPart& kernel) {
 std::vector<double> shares_of(const std::vector<const DistinctPart*>& kernels,
                               const std::vector<double>& seconds) {
   const auto time_of = [&](std::size_t kernel, const DistinctPart::Use& use) {
-    return static_cast<double>(use.count) * std::max(seconds[kernel], kShortestCall);
+    return static_cast<double>(use.count) * std::max(seconds[kernel], kShortestCall) *
+           (use.is_rival ? kWeightOfARival : 1);
   };
   std::map<std::size_t, double> totals;
   for (std::size_t n = 0; n < kernels.size(); ++n) {

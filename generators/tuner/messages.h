@@ -15,7 +15,7 @@ namespace tw::tuner {
 
 using Json = nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, program, target, given)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, program, target, given, stand_in)
 
 /// Serialises a message. Invalid UTF-8 is replaced, since an error's text may contain a path in any
 /// encoding.

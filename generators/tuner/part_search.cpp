@@ -57,7 +57,9 @@ PartSearch::PartSearch(const DistinctPart& kernel,
       progress_(progress),
       keep_(keep),
       subject_(subject_of(kernel.task)),
-      search_(on_this_device(kernel), kernel.candidates, records) {}
+      search_(on_this_device(kernel), kernel.candidates, records) {
+  subject_.stand_in = kernel.candidates.back();  // The plainest.
+}
 
 double PartSearch::seconds() const {
   return search_.best_seconds().value_or(kernel_.predicted.front());
@@ -66,8 +68,9 @@ double PartSearch::seconds() const {
 std::string PartSearch::trouble() const {
   if (search_.best_seconds()) return "";
   if (has_given_up()) return obstacle_;
-  if (failed_ == 0 || (failed_ < kFailuresThatAreTrouble && search_.left() > 0)) return "";
-  return fmt::format("none of {} candidates worked. The first: {}", failed_, first_failure_);
+  const int tried = failed_ + refused_;
+  if (tried == 0 || (failed_ < kFailuresThatAreTrouble && search_.left() > 0)) return "";
+  return fmt::format("none of {} candidates worked. The first: {}", tried, first_failure_);
 }
 
 std::vector<std::string> PartSearch::finalists() const {
@@ -95,7 +98,8 @@ std::string PartSearch::name_of(const std::string& steps) const {
 void PartSearch::did_not_compile(const Compiled& candidate) {
   search_.add(candidate.steps, std::nullopt,
               "it does not compile: " + first_line(candidate.failure));
-  if (failed_++ == 0) first_failure_ = candidate.failure;
+  if (failed_ == 0 && (refused_ == 0 || !candidate.is_refused)) first_failure_ = candidate.failure;
+  ++(candidate.is_refused ? refused_ : failed_);
   progress_.trace(fmt::format("{}: {} does not compile: {}", kernel_.title,
                               name_of(candidate.steps), first_line(candidate.failure)));
 }

@@ -71,6 +71,7 @@ class PartSearch {
   std::vector<std::string> raced_;
   int passed_ = 0;
   int failed_ = 0;
+  int refused_ = 0;  ///< Candidates that do not lower. The planners may propose any number of them.
   int out_of_patience_ = 0;
   double quickest_screening_ = HUGE_VAL;  ///< The wall time of the quickest screening.
   double last_saved_ = 0;

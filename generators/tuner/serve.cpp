@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <functional>
 #include <list>
 
 #include "dsl/ir/serialise.h"
@@ -19,6 +20,21 @@ namespace {
 // Compilers run at a lower priority, so that the measuring process never waits for a core.
 constexpr int kNicenessOfCompilers = 5;
 
+// Returns nothing if the stand-in cannot run, perhaps for lack of memory for its intermediates or
+// because a random index is out of range. The interpreter then has to do.
+std::vector<ir::HostTensor> outputs_of_stand_in(const Subject& subject, TrialData& data) {
+  if (subject.stand_in.empty()) return {};
+  const driver::Task task = task_of(subject);
+  try {
+    const std::string plan =
+        trial_plan(task, driver::lower(task, driver::steps_in(subject.stand_in)));
+    TestBench bench(data, task.target);
+    return bench.outputs_of(bench.load(runtime::read_plan(plan, "a candidate")));
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
 class Server {
  public:
   explicit Server(const Channel& parent) : parent_(parent) {}
@@ -30,6 +46,8 @@ class Server {
       if (request.contains("plans")) return {text_of(measure(request))};
       prepare(request.at("prepare"), request.at("sampling_seconds"));
       return {"{}"};
+    } catch (const ScheduleError& error) {
+      return {text_of({{"failure", error.what()}, {"refused", true}})};
     } catch (const std::exception& error) {
       return {text_of({{"failure", error.what()}})};
     }
@@ -38,7 +56,9 @@ class Server {
  private:
   struct Kept {
     Kept(const Subject& of, double sampling_seconds)
-        : subject(of), data(task_of(of).variant.program, sampling_seconds) {}
+        : subject(of),
+          data(task_of(of).variant.program, sampling_seconds,
+               std::bind_front(outputs_of_stand_in, of)) {}
     Subject subject;
     TrialData data;
   };

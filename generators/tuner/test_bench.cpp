@@ -127,7 +127,7 @@ void TestBench::restore_inputs(const ArgumentSet& set) {
     const ir::HostTensor& input = data_.inputs()[n];
     auto* to = static_cast<std::byte*>(set.tensors[n].data);
     const std::size_t bytes = bytes_in(input);
-    std::size_t done = TrialData::period_of(input);
+    std::size_t done = period_of(input);
     device_.copy(to, input.data, done, stream_);
     for (; done < bytes; done *= 2)
       device_.copy(to + done, to, std::min(done, bytes - done), stream_);
@@ -179,7 +179,7 @@ std::optional<std::string> TestBench::stray_write_of(const Contender& contender)
   return "it wrote outside its workspace";
 }
 
-std::optional<std::string> TestBench::fault_in(const Contender& contender) {
+void TestBench::run_once(const Contender& contender) {
   const ArgumentSet& set = sets_.front();
   restore_inputs(set);
   for (std::size_t n = data_.inputs().size(); n < tensors_.size(); ++n) {
@@ -189,14 +189,33 @@ std::optional<std::string> TestBench::fault_in(const Contender& contender) {
   const runtime::Call call = call_on(0, contender);
   contender.libraries.front()->run(call);
   contender.libraries.front()->check(call.device, stream_);
-  if (auto fault = stray_write_of(contender)) return fault;
+}
 
+ir::HostTensor TestBench::download(std::size_t output, void* to) {
+  ir::HostTensor got = tensors_[results_[output]];
+  got.data = static_cast<std::byte*>(to);
+  device_.copy(to, sets_.front().tensors[results_[output]].data, bytes_in(got), stream_);
+  device_.synchronize(stream_);
+  return got;
+}
+
+std::vector<ir::HostTensor> TestBench::outputs_of(const Contender& contender) {
+  run_once(contender);
+  std::vector<ir::HostTensor> outputs;
+  for (const std::size_t result : results_) {
+    const ir::HostTensor room =
+        ir::HostTensor::zeros(tensors_[result].type, tensors_[result].shape);
+    outputs.push_back(download(outputs.size(), room.data));
+    outputs.back().owner = room.owner;
+  }
+  return outputs;
+}
+
+std::optional<std::string> TestBench::fault_in(const Contender& contender) {
+  run_once(contender);
+  if (auto fault = stray_write_of(contender)) return fault;
   for (std::size_t output = 0; output < results_.size(); ++output) {
-    ir::HostTensor got = tensors_[results_[output]];
-    got.data = static_cast<std::byte*>(download_.get());
-    device_.copy(got.data, set.tensors[results_[output]].data, bytes_in(got), stream_);
-    device_.synchronize(stream_);
-    if (auto fault = data_.fault_in(output, got)) return fault;
+    if (auto fault = data_.fault_in(output, download(output, download_.get()))) return fault;
   }
   return std::nullopt;
 }

@@ -40,6 +40,8 @@ class TestBench {
   /// Fills the outputs with kPoison, runs the contender once, and returns what is wrong with its
   /// results, if anything.
   [[nodiscard]] std::optional<std::string> fault_in(const Contender& contender);
+  /// Runs the contender once, and returns its results unchecked.
+  [[nodiscard]] std::vector<ir::HostTensor> outputs_of(const Contender& contender);
 
   /// Returns the seconds of one call, from a few batches of calls. Stops after one batch if a call
   /// takes longer than `hopeless` seconds.
@@ -62,6 +64,8 @@ class TestBench {
 
   [[nodiscard]] ArgumentSet make_set(std::byte* memory);
   void restore_inputs(const ArgumentSet& set);
+  void run_once(const Contender& contender);
+  [[nodiscard]] ir::HostTensor download(std::size_t output, void* to);
   [[nodiscard]] bool has_guards(void* buffer, std::size_t bytes);
   [[nodiscard]] std::optional<std::string> stray_write_of(const Contender& contender);
   void measure_a_fill();

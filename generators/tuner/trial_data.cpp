@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <random>
 
 #include "autoscheduler/search/stopwatch.h"
 #include "dsl/ir/number.h"
 #include "generators/driver/machine.h"
 #include "generators/tuner/differences.h"
+#include "generators/tuner/reference_work.h"
 
 namespace tw::tuner {
 namespace {
@@ -18,29 +18,20 @@ namespace {
 using Random = std::mt19937_64;
 using Sample = TrialData::Sample;
 
-// A large tensor repeats this many random elements. The number is prime, so the pattern never lines
-// up with a row or a tile.
-constexpr std::int64_t kPeriod = 100'003;
+// The interpreter takes about a quarter of a second for this many terms.
+constexpr double kMostTermsForASample = 3e6;
 constexpr std::size_t kMostSamples = 256;
 constexpr std::size_t kFewestSamples = 8;
 // One integer result in this many may differ from the reference, because an integer that depends on
 // floats, as in argmax, can go either way on a near tie.
 constexpr std::size_t kIntegersForATie = 50;
 
-std::vector<std::int64_t> evaluated(const std::vector<ir::Index>& shape, const ir::Sizes& sizes) {
-  std::vector<std::int64_t> extents;
-  extents.reserve(shape.size());
-  for (const ir::Index& extent : shape) extents.push_back(ir::evaluate(extent, sizes));
-  return extents;
-}
-
 double bytes_of_tensors(const ir::Program& program) {
   double total = 0;
   const auto add = [&](const std::string& tensor, Type type) {
     double bytes = ir::bytes_of(type);
-    for (const ir::Index& extent : ir::shape_of(program, tensor)) {
-      bytes *= static_cast<double>(ir::evaluate(extent, program.typical_sizes));
-    }
+    for (const std::int64_t extent : typical_shape(program, tensor))
+      bytes *= static_cast<double>(extent);
     total += bytes;
   };
   for (const ir::InputTensor& input : program.inputs) add(input.name, input.type);
@@ -50,75 +41,16 @@ double bytes_of_tensors(const ir::Program& program) {
   return total;
 }
 
-void visit_values(const ir::Program& program, const std::function<void(const ir::Expr&)>& see) {
-  for (const ir::Definition& definition : program.definitions) {
-    for (const ir::Expr& value : definition.values) ir::visit(value, see);
-  }
-}
-
-// The bound for random integer inputs: the shortest dimension that a gather indexes, so that every
-// index is in range, or 100 if there is no gather.
-std::int64_t integer_bound_of(const ir::Program& program, const ir::Sizes& sizes) {
-  std::optional<std::int64_t> bound;
-  visit_values(program, [&](const ir::Expr& expr) {
-    const auto* read = ir::as<ir::Read>(expr);
-    if (read == nullptr) return;
-    const auto shape = evaluated(ir::shape_of(program, read->tensor), sizes);
-    for (std::size_t d = 0; d < shape.size(); ++d) {
-      if (!ir::is_data_dependent(read->indices[d])) continue;
-      bound = std::min(bound.value_or(shape[d]), shape[d]);
-    }
-  });
-  return std::max<std::int64_t>(1, bound.value_or(100));
-}
-
 // The relative tolerance: eight rounding errors of the program's coarsest float type, but at least
 // 2e-4, the error that a long f32 sum may have.
 double tolerance_of(const ir::Program& program) {
   double tolerance = 0;
-  visit_values(program, [&](const ir::Expr& expr) {
-    const Type type = expr->type;
+  for (const Type type : types_in(program)) {
     if (ir::is_float(type)) tolerance = std::max(tolerance, 2e-4);
     if (type == Type::f16 || type == Type::tf32) tolerance = std::max(tolerance, 8 * 0x1p-11);
     if (type == Type::bf16) tolerance = std::max(tolerance, 8 * 0x1p-8);
-  });
+  }
   return tolerance;
-}
-
-// The standard deviation of random floats. A program with a scan gets small values, because a step
-// that magnified the state would magnify every rounding error too.
-double deviation_for(const ir::Program& program) {
-  std::int64_t longest = 1;
-  bool recurs = false;
-  for (const ir::Definition& definition : program.definitions) {
-    if (!definition.reduction) continue;
-    std::int64_t terms = 1;
-    for (const ir::Symbol& axis : definition.reduction->axes) {
-      terms *= ir::evaluate(axis.extent(), program.typical_sizes);
-    }
-    const bool is_state = definition.reduction->combiner.kind == ir::Combiner::Kind::last;
-    recurs = recurs || is_state;
-    if (!is_state) longest = std::max(longest, terms);
-  }
-  return recurs ? 0.5 / std::sqrt(static_cast<double>(longest)) : 1;
-}
-
-void fill_randomly(const ir::HostTensor& tensor, std::int64_t integer_bound,
-                   const std::function<double()>& draw_real, Random& random) {
-  const std::size_t bytes = bytes_in(tensor);
-  const std::size_t period = TrialData::period_of(tensor);
-  for (std::byte* at = tensor.data; at != tensor.data + period; at += ir::bytes_of(tensor.type)) {
-    if (ir::is_float(tensor.type)) {
-      ir::store_real(tensor.type, at, draw_real());
-    } else {
-      const std::int64_t highest = std::min(integer_bound - 1, ir::highest_integer(tensor.type));
-      ir::store_integer(tensor.type, at,
-                        std::uniform_int_distribution<std::int64_t>(0, highest)(random));
-    }
-  }
-  for (std::size_t done = period; done < bytes; done += period) {
-    std::memcpy(tensor.data + done, tensor.data, std::min(period, bytes - done));
-  }
 }
 
 // Computes reference values for some elements of a tensor. A small tensor is sampled in order. For
@@ -173,69 +105,59 @@ std::string mismatch(const std::string& name, const Sample& wanted, double got) 
 
 }  // namespace
 
-std::size_t bytes_in(const ir::HostTensor& tensor) {
-  return tensor.size() * ir::bytes_of(tensor.type);
-}
-
-std::size_t TrialData::period_of(const ir::HostTensor& input) {
-  return std::min(input.size(), kPeriod) * ir::bytes_of(input.type);
-}
-
-TrialData::TrialData(ir::Program program, double seconds)
+TrialData::TrialData(ir::Program program, double seconds, StandIn stand_in)
     : program_(std::move(program)), tolerance_(tolerance_of(program_)) {
+  if (terms_for_a_sample(program_) <= kMostTermsForASample) stand_in = nullptr;
   driver::require_memory(program_.name, bytes_of_tensors(program_));
-  Distribution distribution{integer_bound_of(program_, program_.typical_sizes),
-                            deviation_for(program_)};
+  Distribution distribution{integer_bound_of(program_)};
   try {
-    draw(distribution, seconds);
+    draw(distribution, seconds, stand_in);
   } catch (const Error&) {
     // An index computed from the random integers was out of range, so use only zeros.
     distribution.integer_bound = 1;
-    draw(distribution, seconds);
+    draw(distribution, seconds, stand_in);
   }
   if (is_mostly_finite()) return;
   // Logarithms or roots of negative inputs gave NaN, and comparing NaNs would prove little.
   distribution.positive = true;
-  draw(distribution, seconds);
+  draw(distribution, seconds, stand_in);
 }
 
 TrialData::~TrialData() = default;
 
-void TrialData::draw(const Distribution& distribution, double seconds) {
-  const ir::Sizes& sizes = program_.typical_sizes;
-  Random random(0);  // Every worker draws the same data.
-  std::normal_distribution<double> normal(0, distribution.deviation);
-  const auto draw_real = [&] {
-    return distribution.positive ? std::abs(normal(random)) : normal(random);
-  };
+void TrialData::draw(const Distribution& distribution, double seconds, const StandIn& stand_in) {
   reference_.reset();
+  results_.clear();
   inputs_.clear();
-  for (const ir::InputTensor& input : program_.inputs) {
-    inputs_.push_back(
-        ir::HostTensor::zeros(input.type, evaluated(input.shape, sizes), input.storage_order));
-    fill_randomly(inputs_.back(), distribution.integer_bound, draw_real, random);
-  }
+  inputs_ = random_inputs(program_, distribution);
   for (const ir::ScalarParameter& scalar : program_.scalars) {
     scalars_[scalar.name] = {.real = 0.5, .integer = distribution.integer_bound > 1 ? 1 : 0};
   }
-  reference_ = std::make_unique<ir::Interpreter>(program_, sizes, inputs_, scalars_);
-  results_.clear();
+  reference_ =
+      std::make_unique<ir::Interpreter>(program_, program_.typical_sizes, inputs_, scalars_);
+  const std::vector<ir::HostTensor> wholes =
+      stand_in ? stand_in(*this) : std::vector<ir::HostTensor>{};
+  Random random(0);
   for (const ir::Output& output : program_.outputs) {
     Result& result = results_.emplace_back(output.update ? output.update->input : output.func);
+    if (!wholes.empty()) result.whole = wholes[results_.size() - 1];
     if (output.update) {
       const auto input = ir::find_input(program_, result.name) - program_.inputs.data();
-      result.whole = reference_->output(output);
+      if (!result.whole) result.whole = reference_->output(output);
       result.samples = sample_update(inputs_[input], *result.whole, random);
     } else {
       std::int64_t size = 1;
-      for (const auto extent : evaluated(ir::shape_of(program_, output.func), sizes))
-        size *= extent;
+      for (const auto extent : typical_shape(program_, output.func)) size *= extent;
       result.samples = sample(
-          size, [&](std::int64_t element) { return reference_->at(output.func, element); },
+          size, [&](std::int64_t element) { return wanted_at(result, element); },
           seconds / static_cast<double>(program_.outputs.size()), random);
     }
     result.scale = root_mean_square(result.samples);
   }
+}
+
+double TrialData::wanted_at(const Result& result, std::int64_t element) {
+  return result.whole ? result.whole->get(element) : reference_->at(result.name, element);
 }
 
 bool TrialData::is_mostly_finite() const {
@@ -248,7 +170,10 @@ bool TrialData::is_mostly_finite() const {
 std::size_t TrialData::bytes() const {
   std::size_t total = 0;
   for (const ir::HostTensor& input : inputs_) total += bytes_in(input);
-  for (const Result& result : results_) total += result.accepted ? result.accepted->size() : 0;
+  for (const Result& result : results_) {
+    total += result.accepted ? result.accepted->size() : 0;
+    total += result.whole ? bytes_in(*result.whole) : 0;
+  }
   return total;
 }
 
@@ -298,8 +223,7 @@ std::optional<std::string> TrialData::fault_in_the_rest(std::size_t output,
   std::vector<Sample> against_got;
   std::vector<Sample> against_accepted;
   for (const std::int64_t element : disputed.worst) {
-    const Sample wanted{
-        element, result.whole ? result.whole->get(element) : reference_->at(result.name, element)};
+    const Sample wanted{element, wanted_at(result, element)};
     if (!agrees(result, got.type, got.get(element), wanted.value)) against_got.push_back(wanted);
     if (!agrees(result, got.type, accepted.get(element), wanted.value)) {
       against_accepted.push_back(wanted);

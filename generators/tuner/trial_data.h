@@ -1,4 +1,4 @@
-// Makes random inputs for a program, and checks candidates' results against the reference.
+// Holds random inputs for a program, and checks candidates' results against the reference.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dsl/reference/interpreter.h"
+#include "generators/tuner/random_inputs.h"
 
 namespace tw::tuner {
 
@@ -14,17 +14,17 @@ namespace tw::tuner {
 /// this byte is a NaN that arithmetic never produces.
 inline constexpr std::uint8_t kPoison = 0xff;
 
-[[nodiscard]] std::size_t bytes_in(const ir::HostTensor& tensor);
-
 /// The reference interpreter is too slow for whole tensors, so it computes only a sample of each
 /// output. The whole output is also compared with the accepted output, which comes from the first
 /// candidate that passed. Where the two differ most, the reference decides which is right.
 class TrialData {
  public:
-  /// Draws inputs at the typical sizes. Floats are normally distributed, and integers are small
-  /// enough to index any tensor that the program gathers from. Sampling the reference stops after
-  /// about `seconds`.
-  explicit TrialData(ir::Program program, double seconds = 0.5);
+  /// Computes every output from the inputs and scalars of `data`, or returns none if it cannot.
+  using StandIn = std::function<std::vector<ir::HostTensor>(TrialData& data)>;
+
+  /// Draws the inputs, and samples the reference for about `seconds`. If the interpreter is too
+  /// slow even for single elements, as for the mean of a convolution, `stand_in` takes its place.
+  explicit TrialData(ir::Program program, double seconds = 0.5, StandIn stand_in = nullptr);
   TrialData(const TrialData&) = delete;
   TrialData& operator=(const TrialData&) = delete;
   ~TrialData();
@@ -32,8 +32,6 @@ class TrialData {
   [[nodiscard]] const ir::Program& program() const { return program_; }
   /// In the order of `program.inputs`, each in its own type and storage order.
   [[nodiscard]] const std::vector<ir::HostTensor>& inputs() const { return inputs_; }
-  /// The length in bytes of the random pattern that `input` repeats.
-  [[nodiscard]] static std::size_t period_of(const ir::HostTensor& input);
   [[nodiscard]] const ir::Scalars& scalars() const { return scalars_; }
   /// Roughly how much host memory this object holds.
   [[nodiscard]] std::size_t bytes() const;
@@ -52,20 +50,16 @@ class TrialData {
   };
 
  private:
-  struct Distribution {
-    std::int64_t integer_bound = 1;
-    double deviation = 1;
-    bool positive = false;
-  };
   struct Result {
     std::string name;
     std::vector<Sample> samples;
     double scale = 0;
-    std::optional<ir::HostTensor> whole;  ///< For an in-place update, the reference's whole output.
+    std::optional<ir::HostTensor> whole;  ///< Set for an in-place update, and by a stand-in.
     std::optional<std::string> accepted;  ///< The bytes of the accepted output.
   };
 
-  void draw(const Distribution& distribution, double seconds);
+  void draw(const Distribution& distribution, double seconds, const StandIn& stand_in);
+  [[nodiscard]] double wanted_at(const Result& result, std::int64_t element);
   [[nodiscard]] bool is_mostly_finite() const;
   [[nodiscard]] bool agrees(const Result& result, Type type, double got, double wanted) const;
   [[nodiscard]] std::optional<std::string> fault_in_samples(const Result& result,

@@ -50,7 +50,10 @@ void CompilingWorker::start(const Subject& subject, const std::string& steps) {
 Compiled CompilingWorker::finish() {
   if (const auto message = receive_now(*process_)) {
     const Json reply = Json::parse(*message);
-    if (reply.contains("failure")) return {.steps = steps_, .failure = reply["failure"]};
+    if (reply.contains("failure")) {
+      return {
+          .steps = steps_, .failure = reply["failure"], .is_refused = reply.contains("refused")};
+    }
     if (auto plan = channel().receive(kSecondsForAMessage)) return {reply.at("steps"), *plan};
   }
   return {.steps = steps_, .failure = end_of(process_, "the compiler")};

@@ -18,14 +18,17 @@ struct Subject {
   std::string program;  ///< The result of ir::serialise.
   std::string target;
   std::string given;  ///< The user's steps.
+  /// The steps whose results count as right where the reference interpreter is too slow, if any.
+  std::string stand_in;
 
   friend bool operator==(const Subject&, const Subject&) = default;
 };
 
 struct Compiled {
   std::string steps;
-  std::string plan;     ///< The result of runtime::write_plan.
-  std::string failure;  ///< Why compiling failed, if there is no plan.
+  std::string plan;         ///< The result of runtime::write_plan.
+  std::string failure;      ///< Why compiling failed, if there is no plan.
+  bool is_refused = false;  ///< The failure is a ScheduleError, which is no fault.
 };
 
 /// A process that compiles one candidate at a time, while the caller does other things.

@@ -2,12 +2,15 @@
 // limits.
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
 #include <cstdlib>
 
 #include "dsl/dsl.h"
 #include "generators/host/cache.h"
 #include "generators/host/files.h"
 #include "generators/host/system.h"
+#include "generators/tuner/part_search.h"
 #include "generators/tuner/trial_data.h"
 #include "generators/tuner/worker.h"
 
@@ -67,6 +70,72 @@ TEST_F(TrialDataTest, FindsAnyWrongElementOnceAResultHasPassed) {
     EXPECT_THAT(data.fault_in(0, result), Optional(HasSubstr(std::to_string(i) + " of y is")));
     result.set(i, right);
   }
+}
+
+// y(i, j) = tanh(sum(k, x(i, k) * w(j, k))) in tf32, or the sum of all that.
+Pipeline layer(std::int64_t rows, bool is_summed) {
+  const Input x("x", f32, {rows, kLength});
+  const Weight w("w", f32, {64, kLength});
+  const Axis i("i", rows), j("j", 64), k("k", kLength);
+  const Func dot("dot"), y("y"), total("total");
+  dot(i, j) = sum(k, cast(f32, narrow(tf32, x(i, k))) * cast(f32, narrow(tf32, w(j, k))));
+  y(i, j) = tanh(dot(i, j));
+  total() = sum({i, j}, y(i, j));
+  return Pipeline("layer", {x, w}, {is_summed ? total : y});
+}
+
+TEST(TrialData, AcceptsOperandsTruncatedToTf32BeforeATanh) {
+  TrialData data(layer(4, false).program());
+  const auto truncated = [&](int input, std::int64_t element) {
+    const auto bits = std::bit_cast<std::uint32_t>(float(data.inputs()[input].get(element)));
+    return std::bit_cast<float>(bits & ~0x1fffU);
+  };
+  const ir::HostTensor result = ir::HostTensor::zeros(f32, {4, 64});
+  int saturated = 0;
+  for (std::int64_t n = 0; n < result.size(); ++n) {
+    float dot = 0;
+    for (std::int64_t k = 0; k < kLength; ++k) {
+      dot += truncated(0, n / 64 * kLength + k) * truncated(1, n % 64 * kLength + k);
+    }
+    result.set(n, std::tanh(dot));
+    saturated += std::abs(dot) > 3 ? 1 : 0;
+  }
+  EXPECT_EQ(data.fault_in(0, result), std::nullopt);
+  EXPECT_LT(saturated, 10);
+}
+
+TEST(TrialData, AStandInReplacesTheInterpreterOnlyWhereOneElementIsTooCostly) {
+  const ir::HostTensor result = ir::HostTensor::zeros(f32, {});
+  int calls = 0;
+  const auto stand_in = [&](TrialData& /*data*/) {
+    ++calls;
+    const ir::HostTensor wanted = ir::HostTensor::zeros(f32, {});
+    wanted.set(0, 42);
+    return std::vector{wanted};
+  };
+  const TrialData cheap(layer(1000, false).program(), 0, stand_in);
+  EXPECT_EQ(calls, 0);
+  TrialData costly(layer(1000, true).program(), 0, stand_in);
+  EXPECT_THAT(costly.fault_in(0, result), Optional(HasSubstr("the reference gives 42")));
+  result.set(0, 42);
+  EXPECT_EQ(costly.fault_in(0, result), std::nullopt);
+}
+
+TEST(PartSearch, CandidatesThatDoNotLowerAreNoTroubleWhileOthersAreLeft) {
+  const DistinctPart kernel{.task = {sched::parse_target("cpu"), {.program = lookup().program()}},
+                            .candidates = {"a", "b", "c", "d", "e", "f", "g"},
+                            .predicted = {1, 1, 1, 1, 1, 1, 1}};
+  const driver::Options options;
+  const TuneOptions tuning;
+  Progress progress(options, tuning);
+  const Keep keep = [](const autoscheduler::Record& /*record*/) {};
+  PartSearch search(kernel, {}, progress, keep);
+  while (search.search().left() > 0) {
+    EXPECT_EQ(search.trouble(), "");
+    search.did_not_compile({search.search().take_next(), "", "too large", true});
+  }
+  EXPECT_EQ(search.failed(), 0);
+  EXPECT_THAT(search.trouble(), HasSubstr("candidates worked. The first: too large"));
 }
 
 TEST(Worker, OneThatNeverGetsReadyIsAnError) {

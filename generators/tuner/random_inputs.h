@@ -1,0 +1,35 @@
+// Draws the random inputs on which the tuner runs a program.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <vector>
+
+#include "dsl/reference/interpreter.h"
+
+namespace tw::tuner {
+
+struct Distribution {
+  std::int64_t integer_bound = 1;  ///< Integers are below this bound, and not negative.
+  bool positive = false;           ///< Whether floats are never negative.
+};
+
+/// The shortest dimension that a gather indexes, so that every index is in range, or 100 if there
+/// is no gather.
+[[nodiscard]] std::int64_t integer_bound_of(const ir::Program& program);
+
+/// Inputs at the typical sizes, each in its own type and storage order. Floats are normally
+/// distributed. Every process draws the same values.
+[[nodiscard]] std::vector<ir::HostTensor> random_inputs(const ir::Program& program,
+                                                        const Distribution& distribution);
+
+[[nodiscard]] std::size_t bytes_in(const ir::HostTensor& tensor);
+/// The length in bytes of the random pattern that `input` repeats.
+[[nodiscard]] std::size_t period_of(const ir::HostTensor& input);
+
+[[nodiscard]] std::vector<std::int64_t> typical_shape(const ir::Program& program,
+                                                      const std::string& tensor);
+/// The types of all the values that `program` computes with.
+[[nodiscard]] std::set<Type> types_in(const ir::Program& program);
+
+}  // namespace tw::tuner
