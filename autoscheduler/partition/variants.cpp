@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "autoscheduler/analysis/work.h"
+#include "autoscheduler/cost/model.h"
+#include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
-#include "schedules/text/text.h"
+#include "schedules/apply/apply.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -39,11 +42,45 @@ sched::SizeTests rows_are_aligned(const ir::Program& program) {
   return tests;
 }
 
+/// The typical size to plan for in the variant that serves all sizes above `bound`.
+std::int64_t size_above(const ir::Symbol& dim, std::int64_t bound) {
+  return std::min(dim.range().max, bound * kRung * kRung) / dim.multiple_of() * dim.multiple_of();
+}
+
 /// Tries sizes of one dim in a geometric series, to find where the cost model's choice changes.
 class Ladder {
  public:
-  Ladder(const Division& division, const sched::Target& target, ir::Symbol dim)
-      : division_(division), target_(target), dim_(std::move(dim)) {}
+  /// Plans the parts that depend on `dim`, at the size `typical` and at each rung.
+  Ladder(const Division& division, const sched::Target& target, const ir::Symbol& dim,
+         std::int64_t typical, const tile::ForEach& for_each)
+      : target_(target), for_each_(for_each) {
+    for (const Part& part : division.parts) {
+      if (!part.is_prepared && part.program.typical_sizes.contains(dim.name()))
+        parts_.push_back(&part);
+    }
+    const ir::Range range = dim.range();
+    rungs_.push_back({0, range, typical});
+    if (typical <= range.max / (kRung * kRung / 2) && range.max < ir::kUnbounded) {
+      const std::int64_t bound = ceil_power(typical * kRung / 2);
+      rungs_.push_back({bound, {bound + 1, range.max}, size_above(dim, bound)});
+    }
+    for (std::int64_t size = typical / kRung; size > 0; size /= kRung) {
+      const std::int64_t bound = ceil_power(size);
+      if (bound < std::max(range.min, dim.multiple_of())) break;
+      rungs_.push_back({bound, {range.min, bound}, bound});
+    }
+    for (Rung& rung : rungs_) rung.plans.resize(parts_.size());
+    for_each(rungs_.size() * parts_.size(), [&](std::size_t n) {
+      Rung& rung = rungs_[n / parts_.size()];
+      const Part& part = *parts_[n % parts_.size()];
+      Plan& plan = rung.plans[n % parts_.size()];
+      plan.program = part.program;
+      plan.program.typical_sizes[dim.name()] = rung.typical;
+      const ir::Index narrowed = ir::Symbol::size(dim.name(), rung.range, dim.multiple_of());
+      plan.program = ir::with_dims(plan.program, {{dim.name(), narrowed}});
+      plan.steps = candidates(plan.program, target, part.given).front().steps;
+    });
+  }
 
   /// The sizes at which to cut the dim's range, and the largest predicted speedup of any cut.
   struct Cuts {
@@ -51,78 +88,73 @@ class Ladder {
     double gain = 1;
   };
 
-  Cuts climb(std::int64_t typical, std::size_t most) {
-    const Plans usual = plans_for(dim_.range(), typical);
+  [[nodiscard]] Cuts climb(std::size_t most) const {
     Cuts cuts;
-    if (typical <= dim_.range().max / (kRung * kRung / 2) && dim_.range().max < ir::kUnbounded) {
-      const std::int64_t bound = ceil_power(typical * kRung / 2);
-      const Plans large = plans_for({bound + 1, dim_.range().max}, size_above(dim_, bound));
-      add_if_worth(bound, usual, large, cuts);
-    }
-    Plans above = usual;
-    for (std::int64_t size = typical / kRung; size > 0 && cuts.bounds.size() < most;
-         size /= kRung) {
-      const std::int64_t bound = ceil_power(size);
-      if (bound < std::max(dim_.range().min, dim_.multiple_of())) break;
-      Plans small = plans_for({dim_.range().min, bound}, bound);
-      if (add_if_worth(bound, above, small, cuts)) above = std::move(small);
+    const Rung* neighbour = &rungs_.front();
+    for (const Rung& rung : rungs_ | std::views::drop(1)) {
+      if (cuts.bounds.size() == most) break;
+      const double gain = gain_of(rung, *neighbour);
+      if (gain <= kWorthAVariant) continue;
+      cuts.bounds.push_back(rung.bound);
+      cuts.gain = std::max(cuts.gain, gain);
+      if (rung.typical < neighbour->typical) neighbour = &rung;
     }
     std::ranges::sort(cuts.bounds);
     return cuts;
   }
 
-  /// The typical size to plan for in the variant that serves all sizes above `bound`.
-  static std::int64_t size_above(const ir::Symbol& dim, std::int64_t bound) {
-    return std::min(dim.range().max, bound * kRung * kRung) / dim.multiple_of() * dim.multiple_of();
-  }
-
  private:
-  using Plans = std::vector<std::vector<Candidate>>;  // The candidates of each part.
+  struct Plan {
+    ir::Program program;
+    sched::Steps steps;
+  };
+  struct Rung {
+    std::int64_t bound = 0;  ///< Where the dim's range is cut to give this rung a variant.
+    ir::Range range;
+    std::int64_t typical = 0;
+    std::vector<Plan> plans;  ///< One for each of `parts_`.
+  };
 
-  [[nodiscard]] Plans plans_for(ir::Range range, std::int64_t typical) const {
-    Plans plans;
-    for (const Part& part : division_.parts) {
-      ir::Program program = part.program;
-      if (!program.typical_sizes.contains(dim_.name())) {
-        plans.emplace_back();
-        continue;
+  /// How many times as long the schedules of `neighbour` take at the size of `rung` as its own.
+  [[nodiscard]] double gain_of(const Rung& rung, const Rung& neighbour) const {
+    std::vector<std::pair<double, double>> times(parts_.size());
+    for_each_(parts_.size(), [&](std::size_t n) {
+      const Plan& own = rung.plans[n];
+      try {
+        times[n] = {seconds_in(*parts_[n], own.program, neighbour.plans[n].steps),
+                    seconds_in(*parts_[n], own.program, own.steps)};
+      } catch (const ScheduleError&) {
+        // A schedule may suit only the range that it was planned for. The part then has no say.
       }
-      program.typical_sizes[dim_.name()] = typical;
-      const ir::Index narrowed = ir::Symbol::size(dim_.name(), range, dim_.multiple_of());
-      plans.push_back(
-          candidates(ir::with_dims(program, {{dim_.name(), narrowed}}), target_, part.given));
-    }
-    return plans;
-  }
-
-  /// The predicted time of `chosen` at the size that `among` was planned for. If `among` lacks that
-  /// schedule, the time at the 75th percentile of `among` stands in.
-  static double seconds_of(const Candidate& chosen, const std::vector<Candidate>& among) {
-    const std::string text = sched::to_string(chosen.steps);
-    const auto same = std::ranges::find(
-        among, text, [](const Candidate& other) { return sched::to_string(other.steps); });
-    return (same != among.end() ? *same : among[(among.size() - 1) * 3 / 4]).predicted_seconds;
-  }
-
-  bool add_if_worth(std::int64_t bound, const Plans& neighbour, const Plans& own,
-                    Cuts& cuts) const {
+    });
     double borrowed = 0;
     double best = 0;
-    for (std::size_t n = 0; n < own.size(); ++n) {
-      if (own[n].empty()) continue;
-      const auto uses = static_cast<double>(division_.parts[n].uses.size());
-      borrowed += uses * seconds_of(neighbour[n].front(), own[n]);
-      best += uses * own[n].front().predicted_seconds;
+    for (const auto& [theirs, ours] : times) {
+      borrowed += theirs;
+      best += ours;
     }
-    if (borrowed <= kWorthAVariant * best) return false;
-    cuts.bounds.push_back(bound);
-    cuts.gain = std::max(cuts.gain, borrowed / best);
-    return true;
+    return best > 0 ? borrowed / best : 1;
   }
 
-  const Division& division_;
+  /// The time of all the uses of `part`, without its borrowed copies.
+  [[nodiscard]] double seconds_in(const Part& part, const ir::Program& program,
+                                  const sched::Steps& steps) const {
+    const sched::Scheduled scheduled = sched::apply(program, target_, steps);
+    sched::Steps own = steps;
+    std::erase_if(own,
+                  [&](auto& step) { return std::ranges::count(part.borrowed, step.func) != 0; });
+    double seconds = 0;
+    for (const Usage& usage : usages_of(scheduled, own)) {
+      seconds += seconds_of(usage, target_.gpu, constants_for(target_.gpu));
+    }
+    return seconds * static_cast<double>(part.uses.size());
+  }
+
   const sched::Target& target_;
-  ir::Symbol dim_;
+  const tile::ForEach& for_each_;
+  std::vector<const Part*> parts_;
+  std::vector<Rung>
+      rungs_;  ///< The typical size, then a larger one if any, then ever smaller ones.
 };
 
 /// The dims with a wide range. Each costs several plans of the pipeline to try, so of many such
@@ -147,22 +179,22 @@ std::vector<ir::Symbol> dims_to_try(const ir::Program& program) {
 }
 
 /// Picks the dim that gains most from variants, and returns an upper-bound test for each cut.
-sched::SizeTests ranges_of(const ir::Program& program, const sched::Target& target) {
+sched::SizeTests ranges_of(const ir::Program& program, const sched::Target& target,
+                           const tile::ForEach& for_each) {
   const std::vector<ir::Symbol> dims = dims_to_try(program);
   if (dims.empty()) return {};
   const Division division = divide(program, target, {});
   // Every variant compiles all kernels again, so a model with many parts gets at most one cut.
   const std::size_t most = division.parts.size() > 4 ? 1 : 2;
+  std::vector<Ladder::Cuts> cuts(dims.size());
+  for_each(dims.size(), [&](std::size_t n) {
+    cuts[n] = Ladder(division, target, dims[n], program.typical_sizes.at(dims[n].name()), for_each)
+                  .climb(most);
+  });
+  const auto best = std::ranges::max_element(cuts, {}, &Ladder::Cuts::gain);
   sched::SizeTests tests;
-  double gain = 1;
-  for (const ir::Symbol& dim : dims) {
-    const Ladder::Cuts cuts =
-        Ladder(division, target, dim).climb(program.typical_sizes.at(dim.name()), most);
-    if (cuts.gain <= gain) continue;
-    gain = cuts.gain;
-    tests.clear();
-    for (const std::int64_t bound : cuts.bounds)
-      tests.push_back({dim.name(), Test::at_most, bound});
+  for (const std::int64_t bound : best->bounds) {
+    tests.push_back({dims[best - cuts.begin()].name(), Test::at_most, bound});
   }
   return tests;
 }
@@ -179,12 +211,12 @@ std::vector<sched::Variant> expanded(const ir::Program& program, const sched::Ta
 }  // namespace
 
 std::vector<sched::Variant> variants(const ir::Program& program, const Schedule& schedule,
-                                     const sched::Target& target) {
+                                     const sched::Target& target, const tile::ForEach& for_each) {
   std::vector<sched::Variant> given = sched::variants(program, schedule, target);
   if (!target.is_gpu() || given.size() > 1 || !given.front().steps.empty()) return given;
   const sched::SizeTests aligned = rows_are_aligned(program);
   const sched::SizeTests ranges =
-      ranges_of(expanded(program, target, {aligned}).front().program, target);
+      ranges_of(expanded(program, target, {aligned}).front().program, target, for_each);
   std::vector<sched::SizeTests> conditions(ranges.size() + 1, aligned);
   for (std::size_t n = 0; n < ranges.size(); ++n) conditions[n].push_back(ranges[n]);
   std::vector<sched::Variant> found = expanded(program, target, conditions);
@@ -194,7 +226,7 @@ std::vector<sched::Variant> variants(const ir::Program& program, const Schedule&
     ir::Program& largest = found[ranges.size()].program;
     const auto dim = std::ranges::find(largest.dims, ranges.back().dim, &ir::Symbol::name);
     if (dim != largest.dims.end() && program.typical_sizes.at(dim->name()) <= ranges.back().value) {
-      largest.typical_sizes[dim->name()] = Ladder::size_above(*dim, ranges.back().value);
+      largest.typical_sizes[dim->name()] = size_above(*dim, ranges.back().value);
     }
   }
   return found;

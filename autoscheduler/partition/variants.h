@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "schedules/tile/lower/lower.h"
 #include "schedules/variants.h"
 
 namespace tw::autoscheduler {
@@ -12,6 +13,7 @@ namespace tw::autoscheduler {
 /// two more split those calls by ranges of one dim, where the cost model prefers other schedules.
 [[nodiscard]] std::vector<sched::Variant> variants(const ir::Program& program,
                                                    const Schedule& schedule,
-                                                   const sched::Target& target);
+                                                   const sched::Target& target,
+                                                   const tile::ForEach& for_each);
 
 }  // namespace tw::autoscheduler

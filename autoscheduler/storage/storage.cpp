@@ -114,7 +114,9 @@ class Chooser {
 
   Storage run() {
     walk_back();
-    if (release_cheap_funcs()) walk_back();
+    release_cheap_funcs();
+    if (storing_ == Storing::more) store_normalised_funcs();
+    if (!released_.empty() || !forced_.empty()) walk_back();
     return std::move(storage_);
   }
 
@@ -131,6 +133,20 @@ class Chooser {
     if (inherits(after_arithmetic_) || arithmetic_in(func.values) > 0) {
       after_arithmetic_.insert(func.name);
     }
+    const double points = graph_.elements(func.name) * terms_of(func);
+    const auto is_source = [&](const std::string& operand) {
+      return graph_.elements(operand) == points &&
+             (func.reduction || statistics_.contains(operand));
+    };
+    if (std::ranges::any_of(graph_.operands(func.name), is_source)) statistics_.insert(func.name);
+  }
+
+  [[nodiscard]] double terms_of(const ir::Definition& func) const {
+    double terms = 1;
+    for (const ir::Symbol& axis : sched::all_axes(func) | std::views::drop(func.axes.size())) {
+      terms *= number(typical(scheduled_.program, axis.extent()));
+    }
+    return terms;
   }
 
   void walk_back() {
@@ -189,12 +205,28 @@ class Chooser {
       if (is_inlined && std::ranges::none_of(uses, is_outside)) return std::nullopt;
       return claim->second;
     }
-    if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
+    if (is_inlined)
+      return is_worth_storing(func, uses) ? std::optional(home_when_stored(func, uses))
+                                          : std::nullopt;
     if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr) return func.name;
     const bool joins = placement == sched::Placement::at ||
                        (func.reduction && !is_needed_apart(uses) && !ends_preparing(func, uses) &&
                         reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
-    return joins ? uses.front().home : func.name;
+    return joins ? uses.front().home : home_when_stored(func, uses);
+  }
+
+  /// A stored Func starts a home. But a statistic joins the home of the next one, as the peak of a
+  /// softmax joins its total, so that one pass over their operand can compute both.
+  [[nodiscard]] std::string home_when_stored(const ir::Definition& func,
+                                             const std::vector<Use>& uses) const {
+    const Use& first = *std::ranges::min_element(
+        uses, {}, [&](const Use& use) { return graph_.position(use.home); });
+    const bool joins = statistics_.contains(func.name) && statistics_.contains(first.home) &&
+                       has_several_homes(uses) && !claimed_.contains(first.home) &&
+                       !prepared_.contains(func.name) &&
+                       graph_.elements(func.name) == graph_.elements(first.home) &&
+                       reductions_in_.at(first.home) == 1;
+    return joins ? first.home : func.name;
   }
 
   [[nodiscard]] bool is_needed_apart(const std::vector<Use>& uses) const {
@@ -214,7 +246,7 @@ class Chooser {
   [[nodiscard]] bool is_worth_storing(const ir::Definition& func,
                                       const std::vector<Use>& uses) const {
     if (uses.empty()) return false;
-    if (uses.size() > kMostUses) return true;
+    if (uses.size() > kMostUses || forced_.contains(func.name)) return true;
     if (released_.contains(func.name)) return false;
     const double elements = graph_.elements(func.name);
     if (after_reduction_.contains(func.name)) {
@@ -259,20 +291,45 @@ class Chooser {
   }
 
   /// Inlines again each stored Func whose kernel would be little more than a copy. By rule, such a
-  /// Func does a little arithmetic on one other stored tensor. Returns whether there was one.
-  bool release_cheap_funcs() {
+  /// Func does a little arithmetic on one other stored tensor.
+  void release_cheap_funcs() {
     constexpr double kLittleArithmetic = 4;
+    Set with_products;
     for (const auto& [name, home] : storage_.homes) {
-      const ir::Definition& func = *graph_.func(name);
+      if (graph_.func(name)->reduction && !statistics_.contains(name)) with_products.insert(home);
+    }
+    for (const auto& [name, home] : storage_.homes) {
       if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
-      if ((storing_ == Storing::less && reductions_in_.at(home) == 0 &&
-           !prepared_.contains(name)) ||
+      const ir::Definition& func = *graph_.func(name);
+      const std::vector<Use>& uses = storage_.uses.at(name);
+      // A norm that a matmul reads is kept, since each column of tiles would compute it again.
+      const bool may_go = reductions_in_.at(home) == 0 ||
+                          (!with_products.contains(home) && !statistics_.contains(name) &&
+                           std::ranges::none_of(uses, is_factor));
+      if ((storing_ == Storing::less && may_go && !prepared_.contains(name)) ||
           (after_reduction_.contains(name) && arithmetic_in(func.values) <= kLittleArithmetic &&
-           std::ranges::none_of(storage_.uses.at(name), is_window) && restates_stored_func(func))) {
+           std::ranges::none_of(uses, is_window) && restates_stored_func(func))) {
         released_.insert(name);
       }
     }
-    return !released_.empty();
+  }
+
+  /// Stores the operands of each reduction that rereads a statistic, as a pool does after a softmax
+  /// over channels. The statistic then needs no kernel of its own.
+  void store_normalised_funcs() {
+    for (const std::string& statistic : statistics_) {
+      for (const Use& use : storage_.uses.at(statistic)) {
+        if (!is_reread(use) || is_factor(use)) continue;
+        for (Names waiting = graph_.operands(use.reader->name); !waiting.empty();) {
+          const ir::Definition* operand = graph_.func(waiting.back());
+          waiting.pop_back();
+          if (operand == nullptr || !after_reduction_.contains(operand->name) ||
+              !forced_.insert(operand->name).second || !is_view(*operand))
+            continue;
+          std::ranges::copy(graph_.operands(operand->name), std::back_inserter(waiting));
+        }
+      }
+    }
   }
 
   [[nodiscard]] bool restates_stored_func(const ir::Definition& func) const {
@@ -293,6 +350,9 @@ class Chooser {
   Set prepared_;
   Set kept_inline_;
   Set released_;
+  Set forced_;
+  /// The reductions that read each element of an operand once, such as a mean, and maps of them.
+  Set statistics_;
   Set from_weights_;
   Set after_reduction_;
   Set after_arithmetic_;

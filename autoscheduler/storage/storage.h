@@ -38,8 +38,8 @@ struct Storage {
 /// How readily Funcs are stored. The rules see no tiles, so they can err either way.
 enum class Storing : std::uint8_t {
   by_rule,
-  more,       ///< A store counts as several times cheaper.
-  less,       ///< A Func is recomputed if its kernel would have no reduction.
+  more,       ///< A store counts as cheaper, and a norm's result is stored before a pool.
+  less,       ///< A Func is recomputed unless it is the epilogue of a product or a pool.
   as_placed,  ///< No inlined Func is stored. The result only finds the homes and the uses.
 };
 

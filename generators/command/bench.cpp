@@ -38,7 +38,7 @@ std::string bench(const driver::Job& job, const driver::Options& options) {
   driver::require_hardware(options.targets);
   const auto records = driver::records_of(options);
   std::string text;
-  for (const driver::Task& task : driver::tasks_of(job, options.targets)) {
+  for (const driver::Task& task : driver::tasks_of(job, options.targets, options.jobs)) {
     const driver::Choice choice = [&] {
       const driver::StatusLine line("Building " + driver::title_of(task));
       return driver::choose(task, records);

@@ -24,7 +24,7 @@ std::string_view origin_of(const Choice& choice) {
 
 library::PipelineSource complete(const Job& job, const std::vector<autoscheduler::Record>& records,
                                  const Options& options, std::vector<std::string>& unrecorded) {
-  const std::vector<Task> tasks = tasks_of(job, options.targets);
+  const std::vector<Task> tasks = tasks_of(job, options.targets, options.jobs);
   std::vector<Choice> choices(tasks.size());
   for_each_in_parallel(tasks.size(), options.jobs, [&](std::size_t n) {
     choices[n] = choose(tasks[n], records, options.jobs);

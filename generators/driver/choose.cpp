@@ -232,11 +232,14 @@ class Chooser {
 
 }  // namespace
 
-std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets) {
+std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets, int jobs) {
+  const auto for_each = [&](std::size_t count, const auto& run) {
+    for_each_in_parallel(count, jobs, run);
+  };
   std::vector<Task> tasks;
   for (const sched::Target& target : targets) {
     for (sched::Variant& variant :
-         autoscheduler::variants(job.pipeline.program(), job.schedule, target)) {
+         autoscheduler::variants(job.pipeline.program(), job.schedule, target, for_each)) {
       tasks.push_back({target, std::move(variant)});
     }
   }

@@ -22,7 +22,8 @@ struct Task {
 
 /// Returns a Task for each target and variant. A target's variants are in the order in which a call
 /// tests their conditions.
-[[nodiscard]] std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets);
+[[nodiscard]] std::vector<Task> tasks_of(const Job& job, const std::vector<sched::Target>& targets,
+                                         int jobs);
 
 /// Cuts the task's pipeline into parts, where the records or else the cost model find it fastest.
 /// Throws ScheduleError if the given steps are illegal.

@@ -67,7 +67,7 @@ class Explainer {
   Explainer(const Job& job, const Options& options, const ExplainOptions& shown)
       : job_(job), options_(options), shown_(shown) {
     const auto records = records_of(options);
-    for (const Task& task : tasks_of(job, options.targets)) {
+    for (const Task& task : tasks_of(job, options.targets, options.jobs)) {
       Explained& it = all_.emplace_back(Explained{task, choose(task, records, options.jobs)});
       if (!task.target.is_gpu()) {
         const cpu::Tasks compiling =

@@ -59,7 +59,7 @@ Workload workload_of(const std::vector<driver::Job>& jobs,
   Workload workload;
   for (std::size_t job = 0; job < jobs.size(); ++job) {
     for (const driver::Task& task :
-         driver::tasks_of(jobs[job], one_for_each_architecture(options.targets))) {
+         driver::tasks_of(jobs[job], one_for_each_architecture(options.targets), options.jobs)) {
       workload.wholes.push_back({job, task, driver::division_of(task, records, options.jobs)});
     }
   }
