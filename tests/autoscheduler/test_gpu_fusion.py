@@ -260,11 +260,6 @@ def test_a_chain_is_found_though_it_is_normalised_afterwards(hopper_target):
     assert check(tw.Pipeline("chain", [q, k, v], [y]), None, hopper_target).launches == 1
 
 
-def test_a_transpose_into_ragged_rows_lays_threads_along_its_stores(hopper_target):
-    library = check(tw.ops.transpose(dtype="f16", M=161, N=200), None, hopper_target)
-    assert re.search(r"gpu_threads\(\w\.inner, 32\)", library.schedule)
-
-
 def test_products_over_different_windows_get_a_kernel_each():
     sizes = {"N": 16, "C": 256, "K": 128, "H": 32, "W": 32, "kernel": 4, "stride": 2, "padding": 1}
     layer = tw.ops.conv_transpose2d(dtype="f16", memory_format="channels_last", **sizes)

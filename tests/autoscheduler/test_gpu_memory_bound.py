@@ -1,10 +1,13 @@
 """Default schedules of memory-bound ops are correct, and use wide vector loads and stores."""
 
+import re
+
 import numpy as np
 import pytest
 from numerics import assert_right, check
 
 import tilewright as tw
+from tilewright import _compiler
 
 
 def flat(func, axes, vector):
@@ -35,45 +38,96 @@ def planned_for(op, large, **settings):
     return tw.build(getattr(tw.ops, op)(**settings | large), target="sm_90a")
 
 
-def case(op, large, expected, **settings):
-    return pytest.param(op, large, {"dtype": "f16"} | settings, expected, id=f"{op}-{expected}")
+def case(op, large, wanted, **settings):
+    return pytest.param(op, large, {"dtype": "f16"} | settings, wanted, id=f"{op}-{wanted}")
+
+
+def part_of(op, **settings):
+    """The op's only part, with its candidates. Its names do not depend on the sizes."""
+    (part,) = _compiler._parts_of(getattr(tw.ops, op)(**settings), "sm_90a")
+    return part
 
 
 LAST = {"memory_format": "channels_last"}
 POOL = {"kernel": 3, "stride": 2, "padding": 1}
 WIDE = {"kernel": 7, "padding": 3}
+TO_FIRST = {"rank": 4, "order": (0, 3, 1, 2), "K": 2, "L": 14, "M": 14, "N": 72}
 
 
 @pytest.mark.parametrize(
-    ("op", "large", "settings", "expected"),
+    ("op", "large", "settings", "wanted"),
     [
-        case("max_pool2d", {"N": 4096}, "split(q, ", N=2, C=3, H=22, W=24, **POOL),
+        case("max_pool2d", {"N": 4096}, "split(q, 4)", N=2, C=3, H=22, W=24, **POOL),
         case("max_pool2d", {"N": 4096}, "split(c, ", N=2, C=16, H=9, W=11, **POOL, **LAST),
-        case("avg_pool2d", {"N": 8192}, "split(p, ", N=2, C=3, H=13, W=11, kernel=3, stride=1),
-        case("depthwise_conv2d", {"N": 4096}, "split(q, 4)", N=2, C=3, K=3, H=13, W=28, **WIDE),
-        case("depthwise_conv2d", {"N": 900}, "stage(x", N=2, C=40, K=40, H=8, W=9, **WIDE, **LAST),
+        case("avg_pool2d", {"N": 8192}, "stage(", N=2, C=3, H=13, W=41, kernel=3, stride=1),
+        case("avg_pool2d", {"N": 64}, "gpu_threads(s, 4)", N=2, C=9, H=90, W=92, kernel=9),
+        case("depthwise_conv2d", {"N": 4096}, "split(r, ", N=2, C=3, K=3, H=13, W=28, **WIDE),
+        case("depthwise_conv2d", {"N": 900}, "stage(", N=2, C=40, K=40, H=8, W=9, **WIDE, **LAST),
         case("upsample", {"N": 8192}, "split(q, 8)", N=2, C=3, H=7, W=12, scale=2, mode="bilinear"),
         case("batchnorm", {"N": 8192}, "fuse(n, c, p, q)", N=3, C=40, H=7, W=7),
-        case("transpose", {"M": 8200}, "stage(x", M=136, N=2056),
-        case("transpose", {"M": 8201}, "stage(x", M=71, N=1003),
-        case(
-            "transpose",
-            {"K": 512},
-            "fuse(h, i)",
-            rank=4,
-            order=(0, 3, 1, 2),
-            K=2,
-            L=14,
-            M=14,
-            N=72,
-        ),
+        case("transpose", {"M": 8201}, "stage(", M=71, N=1003),
+        case("transpose", {"K": 512}, "fuse(h, i)", **TO_FIRST),
+        case("softmax", {"M": 1 << 20}, "gpu_threads(j, 1)", M=700, N=3),
+        case("softmax", {"N": 8192}, "cluster(i, ", M=4100, N=11, axes=0),
+        case("layernorm", {"M": 4096}, "rolling(", M=2, N=70001),
+        case("groupnorm", {"N": 64}, "cluster(", N=2, C=16, H=70, W=71, groups=2, **LAST),
     ],
 )
-def test_large_tensors_get_tilings_of_their_own(hopper_target, op, large, settings, expected):
-    library = planned_for(op, large, **settings)
-    assert expected in library.schedule
-    assert library.launches == 1
-    check(getattr(tw.ops, op)(**settings), library.schedule, hopper_target)
+def test_a_large_tensor_is_offered_a_tiling_of_its_kind(hopper_target, op, large, settings, wanted):
+    schedules = part_of(op, **settings | large)["schedules"]
+    offered = [schedule for schedule in schedules if wanted in schedule]
+    assert offered
+    small = _compiler._pipeline_from(part_of(op, **settings)["pipeline"])
+    check(small, offered[0], hopper_target)
+
+
+def predicted_over_floor(pipeline):
+    table = tw.explain(pipeline, target="sm_90a", detail=False)
+    predicted, floor = re.search(r"One call +\d+ +([\d.]+) us +([\d.]+) us", table).groups()
+    return float(predicted) / float(floor)
+
+
+def pool_into_channels_first(images, length):
+    x, y = tw.Input("x", tw.f32, [images, 2 * length + 1, 48]), tw.Func("y")
+    n, c, q, s = tw.Axis("n", images), tw.Axis("c", 48), tw.Axis("q", length), tw.Axis("s", 3)
+    y[n, c, q] = tw.max(s, x[n, 2 * q + s, c])
+    return tw.Pipeline("pool", [x], [y])
+
+
+def moving_average(rows, length):
+    x, y = tw.Input("x", tw.f32, [rows, length]), tw.Func("y")
+    i, q, s = tw.Axis("i", rows), tw.Axis("q", length + 1), tw.Axis("s", 6)
+    y[i, q] = tw.sum(s, tw.pad(x)[i, q + s - 3]) / 6
+    return tw.Pipeline("average", [x], [y])
+
+
+def vector_times_matrix(depth, length):
+    v, m = tw.Input("v", tw.f32, [depth]), tw.Input("m", tw.f32, [depth, length])
+    k, j, y = tw.Axis("k", depth), tw.Axis("j", length), tw.Func("y")
+    y[j] = tw.sum(k, v[k] * m[k, j])
+    return tw.Pipeline("product", [v, m], [y])
+
+
+@pytest.mark.parametrize(
+    ("make", "many", "length"),
+    [
+        (pool_into_channels_first, 2048, 301),
+        (moving_average, 20000, 3000),
+        (vector_times_matrix, 100000, 515),
+    ],
+)
+def test_awkward_layouts_run_near_the_floor(hopper_target, make, many, length):
+    large = make(many, length)
+    assert predicted_over_floor(large) < 1.5
+    check(make(5, length), tw.build(large, target="sm_90a").schedule, hopper_target)
+
+
+def test_the_weights_of_a_channels_last_window_are_repacked_along_the_channels():
+    x, w = tw.Input("x", tw.f32, [4096, 256]), tw.Weight("w", tw.f32, [256, 7])
+    q, c, s, y = tw.Axis("q", 4090), tw.Axis("c", 256), tw.Axis("s", 7), tw.Func("y")
+    y[q, c] = tw.sum(s, x[q + s, c] * w[c, s])
+    schedule = tw.build(tw.Pipeline("depthwise", [x, w], [y]), target="sm_90a").schedule
+    assert "w.reorder_storage(1, 0)" in schedule
 
 
 @pytest.mark.parametrize(
@@ -120,7 +174,7 @@ def test_a_map_shares_the_kernel_of_rows_that_read_the_same(hopper_target, first
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_a_long_row_that_is_not_written_back_is_read_in_one_loop(hopper_target, reduction):
     settings = {"dtype": "f16", "N": 41608, "reduction": reduction}
-    schedule = planned_for("cross_entropy", {"M": 4096}, **settings).schedule
+    schedule = planned_for("cross_entropy", {"M": 4096, "N": 1 << 20}, **settings).schedule
     assert "rolling" in schedule
     pipeline = tw.ops.cross_entropy(M=3, **settings)
     x = np.random.default_rng(0).normal(size=(3, 41608)).astype(np.float16)

@@ -56,7 +56,8 @@ class HeldTilings {
         rows_(subject.rows),
         traffic_(subject.traffic),
         gpu_(kernel_.scheduled->target.gpu),
-        points_(rows_.longest * std::max<std::int64_t>(rows_.terms, 1)) {}
+        points_(std::max<std::int64_t>(rows_.longest, 1) * std::max<std::int64_t>(rows_.terms, 1)) {
+  }
 
   std::vector<Tiling> run() {
     // A row of dynamic length is held only if it usually fills a quarter of its registers.
