@@ -5,6 +5,7 @@
 
 #include "autoscheduler/analysis/candidate.h"
 #include "autoscheduler/analysis/chains.h"
+#include "autoscheduler/analysis/factors.h"
 #include "autoscheduler/cpu/loops.h"
 
 namespace tw::autoscheduler::cpu {
@@ -29,35 +30,7 @@ struct Product {
   std::string lanes;
   /// The reads of the vectorized factor, which is packed into panels.
   std::vector<Access> along_lanes;
-  std::vector<Access> along_rows;
 };
-
-/// The longest kept axis that the reads `ours` use and the reads `theirs` do not, or "" if none.
-std::string own_axis(const Work& work, const std::vector<Access>& ours,
-                     const std::vector<Access>& theirs) {
-  const Axis* best = nullptr;
-  for (const Axis& axis : work.axes) {
-    if (axis.reduces || !walks(ours, axis.name) || walks(theirs, axis.name)) continue;
-    if (best == nullptr || axis.extent >= best->extent) best = &axis;
-  }
-  return best != nullptr ? best->name : "";
-}
-
-/// Describes `func` as a matmul. `is_rows` recognises the factor that is broadcast, one scalar to
-/// each row of a register tile.
-template <class Test>
-std::optional<Product> product_of(const sched::Scheduled& scheduled, const ir::Definition& func,
-                                  Test is_rows) {
-  Product product{work_of(scheduled, func)};
-  const ir::Apply* factors = ir::as(product.work.values[0], ir::Op::mul);
-  if (factors == nullptr) return std::nullopt;
-  product.along_rows = accesses_in(scheduled.program, factors->args[0]);
-  product.along_lanes = accesses_in(scheduled.program, factors->args[1]);
-  if (!is_rows(product.along_rows)) std::swap(product.along_rows, product.along_lanes);
-  product.rows = own_axis(product.work, product.along_rows, product.along_lanes);
-  product.lanes = own_axis(product.work, product.along_lanes, product.along_rows);
-  return product;
-}
 
 Names other_axes(const Product& product, bool reducing) {
   Names names;
@@ -78,7 +51,7 @@ Names operator+(Names a, const Names& b) {
 /// reduction loops `terms`, and the rows and lanes of one register tile.
 Verbs register_tiles(const sched::Scheduled& scheduled, const Product& product, const Names& around,
                      const Names& terms) {
-  const auto& [work, rows, lanes, along_lanes, along_rows] = product;
+  const auto& [work, rows, lanes, along_lanes] = product;
   Verbs verbs = {sched::Split{rows, kRegisterRows}};
   if (lanes.empty()) {
     verbs.emplace_back(sched::Reorder{around + Names{outer_of(rows), inner_of(rows)} + terms});
@@ -110,19 +83,21 @@ Verbs producer_steps(const sched::Scheduled& scheduled, const std::string& name,
   };
   const std::string rows = axis_at(row);
   const std::string lanes = axis_at(term);
-  auto product = product_of(scheduled, func, [&](const auto& reads) { return walks(reads, rows); });
   if (lanes.empty()) return {};
-  if (!product || rows.empty() || rows == lanes || walks(product->along_lanes, rows) ||
-      walks(product->along_rows, lanes)) {
+  const Work work = work_of(scheduled, func);
+  auto factors = factors_in(scheduled.program, work);
+  if (factors && !factors->front().uses(rows)) std::swap(factors->front(), factors->back());
+  if (!factors || rows.empty() || rows == lanes || factors->front().uses(lanes) ||
+      factors->back().uses(rows)) {
     return {sched::Vectorize{func.reduction->axes.back().name(), kLanes}};
   }
-  product->rows = rows;
-  product->lanes = lanes;
-  const Names around = other_axes(*product, false);
-  Verbs verbs = register_tiles(scheduled, *product, around, other_axes(*product, true));
-  if (around.empty() || !std::ranges::any_of(product->along_rows, &Access::is_short)) return verbs;
-  const Names packed = operands_reaching(scheduled, func, product->along_lanes);
-  for (const std::string& operand : operands_reaching(scheduled, func, product->along_rows)) {
+  const std::vector<Access>& along_rows = factors->front().reads;
+  const Product product{work, rows, lanes, factors->back().reads};
+  const Names around = other_axes(product, false);
+  Verbs verbs = register_tiles(scheduled, product, around, other_axes(product, true));
+  if (around.empty() || !std::ranges::any_of(along_rows, &Access::is_short)) return verbs;
+  const Names packed = operands_reaching(scheduled, func, product.along_lanes);
+  for (const std::string& operand : operands_reaching(scheduled, func, along_rows)) {
     if (std::ranges::count(packed, operand) == 0) {
       verbs.emplace_back(sched::Stage{operand, around.back()});
     }

@@ -19,10 +19,6 @@ std::string task_leaf_of(const std::vector<std::string>& outer) {
   return outer.size() == 1 ? outer[0] : sched::fused_name(outer);
 }
 
-bool walks(const std::vector<Access>& reads, const std::string& axis) {
-  return std::ranges::any_of(reads, [&](const Access& read) { return read.stride(axis) != 0; });
-}
-
 TaskLoops::TaskLoops(const FusionGroup& kernel, const Member& member, const Block& block) {
   const ir::Definition& definition = *member.work.definition;
   for (const ir::Symbol& axis : definition.axes) written_order_.push_back(axis.name());

@@ -17,8 +17,6 @@ using Block = std::map<std::string, std::int64_t>;
 
 /// The name of the loop that results from fusing the loops `outer`, or "" if there are none.
 [[nodiscard]] std::string task_leaf_of(const std::vector<std::string>& outer);
-/// Whether any of `reads` moves along `axis`.
-[[nodiscard]] bool walks(const std::vector<Access>& reads, const std::string& axis);
 
 /// The loops of one Func inside a task.
 class TaskLoops {

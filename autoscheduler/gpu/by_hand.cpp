@@ -193,10 +193,8 @@ std::vector<Candidate> ways_to_finish(const FusionGroup& kernel) {
   if (plans_products(kernel) && can_tile_contractions(kernel))
     return contraction_offers(kernel).tilings;
   std::vector<Candidate> ways;
-  const double seconds =
-      kLaunchSeconds + bytes_moved(kernel) / kernel.scheduled->target.gpu.bytes_per_second;
   for (const std::int64_t size : {2048, 4096, 1024, 256}) {
-    ways.push_back({finish_memory_bound(kernel, size), seconds});
+    ways.push_back({finish_memory_bound(kernel, size)});
   }
   return ways;
 }

@@ -7,6 +7,7 @@
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/products.h"
 #include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
@@ -377,8 +378,7 @@ Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
 }
 
 bool sums_product(const ir::Definition& func) {
-  return func.reduction && func.reduction->combiner.kind == ir::Combiner::Kind::sum &&
-         ir::as(func.values.front(), ir::Op::mul) != nullptr;
+  return sched::summed_factors(func, func.values.front()).has_value();
 }
 
 bool is_window(const Use& use) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "autoscheduler/gpu/products/product.h"
+#include "schedules/analysis/products.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -50,7 +51,7 @@ ChainKernel::Sum sum_of(const sched::Scheduled& scheduled, const Work& work, std
     sum.operands.push_back(
         {.name = read.tensor,
          .bytes = ir::bytes_of(side->type),
-         .follows_links = uses(side, sum.link),
+         .follows_links = sched::depends_on(side, sum.link),
          .is_awkward = sum.on_tensor_cores &&
                        needs_repacking(scheduled.program, side, read, sum.depth.back())});
   }
@@ -125,7 +126,7 @@ ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain) {
     }
     const std::optional<Factors> factors = factors_of(work, nullptr);
     for (std::size_t n = 0; factors && n < 2; ++n) {
-      if (uses(factors->values.at(n), link))
+      if (sched::depends_on(factors->values.at(n), link))
         per_link.push_back(ir::substitute(factors->values.at(n), as_read));
     }
   }
@@ -148,7 +149,7 @@ ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain) {
       std::ranges::all_of(kernel.mixers, &ChainKernel::Sum::on_tensor_cores);
   if (kernel.on_tensor_cores && !kernel.mixers.empty()) {
     for (const Expr& side : ir::operands_of(leader.values.front())) {
-      if (uses(side, kernel.column.name)) per_link.push_back(side);
+      if (sched::depends_on(side, kernel.column.name)) per_link.push_back(side);
     }
     group_batch(*leader.definition, per_link, kernel);
   }

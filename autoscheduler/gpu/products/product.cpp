@@ -7,6 +7,7 @@
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/buffers.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/products.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/contraction.h"
 
@@ -279,7 +280,8 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
   std::size_t last_side = 1;
   for (const Axis& axis : kept_axes(work)) {
     const Symbol symbol = symbols_for(*work.definition, {axis}).front();
-    std::array used = {uses(factors[0], axis.name), uses(factors[1], axis.name)};
+    std::array used = {sched::depends_on(factors[0], axis.name),
+                       sched::depends_on(factors[1], axis.name)};
     for (std::size_t side = 0; side < 2 && used[0] && used[1]; ++side) {
       if (!result.sides.at(side).axes.empty()) continue;
       const std::int64_t period = period_along(factors.at(1 - side), symbol, 1);
@@ -308,32 +310,25 @@ constexpr double kLeastDepth = 8;
 
 }  // namespace
 
-bool uses(const Expr& value, const std::string& axis) {
-  return tile::position_of(ir::symbols_of(value), axis) >= 0;
-}
-
 std::int64_t period_along(const Expr& value, const Symbol& axis, int multiple) {
   const std::int64_t extent = axis.extent().constant().value_or(0);
   for (std::int64_t groups = 2; groups * multiple <= extent; ++groups) {
     if (extent % (groups * multiple) != 0) continue;
     const Symbol within = Symbol::axis("$within", extent / groups);
     const Index position = Index(Symbol::axis("$group", groups)) * (extent / groups) + within;
-    if (!uses(ir::substitute(value, {{axis.name(), position}}), within.name()))
+    if (!sched::depends_on(ir::substitute(value, {{axis.name(), position}}), within.name()))
       return extent / groups;
   }
   return 0;
 }
 
 std::optional<Factors> factors_of(const Work& work, const sched::Target* target) {
-  const std::optional<ir::Reduction>& reduction = work.definition->reduction;
-  const ir::Apply* product = ir::as(work.values.front(), ir::Op::mul);
-  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum || product == nullptr) {
-    return {};
-  }
+  const auto factors = sched::summed_factors(*work.definition, work.values.front());
+  if (!factors) return {};
   const auto matrices = target != nullptr
                             ? tile::matrix_factors(*work.definition, work.values.front(), *target)
                             : std::nullopt;
-  return matrices ? Factors{matrices->sides, true} : Factors{{product->args[0], product->args[1]}};
+  return matrices ? Factors{matrices->sides, true} : Factors{*factors};
 }
 
 std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work& work) {

@@ -63,8 +63,6 @@ struct Product {
   return {axes.end() - static_cast<std::ptrdiff_t>(count), axes.end()};
 }
 
-[[nodiscard]] bool uses(const ir::Expr& value, const std::string& axis);
-
 /// The period p such that `value` depends on `axis` only through axis / p. Returns the largest such
 /// p that is a multiple of `multiple`, or 0 if there is none.
 [[nodiscard]] std::int64_t period_along(const ir::Expr& value, const ir::Symbol& axis,
