@@ -4,6 +4,7 @@
 #include <bit>
 #include <iterator>
 
+#include "dsl/index/memo.h"
 #include "dsl/index/terms.h"
 
 namespace tw::ir {
@@ -178,9 +179,12 @@ std::optional<Index> stride_along(const Index& index, const Symbol& axis) {
 
 int contiguous_run(const Index& offset, const Conditions& mask, const Symbol& axis, int limit) {
   if (limit < 2 || !uses(offset, axis.name())) return 1;
-  int length = static_cast<int>(std::bit_floor(static_cast<unsigned>(limit)));
-  while (length > 1 && !is_aligned_run(offset, mask, axis, length)) length /= 2;
-  return length;
+  // An axis of extent 1 is 0 as an index, but then `offset` does not use it.
+  return terms::memoised(terms::key_of({offset, axis, limit}, mask), [&] {
+    int length = static_cast<int>(std::bit_floor(static_cast<unsigned>(limit)));
+    while (length > 1 && !is_aligned_run(offset, mask, axis, length)) length /= 2;
+    return length;
+  });
 }
 
 }  // namespace tw::ir

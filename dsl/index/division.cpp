@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "dsl/index/analysis.h"
+#include "dsl/index/memo.h"
 #include "dsl/index/terms.h"
 
 namespace tw::ir {
@@ -212,32 +213,12 @@ Index exchange(const Index& sum, const Index& high, const Index& low, const Inde
   return Index::sum(std::move(result), terms::add(sum.offset(), whole.offset()));
 }
 
-/// Returns `x / c` for the atom `x % c`. Every sum that holds the atom asks for it, and the
-/// division makes sums of the atoms inside x, so without a cache the time would be exponential in
-/// their depth.
-Index quotient_of(const Atom& mod) {
-  struct Entry {
-    std::vector<Index> operands;
-    Index quotient;
-  };
-  constexpr std::size_t kEntries = 1021;
-  thread_local std::vector<Entry> cache(kEntries);
-  const Index& number = mod.operands[0];
-  const Index& radix = mod.operands[1];
-  Entry& entry = cache[(number.hash() + radix.hash()) % kEntries];
-  if (entry.operands == mod.operands) return entry.quotient;
-  Index quotient = number / radix;
-  // Equal opaque values may come from different lines of source, so they are not interchangeable.
-  if (!is_data_dependent(number) && !is_data_dependent(radix)) entry = {mod.operands, quotient};
-  return quotient;
-}
-
 /// Merges the term `scale * (x % c)` of `sum` with the next higher digit of x, if `sum` has it:
 ///   x % c + c * (x / c)  =>  x          x % c + c * ((x / c) % d)  =>  x % (c * d)
 std::optional<Index> join_digits(const Index& sum, const Atom& mod, const Index& scale) {
   const Index& number = mod.operands[0];
   const Index& radix = mod.operands[1];
-  const Index quotient = quotient_of(mod);
+  const Index quotient = number / radix;
   const Index step = scale * radix;
   const auto join = [&](const Index& high, const Index& whole) {
     return exchange(sum, high, scale * index_of(mod), scale * whole);
@@ -310,19 +291,25 @@ std::optional<Index> terms::recombine(const Index& sum) {
   return std::nullopt;
 }
 
+// Every sum that holds `x % c` asks for `x / c`, and the division makes sums of the atoms inside x.
+// Without the memo, the time would be exponential in the depth of the atoms.
 Index operator/(const Index& a, const Index& b) {
   if (b.constant() == 1) return a;
   if (b.range().max <= 0) return 0;
-  const Division division = terms::pull_multiples(a, b);
-  if (const auto settled = settle(division, b)) return settled->quotient;
-  return division.quotient + irreducible_quotient(division.remainder, b);
+  return terms::memoised({a, b}, [&]() -> Index {
+    const Division division = terms::pull_multiples(a, b);
+    if (const auto settled = settle(division, b)) return settled->quotient;
+    return division.quotient + irreducible_quotient(division.remainder, b);
+  });
 }
 
 Index operator%(const Index& a, const Index& b) {
   if (b.range().max <= 1) return 0;
-  const Division division = terms::pull_multiples(a, b);
-  if (const auto settled = settle(division, b)) return settled->remainder;
-  return irreducible_remainder(division.remainder, b);
+  return terms::memoised({a, b}, [&]() -> Index {
+    const Division division = terms::pull_multiples(a, b);
+    if (const auto settled = settle(division, b)) return settled->remainder;
+    return irreducible_remainder(division.remainder, b);
+  });
 }
 
 Index ceil_div(const Index& a, const Index& b) { return (a + b - 1) / b; }

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "dsl/index/analysis.h"
+#include "dsl/index/memo.h"
 #include "dsl/index/terms.h"
 
 namespace tw::ir {
@@ -161,10 +162,7 @@ class Prover {
   int steps_left_ = 200;
 };
 
-}  // namespace
-
-bool proves(const Less& condition, const Conditions& given) {
-  if (condition.left.range().max < condition.right.range().min) return true;
+bool search_for_proof(const Less& condition, const Conditions& given) {
   try {
     const Index goal = condition.right - condition.left - 1;
     if (goal.range().min >= 0) return true;
@@ -178,6 +176,14 @@ bool proves(const Less& condition, const Conditions& given) {
   } catch (const terms::Overflow&) {
     return false;
   }
+}
+
+}  // namespace
+
+bool proves(const Less& condition, const Conditions& given) {
+  if (condition.left.range().max < condition.right.range().min) return true;
+  return terms::memoised(terms::key_of({condition.left, condition.right}, given),
+                         [&] { return search_for_proof(condition, given); });
 }
 
 std::optional<std::int64_t> proved_maximum(const Index& index, const Conditions& given) {
