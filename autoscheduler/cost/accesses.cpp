@@ -89,7 +89,10 @@ Transfer::Transfer(const tile::Kernel& kernel, const tile::Copy& copy)
   if (!is_by_threads_) {
     take_rows();
   } else if (copy.engine == tile::Engine::async) {
-    take_vectors(tile::direct_vector(kernel, copy));
+    const tile::Access to{copy.to, tile::indices_of(domain_.dims)};
+    const tile::Vector vector = tile::direct_vector(kernel, copy);
+    take_vectors(
+        {vector.dim, std::min(vector.width, tile::held_vector(kernel, to, domain_).width)});
   } else {
     merged_ = merged_width();
     take_vectors(tile::held_vector(kernel, access_, domain_));
@@ -110,26 +113,43 @@ Transfer::Transfer(const tile::Kernel& kernel, const tile::Store& store)
 
 void Transfer::take_vectors(tile::Vector vector) {
   width_ = tile::count(domain_.layout->offset) > 1 ? vector.width : 1;
-  if (width_ == 1) return;
   domain_.layout = tile::with_neighbours_first(*domain_.layout, vector.dim);
+  if (domain_.layout->offset.empty()) return;
   tile::Digit& lowest = domain_.layout->offset.front();
   width_ = std::gcd(width_, lowest.size);
   lowest = {lowest.size / width_, lowest.dim, lowest.stride * width_};
 }
 
-/// Lays the lanes of one warp along the tile in the order of its addresses.
-void Transfer::take_rows() {
+std::vector<std::pair<std::int64_t, int>> Transfer::dims_by_distance() const {
   std::vector<std::pair<std::int64_t, int>> order;
   for (int dim = 0; dim < std::ssize(domain_.dims); ++dim) {
     const std::int64_t distance = tile::distance_along(offset_, domain_.dims[dim]);
     order.emplace_back(distance != 0 ? distance : kIrregular, dim);
   }
   std::ranges::sort(order);
+  return order;
+}
+
+Transfer::Run Transfer::run() const {
+  std::int64_t elements = 1;
+  ir::Substitution start;
+  for (const auto& [distance, dim] : dims_by_distance()) {
+    if (distance * element_bytes_ > elements * element_bytes_ + kSectorBytes / 2) break;
+    elements += distance * (tile::extent_of(domain_.dims[dim]) - 1);
+    start[domain_.dims[dim].name()] = 0;
+  }
+  const std::int64_t bytes = elements * element_bytes_;
+  const std::int64_t alignment = ir::known_factor(ir::substitute(offset_, start) * element_bytes_);
+  return {number(std::max<std::int64_t>(bytes, kSectorBytes)), alignment % kSectorBytes != 0};
+}
+
+/// Lays the lanes of one warp along the tile in the order of its addresses.
+void Transfer::take_rows() {
   width_ = is_by_threads_ ? tile::contiguous_vector(kernel_, access_, domain_.dims).width
                           : tile::kWidestAccess / element_bytes_;
   domain_.layout = tile::Layout{};
   int lanes = kWarpSize;
-  for (int step = width_; const auto& [distance, dim] : order) {
+  for (int step = width_; const auto& [distance, dim] : dims_by_distance()) {
     const auto count = static_cast<int>(ceil_div(tile::extent_of(domain_.dims[dim]), step));
     const auto across = static_cast<int>(std::min<std::int64_t>(lanes, ceil_power(count)));
     domain_.layout->thread.push_back({across, dim, step});

@@ -33,6 +33,13 @@ class Transfer {
   /// in the L1 cache, and adds its own to them.
   [[nodiscard]] Touched at(const Samples& scope, std::size_t point, Sectors& cached) const;
 
+  /// A stretch of memory that the tile covers with no gap of a sector.
+  struct Run {
+    double bytes = 0;
+    bool splits_sectors = false;  ///< Other tiles have the rest of its first and last sectors.
+  };
+  [[nodiscard]] Run run() const;
+
   [[nodiscard]] const tile::Access& access() const { return access_; }
   [[nodiscard]] const ir::Index& offset() const { return offset_; }
   /// The domain in which each register stands for one instruction.
@@ -41,6 +48,8 @@ class Transfer {
  private:
   Transfer(const tile::Kernel& kernel, const tile::Access& access, const tile::Domain& domain,
            bool is_store);
+  /// Each dimension with the distance between its elements in memory, the nearest first.
+  [[nodiscard]] std::vector<std::pair<std::int64_t, int>> dims_by_distance() const;
   void take_vectors(tile::Vector vector);
   void take_rows();
   [[nodiscard]] int merged_width() const;

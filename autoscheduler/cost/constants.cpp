@@ -32,8 +32,9 @@ constexpr Constants kHopper = {
     .byte_written = 1.104,
     .byte_skipped = 0.9244,
     .byte_cached = 0.1377,
-    .line_read = 8.38,
-    .line_written = 4.165,
+    .run_read = 4,
+    .run_written = 10,
+    .split_run = 100,
     .instruction_wait = 1.057,
     .special_wait = 11.25,
     .access_wait = 0.6342,
@@ -59,9 +60,10 @@ constexpr Constants kHopper = {
     .cluster_idle = 0.05746,
     .cluster_step = 73.5,
     .power = 0.08702,
-    .base_registers = 1.44,
-    .tile_register = 1.125,
-    .loaded_register = 0.1271,
+    .base_registers = 15,
+    .tile_register = 0.7,
+    .loaded_register = 0.2,
+    .code_register = 1.2,
 };
 
 }  // namespace

@@ -41,8 +41,9 @@ struct Constants {
   double byte_written;
   double byte_skipped;
   double byte_cached;  ///< The share that an intermediate in the L2 cache still costs.
-  double line_read;
-  double line_written;
+  double run_read;
+  double run_written;
+  double split_run;
 
   // How long a warp that runs alone waits for each.
   double instruction_wait;
@@ -77,6 +78,7 @@ struct Constants {
   double base_registers;
   double tile_register;
   double loaded_register;
+  double code_register;  ///< Longer code keeps more values: times the root of its instructions.
 };
 
 /// Only Hopper has been measured. Other GPUs use its table with their own peak rates.

@@ -41,6 +41,7 @@ void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, d
   const std::string& name = load.access().memory;
   Buffer& buffer = buffers_[name];
   buffer.read[pass] += touched.sectors * kSectorBytes * visits;
+  buffer.runs_read += touched.sectors * kSectorBytes * visits / load.run().bytes;
   if (bytes_in(name) > cache_bytes(kernel_)) {
     buffer.sweeps = std::max(buffer.sweeps, sweeps_of(load.offset()));
   }
@@ -50,6 +51,10 @@ void DramTraffic::write(const Transfer& store, const Transfer::Touched& touched,
   Buffer& buffer = buffers_[store.access().memory];
   buffer.written += touched.bytes * visits;
   buffer.skipped += (touched.sectors * kSectorBytes - touched.bytes) * visits;
+  const Transfer::Run run = store.run();
+  const double runs = touched.bytes * visits / run.bytes;
+  buffer.runs_written += runs;
+  if (run.splits_sectors) buffer.split_runs += runs;
 }
 
 /// Tiles that start at the same offset read the same elements. This compares how many of them there
@@ -83,6 +88,9 @@ void DramTraffic::add_to(Usage& usage) const {
     usage.bytes_read += read;
     usage.bytes_written += written;
     usage.bytes_skipped += buffer.skipped * usage.tiles;
+    usage.runs_read += buffer.runs_read * read / std::max(all, 1.0);
+    usage.runs_written += buffer.runs_written * usage.tiles;
+    usage.split_runs += buffer.split_runs * usage.tiles;
     if (kernel_.buffers.at(name).role == sched::Buffer::Role::workspace &&
         whole < cache_bytes(kernel_)) {
       usage.bytes_cached += read + written;

@@ -30,6 +30,9 @@ class DramTraffic {
     double sweeps = 1;                       ///< How many waves of tiles read the same element.
     double written = 0;
     double skipped = 0;
+    double runs_read = 0;
+    double runs_written = 0;
+    double split_runs = 0;
   };
 
   [[nodiscard]] double sweeps_of(const ir::Index& offset) const;

@@ -131,7 +131,8 @@ class Model {
     if (usage_.has_producer) return usage_.teams;
     const double loaded = all_[load_registers] / std::max(all_[load_waits], 1.0);
     const double registers = k_.base_registers + k_.tile_register * usage_.live_registers +
-                             k_.loaded_register * std::min(loaded, 64.0);
+                             k_.loaded_register * std::min(loaded, 64.0) +
+                             k_.code_register * std::sqrt(usage_.code);
     const double fitting = tile::kRegistersPerMultiprocessor / (registers * usage_.threads);
     return std::clamp(fitting - 0.5, 1.0, usage_.most_blocks);
   }
@@ -157,17 +158,12 @@ class Model {
            k_.l2_part_sector * all_[part_sectors];
   }
 
-  /// DRAM is fastest in long bursts, so a line that is used in part costs more for each byte.
+  /// DRAM is fastest in long bursts, so each run of bytes costs something beside its bytes.
   [[nodiscard]] double in_dram() const {
-    const auto lines_per_byte = [&](Unit lines, Unit sectors) {
-      return all_[lines] / (32 * std::max(all_[sectors], 1.0));
-    };
-    const double read = k_.byte_read + k_.line_read * lines_per_byte(load_lines, load_sectors);
-    const double written =
-        k_.byte_written + k_.line_written * lines_per_byte(store_lines, store_sectors);
     const double cached = usage_.bytes_cached / (usage_.bytes_read + usage_.bytes_written + 1);
-    const double bytes = read * usage_.bytes_read + written * usage_.bytes_written +
-                         k_.byte_skipped * usage_.bytes_skipped;
+    const double bytes = k_.byte_read * usage_.bytes_read + k_.byte_written * usage_.bytes_written +
+                         k_.byte_skipped * usage_.bytes_skipped + k_.run_read * usage_.runs_read +
+                         k_.run_written * usage_.runs_written + k_.split_run * usage_.split_runs;
     return bytes * std::lerp(1, k_.byte_cached, cached) / gpu_.bytes_per_second * hertz();
   }
 

@@ -7,7 +7,7 @@
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
-#include "schedules/tile/lower/lower.h"
+#include "schedules/text/text.h"
 #include "schedules/tile/passes/pass_list.h"
 
 namespace tw::autoscheduler {
@@ -44,21 +44,38 @@ Candidate priced(const ir::Program& program, const sched::Target& target,
   return candidate;
 }
 
-std::vector<Candidate> shortlist(const ir::Program& program, const sched::Target& target,
-                                 const sched::Steps& before, std::vector<Candidate> proposals,
-                                 std::size_t most) {
+void in_turn(std::size_t count, const std::function<void(std::size_t)>& run) {
+  for (std::size_t n = 0; n < count; ++n) run(n);
+}
+
+std::vector<Candidate> Pricer::shortlist(const sched::Steps& before,
+                                         std::vector<Candidate> proposals, std::size_t most) {
   // A kernel that should take less than this is bound by its launch, however it is tiled.
   constexpr double kTinySeconds = 2e-7;
   constexpr std::size_t kMostForTiny = 6;
   std::ranges::stable_sort(proposals, {}, &Candidate::predicted_seconds);
+  if (!proposals.empty() && proposals.front().predicted_seconds < kTinySeconds) {
+    most = std::min(most, kMostForTiny);
+  }
+  const std::string prefix = sched::to_string(before);
   std::vector<Candidate> found;
-  for (const Candidate& proposal : proposals) {
-    if (proposals.front().predicted_seconds < kTinySeconds) most = std::min(most, kMostForTiny);
-    if (found.size() == most) break;
-    try {
-      found.push_back(priced(program, target, before, proposal.steps));
-    } catch (const ScheduleError&) {
-      continue;
+  for (auto next = proposals.begin(); next != proposals.end() && found.size() < most;) {
+    std::vector<const std::optional<Candidate>*> batch;
+    std::vector<std::pair<const sched::Steps*, std::optional<Candidate>*>> unknown;
+    for (; next != proposals.end() && found.size() + batch.size() < most; ++next) {
+      const auto [entry, is_new] = known_.try_emplace(prefix + sched::to_string(next->steps));
+      batch.push_back(&entry->second);
+      if (is_new) unknown.emplace_back(&next->steps, &entry->second);
+    }
+    for_each_(unknown.size(), [&](std::size_t n) {
+      try {
+        *unknown[n].second = priced(program_, target_, before, *unknown[n].first);
+      } catch (const ScheduleError&) {
+        unknown[n].second->reset();
+      }
+    });
+    for (const std::optional<Candidate>* candidate : batch) {
+      if (*candidate) found.push_back(**candidate);
     }
   }
   std::ranges::stable_sort(found, {}, &Candidate::predicted_seconds);

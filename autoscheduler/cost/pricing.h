@@ -1,10 +1,13 @@
 // Prices schedules: lowers their kernels, and asks the cost model about each.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "autoscheduler/analysis/candidate.h"
 #include "autoscheduler/cost/usage.h"
+#include "schedules/tile/lower/lower.h"
 
 namespace tw::autoscheduler {
 
@@ -19,11 +22,27 @@ namespace tw::autoscheduler {
 [[nodiscard]] Candidate priced(const ir::Program& program, const sched::Target& target,
                                const sched::Steps& before, const sched::Steps& steps);
 
-/// Prices the `most` proposals that have the shortest rough times, and returns them with the
-/// fastest first. A proposal that cannot be lowered is passed over.
-[[nodiscard]] std::vector<Candidate> shortlist(const ir::Program& program,
-                                               const sched::Target& target,
-                                               const sched::Steps& before,
-                                               std::vector<Candidate> proposals, std::size_t most);
+/// Calls `run` for each number below `count`, on this thread.
+void in_turn(std::size_t count, const std::function<void(std::size_t)>& run);
+
+/// Prices the proposals for one program, each of them only once.
+class Pricer {
+ public:
+  Pricer(const ir::Program& program, const sched::Target& target, const tile::ForEach& for_each)
+      : program_(program), target_(target), for_each_(for_each) {}
+
+  /// Prices the `most` proposals that have the shortest rough times, and returns them with the
+  /// fastest first. A proposal that cannot be lowered is passed over.
+  [[nodiscard]] std::vector<Candidate> shortlist(const sched::Steps& before,
+                                                 std::vector<Candidate> proposals,
+                                                 std::size_t most);
+
+ private:
+  const ir::Program& program_;
+  const sched::Target& target_;
+  const tile::ForEach& for_each_;
+  /// By the text of all the steps. It is empty for a schedule that cannot be lowered.
+  std::map<std::string, std::optional<Candidate>> known_;
+};
 
 }  // namespace tw::autoscheduler

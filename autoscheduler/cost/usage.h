@@ -34,6 +34,9 @@ struct Usage {
   double bytes_read = 0;
   double bytes_written = 0;
   double bytes_skipped = 0;  ///< What tiles leave unwritten in the sectors that they write.
+  double runs_read = 0;      ///< The contiguous stretches of memory in which tiles read.
+  double runs_written = 0;
+  double split_runs = 0;  ///< The written runs that share their end sectors with other tiles.
   /// The part of the traffic that is to intermediates small enough to stay in the L2 cache.
   double bytes_cached = 0;
 

@@ -1,6 +1,9 @@
 #include "autoscheduler/gpu/schedules.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
 #include <ranges>
 #include <utility>
 
@@ -27,6 +30,8 @@ using Funcs = std::set<std::string>;
 /// How many of a kernel's proposals are lowered and priced.
 constexpr std::size_t kShortlist = 24;
 constexpr std::size_t kShortlistOfACopy = 8;
+/// So many are priced to learn whether an alternative, such as split-K, deserves a whole shortlist.
+constexpr std::size_t kProbe = 5;
 
 // The GPU's FusionRule. A matmul always joins its reader here; the matmul planner then compares the
 // fused kernel with the unfused ones.
@@ -77,6 +82,7 @@ struct State {
   sched::Steps steps;
   Funcs fixed;   ///< These Funcs may not be fused into their consumers.
   Funcs others;  ///< These Funcs are unscheduled, but another branch of the search plans them.
+  std::size_t shortlist = kShortlist;
   bool may_adopt = true;
   bool may_claim = true;
   bool may_part = true;  ///< A chain may also be planned as separate kernels.
@@ -128,8 +134,12 @@ std::vector<Chain> open_chains(const sched::Scheduled& scheduled, const State& s
 
 class Search {
  public:
-  Search(const ir::Program& program, const sched::Target& target, Funcs begun)
-      : program_(program), target_(target), begun_(std::move(begun)) {}
+  Search(const ir::Program& program, const sched::Target& target, Funcs begun,
+         const tile::ForEach& for_each)
+      : program_(program),
+        target_(target),
+        begun_(std::move(begun)),
+        pricer_(program, target, for_each) {}
 
   /// The ways to continue `state` that put every unscheduled Func, except state.others, in a
   /// kernel.
@@ -217,9 +227,36 @@ class Search {
     }
   }
 
-  [[nodiscard]] Options best_of(const Options& proposals, const State& state,
-                                std::size_t most = kShortlist) const {
-    return shortlist(program_, target_, state.steps, proposals, most);
+  Options best_of(const Options& proposals, const State& state) {
+    return pricer_.shortlist(state.steps, proposals, state.shortlist);
+  }
+
+  /// One way to go on from a state, for a given length of shortlists.
+  using Way = std::function<Options(std::size_t)>;
+
+  Way way_after(const sched::Steps& more, const State& state) {
+    return [this, more, state = state](std::size_t shortlist) mutable {
+      state.shortlist = shortlist;
+      return after(more, state);
+    };
+  }
+
+  /// Probes each way, and prices whole shortlists only for those that come near the best.
+  static Options among(const std::vector<Way>& ways, std::size_t shortlist) {
+    constexpr double kNear = 1.2;
+    const std::size_t probe = ways.size() == 1 ? shortlist : std::min(shortlist, kProbe);
+    std::vector<Options> families;
+    double best = HUGE_VAL;
+    for (const Way& way : ways) {
+      const Options& found = families.emplace_back(way(probe));
+      if (!found.empty()) best = std::min(best, found.front().predicted_seconds);
+    }
+    for (std::size_t n = 0; n < ways.size() && probe < shortlist; ++n) {
+      if (!families[n].empty() && families[n].front().predicted_seconds < kNear * best) {
+        families[n] = ways[n](shortlist);
+      }
+    }
+    return merged(std::move(families));
   }
 
   /// The ways to complete `state` that start with one of the best `proposals`. The rest is planned
@@ -241,21 +278,25 @@ class Search {
     return merged(std::move(families));
   }
 
-  void add_rewrites(const Offers& offers, State state, std::vector<Options>& families) {
+  void add_rewrites(const Offers& offers, State state, std::vector<Way>& ways) {
     if (!std::exchange(state.may_rewrite, false)) return;
-    for (const sched::Steps& rewrite : offers.rewrites) families.push_back(after(rewrite, state));
+    for (const sched::Steps& rewrite : offers.rewrites) ways.push_back(way_after(rewrite, state));
   }
 
   /// The chain as one kernel and, unless that would need a quadratic workspace, as several.
   Options options_for(const sched::Scheduled& scheduled, const Chain& chain, State state) {
     const Offers offers = chain_offers(scheduled, chain);
     const bool may_part = std::exchange(state.may_part, false) && !chain.is_quadratic;
-    std::vector<Options> families(1);
-    if (!offers.regrouping.empty()) families.push_back(after(offers.regrouping, state));
-    add_rewrites(offers, state, families);
+    State claimed = state;
+    claimed.may_claim = false;
+    std::vector<Way> ways = {[&](std::size_t shortlist) {
+      claimed.shortlist = shortlist;
+      return after_each(offers.tilings, claimed);
+    }};
+    if (!offers.regrouping.empty()) ways.push_back(way_after(offers.regrouping, state));
+    add_rewrites(offers, state, ways);
+    Options fused = among(ways, state.shortlist);
     state.may_claim = false;
-    families.front() = after_each(offers.tilings, state);
-    Options fused = merged(std::move(families));
     if (!fused.empty() &&
         (!may_part || fused.front().predicted_seconds < least_seconds_apart(scheduled, chain))) {
       return fused;
@@ -283,22 +324,29 @@ class Search {
     const std::string& root = kernel.members.front().work.definition->name;
     const bool is_prepared = sched::prepared_funcs(scheduled).contains(root);
     const bool is_copy = only_copies(kernel) && scheduled.funcs.size() > 1;
-    const std::size_t most = is_prepared ? 1 : is_copy ? kShortlistOfACopy : kShortlist;
-    std::vector<Options> families = {best_of(offers.tilings, state, most)};
-    add_rewrites(offers, state, families);
+    state.shortlist = std::min(state.shortlist, is_prepared ? 1
+                                                : is_copy   ? kShortlistOfACopy
+                                                            : kShortlist);
+    std::vector<Way> ways;
+    if (!offers.tilings.empty()) {
+      ways.emplace_back([&, before = state.steps](std::size_t shortlist) {
+        return pricer_.shortlist(before, offers.tilings, shortlist);
+      });
+    }
+    add_rewrites(offers, state, ways);
     if (!offers.cuts.empty()) {
       sched::Steps cuts;
       for (const std::string& func : offers.cuts)
         append(cuts, cut_after(scheduled, func, state.fixed));
       state.fixed.merge(funcs_fixed_by(cuts));
-      families.push_back(after(cuts, state));
+      ways.push_back(way_after(cuts, state));
       // The layout that a matmul writes best may not suit its readers, so try the declared one too.
       const auto reorders = [](auto& step) {
         return holds_alternative<sched::ReorderStorage>(step.verb);
       };
-      if (std::erase_if(cuts, reorders) != 0) families.push_back(after(cuts, state));
+      if (std::erase_if(cuts, reorders) != 0) ways.push_back(way_after(cuts, state));
     }
-    Options options = merged(std::move(families));
+    Options options = among(ways, state.shortlist);
     if (!options.empty() && (is_prepared || is_copy)) options.resize(1);
     return options;
   }
@@ -306,6 +354,7 @@ class Search {
   const ir::Program& program_;
   const sched::Target& target_;
   Funcs begun_;  ///< The Funcs that the user's steps have partly scheduled.
+  Pricer pricer_;
 };
 
 /// Gives blocks to each Func at root that the user has rolled. The Funcs that `rolling` stores
@@ -330,16 +379,16 @@ sched::Steps with_blocks_for_rolls(const ir::Program& program, const sched::Targ
 }  // namespace
 
 std::vector<Candidate> gpu_schedules(const ir::Program& program, const sched::Target& target,
-                                     const sched::Steps& given) {
+                                     const sched::Steps& given, const tile::ForEach& for_each) {
   const sched::Steps start = with_blocks_for_rolls(program, target, given);
-  if (start.size() > given.size()) return gpu_schedules(program, target, start);
+  if (start.size() > given.size()) return gpu_schedules(program, target, start, for_each);
   const sched::Scheduled scheduled = sched::apply(program, target, given);
   const Funcs settled = settled_by(scheduled, given);
   Funcs begun;
   for (const auto& [name, func] : scheduled.funcs) {
     if (is_begun(func) || (settled.contains(name) && is_reshaped(func))) begun.insert(name);
   }
-  Options candidates = Search(program, target, begun).complete({given, settled});
+  Options candidates = Search(program, target, begun, for_each).complete({given, settled});
   Candidate plain{.predicted_seconds =
                       candidates.empty() ? 0 : 4 * candidates.back().predicted_seconds};
   for (const std::string& func : sched::unscheduled(scheduled, given)) {

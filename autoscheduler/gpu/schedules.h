@@ -5,13 +5,14 @@
 
 #include <vector>
 
-#include "autoscheduler/analysis/candidate.h"
+#include "autoscheduler/cost/pricing.h"
 
 namespace tw::autoscheduler {
 
 /// Returns at least one schedule that completes `given`. The steps in `given` must be legal.
 [[nodiscard]] std::vector<Candidate> gpu_schedules(const ir::Program& program,
                                                    const sched::Target& target,
-                                                   const sched::Steps& given);
+                                                   const sched::Steps& given,
+                                                   const tile::ForEach& for_each);
 
 }  // namespace tw::autoscheduler

@@ -17,17 +17,18 @@ bool is_complete(const sched::Scheduled& scheduled, const sched::Steps& steps) {
 }
 
 std::vector<Candidate> candidates(const ir::Program& program, const sched::Target& target,
-                                  const sched::Steps& given) {
+                                  const sched::Steps& given, const tile::ForEach& for_each) {
   if (const std::vector<sched::Steps> plans = scan_plans(program, target, given); !plans.empty()) {
     std::vector<Candidate> found;
     for (const sched::Steps& plan : plans) {
-      std::ranges::move(candidates(program, target, with_storage_chosen(program, target, plan)),
-                        std::back_inserter(found));
+      std::ranges::move(
+          candidates(program, target, with_storage_chosen(program, target, plan), for_each),
+          std::back_inserter(found));
     }
     return found;
   }
   if (is_complete(sched::apply(program, target, given), given)) return {{given}};
-  if (target.is_gpu()) return gpu_schedules(program, target, given);
+  if (target.is_gpu()) return gpu_schedules(program, target, given, for_each);
   std::vector<Candidate> found = cpu_schedules(program, target, given);
   std::ranges::stable_sort(found, {}, &Candidate::predicted_seconds);
   return found;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "autoscheduler/analysis/candidate.h"
+#include "autoscheduler/cost/pricing.h"
 
 namespace tw::autoscheduler {
 
@@ -15,6 +15,7 @@ namespace tw::autoscheduler {
 /// order. Throws ScheduleError if `given` is illegal.
 [[nodiscard]] std::vector<Candidate> candidates(const ir::Program& program,
                                                 const sched::Target& target,
-                                                const sched::Steps& given);
+                                                const sched::Steps& given,
+                                                const tile::ForEach& for_each = in_turn);
 
 }  // namespace tw::autoscheduler

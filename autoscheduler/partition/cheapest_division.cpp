@@ -67,10 +67,11 @@ struct Price {
   std::optional<double> recorded = 0;
 };
 
-void find_price(Price& price, const sched::Target& target, const RecordedSeconds& recorded) {
+void find_price(Price& price, const sched::Target& target, const RecordedSeconds& recorded,
+                const tile::ForEach& for_each) {
   const Part& part = *price.part;
   if (part.is_prepared) return;
-  price.candidates = candidates(part.program, target, part.given);
+  price.candidates = candidates(part.program, target, part.given, for_each);
   const Candidate& best = price.candidates.front();
   double copies = 0;
   for (const auto& [funcs, seconds] : best.kernel_times) {
@@ -135,7 +136,7 @@ class Reviser {
         }
       }
     }
-    for_each(open.size(), [&](std::size_t n) { find_price(*open[n], target, recorded); });
+    for_each(open.size(), [&](std::size_t n) { find_price(*open[n], target, recorded, for_each); });
   }
 
   /// Tries the changes, the most promising first, and returns the revised plan. A change displaces

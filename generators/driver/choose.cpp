@@ -31,16 +31,17 @@ using Origin = Choice::Origin;
 // candidate takes milliseconds, but compiling it takes about a second.
 constexpr int kMostCompiled = 6;
 
+tile::ForEach on_threads(int jobs) {
+  return [jobs](std::size_t count, const auto& run) { for_each_in_parallel(count, jobs, run); };
+}
+
 library::VariantSource lower_on(int jobs, const Task& task, const sched::Steps& steps) {
   library::VariantSource source{
       .guards = task.variant.guards,
       .scheduled = sched::with_repeats(sched::apply(task.variant.program, task.target, steps)),
       .schedule = sched::to_string(section_of(task, steps))};
-  if (task.target.is_gpu()) {
-    source.kernels = cuda::generate_kernels(
-        source.scheduled,
-        [&](std::size_t count, const auto& run) { for_each_in_parallel(count, jobs, run); });
-  }
+  if (task.target.is_gpu())
+    source.kernels = cuda::generate_kernels(source.scheduled, on_threads(jobs));
   return source;
 }
 
@@ -86,7 +87,7 @@ Complaints complaints_about(const Task& task, const library::VariantSource& sour
 /// is the current choice. A part with a tuning record has only the recorded candidate.
 class Contender {
  public:
-  Contender(Task task, const autoscheduler::Part& part, const Lookup& recorded)
+  Contender(Task task, const autoscheduler::Part& part, const Lookup& recorded, int jobs)
       : task_(std::move(task)) {
     if (recorded.record != nullptr) {
       candidates_ = {{steps_in(recorded.record->steps), recorded.record->seconds}};
@@ -94,7 +95,7 @@ class Contender {
       return;
     }
     unrecorded_ = fmt::format("{}: {}", title_of(task_), recorded.instead);
-    candidates_ = candidates_of(part, task_.target);
+    candidates_ = candidates_of(part, task_.target, jobs);
     // If no candidate lowers, the first one's error is thrown. Every candidate starts with the
     // user's steps, so if those are at fault, that error is about them.
     if (!find_from(0)) (void)lower(task_, steps());
@@ -156,7 +157,7 @@ class Chooser {
       : task_(task), division_(division), jobs_(jobs), contenders_(division.parts.size()) {
     for_each_with_progress("choosing schedules", contenders_.size(), jobs, [&](std::size_t n) {
       const autoscheduler::Part& part = division.parts[n];
-      contenders_[n].emplace(task_of(task, part), part, look_up(task, part, records));
+      contenders_[n].emplace(task_of(task, part), part, look_up(task, part, records), jobs);
     });
   }
 
@@ -287,17 +288,15 @@ autoscheduler::Division division_of(const Task& task,
     const autoscheduler::Record* record = look_up(task, part, records).record;
     return record != nullptr ? std::optional(record->seconds) : std::nullopt;
   };
+  StatusLine::begin("choosing layouts");
   return autoscheduler::cheapest_division(task.variant.program, task.target, task.variant.steps,
-                                          recorded, [&](std::size_t count, const auto& run) {
-                                            for_each_with_progress("choosing layouts", count, jobs,
-                                                                   run);
-                                          });
+                                          recorded, on_threads(jobs));
 }
 
 std::vector<autoscheduler::Candidate> candidates_of(const autoscheduler::Part& part,
-                                                    const sched::Target& target) {
+                                                    const sched::Target& target, int jobs) {
   if (!part.candidates.empty()) return part.candidates;
-  return autoscheduler::candidates(part.program, target, part.given);
+  return autoscheduler::candidates(part.program, target, part.given, on_threads(jobs));
 }
 
 Choice choose(const Task& task, const std::vector<autoscheduler::Record>& records, int jobs) {

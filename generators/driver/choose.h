@@ -32,7 +32,8 @@ struct Task {
                                                   int jobs);
 /// The candidates of a part, which is planned only if `division_of` has not planned it.
 [[nodiscard]] std::vector<autoscheduler::Candidate> candidates_of(const autoscheduler::Part& part,
-                                                                  const sched::Target& target);
+                                                                  const sched::Target& target,
+                                                                  int jobs = 0);
 
 /// One of the parts of `whole`, as a task of its own.
 [[nodiscard]] Task task_of(const Task& whole, const autoscheduler::Part& part);

@@ -7,10 +7,10 @@
 
 #include "autoscheduler/cost/model.h"
 #include "autoscheduler/cost/pricing.h"
-#include "autoscheduler/partition/candidates.h"
-#include "autoscheduler/partition/parts.h"
+#include "autoscheduler/partition/cheapest_division.h"
 #include "dsl/ir/serialise.h"
 #include "dsl/pipeline.h"
+#include "generators/driver/choose.h"
 #include "python/bindings/bindings.h"
 #include "schedules/apply/apply.h"
 #include "schedules/text/text.h"
@@ -22,16 +22,22 @@ using py::literals::operator""_a;
 
 py::list parts_of(const Pipeline& pipeline, const std::string& target_name) {
   const sched::Target target = sched::parse_target(target_name);
+  const auto no_record = [](const autoscheduler::Part&) { return std::optional<double>(); };
+  const autoscheduler::Division division = autoscheduler::cheapest_division(
+      pipeline.program(), target, {}, no_record, autoscheduler::in_turn);
   py::list parts;
-  for (const auto& part : autoscheduler::divide(pipeline.program(), target, {}).parts) {
-    if (part.is_prepared) continue;
-    py::list schedules;
-    for (const auto& candidate : autoscheduler::candidates(part.program, target, part.given)) {
-      schedules.append(sched::to_string(candidate.steps));
+  for (const auto* some : {&division.parts, &division.rivals}) {
+    for (const autoscheduler::Part& part : *some) {
+      if (part.is_prepared) continue;
+      py::list schedules;
+      for (const auto& candidate : driver::candidates_of(part, target, 1)) {
+        schedules.append(sched::to_string(candidate.steps));
+      }
+      parts.append(py::dict("title"_a = part.title,
+                            "uses"_a = some == &division.parts ? part.uses.size() : 0,
+                            "pipeline"_a = ir::serialise(part.program, ir::Locations::drop),
+                            "schedules"_a = schedules));
     }
-    parts.append(py::dict("title"_a = part.title, "uses"_a = part.uses.size(),
-                          "pipeline"_a = ir::serialise(part.program, ir::Locations::drop),
-                          "schedules"_a = schedules));
   }
   return parts;
 }
@@ -66,8 +72,9 @@ std::vector<double> seconds_of(const std::vector<std::string>& schedules, const 
 }  // namespace
 
 void bind_costs(py::module_& module) {
-  module.def("_parts_of", parts_of,
-             "The distinct parts that a call runs, each with its candidates, the best first.");
+  module.def(
+      "_parts_of", parts_of,
+      "The parts that a call runs and their close rivals, each with its candidates in order.");
   module.def("_usages", usages_of, "What each kernel of a schedule does, as opaque bytes.");
   module.def("_seconds", seconds_of, "The time of each of several usages, under other constants.");
   module.def("_pipeline_from", [](const std::string& text) {
