@@ -173,7 +173,9 @@ Offers contraction_offers(const FusionGroup& kernel) {
     }
   }
   const bool is_alone = contractions.size() == 1;
-  if (offers.tilings.empty() || !is_alone || contractions.front().has_whole_columns ||
+  // Cutting off a phase would only add a trip through memory.
+  const bool may_part = !is_alone && phase_axes(kernel).empty();
+  if (offers.tilings.empty() || may_part || contractions.front().has_whole_columns ||
       contractions.front().pool != nullptr) {
     for (const Contraction& contraction : contractions) {
       const bool stays = is_alone ? contraction.member == kernel.members.data()

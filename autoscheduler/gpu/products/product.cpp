@@ -306,7 +306,18 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
   return result;
 }
 
-constexpr double kLeastDepth = 8;
+/// Whether the sum is long enough to tile. A convolution of types that tensor cores take always is,
+/// so that the shallow phases of a transposed convolution can share a kernel with the deep ones.
+bool is_deep_enough(const Work& work, const Factors& factors) {
+  constexpr double kLeastDepth = 8;
+  const auto is_narrow = [](const Expr& factor) {
+    const ir::Apply* cast = ir::as(factor, ir::Op::cast);
+    const Type type = (cast != nullptr ? cast->args.front() : factor)->type;
+    return ir::is_float(type) && type != ir::arithmetic_type(type);
+  };
+  return work.terms() >= kLeastDepth || (work.definition->reduction->axes.size() > 1 &&
+                                         std::ranges::all_of(factors.values, is_narrow));
+}
 
 }  // namespace
 
@@ -333,7 +344,7 @@ std::optional<Factors> factors_of(const Work& work, const sched::Target* target)
 
 std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work& work) {
   std::optional<Factors> factors = factors_of(work, &scheduled.target);
-  if (!factors || work.terms() < kLeastDepth) return {};
+  if (!factors || !is_deep_enough(work, *factors)) return {};
   std::optional<Product> product = classify(work, factors->values);
   if (!product) return {};
   product->on_tensor_cores = factors->on_tensor_cores;
@@ -343,7 +354,7 @@ std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work&
 
 bool is_product(const Work& work) {
   std::optional<Factors> factors = factors_of(work, nullptr);
-  return factors && work.terms() >= kLeastDepth && classify(work, factors->values);
+  return factors && is_deep_enough(work, *factors) && classify(work, factors->values);
 }
 
 }  // namespace tw::autoscheduler::gpu

@@ -166,3 +166,11 @@ def test_a_long_concatenation_is_copied_in_groups(hopper_target):
 def test_other_divisions_of_indices_make_no_shards(make):
     pipeline = tw.from_torch(make(), (torch.randn(3, 8, 6, 6),))
     assert ".partition(" not in tw.explain(pipeline, target="emulate:sm_90a", detail=True)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_shallow_phases_share_the_kernels_of_deep_ones(channels, hopper_target):
+    torch.manual_seed(0)
+    layer = nn.ConvTranspose2d(channels, 16, 3, 2, 1).half()
+    library = check(layer, torch.randn(2, channels, 7, 9).half(), target=hopper_target)
+    assert library.schedule.count(".tensorize()") == 4 and library.launches == 2
