@@ -9,13 +9,7 @@
 namespace tw::autoscheduler::gpu {
 namespace {
 
-constexpr std::size_t kMostTilings = 48;
-
-/// Whether a GEMM operand cannot be copied to shared memory in plain 16-byte pieces.
-bool is_awkward(const Product& product, const Side& side) {
-  const bool transposes = !side.along_depth && side.bytes != 2 && product.on_tensor_cores;
-  return !side.operand.empty() && (transposes || !side.is_plain || side.run * side.bytes < 16);
-}
+constexpr std::size_t kMostTilings = 24;
 
 /// Whether an operand's rows straddle cache lines, which a copy with padded rows would avoid.
 bool is_misaligned(const Product& product, const Side& side) {
@@ -127,9 +121,16 @@ std::vector<Candidate> tilings_of(const FusionGroup& kernel,
       .result_bytes = result_bytes(kernel),
       .bytes = bytes_moved(kernel),
       .gpu = kernel.scheduled->target.gpu};
+  std::map<std::string, int> vectors;
   for (const Member& member : kernel.members) {
-    if (!is_product(member.work)) problem.finishing_instructions += instructions(member.work);
+    if (is_product(member.work)) continue;
+    problem.finishing_instructions += instructions(member.work);
+    for (const Access& read : member.work.reads) {
+      if (read.strides.size() == 1) vectors[read.tensor] = read.is_short ? 2 : 4;
+    }
   }
+  for (const Member& member : kernel.members) vectors.erase(member.work.definition->name);
+  for (const auto& [tensor, bytes] : vectors) problem.vector_bytes += bytes;
   problem.first_sides = count_first_sides(contractions);
   const Epilogue epilogue = epilogue_of(kernel, contractions.front());
   const Work& root = kernel.members.front().work;
@@ -139,16 +140,19 @@ std::vector<Candidate> tilings_of(const FusionGroup& kernel,
       last.is_constant && last.extent * problem.result_bytes % 16 != 0 &&
       ir::find_output(kernel.scheduled->program, root.definition->name) != nullptr;
   problem.staged_bytes = epilogue.bytes;
-  problem.column_bytes = epilogue.column_bytes;
   problem.given = given_tiling(kernel, contractions.front());
   std::vector<Candidate> tilings;
   if (contractions.size() == 1 || !phase_axes(kernel).empty())
     tilings = box_tilings(kernel, contractions, problem);
   if (first.pool != nullptr) return tilings;
-  for (const Tiling& tiling : tilings_for(problem)) {
-    if (tilings.size() == kMostTilings) break;
+  for (const Tiling& tiling : tilings_for(problem, kMostTilings - tilings.size()))
     tilings.push_back({steps_for(kernel, contractions, epilogue, tiling), tiling.seconds});
-  }
+  // A tiling that is sure to lose, such as one that gathers single elements, is not worth lowering.
+  constexpr double kHopeless = 2.5;
+  if (tilings.empty()) return tilings;
+  const double best =
+      std::ranges::min(tilings, {}, &Candidate::predicted_seconds).predicted_seconds;
+  std::erase_if(tilings, [&](auto& tiling) { return tiling.predicted_seconds > kHopeless * best; });
   return tilings;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/buffers.h"
@@ -48,7 +47,7 @@ ir::Substitution unfused(const std::vector<Symbol>& axes, const Index& position)
 class Source {
  public:
   Source(const sched::Buffer& buffer, const ir::Read& read)
-      : buffer_(buffer), read_(read), mask_(ir::unproved_bounds(read.indices, buffer.shape)) {
+      : buffer_(buffer), mask_(ir::unproved_bounds(read.indices, buffer.shape)) {
     for (std::size_t d = 0; d < read.indices.size(); ++d)
       offset_ = offset_ + read.indices[d] * buffer.strides[d];
   }
@@ -67,18 +66,6 @@ class Source {
            ir::stride_along(substitute(offset_, unfused(axes, fused)), fused) == Index(1);
   }
 
-  /// Whether each tile of `size` positions along the fused axes has constant strides, as a TMA box
-  /// needs.
-  [[nodiscard]] bool is_box(const std::vector<Symbol>& axes, int size) const {
-    const Symbol within = Symbol::axis("$within", size);
-    const Symbol box = Symbol::axis("$box", ceil_div(count_of(axes), size));
-    const ir::Substitution values = unfused(axes, Index(box) * size + within);
-    const auto is_even = [&](const Index& index) {
-      return ir::stride_along(substitute(index, values), within).has_value();
-    };
-    return std::ranges::all_of(read_.indices, is_even) || (mask_.empty() && is_even(offset_));
-  }
-
   /// The alignment of every row in bytes, up to 128. A dynamic stride is assumed to be aligned.
   [[nodiscard]] int alignment() const {
     std::int64_t bytes = 128;
@@ -90,16 +77,8 @@ class Source {
     return static_cast<int>(bytes);
   }
 
-  /// Whether every extent but the first (the batch) is constant, which TMA's im2col mode needs
-  /// here.
-  [[nodiscard]] bool has_fixed_frame() const {
-    return std::ranges::all_of(buffer_.shape | std::views::drop(1),
-                               [](const Index& extent) { return extent.constant().has_value(); });
-  }
-
  private:
   const sched::Buffer& buffer_;
-  const ir::Read& read_;
   ir::Conditions mask_;
   Index offset_;
 };
@@ -197,9 +176,9 @@ class Describer {
     auto first = run.begin();
     if (product_.channels.empty()) {
       while (first + 1 != run.end() && positions({first, run.end()}) > kMostGatheredTerms) ++first;
-    } else if (access.stride(run.back().name) == 1) {
-      first = run.end() -
-              axes_per_pass(Source(*buffer_of(lead), *main_read(factor)), access, lead.bytes);
+    } else if (run.back().name == product_.channels[0].name && gpu_.has_tensor_copy) {
+      // TMA cannot load a K tile that crosses from one tap to the next.
+      if (run.back().extent * lead.bytes % 64 != 0) first = run.end() - 1;
     }
     product_.passes = {run.begin(), first};
     run.erase(run.begin(), first);
@@ -220,27 +199,6 @@ class Describer {
     }
   }
 
-  /// How many of the innermost reduction axes go into Product::run. A K tile that crosses from one
-  /// row of a window to the next cannot be loaded by TMA, and a gather needs a division for each
-  /// element. So where rows are long enough, each row is tiled on its own.
-  [[nodiscard]] std::ptrdiff_t axes_per_pass(const Source& source, const Access& access,
-                                             int bytes) const {
-    constexpr std::int64_t kShortestRow = 12;
-    const Axes& run = product_.run;
-    const std::int64_t step = 64 / bytes;
-    const std::int64_t last = run.back().extent;
-    if (source.run_along(symbols({run.back()})) * bytes == 16) {
-      const bool is_ragged = last % step != 0 && 3 * ceil_div(last, step) * step <= 4 * last;
-      return is_ragged && gpu_.has_tensor_copy ? 1 : std::ssize(run);
-    }
-    std::ptrdiff_t count = 0;
-    std::int64_t row = 1;
-    for (; count < std::ssize(run) && access.stride(run.end()[-1 - count].name) == row; ++count) {
-      row *= run.end()[-1 - count].extent;
-    }
-    return row >= kShortestRow ? count : std::ssize(run);
-  }
-
   void measure(const Expr& factor, Side& side) const {
     if (buffer_of(side) == nullptr) return;
     const Source source(*buffer_of(side), *main_read(factor));
@@ -258,12 +216,6 @@ class Describer {
     side.is_register_operand =
         (side.widens ? !side.is_window : side.is_plain && transposes && side.bytes == 4) &&
         gpu_.has_wgmma && product_.on_tensor_cores && !product_.sides[1].is_register_operand;
-    if ((!side.is_plain || transposes) && !side.is_register_operand) return;
-    for (int terms = 32 / side.bytes; terms * side.bytes <= 128; terms *= 2) {
-      if (source.is_box(symbols(product_.run), terms)) side.box_depth = terms;
-    }
-    side.box_fuses =
-        !side.along_depth || source.is_box(symbols(side.axes), 64) || source.has_fixed_frame();
   }
 
   const ir::Program& program_;
@@ -321,6 +273,11 @@ bool is_deep_enough(const Work& work, const Factors& factors) {
 
 }  // namespace
 
+bool is_awkward(const Product& product, const Side& side) {
+  const bool transposes = !side.along_depth && side.bytes != 2 && product.on_tensor_cores;
+  return !side.operand.empty() && (transposes || !side.is_plain || side.run * side.bytes < 16);
+}
+
 std::int64_t period_along(const Expr& value, const Symbol& axis, int multiple) {
   const std::int64_t extent = axis.extent().constant().value_or(0);
   for (std::int64_t groups = 2; groups * multiple <= extent; ++groups) {
@@ -348,6 +305,7 @@ std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work&
   std::optional<Product> product = classify(work, factors->values);
   if (!product) return {};
   product->on_tensor_cores = factors->on_tensor_cores;
+  product->type = factors->values[0]->type;
   Describer(scheduled, work, *product).run(factors->values);
   return product;
 }

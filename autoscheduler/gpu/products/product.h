@@ -30,15 +30,11 @@ struct Side {
   bool is_plain = true;     ///< The side is a single read, with no arithmetic on it.
   bool is_window = false;   ///< An index depends on both a kept axis and a reduction axis.
   bool widens = false;      ///< The tensor has a narrower type, as quantised weights do.
-  /// The longest K tile, up to 128 bytes, that one TMA copy can load, or 0 if TMA cannot be used.
-  int box_depth = 0;
   /// The operand is staged in its stored form, and is converted or transposed in registers on its
   /// way to wgmma.
   bool is_register_operand = false;
   /// How many of the last of `axes` are contiguous in the operand when they are fused.
   std::size_t contiguous_axes = 1;
-  /// Whether one TMA copy can load a tile that spans all of `axes`, fused.
-  bool box_fuses = false;
 };
 
 struct Product {
@@ -53,11 +49,15 @@ struct Product {
   Axes channels;
   std::int64_t depth = 1;  ///< K, the number of terms in each sum.
   bool on_tensor_cores = false;
+  Type type = Type::f32;  ///< The type of the factors.
 
   [[nodiscard]] std::int64_t steps(int terms) const {
     return positions(passes) * ceil_div(positions(run), terms);
   }
 };
+
+/// Whether an operand cannot be copied to shared memory in plain 16-byte pieces.
+[[nodiscard]] bool is_awkward(const Product& product, const Side& side);
 
 [[nodiscard]] inline Axes last_axes(const Axes& axes, std::size_t count) {
   return {axes.end() - static_cast<std::ptrdiff_t>(count), axes.end()};

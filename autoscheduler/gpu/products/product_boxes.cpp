@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::size_t kMostBoxTilings = 12;
 
-int rounded_up(std::int64_t extent, int multiple) {
-  return static_cast<int>(ceil_div(extent, multiple) * multiple);
-}
-
 /// Whether the windows, which must be the first side, can be gathered from a box.
 bool suits_boxes(const FusionGroup& kernel, const Contraction& contraction) {
   const std::array<Side, 2>& sides = contraction.product.sides;
@@ -184,10 +180,10 @@ class BoxPlanner {
     const int fragments = tiling.tile[0] * tiling.depth * windows_.bytes / 4 / threads;
     const std::int64_t offsets =
         product_.channels.empty() ? std::min(positions(product_.run), kMostGatheredTerms) / 4 : 0;
-    const int limit = tiling.specialized && tiling.warps * tiling.teams > 8 ? 152 : 224;
-    return sums * (pool_ != nullptr ? 2 : problem_.products) + fragments + offsets +
-               tile::kSpareRegisters <=
-           limit;
+    const std::int64_t beside = std::max<std::int64_t>(
+        fragments + offsets, problem_.epilogue_registers(sums, tiling.tile[1]));
+    return sums * (pool_ != nullptr ? 2 : problem_.products) + beside <=
+           tiling.most_registers() - 8;
   }
 
   /// Adds `tiling` with its rows as patches of each width, and as runs of the flattened image.
@@ -306,8 +302,7 @@ class BoxPlanner {
     const double loaded =
         staging.loaded_bytes * (staging.loaded_bytes > staging.box_bytes ? visits : 1);
     const Sketch sketch{
-        .tiles = number(tiling.tiles_along(product_, 0) * tiling.tiles_along(product_, 1) *
-                        positions(product_.batch)),
+        .tiles = tiling.tiles(product_),
         .dram_bytes = problem_.bytes * (1 + cost_of_short_runs(tiling)),
         .l2_bytes = loaded + (tiling.second_stays ? 0 : visits * staging.weight_bytes) +
                     results * problem_.products * problem_.result_bytes,
@@ -316,8 +311,8 @@ class BoxPlanner {
         .tensor_flops =
             2 * results * visits * (staging.terms + staging.steps * 16 / windows_.bytes),
         .instructions = fragments + results * visits * (4 + problem_.finishing_instructions),
-        .tensor_operands = windows_.bytes == 4 ? Type::tf32 : Type::f16};
-    tiling.seconds = kLaunchSeconds + rough_seconds(sketch, gpu_) * (tiling.specialized ? 1 : 1.2);
+        .tensor_operands = product_.type};
+    tiling.seconds = rough_seconds(sketch, gpu_) * (tiling.specialized ? 1 : 1.2);
     tilings_.push_back(tiling);
   }
 

@@ -36,7 +36,7 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
       root << sched::GpuThreads{dims.at(n), 16} << sched::Vectorize{dims.at(n), width};
     }
   } else if (tiling.warps != (tiling.tile[0] * tiling.tile[1] <= 64 * 128 ? 4 : 8) ||
-             tiling.patch != 0 || tiling.box_slots != 0) {
+             tiling.box_slots != 0) {
     const bool tall = gpu.has_wgmma || dims[1].empty() || tiling.box_slots != 0 ||
                       tiling.tile[0] > 2 * tiling.tile[1];
     int down = tall ? tiling.warps : tiling.tile[0] >= 32 ? 2 : 1;
@@ -127,13 +127,17 @@ void stage_factors(Script& script, const sched::FuncSchedule& given, const Produ
   }
 }
 
-/// Makes a loop of `axes`, which is unrolled if it is short, and returns its name.
-std::string loop_over(Script& script, const Axes& axes) {
-  constexpr std::int64_t kMostUnrolled = 9;
-  std::string fused = script.fuse(axes);
-  if (positions(axes) > kMostUnrolled) return script.split(fused, 1);
-  script << sched::Unroll{fused};
-  return fused;
+/// Makes loops of `taps`, and returns the name of the innermost. As many as keep the code short are
+/// unrolled, since only unrolled steps load their fragments while the previous step multiplies.
+std::string loop_over(Script& script, const Axes& taps) {
+  constexpr std::int64_t kMostUnrolled = 16;
+  std::string loop;
+  for (auto tap = taps.begin(); tap != taps.end(); ++tap) {
+    const bool is_short = positions({tap, taps.end()}) <= kMostUnrolled;
+    loop = is_short ? tap->name : script.split(tap->name, 1);
+    if (is_short) script << sched::Unroll{loop};
+  }
+  return loop;
 }
 
 /// Writes the K loops of a convolution that gathers its windows from a box. See product_boxes.h.
@@ -192,7 +196,7 @@ void add_operands(const FusionGroup& kernel, const Work& reader, Epilogue& epilo
       continue;
     }
     epilogue.operands.emplace_back(reader.definition->name, read.tensor);
-    (read.strides.size() > 1 ? epilogue.bytes : epilogue.column_bytes) += bytes;
+    if (read.strides.size() > 1) epilogue.bytes += bytes;
   }
 }
 

@@ -13,7 +13,6 @@ struct Epilogue {
   /// Pairs of a reader and the tensor that it reads.
   std::vector<std::pair<std::string, std::string>> operands;
   int bytes = 0;  ///< The bytes per result element of full-size operands, such as a residual.
-  int column_bytes = 0;  ///< The bytes per column of one-row operands, such as a bias.
 };
 [[nodiscard]] Epilogue epilogue_of(const FusionGroup& kernel, const Contraction& first);
 

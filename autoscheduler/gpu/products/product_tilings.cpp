@@ -2,18 +2,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
-#include "autoscheduler/gpu/products/product_model.h"
+#include "autoscheduler/cost/roofline.h"
 #include "schedules/apply/apply.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
 
 std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
-  if (n == 1 && problem.whole_columns != 0)
-    return {static_cast<int>(ceil_div(problem.whole_columns, 32) * 32)};
+  if (n == 1 && problem.whole_columns != 0) return {rounded_up(problem.whole_columns, 32)};
   if (problem.given.tile.at(n) != 0) return {problem.given.tile.at(n)};
   const Side& side = problem.product.sides.at(n);
   if (side.period % 16 != 0)
@@ -27,92 +27,7 @@ std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
       sizes.push_back(size);
     }
   }
-  // A tile that spans all of N lets B stay in shared memory, and writes whole rows of the result.
-  const std::int64_t whole = ceil_div(most_positions(side.axes), 64) * 64;
-  if (n == 1 && side.period == 0 && problem.gpu.has_wgmma && whole > 256 && whole <= 384)
-    sizes.push_back(static_cast<int>(whole));
   return sizes;
-}
-
-/// Whether the tiling's warps can divide the tile among them with no padding.
-bool divides(const ProductProblem& problem, const Tiling& tiling) {
-  const auto [rows, columns] = tiling.tile;
-  if (!problem.product.on_tensor_cores)
-    return rows <= 128 && columns % 16 == 0 && rows * columns >= 1024;
-  if (!problem.gpu.has_wgmma) return rows * columns >= 512 * tiling.warps;
-  const int groups = tiling.warps / 4;
-  const auto fits = [&](int tall, int wide) {
-    return tall % (64 * groups) == 0 || (tall % 64 == 0 && wide % (32 * groups) == 0);
-  };
-  // Warpgroups must divide a register operand among them, or each would load the same fragments.
-  for (std::size_t n = 0; n < 2 && tiling.specialized; ++n) {
-    if (problem.product.sides.at(n).is_register_operand)
-      return tiling.tile.at(n) % (64 * groups) == 0;
-  }
-  return fits(rows, columns) || (rows < 64 && fits(columns, rows));
-}
-
-/// The choices of K tile, warps, warp specialisation and cluster. The caller combines each with
-/// every tile size.
-std::vector<Tiling> styles(const ProductProblem& problem) {
-  if (!problem.product.on_tensor_cores)
-    return {{.depth = 16, .warps = 8}, {.depth = 8, .warps = 8}};
-  // The K tile is 128 bytes, or less if the whole reduction fits in less.
-  int line = 128 / problem.product.sides[0].bytes;
-  while (line * problem.product.sides[0].bytes > 32 && line / 2 >= positions(problem.product.run))
-    line /= 2;
-  const bool can_halve = line * problem.product.sides[0].bytes > 32;
-  std::vector<Tiling> all;
-  for (const int warps : {4, 8}) {
-    all.push_back({.depth = line, .warps = warps});
-    if (can_halve) all.push_back({.depth = line / 2, .warps = warps});
-  }
-  if (!problem.gpu.has_warp_specialization) return all;
-  const bool is_ragged = positions(problem.product.run) % line != 0 ||
-                         problem.product.sides[0].box_depth == line / 2 ||
-                         problem.product.sides[1].box_depth == line / 2;
-  const bool tries_half = can_halve && (is_ragged || problem.whole_columns != 0);
-  for (const int depth : {line, line / 2}) {
-    if (depth < line && !tries_half) continue;
-    for (const auto& [cluster, side] : {std::pair{1, 0U}, {2, 0U}, {4, 0U}, {2, 1U}, {4, 1U}}) {
-      Tiling style{.depth = depth, .specialized = true, .cluster = cluster, .cluster_side = side};
-      for (const auto& [warps, teams] : {std::pair{4, 1}, {8, 1}, {12, 1}, {4, 2}}) {
-        style.warps = warps;
-        style.teams = teams;
-        all.push_back(style);
-      }
-    }
-  }
-  if (positions(problem.product.run) % (2 * line) == 0)
-    all.push_back({.depth = 2 * line, .warps = 4, .specialized = true});
-  return all;
-}
-
-/// The choices for Tiling::patch, of which 0 means no patch.
-std::vector<int> patches(const ProductProblem& problem) {
-  const Side& side = problem.product.sides[0];
-  if (!side.is_window || side.axes.size() < 2 || side.box_fuses || !side.along_depth ||
-      !problem.product.on_tensor_cores || problem.whole_columns != 0 || side.period != 0 ||
-      problem.given.is_begun) {
-    return {0};
-  }
-  const std::int64_t width = side.axes.back().extent;
-  return {0, ceil_div(width, 8) * 8 < ceil_div(width, 16) * 16 ? 8 : 16};
-}
-
-/// The choices for Tiling::epilogue_slots. Most tilings take two or more, since with one slot the
-/// producer could not start on the next tile before this tile is stored.
-std::vector<int> epilogue_slots(const ProductProblem& problem, const Tiling& style) {
-  if (!style.specialized || problem.staged_bytes == 0) return {0};
-  if (style.teams > 1) return {0, 4};
-  return {0, problem.whole_columns != 0 ? 1 : 2};
-}
-
-bool suits(const GivenTiling& given, const Tiling& style) {
-  if (given.is_begun && style.cluster > 1) return false;
-  if (!given.roles) return !given.has_layout || !style.specialized;
-  return style.specialized && (style.teams > 1) == given.roles->pingpong &&
-         (style.teams > 1 || style.warps == 4 * given.roles->consumers);
 }
 
 /// For an operand that is contiguous along a long run of its M or N axes, only those are tiled. A
@@ -124,83 +39,250 @@ std::size_t axes_to_fuse(const ProductProblem& problem, std::size_t n) {
   return is_cut && row >= 96 && !problem.given.is_begun ? side.contiguous_axes : side.axes.size();
 }
 
-/// The fallback when no tiling fits the user's steps: it keeps their sizes and leaves the warp
-/// layout to the compiler.
-Tiling plain_tiling(const ProductProblem& problem) {
-  const GivenTiling& given = problem.given;
-  const auto either = [](int chosen, int otherwise) { return chosen != 0 ? chosen : otherwise; };
-  Tiling tiling{.tile = {either(given.tile[0], 64), either(given.tile[1], 64)},
-                .fused = {axes_to_fuse(problem, 0), axes_to_fuse(problem, 1)},
-                .depth = either(given.depth, 64 / problem.product.sides[0].bytes),
-                .slots = either(given.slots, 2),
-                .warps = 1};
-  tiling.warps = std::clamp(tiling.tile[0] * tiling.tile[1] / 2048, 1, 8);
-  tiling.seconds = seconds_of(problem, tiling);
-  return tiling;
-}
-
-bool cluster_fits(const ProductProblem& problem, const Tiling& tiling) {
-  if (tiling.cluster == 1) return true;
-  return tiling.patch == 0 && problem.product.sides.at(tiling.cluster_side).period == 0 &&
-         tiling.tiles_beside_cluster(problem.product) >= tiling.cluster;
-}
-
-/// Whether B can stay in shared memory: each block takes several tiles, and all use the same B.
-bool can_stay(const ProductProblem& problem, const Tiling& tiling) {
+/// The choices of K tile, warps and roles that agree with the user's steps.
+std::vector<Tiling> styles(const ProductProblem& problem) {
   const Product& product = problem.product;
-  const auto is_fixed = [](const Axes& axes) {
-    return std::ranges::all_of(axes, &Axis::is_constant);
-  };
-  return tiling.specialized && tiling.cluster == 1 && problem.given.slots == 0 &&
-         product.steps(tiling.depth) <= sched::kDeepestStage &&
-         most_positions(product.batch) == 1 && is_fixed(product.passes) && is_fixed(product.run) &&
-         is_fixed(product.sides[1].axes) && tiling.tiles_along(product, 1) == 1 &&
-         tiling.tile[0] % 64 == 0 &&
-         tiling.tiles_along(product, 0) >= 2 * std::int64_t{problem.gpu.multiprocessors};
-}
-
-bool patch_fits(const Tiling& tiling) {
-  const int rows = tiling.tile[0];
-  return tiling.patch == 0 || (rows >= 16 * tiling.warps && rows % 64 == 0 && rows % 3 != 0);
-}
-
-void add_if_it_fits(const ProductProblem& problem, Tiling tiling, std::vector<Tiling>& tilings) {
-  if (!divides(problem, tiling) || !patch_fits(tiling) || !cluster_fits(problem, tiling)) return;
-  const Estimate needs = estimate(problem, tiling);
-  const bool roomy = problem.gpu.has_wgmma && problem.product.on_tensor_cores &&
-                     tiling.specialized && tiling.warps < 12 && problem.whole_columns == 0;
-  const int most_sums = roomy ? 192 : problem.product.on_tensor_cores ? 128 : 64;
-  if (needs.sums_per_thread > most_sums || needs.would_spill) return;
-  const int room =
-      (problem.gpu.shared_bytes_per_block - needs.other_shared_bytes) / needs.slot_bytes;
-  std::vector<int> depths = {2, 3, 4};
-  if (!problem.gpu.has_async_copy) depths = {2};
-  if (needs.is_gathering) depths = {1, 2};
-  if (tiling.specialized) depths = {std::min(room, 8)};
-  if (problem.given.slots != 0) depths = {problem.given.slots};
-  for (const int slots : depths) {
-    tiling.slots = slots;
-    if ((slots < 2 && tiling.specialized) || slots < 1 || slots > room) continue;
-    tiling.seconds = seconds_of(problem, tiling);
-    tiling.persistent = needs.is_persistent;
-    tilings.push_back(tiling);
+  // The K tile is 128 bytes, or less if the whole reduction fits in less.
+  const int bytes = product.sides[0].bytes;
+  int line = product.on_tensor_cores ? 128 / bytes : 16;
+  while (line * bytes > 32 && line / 2 >= positions(product.run)) line /= 2;
+  const bool has_producer = product.on_tensor_cores && problem.gpu.has_warp_specialization;
+  std::vector<Tiling> all;
+  for (const int depth : {line, line / 2}) {
+    if (depth * bytes < 32 && depth < line) continue;
+    all.push_back({.depth = depth, .warps = 8});
+    if (product.on_tensor_cores) all.push_back({.depth = depth, .warps = 4});
+    if (!has_producer ||
+        (depth < line && product.run.back().extent % line == 0 && problem.whole_columns == 0)) {
+      continue;
+    }
+    for (const auto& [warps, teams] : {std::pair{8, 1}, {4, 2}, {4, 1}, {12, 1}})
+      all.push_back({.depth = depth, .warps = warps, .specialized = true, .teams = teams});
   }
+  if (has_producer && positions(product.run) % (2 * line) == 0)
+    all.push_back({.depth = 2 * line, .warps = 4, .specialized = true});
+  const GivenTiling& given = problem.given;
+  std::erase_if(all, [&](const Tiling& style) {
+    if (!given.roles) return given.has_layout && style.specialized;
+    return !style.specialized || (style.teams > 1) != given.roles->pingpong ||
+           (style.teams == 1 && style.warps != 4 * given.roles->consumers);
+  });
+  return all;
 }
+
+/// One tiling of a problem: whether it fits, and roughly how long it takes.
+class Trial {
+ public:
+  Trial(const ProductProblem& problem, const Tiling& tiling)
+      : problem_(problem),
+        product_(problem.product),
+        tiling_(tiling),
+        results_(tiling.tile[0] * tiling.tile[1]),
+        steps_(number(product_.steps(tiling.depth))),
+        tiles_(tiling.tiles(product_)) {}
+
+  /// Adds the tiling with each number of slots that is worth trying, if it fits.
+  void add_to(std::vector<Tiling>& tilings) const {
+    if (!divides() || !has_registers() || (tiling_.second_stays && !can_stay())) return;
+    if (tiling_.teams > 1 && tiles_ <= problem_.gpu.multiprocessors && !problem_.given.roles)
+      return;
+    const int room =
+        static_cast<int>((problem_.gpu.shared_bytes_per_block - other_bytes()) / slot_bytes());
+    std::vector<int> choices = {3, 2, 4};
+    if (!problem_.gpu.has_async_copy) choices = {2};
+    if (tiling_.specialized) choices = {std::max(std::min(room, 8), 2)};
+    if (problem_.given.slots != 0) choices = {problem_.given.slots};
+    for (const int slots : choices) {
+      if (slots > room) continue;
+      Tiling& tiling = tilings.emplace_back(tiling_);
+      tiling.slots = slots;
+      tiling.persistent = is_persistent();
+      tiling.seconds = seconds(slots);
+    }
+  }
+
+  [[nodiscard]] double seconds(int slots) const {
+    constexpr double kLoadSeconds = 0.7e-6;
+    const sched::Gpu& gpu = problem_.gpu;
+    // The waits of a step cost about as much as one more term.
+    const double flops = 2 * steps_ * results_ * (tiling_.depth + 1) * problem_.products;
+    const double copies = steps_ * (copy_instructions(0) + copy_instructions(1));
+    const double stored = results_ * (problem_.result_bytes + problem_.staged_bytes);
+    // Operands come in whole cache lines, which the L2 cache serves twice as fast as single
+    // sectors.
+    Sketch sketch{.tiles = tiles_,
+                  .l2_bytes = steps_ * slot_bytes() / 2,
+                  .shared_bytes = flops / 2 * product_.sides[0].bytes * reads_per_term(),
+                  .tensor_flops = product_.on_tensor_cores ? flops : 0,
+                  .instructions = (product_.on_tensor_cores ? 0 : flops / 2) + copies,
+                  .tensor_operands = product_.type};
+    const double rounds = std::ceil(tiles_ / gpu.multiprocessors);
+    const double waiting =
+        kLoadSeconds * steps_ / slots * (tiling_.specialized ? rounds : std::max(rounds / 2, 1.0));
+    const double loop = std::max(rough_seconds(sketch, gpu), waiting);
+    const Sketch epilogue{.tiles = tiles_,
+                          .l2_bytes = stored,
+                          .instructions = results_ * (4 + problem_.finishing_instructions)};
+    sketch.dram_bytes = problem_.bytes;
+    sketch.l2_bytes += epilogue.l2_bytes;
+    sketch.instructions += epilogue.instructions;
+    // Only another warpgroup or another block can multiply during a tile's epilogue.
+    const bool overlaps = rounds > 1 && (tiling_.teams > 1 || !tiling_.specialized);
+    const double time =
+        std::max(rough_seconds(sketch, gpu), loop + (overlaps ? 0 : rough_seconds(epilogue, gpu)));
+    return time * (gpu.has_wgmma && !tiling_.specialized ? 1.15 : 1);
+  }
+
+ private:
+  /// The side whose tile gives the M of the instructions.
+  [[nodiscard]] std::size_t row_side() const {
+    const bool is_swapped = tiling_.specialized && product_.sides[1].is_register_operand;
+    return tiling_.tile[0] % 64 != 0 || is_swapped ? 1 : 0;
+  }
+
+  /// The columns that one warpgroup takes. Warpgroups divide the rows if they can.
+  [[nodiscard]] int unit_columns() const {
+    const int groups = std::max(tiling_.warps / 4, 1);
+    return tiling_.tile.at(1 - row_side()) * std::gcd(groups, tiling_.tile.at(row_side()) / 64) /
+           groups;
+  }
+
+  /// Whether the warps can divide the tile among them with no padding.
+  [[nodiscard]] bool divides() const {
+    if (!product_.on_tensor_cores)
+      return tiling_.tile[0] <= 128 && tiling_.tile[1] % 16 == 0 && results_ >= 1024;
+    if (!problem_.gpu.has_wgmma) return results_ >= 512 * tiling_.warps;
+    const int groups = tiling_.warps / 4;
+    // Warpgroups must divide a register operand among them, or each would load the same fragments.
+    for (std::size_t n = 0; n < 2 && tiling_.specialized; ++n) {
+      if (product_.sides.at(n).is_register_operand) return tiling_.tile.at(n) % (64 * groups) == 0;
+    }
+    const int rows = tiling_.tile.at(row_side());
+    return (row_side() == 0 || tiling_.tile[0] < 64) && rows % 64 == 0 &&
+           (rows % (64 * groups) == 0 || tiling_.tile.at(1 - row_side()) % (32 * groups) == 0);
+  }
+
+  [[nodiscard]] bool has_registers() const {
+    const int sums = results_ * problem_.products / (32 * tiling_.warps);
+    if (!product_.on_tensor_cores) return sums <= 64;
+    const int limit = tiling_.most_registers();
+    if (problem_.whole_columns != 0) return sums <= std::min(128, limit);
+    // Each store that is not a whole vector needs registers for its own address.
+    const bool is_roomy = tiling_.specialized && !problem_.stores_narrowly;
+    const int columns = problem_.gpu.has_wgmma ? unit_columns() : std::min(tiling_.tile[1], 64);
+    return (is_roomy || sums <= 128) && sums + problem_.epilogue_registers(sums, columns) <= limit;
+  }
+
+  /// Whether B can stay in shared memory: each block takes several tiles, and all use the same B.
+  [[nodiscard]] bool can_stay() const {
+    const auto is_fixed = [](const Axes& axes) {
+      return std::ranges::all_of(axes, &Axis::is_constant);
+    };
+    return tiling_.specialized && problem_.given.slots == 0 && steps_ <= sched::kDeepestStage &&
+           most_positions(product_.batch) == 1 && is_fixed(product_.passes) &&
+           is_fixed(product_.run) && is_fixed(product_.sides[1].axes) &&
+           tiling_.tiles_along(product_, 1) == 1 && tiles_ >= 2 * problem_.gpu.multiprocessors;
+  }
+
+  [[nodiscard]] bool is_persistent() const {
+    return tiling_.teams > 1 || problem_.whole_columns == 0 ||
+           tiles_ > problem_.gpu.multiprocessors;
+  }
+
+  /// The bytes of one side's tiles in one step of K. A transposed register operand is padded.
+  [[nodiscard]] double side_bytes(std::size_t n) const {
+    const Side& side = product_.sides.at(n);
+    const int padding =
+        side.is_register_operand && !side.widens && tiling_.tile.at(n) < 256 ? 8 : 0;
+    return (n == 0 ? problem_.first_sides : problem_.products) * (tiling_.tile.at(n) + padding) *
+           tiling_.depth * side.bytes;
+  }
+
+  [[nodiscard]] double slot_bytes() const {
+    return side_bytes(0) + (tiling_.second_stays ? 0 : side_bytes(1));
+  }
+
+  /// The shared memory beside the ring: a B that stays, the epilogue's staged operands, and the
+  /// pieces in which each warp regroups its results.
+  [[nodiscard]] double other_bytes() const {
+    const double fixed = 256 + (tiling_.second_stays ? steps_ * side_bytes(1) : 0);
+    const int warps = product_.on_tensor_cores ? tiling_.warps * tiling_.teams : 0;
+    if (tiling_.epilogue_slots == 0) return fixed + 2048 * warps;
+    const int vectors = problem_.vector_bytes * tiling_.tile[1];
+    const int staged = results_ * problem_.staged_bytes;
+    // A kernel that is not persistent has no next tile, so the staged tile reuses a slot.
+    if (!is_persistent() && staged <= slot_bytes()) return fixed + vectors;
+    return fixed + 1024 * warps + (staged + vectors) * tiling_.epilogue_slots;
+  }
+
+  /// How many elements are read from shared memory for each multiplication.
+  [[nodiscard]] double reads_per_term() const {
+    if (problem_.gpu.has_wgmma && product_.on_tensor_cores)
+      return 1.0 / 64 + 1.0 / std::min(unit_columns(), 256);
+    return 2 / std::sqrt(results_ / (tiling_.warps * (product_.on_tensor_cores ? 1.0 : 16)));
+  }
+
+  /// The thread instructions that copy one step of a side, if neither TMA nor cp.async can take it
+  /// in whole vectors. A producer has only four warps to hide their latency.
+  [[nodiscard]] double copy_instructions(std::size_t n) const {
+    const Side& side = product_.sides.at(n);
+    if (!is_awkward(product_, side) || (side.is_register_operand && tiling_.specialized)) return 0;
+    const int run = side.along_depth || side.bytes == 2 ? side.run : 1;
+    return tiling_.tile.at(n) * tiling_.depth *
+           ((side.is_window ? 30.0 : 12.0) / run + (side.is_plain ? 0 : 6)) *
+           (tiling_.specialized ? 2 : 1);
+  }
+
+  const ProductProblem& problem_;
+  const Product& product_;
+  const Tiling& tiling_;
+  int results_;
+  double steps_;
+  double tiles_;
+};
 
 /// Adds the tiling with each way to stage the epilogue's operands, and with B reloaded or kept.
 void add_stagings(const ProductProblem& problem, Tiling tiling, std::vector<Tiling>& tilings) {
-  const bool must_stay =
-      tiling.tile[1] > 256 && problem.whole_columns == 0 && problem.given.tile[1] == 0;
-  for (const int slots : epilogue_slots(problem, tiling)) {
-    tiling.epilogue_slots = slots;
-    tiling.second_stays = false;
-    if (!must_stay) add_if_it_fits(problem, tiling, tilings);
-    tiling.second_stays = true;
-    if (can_stay(problem, tiling)) add_if_it_fits(problem, tiling, tilings);
+  // With one slot, the producer could not start on the next tile before this tile is stored.
+  const int slots = tiling.teams > 1 ? 4 : problem.whole_columns != 0 ? 1 : 2;
+  for (const int epilogue_slots : {slots, 0}) {
+    if (epilogue_slots != 0 && (!tiling.specialized || problem.staged_bytes == 0)) continue;
+    tiling.epilogue_slots = epilogue_slots;
+    for (const bool stays : {true, false}) {
+      tiling.second_stays = stays;
+      Trial(problem, tiling).add_to(tilings);
+    }
+  }
+}
+
+/// Adds to the best of `tilings` their forms in which a cluster shares an operand by multicast.
+void add_clusters(const ProductProblem& problem, std::vector<Tiling>& tilings, std::size_t most) {
+  const std::size_t first = tilings.size();
+  for (std::size_t n = 0; n < first && !problem.given.is_begun; ++n) {
+    Tiling tiling = tilings[n];
+    if (!tiling.specialized || tiling.second_stays) continue;
+    // Sharing the larger operand saves more.
+    const std::size_t better = tiling.tile[0] > tiling.tile[1] ? 1 : 0;
+    for (const auto& [blocks, side] : {std::pair{2, better}, {2, 1 - better}, {4, better}}) {
+      const Side& along = problem.product.sides.at(side);
+      const std::int64_t tiles =
+          ceil_div(positions(last_axes(along.axes, tiling.fused.at(side))), tiling.tile.at(side));
+      if (tiles < blocks || along.period != 0 || tilings.size() == first + most) continue;
+      tiling.cluster = blocks;
+      tiling.cluster_side = side;
+      tilings.push_back(tiling);
+      if (n > 0) break;
+    }
   }
 }
 
 }  // namespace
+
+int ProductProblem::epilogue_registers(int sums, int columns) const {
+  return (sums * staged_bytes + columns / 4 * vector_bytes) / 4;
+}
+
+int Tiling::most_registers() const { return specialized && warps * teams > 8 ? 128 : 216; }
 
 int Tiling::depth_for(const Product& product) const {
   if (chunk == 0 || product.channels.empty()) return chunk != 0 ? chunk : depth;
@@ -222,26 +304,20 @@ std::int64_t Tiling::tiles_along(const Product& product, std::size_t side) const
   return positions(axes) / run * ceil_div(run, tile.at(side));
 }
 
-std::size_t Tiling::row_side(const Product& product) const {
-  return tile[0] % 64 != 0 || (specialized && product.sides[1].is_register_operand) ? 1 : 0;
+double Tiling::tiles(const Product& product) const {
+  return number(tiles_along(product, 0) * tiles_along(product, 1) * positions(product.batch));
 }
 
-std::int64_t Tiling::tiles_beside_cluster(const Product& product) const {
-  const Axes& axes = product.sides.at(cluster_side).axes;
-  const std::int64_t run = positions(last_axes(axes, fused.at(cluster_side)));
-  return std::max<std::int64_t>(ceil_div(run, tile.at(cluster_side)), 1);
-}
-
-std::vector<Tiling> varied(std::vector<Tiling> tilings, std::size_t count) {
+std::vector<Tiling> varied(const std::vector<Tiling>& tilings, std::size_t count) {
   constexpr double kHandicap = 1.03;
   const auto traits = [](const Tiling& t) {
     return std::array<std::array<int, 4>, 3>{
         {{t.tile[0], t.tile[1], t.patch, static_cast<int>(t.fused[0])},
-         {t.specialized ? 1 : 0, t.warps, t.teams, t.cluster},
-         {t.tile[0], t.tile[1], t.depth, t.chunk}}};
+         {t.specialized ? 1 : 0, t.warps, t.teams},
+         {t.tile[0], t.tile[1], t.depth, t.warps}}};
   };
-  std::vector<double> scores;
-  for (const Tiling& tiling : tilings) scores.push_back(tiling.seconds);
+  std::vector<double> scores(tilings.size());
+  std::ranges::transform(tilings, scores.begin(), &Tiling::seconds);
   std::vector<Tiling> picked;
   while (picked.size() < std::min(count, tilings.size())) {
     const auto best = std::ranges::min_element(scores);
@@ -255,26 +331,33 @@ std::vector<Tiling> varied(std::vector<Tiling> tilings, std::size_t count) {
   return picked;
 }
 
-std::vector<Tiling> tilings_for(const ProductProblem& problem) {
+std::vector<Tiling> tilings_for(const ProductProblem& problem, std::size_t count) {
   std::vector<Tiling> tilings;
   const GivenTiling& given = problem.given;
+  const std::array fused = {axes_to_fuse(problem, 0), axes_to_fuse(problem, 1)};
   for (Tiling tiling : styles(problem)) {
-    if (!suits(given, tiling)) continue;
     if (given.depth != 0) tiling.depth = given.depth;
-    tiling.fused = {axes_to_fuse(problem, 0), axes_to_fuse(problem, 1)};
+    tiling.fused = fused;
     for (const int rows : tile_sizes(problem, 0)) {
       for (const int columns : tile_sizes(problem, 1)) {
         tiling.tile = {rows, columns};
-        for (const int patch : patches(problem)) {
-          tiling.patch = patch;
-          add_stagings(problem, tiling, tilings);
-        }
+        add_stagings(problem, tiling, tilings);
       }
     }
   }
-  std::ranges::stable_sort(tilings, {}, &Tiling::seconds);
-  if (tilings.empty() && (given.is_begun || given.depth != 0)) return {plain_tiling(problem)};
-  return tilings;
+  const std::size_t clusters = problem.gpu.has_warp_specialization ? count / 3 : 0;
+  tilings = varied(tilings, count - clusters);
+  add_clusters(problem, tilings, clusters);
+  if (!tilings.empty() || (!given.is_begun && given.depth == 0)) return tilings;
+  // No tiling fits the user's steps, so keep their sizes and leave the warps to the compiler.
+  const auto either = [](int chosen, int otherwise) { return chosen != 0 ? chosen : otherwise; };
+  Tiling plain{.tile = {either(given.tile[0], 64), either(given.tile[1], 64)},
+               .fused = fused,
+               .depth = either(given.depth, 64 / problem.product.sides[0].bytes),
+               .slots = either(given.slots, 2)};
+  plain.warps = std::clamp(plain.tile[0] * plain.tile[1] / 2048, 1, 8);
+  plain.seconds = Trial(problem, plain).seconds(plain.slots);
+  return {plain};
 }
 
 }  // namespace tw::autoscheduler::gpu

@@ -9,7 +9,7 @@ namespace tw::autoscheduler::gpu {
 
 /// The parts of a tiling that the user's steps have decided. A 0 leaves the choice to the planner.
 struct GivenTiling {
-  /// The user has scheduled the root's axes, so the planner adds no patch and no cluster.
+  /// The user has scheduled the root's axes, so the planner adds no box and no cluster.
   bool is_begun = false;
   std::optional<sched::WarpSpecialization> roles;
   bool has_layout = false;
@@ -30,10 +30,13 @@ struct ProductProblem {
   std::string contiguous_axis;   ///< The axis along which the result is contiguous.
   bool stores_narrowly = false;  ///< The result's row stride is no multiple of 16 bytes.
   int staged_bytes = 0;          ///< See Epilogue::bytes.
-  int column_bytes = 0;          ///< See Epilogue::column_bytes.
+  int vector_bytes = 0;          ///< The bytes per column of one-row operands, such as a bias.
   double bytes = 0;
   sched::Gpu gpu;
   GivenTiling given;
+
+  /// The registers for the epilogue's operands, in a thread with `sums` results in `columns`.
+  [[nodiscard]] int epilogue_registers(int sums, int columns) const;
 };
 
 struct Tiling {
@@ -63,23 +66,26 @@ struct Tiling {
   /// If not 0, a box holds this many channels, and a step of K takes them at one tap, or at a row
   /// of taps if that fits in `depth`.
   int chunk = 0;
-  double seconds = 0;
+  double seconds = 0;  ///< A rough time, which only decides what the cost model prices.
 
   /// The K of one step of `product`. With chunks, it depends on how many taps a row has.
   [[nodiscard]] int depth_for(const Product& product) const;
   [[nodiscard]] std::int64_t tiles_along(const Product& product, std::size_t side) const;
-  /// Which side gives the M dimension of the MMA instructions: 0, or 1 if the operands are swapped.
-  [[nodiscard]] std::size_t row_side(const Product& product) const;
-  /// The number of tiles along the block index that the cluster spans.
-  [[nodiscard]] std::int64_t tiles_beside_cluster(const Product& product) const;
+  [[nodiscard]] double tiles(const Product& product) const;
+  /// How many of a thread's registers can hold tiles.
+  [[nodiscard]] int most_registers() const;
 };
 
 /// Picks at most `count` of `tilings`, the fastest first. A tiling that resembles those already
 /// picked is passed over unless it is clearly faster than the rest.
-[[nodiscard]] std::vector<Tiling> varied(std::vector<Tiling> tilings, std::size_t count);
+[[nodiscard]] std::vector<Tiling> varied(const std::vector<Tiling>& tilings, std::size_t count);
 
-/// The tilings that fit, with the fastest predicted first. If the user has decided part of the
-/// tiling, there is at least one.
-[[nodiscard]] std::vector<Tiling> tilings_for(const ProductProblem& problem);
+/// At most `count` varied tilings that fit. If the user has decided part of the tiling, there is at
+/// least one.
+[[nodiscard]] std::vector<Tiling> tilings_for(const ProductProblem& problem, std::size_t count);
+
+[[nodiscard]] inline int rounded_up(std::int64_t extent, int multiple) {
+  return static_cast<int>(ceil_div(extent, multiple) * multiple);
+}
 
 }  // namespace tw::autoscheduler::gpu
