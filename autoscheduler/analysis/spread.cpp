@@ -32,6 +32,12 @@ class ForwardWalk {
 
 bool is_in_scan(const ir::Definition& func) { return !func.carries.empty() || ir::is_state(func); }
 
+bool gathers(const ir::Definition& func) {
+  return std::ranges::any_of(reads_in(func.values), [](const ir::Read* read) {
+    return std::ranges::any_of(read->indices, ir::is_data_dependent);
+  });
+}
+
 /// Whether `func` can be computed from the Funcs `inside` where they are, element by element. An
 /// output may also reorder them, since the kernel then writes it directly.
 bool continues(const Graph& graph, const Bounds& bounds, const Names& inside,
@@ -83,8 +89,10 @@ std::optional<Spread> spread_of(const Graph& graph, const ir::Definition& produc
     }
     if (!at || is_in_scan(*func) || !bounds.is_free(func->name) || reached.size() > kLongestWalk)
       return {};
-    if (const auto gathered = std::ranges::find_if(*at, ir::is_data_dependent);
-        gathered != at->end()) {
+    const auto gathered = std::ranges::find_if(*at, [&](const ir::Index& index) {
+      return ir::is_data_dependent(index) || (index.symbol() && std::ranges::count(*at, index) > 1);
+    });
+    if (gathered != at->end()) {
       // The loop can pick one element from each row as it passes.
       const ir::Index& row = producer.axes[gathered - at->begin()].extent();
       const double picked = graph.elements(func->name) * number(typical(graph.program(), row));
@@ -113,7 +121,7 @@ void add_cheap_operands(const Graph& graph, const Bounds& bounds, double element
     for (const std::string& operand : graph.operands(funcs[n])) {
       const ir::Definition* func = graph.func(operand);
       if (func == nullptr || func->reduction || is_inside(operand) || !bounds.is_free(operand) ||
-          bounds.is_stored(operand) || graph.elements(operand) < elements ||
+          bounds.is_stored(operand) || graph.elements(operand) < elements || gathers(*func) ||
           !std::ranges::all_of(graph.readers(operand), is_inside)) {
         continue;
       }

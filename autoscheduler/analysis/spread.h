@@ -23,7 +23,8 @@ struct Spread {
   Names reductions;
   /// For each of those, the indices over its own axes at which it reads the producer.
   std::map<std::string, std::vector<ir::Index>> indices;
-  Names gathers;  ///< The pointwise Funcs that read the producer at an index from data.
+  /// The pointwise Funcs that read the producer at an index from data, or on its diagonal.
+  Names gathers;
 };
 
 /// Returns nothing unless `producer` is a reduction that need not be stored, and each of its

@@ -146,6 +146,10 @@ Tilings tensor_styles(const ChainKernel& kernel, const sched::Gpu& gpu) {
   styles.insert(styles.end(), {{.rows = 64}, {.rows = 128, .warps = 8}, {.rows = 64, .slots = 1}});
   if (!gpu.has_wgmma)
     styles.insert(styles.end(), {{.rows = 128}, {.rows = 16, .slots = 1, .warps = 1}});
+  if (gpu.has_wgmma && most_positions(kernel.rows) <= 32) {
+    styles.insert(styles.end(),
+                  {{.rows = 16, .slots = 1, .warps = 1}, {.rows = 32, .slots = 1, .warps = 2}});
+  }
   for (ChainTiling& style : styles) style.on_tensor_cores = true;
   if (kernel.row_period != 0) std::erase_if(styles, [](auto& style) { return style.rows != 64; });
   return styles;

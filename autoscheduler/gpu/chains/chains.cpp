@@ -12,7 +12,10 @@ using sched::add_steps;
 using sched::inner_of;
 using sched::outer_of;
 
+/// The kernel that merges split links takes this many parts at a time, and this many rows if there
+/// are no columns.
 constexpr int kPartsAtOnce = 16;
+constexpr int kRowsToMerge = 32;
 /// Without tensor cores, a block's threads form a square, and a producer takes a few terms in each
 /// loop iteration.
 constexpr std::int64_t kThreadsEachWay = 16;
@@ -87,8 +90,11 @@ class ChainWriter {
       const std::string part = sched::plain_name(outer_of(links));
       add_steps(steps_, chain_.leader,
                 {sched::Split{links, tiling_.links_per_block}, sched::Rfactor{outer_of(links)}});
-      (void)make_blocks(roots, {}, kernel_.mixers.empty() ? 32 : 1, 0);
-      add_steps(steps_, chain_.leader, {sched::Split{part, kPartsAtOnce}});
+      // If other kernels read the merged reductions, the other planners give each a kernel.
+      if (roots[0].func != chain_.leader || chain_.results == Names{chain_.leader}) {
+        (void)make_blocks(roots, {}, kernel_.mixers.empty() ? kRowsToMerge : 1, 0);
+        add_steps(steps_, chain_.leader, {sched::Split{part, kPartsAtOnce}});
+      }
       own.func = leader_ += "_partial";
       site = make_kernel({own}, {part});
       links = sched::plain_name(inner_of(links));

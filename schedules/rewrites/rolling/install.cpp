@@ -41,19 +41,32 @@ bool same_extents(const std::vector<ir::Symbol>& a, const std::vector<ir::Symbol
 }
 
 /// Inverts the leader's read of `func` at the indices `at`, to express the leader's axes in terms
-/// of the Func's own. Returns nothing unless each index is a distinct whole axis.
+/// of the Func's own. Returns nothing unless the indices are distinct whole axes, or the digits of
+/// one, as (i / 8, i % 8) are.
 std::optional<ir::Substitution> inverse_of(const ir::Definition& func,
                                            const std::vector<ir::Index>& at) {
   ir::Substitution inverse;
+  std::map<std::string, ir::Index> spanned;
+  std::vector<ir::Symbol> axes;
   for (std::size_t d = 0; d < at.size(); ++d) {
-    if (func.axes[d].extent() == 1) continue;
-    const std::optional<ir::Symbol> axis = at[d].symbol();
-    if (!axis || !axis->is_axis() || axis->extent() != func.axes[d].extent() ||
-        !inverse.emplace(axis->name(), func.axes[d]).second) {
-      return std::nullopt;
-    }
+    const ir::Symbol& own = func.axes[d];
+    if (own.extent() == 1) continue;
+    std::vector<ir::Symbol> used = ir::symbols_of(at[d]);
+    std::erase_if(used, [](const ir::Symbol& symbol) { return !symbol.is_axis(); });
+    if (used.size() != 1) return std::nullopt;
+    const std::string& axis = axes.emplace_back(used[0]).name();
+    inverse[axis] = inverse[axis] * own.extent() + own;
+    ir::Index& extent = spanned.try_emplace(axis, 1).first->second;
+    extent = extent * own.extent();
   }
-  return inverse;
+  for (std::size_t d = 0; d < at.size(); ++d) {
+    if (func.axes[d].extent() != 1 && ir::substitute(at[d], inverse) != func.axes[d])
+      return std::nullopt;
+  }
+  const auto is_spanned = [&](const ir::Symbol& axis) {
+    return spanned.at(axis.name()) == axis.extent();
+  };
+  return std::ranges::all_of(axes, is_spanned) ? std::optional(inverse) : std::nullopt;
 }
 
 class Roller {

@@ -1,6 +1,7 @@
 #include "schedules/rewrites/rolling/readers.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "dsl/transforms/editing.h"
 #include "dsl/transforms/reads.h"
@@ -14,6 +15,20 @@ using ir::Expr;
 
 bool is_gather(const ir::Read& read) {
   return std::ranges::any_of(read.indices, ir::is_data_dependent);
+}
+
+/// Whether `read` takes one element along the dimension `d` for each position along the others: the
+/// index comes from data, or repeats another, as on a diagonal.
+bool picks_along(const ir::Read& read, std::size_t d) {
+  const ir::Index& index = read.indices[d];
+  const auto count = std::ranges::count_if(read.indices, ir::is_data_dependent);
+  if (ir::is_data_dependent(index)) return count == 1;
+  return count == 0 && index.symbol() && std::ranges::count(read.indices, index) > 1;
+}
+
+bool picks(const ir::Read& read) {
+  return std::ranges::any_of(std::views::iota(std::size_t{0}, read.indices.size()),
+                             [&](std::size_t d) { return picks_along(read, d); });
 }
 
 /// The inlined Funcs through which `source` is read.
@@ -62,6 +77,21 @@ class LoopSource {
   std::set<std::string> maps_;
 };
 
+/// The position along `axis` at which the index `own` equals `wanted`. Either index may merge
+/// several axes, as 8 * batch + head does, or be a digit of one, as token / 8 is.
+std::optional<ir::Index> solved_for(const ir::Symbol& axis, const ir::Index& own,
+                                    const ir::Index& wanted) {
+  if (own == axis) return wanted;
+  for (const ir::Symbol& other : ir::symbols_of(wanted)) {
+    if (other.is_axis() && other.extent() == axis.extent() &&
+        ir::substitute(own, {{axis.name(), other}}) == wanted)
+      return other;
+  }
+  const std::optional<ir::Index> stride = ir::stride_along(own, axis);
+  if (!stride || stride->range().min < 1) return std::nullopt;
+  return wanted / *stride % axis.extent();
+}
+
 /// Positions `func` along the leader's axes, so that it reads `source` at `wanted`, as the leader
 /// does. An axis that `source` lacks is paired with a like axis of the leader.
 std::optional<ir::Read> aligned(const ir::Definition& func, const ir::Definition& leader,
@@ -74,12 +104,15 @@ std::optional<ir::Read> aligned(const ir::Definition& func, const ir::Definition
   });
   ir::Read read{.tensor = func.name};
   for (const ir::Symbol& axis : func.axes) {
-    const auto dimension = std::ranges::find(*own, ir::Index(axis));
+    const auto dimension =
+        std::ranges::find_if(*own, [&](auto& index) { return ir::uses(index, axis.name()); });
     const auto like = std::ranges::find(spare, axis.extent(), &ir::Symbol::extent);
     if (axis.extent() == 1) {
       read.indices.emplace_back(0);
     } else if (dimension != own->end()) {
-      read.indices.push_back(wanted[dimension - own->begin()]);
+      const auto position = solved_for(axis, *dimension, wanted[dimension - own->begin()]);
+      if (!position) return std::nullopt;
+      read.indices.push_back(*position);
     } else if (like != spare.end()) {
       read.indices.emplace_back(*like);
       spare.erase(like);
@@ -112,6 +145,7 @@ Expr summed_instead(Draft& draft, const Step& step, const ir::Definition& reader
                                  {applied(ir::Op::select, {is_picked, term, zero})}, reader.where);
   picked.reduction = {{along}, ir::make_combiner(ir::Combiner::Kind::sum, type)};
   draft.add_func(step, picked, reader.name);
+  if (!is_gather(gather)) return ir::make_cast(node->type, read_at(picked.name, type, axes));
 
   const std::string bounds = ir::unused_name(draft.program(), gather.tensor + "_bounds");
   draft.add_func(step, define(bounds, {along}, {zero}, reader.where), reader.name);
@@ -162,18 +196,20 @@ void turn_gathers_into_sums(Draft& draft, const Step& step) {
     const LoopSource source(before, name, [&](auto& func) { return draft.is_inlined(func); });
     const std::optional<std::vector<ir::Index>> rolled = source.indices_in(leader.values);
     if (!rolled) continue;
+    const auto along = std::ranges::find_if(*rolled, [&](const ir::Index& index) {
+      return uses_any(ir::make_index_value(index), leader.reduction->axes);
+    });
+    // If the loop itself reads a diagonal, no read is a pick.
+    if (along == rolled->end() || std::ranges::count(*rolled, *along) > 1) continue;
+    const auto d = static_cast<std::size_t>(along - rolled->begin());
     for (ir::Definition reader : before.definitions) {
       const auto as_sum = [&](const Expr& node, const ir::Read& read) {
-        const auto d = static_cast<std::size_t>(
-            std::ranges::find_if(read.indices, ir::is_data_dependent) - read.indices.begin());
-        const bool is_along = std::ranges::count_if(read.indices, ir::is_data_dependent) == 1 &&
-                              uses_any(ir::make_index_value((*rolled)[d]), leader.reduction->axes);
-        return is_along ? summed_instead(draft, step, reader, node, d) : node;
+        return picks_along(read, d) ? summed_instead(draft, step, reader, node, d) : node;
       };
       for (Expr& value : reader.values) {
         value = ir::rewrite(value, [&](const Expr& node) {
           const auto* read = ir::as<ir::Read>(node);
-          if (read == nullptr || !source.covers(read->tensor) || !is_gather(*read)) return node;
+          if (read == nullptr || !source.covers(read->tensor) || !picks(*read)) return node;
           return ir::redirect_reads(source.exposed(node), name, as_sum);
         });
       }

@@ -22,7 +22,8 @@ namespace tw::sched::rolling {
 /// Rewrites each gather along the axis that `step` rolls, from a Func in its loop, as a sum that
 /// can join the loop. Cross entropy has such a gather:
 ///   logits(i, label(i))  =>  sum(j, select(j == label(i), logits(i, j), 0)) + bounds(label(i))
-/// `bounds` holds zeros, and is read so that a label out of range still fails the call.
+/// `bounds` holds zeros, and is read so that a label out of range still fails the call. A read of
+/// the diagonal, as in a contrastive loss, is rewritten too.
 void turn_gathers_into_sums(Draft& draft, const Step& step);
 
 }  // namespace tw::sched::rolling

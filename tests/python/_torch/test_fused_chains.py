@@ -39,6 +39,13 @@ def with_logsumexp(q, k, v):
     return scores.softmax(-1) @ v, scores.logsumexp(-1)
 
 
+def merged_heads(q, k, v):
+    scores = torch.bmm(q.flatten(0, 1), k.flatten(0, 1).mT) / 4
+    return torch.bmm(scores.softmax(-1), v.flatten(0, 1)), scores.unflatten(0, (2, -1)).logsumexp(
+        -1
+    )
+
+
 def through_logsumexp(q, k, v):
     scores = (q @ k.mT / 4).float()
     total = scores.logsumexp(-1, keepdim=True)
@@ -129,6 +136,9 @@ REDUCTIONS = {
     "kernel density": lambda x, w: (-torch.cdist(x, w)).exp() @ w[:, 0].abs(),
     "nearest": nearest,
     "gathered score": score_of_first,
+    "contrastive loss": lambda x, w: F.cross_entropy(
+        x @ w.T, torch.arange(len(x), device=x.device)
+    ),
 }
 
 
@@ -169,9 +179,14 @@ def test_the_cpu_stores_no_scores_either(program):
     assert checked(program, drawn(shapes, torch.float32), "cpu")[1] < 2 * LENGTH**2
 
 
-def test_a_bias_from_a_second_product_needs_no_scores(hopper_target):
-    _, workspace = checked(relative_positions, drawn([*ATTENTION, (40, WIDTH)]), hopper_target)
-    assert workspace < LENGTH**2
+@pytest.mark.parametrize(
+    ("program", "shapes"),
+    [(relative_positions, [*ATTENTION, (40, WIDTH)]), (merged_heads, [(2, *HEADS[1:])] * 3)],
+    ids=["relative_positions", "merged_heads"],
+)
+def test_a_second_kernel_may_help_but_stores_no_scores(program, shapes, hopper_target):
+    inputs = drawn(shapes)
+    assert checked(program, inputs, hopper_target)[1] < len(inputs[0]) * LENGTH**2
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -184,14 +199,14 @@ def test_a_product_that_is_only_reduced_is_not_stored(name, import_target):
 
 def test_cross_entropy_stores_no_logits_and_checks_its_labels(import_target):
     def loss(x, w, labels):
-        return F.cross_entropy(x @ w.T, labels)
+        return F.cross_entropy((x @ w.T).flatten(0, 1), labels.flatten())
 
-    labels = torch.randint(CENTRES[0], POINTS[:1])
-    labels[3] = -100
-    inputs = (*drawn([POINTS, CENTRES]), labels)
+    labels = torch.randint(CENTRES[0], (3, 50))
+    labels[0, 3] = -100
+    inputs = (*drawn([(3, 50, WIDTH), CENTRES]), labels)
     library, workspace = checked(loss, inputs, import_target)
     assert workspace < POINTS[0] * CENTRES[0]
-    labels[5] = CENTRES[0]
+    labels[1, 5] = CENTRES[0]
     with pytest.raises(tw.errors.Error, match="out of range"):
         library(*on(import_target, inputs))
 
