@@ -59,7 +59,7 @@ TO_FIRST = {"rank": 4, "order": (0, 3, 1, 2), "K": 2, "L": 14, "M": 14, "N": 72}
     [
         case("max_pool2d", {"N": 4096}, "split(q, 4)", N=2, C=3, H=22, W=24, **POOL),
         case("max_pool2d", {"N": 4096}, "split(c, ", N=2, C=16, H=9, W=11, **POOL, **LAST),
-        case("avg_pool2d", {"N": 8192}, "stage(", N=2, C=3, H=13, W=41, kernel=3, stride=1),
+        case("avg_pool2d", {"N": 8192}, "split(p, 7)", N=2, C=3, H=13, W=41, kernel=3, stride=1),
         case("avg_pool2d", {"N": 64}, "gpu_threads(s, 4)", N=2, C=9, H=90, W=92, kernel=9),
         case("depthwise_conv2d", {"N": 4096}, "split(r, ", N=2, C=3, K=3, H=13, W=28, **WIDE),
         case("depthwise_conv2d", {"N": 900}, "stage(", N=2, C=40, K=40, H=8, W=9, **WIDE, **LAST),

@@ -27,6 +27,11 @@ bool spans_row(const FusionGroup& kernel, const Member& member) {
   return &member != kernel.members.data() && !member.is_beside && !own_axes(kernel, member).empty();
 }
 
+bool stores_across_rows(const FusionGroup& kernel) {
+  return !unshared_axes(kernel).empty() &&
+         has_axis(kernel.shared, kept_axes(kernel.members.front().work).back().name);
+}
+
 std::int64_t known_factor(const Work& work, const Axis& axis) {
   const std::vector<ir::Symbol> all = sched::all_axes(*work.definition);
   const auto symbol = std::ranges::find(all, axis.name, &ir::Symbol::name);

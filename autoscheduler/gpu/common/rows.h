@@ -24,6 +24,9 @@ struct Rows {
 /// Whether a member has a result for each element of a row, rather than one for the whole row.
 [[nodiscard]] bool spans_row(const FusionGroup& kernel, const Member& member);
 
+/// Whether the root writes whole rows, but is contiguous from one row to the next.
+[[nodiscard]] bool stores_across_rows(const FusionGroup& kernel);
+
 /// A number that divides the extent of `axis` at all allowed sizes.
 [[nodiscard]] std::int64_t known_factor(const Work& work, const Axis& axis);
 

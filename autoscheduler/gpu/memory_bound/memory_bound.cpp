@@ -5,7 +5,6 @@
 
 #include "autoscheduler/gpu/common/outline.h"
 #include "autoscheduler/gpu/memory_bound/tilings.h"
-#include "schedules/analysis/leaves.h"
 #include "schedules/apply/apply.h"
 #include "schedules/rewrites/rolling/rolling.h"
 
@@ -31,18 +30,6 @@ bool is_inside(const FusionGroup& kernel, const Roll& roll) {
       return member.work.definition->name == func && !member.is_beside;
     });
   });
-}
-
-/// The tilings with their steps, without repeats. `steps` come before each tiling's own.
-std::vector<Candidate> candidates_of(const Subject& subject, const std::vector<Tiling>& tilings,
-                                     const sched::Steps& steps = {}) {
-  std::vector<Candidate> candidates;
-  for (auto tiling = tilings.begin(); tiling != tilings.end(); ++tiling) {
-    if (std::find(tilings.begin(), tiling, *tiling) != tiling) continue;
-    candidates.push_back(
-        {joined(steps, steps_for(subject, *tiling)), rough_seconds_for(subject, *tiling)});
-  }
-  return candidates;
 }
 
 class Planner {
@@ -85,7 +72,7 @@ class Planner {
   /// Repacks a window's weights so that they are contiguous along the axis on which threads lie.
   void offer_packing() {
     const Member& member = kernel_.members.back();
-    if (traffic_.slides.empty() || traffic_.step != 1) return;
+    if (traffic_.sliding.empty() || traffic_.step != 1) return;
     const std::string& axis = member.follows.at(traffic_.fine.back().name);
     for (const Access& read : member.work.reads) {
       const ir::InputTensor* input = ir::find_input(kernel_.scheduled->program, read.tensor);
@@ -103,49 +90,32 @@ class Planner {
     }
   }
 
-  /// Into how many parts each reduction of `work` must be cut, for `blocks` blocks to share them.
-  [[nodiscard]] std::int64_t parts_for(const Work& work, std::int64_t blocks) const {
-    const bool has_columns =
-        traffic_.step <= 8 * traffic_.vector && traffic_.run < 8 * traffic_.vector;
+  /// Steps that cut the reduction of `work` into parts (rfactor), so that each multiprocessor gets
+  /// about `blocks` blocks. There are none if it has enough results, or too few terms.
+  [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t blocks) const {
+    const bool has_columns = traffic_.step <= traffic_.line() && traffic_.run < traffic_.line();
     const std::int64_t results = positions(kept_axes(work));
-    const std::int64_t columns = results * std::max<std::int64_t>(traffic_.step, 1);
-    return std::min(blocks / (has_columns ? ceil_div(columns, 256) : results),
-                    positions(reduced_axes(work)) / (has_columns ? 64 : 4096));
-  }
-
-  /// Steps that cut the reduction of `work` into about `parts` parts, and none if it has too few
-  /// terms.
-  [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t parts) const {
-    const Axes all = reduced_axes(work);
-    const RowAxes row = row_axes(kernel_, work, all);
-    const sched::FuncSchedule& given = kernel_.scheduled->funcs.at(work.definition->name);
-    const auto is_leaf = [&](const Axis& axis) { return sched::find_leaf(given, axis.name); };
-    const bool cuts_outer = !row.outer.empty() && 2 * positions(row.outer) >= parts;
-    const Axes& axes = !std::ranges::all_of(all, is_leaf) ? all
-                       : cuts_outer                       ? row.outer
-                                                          : row.inner;
-    const std::int64_t extent = positions(axes);
-    const std::int64_t length = ceil_power(ceil_div(extent, std::max<std::int64_t>(parts, 1)));
+    const std::int64_t tiles =
+        has_columns ? ceil_div(results * std::max<std::int64_t>(traffic_.step, 1), 256) : results;
+    const std::int64_t parts = std::min(blocks * subject_.multiprocessors / tiles,
+                                        positions(reduced_axes(work)) / (has_columns ? 64 : 4096));
+    if (parts < 2) return {};
+    const RowAxes row = row_axes(kernel_, work, reduced_axes(work));
+    const Axes& axes =
+        !row.outer.empty() && 2 * positions(row.outer) >= parts ? row.outer : row.inner;
     sched::Steps steps;
-    if (parts < 2 || length >= extent) return steps;
     Script script(steps, kernel_, work);
+    const std::int64_t length = ceil_power(ceil_div(positions(axes), parts));
     script << sched::Rfactor{script.split(script.fuse_reduced(axes), length)};
     return steps;
   }
 
-  /// Offers two-stage reductions (rfactor), if there are too few results to fill the GPU.
+  /// Offers a reduction in two stages, if it has too few results to keep the GPU busy to its end.
   void offer_parts() {
     if (rows_.passes != 1 || rows_.terms != 0) return;
-    const Work& work = kernel_.members.back().work;
-    std::int64_t before = 1;
-    for (const int blocks : {8, 24}) {
-      const std::int64_t parts = parts_for(work, std::int64_t{blocks} * multiprocessors());
-      if (parts < 2 * before || (blocks > 8 && !subject_.is_large)) continue;
-      before = parts;
-      if (sched::Steps steps = in_parts(work, parts); !steps.empty()) {
-        offers_.rewrites.push_back(std::move(steps));
-      }
-    }
+    sched::Steps steps = in_parts(kernel_.members.back().work, 8);
+    if (steps.empty() && traffic_.is_large) steps = in_parts(kernel_.members.back().work, 24);
+    if (!steps.empty()) offers_.rewrites.push_back(std::move(steps));
   }
 
   /// A sum over rows of per-row reductions, such as the mean of a cross-entropy loss, cannot be
@@ -164,44 +134,38 @@ class Planner {
     script << sched::Rfactor{script.split(script.fuse_reduced(rows), 1)};
   }
 
-  /// Whether the rows may be too few to fill the GPU, or too long for a block to hold.
-  [[nodiscard]] bool has_unwieldy_rows() const {
-    const std::int64_t together = traffic_.run > traffic_.vector ? 1 : 2 * traffic_.vector;
-    const std::int64_t points = rows_.longest * std::max<std::int64_t>(rows_.terms, 1);
-    return points > 8 * kLongestHeld / together ||
-           (points > kLongestHeld / together && subject_.is_large &&
-            positions(kernel_.shared) < 2 * together * multiprocessors());
-  }
-
-  /// Offers a kernel for each pass over unwieldy rows, so that the whole GPU shares each pass.
+  /// Offers a kernel for each pass over rows that may be too few to fill the GPU, or too long for a
+  /// block to hold. The whole GPU then shares each pass.
   void offer_cuts() {
-    if (rows_.longest > ir::kUnbounded / 16) return cut_passes();
-    if (!has_unwieldy_rows()) return;
-    for (const Member& member : kernel_.members) {
-      if (spans_row(kernel_, member)) offers_.cuts.push_back(member.work.definition->name);
-    }
-    if (offers_.cuts.empty()) cut_passes();
-  }
-
-  void cut_passes() {
-    if (rows_.passes < 2) return;
+    const std::int64_t together = traffic_.run > traffic_.vector ? 1 : 2 * traffic_.vector;
+    const std::int64_t held = kLongestHeld / together / std::max<std::int64_t>(rows_.terms, 1);
+    const bool are_few =
+        traffic_.is_large && positions(kernel_.shared) < 2 * together * subject_.multiprocessors;
+    if (rows_.longest <= (are_few ? 1 : 8) * held) return;
     // A root that does not traverse the row itself keeps the last reduction in its kernel.
     const bool writes_rows = !unshared_axes(kernel_).empty();
     const bool has_pass = writes_rows || kernel_.members.front().work.terms() > 1;
-    for (const Member& member : kernel_.members | std::views::drop(has_pass ? 1 : 2)) {
-      if (!member.is_beside && member.work.terms() > (writes_rows ? 1 : kLongestWindow)) {
+    double most_terms = 0;
+    for (const Member& member : kernel_.members | std::views::drop(1)) {
+      const bool is_pass = (has_pass || &member != &kernel_.members[1]) && !member.is_beside &&
+                           member.work.terms() > (writes_rows ? 1 : kLongestWindow);
+      if (rows_.terms != 0 ? spans_row(kernel_, member) : is_pass) {
         offers_.cuts.push_back(member.work.definition->name);
       }
+      most_terms = std::max(most_terms, member.work.terms());
     }
+    // Members that only merge a few partial results are no reason to give a whole row to one block.
+    const bool only_merges = rows_.terms == 0 && 64 * most_terms < number(rows_.length);
+    if (writes_rows && only_merges && !offers_.cuts.empty()) offers_.tilings.clear();
   }
 
   /// Offers a kernel of their own for reductions that can share one loop, where they would
   /// otherwise be separate kernels that each read the rows.
   void offer_one_pass() {
-    if (!roll_ || !subject_.is_large || (is_inside(kernel_, *roll_) && offers_.cuts.empty()))
+    if (!roll_ || !traffic_.is_large || (is_inside(kernel_, *roll_) && offers_.cuts.empty()))
       return;
     const sched::Scheduled& before = *kernel_.scheduled;
-    const sched::Steps steps = in_parts(*rolled_, parts_for(*rolled_, 12 * multiprocessors()));
+    const sched::Steps steps = in_parts(*rolled_, 12);
     sched::Steps all = steps;
     for (const auto& [name, func] : before.funcs) {
       const bool is_stored = func.placement != sched::Placement::inlined;
@@ -225,8 +189,9 @@ class Planner {
     }
     for (Tiling& tiling : tilings) tiling.roll = {leader.name};
     offers_.openings = candidates_of(subject, tilings, steps);
-    if (!steps.empty() && !tilings.empty())
-      store_merges(after, joined(all, steps_for(subject, tilings.front())));
+    if (!steps.empty() && !tilings.empty()) {
+      store_merges(after, joined(all, candidates_of(subject, {tilings.front()}).front().steps));
+    }
   }
 
   /// `steps` roll the parts of a reduction, which adds a Func to merge the parts of each reduction
@@ -244,10 +209,6 @@ class Planner {
     } catch (const ScheduleError&) {
       offers_.openings.clear();
     }
-  }
-
-  [[nodiscard]] std::int64_t multiprocessors() const {
-    return kernel_.scheduled->target.gpu.multiprocessors;
   }
 
   const FusionGroup& kernel_;

@@ -1,7 +1,6 @@
 // Tilings of sliding windows, as in pooling, depthwise convolution and interpolation. Each thread
 // computes a patch of neighbouring results, whose overlapping windows share their loads.
 #include <algorithm>
-#include <ranges>
 
 #include "autoscheduler/gpu/memory_bound/tilings.h"
 
@@ -9,137 +8,78 @@ namespace tw::autoscheduler::gpu::memory_bound {
 namespace {
 
 constexpr std::int64_t kPatchThreads = 128;
-constexpr std::int64_t kMostResults = 32;
-/// A patch with more terms than this loops over its window, which keeps the code short.
-constexpr std::int64_t kMostTerms = 1024;
 
-class PatchTilings {
- public:
-  explicit PatchTilings(const Subject& subject)
-      : subject_(subject), traffic_(subject.traffic), last_(traffic_.fine.back()) {
-    const Axes axes = traffic_.in_order();
-    for (const Axis& axis : axes | std::views::reverse | std::views::drop(1)) {
-      if (overlaps(axis) && sliding_.size() < 2) sliding_.push_back(axis);
+/// A patch with too many terms loops over its window, which keeps the code short.
+std::int64_t terms_at_once(const Subject& subject, std::int64_t results) {
+  constexpr std::int64_t kMostTerms = 1024;
+  return subject.rows.longest > kMostTerms / results ? kMostTerms / 2 / results : 0;
+}
+
+/// Adds patches of `width` results along the contiguous axis, by a few along the axes `others`.
+void add_patches(const Subject& subject, const Axes& others, std::int64_t width,
+                 std::vector<Tiling>& tilings) {
+  constexpr std::int64_t kMostResults = 32;
+  const Traffic& traffic = subject.traffic;
+  using Sizes = std::pair<std::int64_t, std::int64_t>;
+  for (const auto& [far, near] : {Sizes{1, 1}, {1, 2}, {1, 4}, {1, 7}, {2, 2}, {2, 4}, {7, 1}}) {
+    const std::int64_t results = far * near * width;
+    const std::size_t rank = far > 1 ? 2 : near > 1 ? 1 : 0;
+    if (rank > others.size() || results == 1 || results > kMostResults) continue;
+    Tiling tiling{.patch = {{traffic.fine.back().name, width}},
+                  .along = terms_at_once(subject, results)};
+    if (rank > 0) tiling.patch[others.back().name] = near;
+    if (rank > 1) tiling.patch[others.end()[-2].name] = far;
+    // A thread with few loads takes two patches, to have more bytes in flight.
+    const std::int64_t repeats = traffic.is_large && results * subject.rows.length <= 32 ? 2 : 1;
+    tiling.sides = {{traffic.in_order(), kPatchThreads * repeats, kPatchThreads}};
+    if (traffic.turns) {
+      tiling.sides = two_sides(traffic, tiling, 2 * kPatchThreads, traffic.line() / width);
+      for (Side& side : tiling.sides) side.threads = side.tile;
+    }
+    tilings.push_back(tiling);
+  }
+}
+
+/// Adds tilings of channels-last windows in which a block stages its input and any weights. A warp
+/// takes 32 or 64 channels, and four warps share the two axes `others`.
+void add_staged(const Subject& subject, const Axes& others, std::vector<Tiling>& tilings) {
+  const Axis& channels = subject.traffic.fine.back();
+  std::set<std::string> tensors;
+  for (const Access& read : subject.kernel.members.back().work.reads) tensors.insert(read.tensor);
+  for (const std::int64_t side : {4, 2}) {
+    for (const std::int64_t width : {2, 1}) {
+      tilings.push_back(
+          {.sides = {{{others[0]}, 2, 2}, {{others[1]}, 2, 2}, {{channels}, 32, 32}},
+           .patch = {{others[0].name, side}, {others[1].name, side}, {channels.name, width}},
+           .along = terms_at_once(subject, side * side * width),
+           .staged = {tensors.begin(), tensors.end()}});
     }
   }
-
-  std::vector<Tiling> run() {
-    // Small windows that only adjoin still gain from a patch, whose loads are wider.
-    const bool adjoins = traffic_.slides.contains(last_.name) && subject_.rows.length <= 16;
-    if (!adjoins && !overlaps(last_) && sliding_.empty()) return {};
-    for (std::int64_t width = 8; width >= 1; width /= 2) {
-      if (overlaps(last_) ? width < 2 * last_.extent : width <= traffic_.aligned)
-        add_patches(width);
-    }
-    keep_best();
-    if (!traffic_.turns) add_staged();
-    return std::move(tilings_);
-  }
-
- private:
-  [[nodiscard]] bool overlaps(const Axis& axis) const { return traffic_.slide(axis).overlaps(); }
-
-  /// Adds patches of `width` along the contiguous axis, by a few results along the sliding axes.
-  void add_patches(std::int64_t width) {
-    for (const std::int64_t near : {1, 2, 4, 7}) {
-      for (const std::int64_t far : {1, 2, 4, 7}) {
-        Tiling tiling{.patch = {{last_.name, width}}};
-        if (!sliding_.empty()) tiling.patch[sliding_[0].name] = near;
-        if (sliding_.size() > 1) tiling.patch[sliding_[1].name] = far;
-        const std::int64_t results = tiling.patch_results();
-        if (results != width * near * far || results == 1 || results > kMostResults) continue;
-        lay_threads(tiling);
-        tilings_.push_back(with_loop(tiling));
-      }
-    }
-  }
-
-  void lay_threads(Tiling& tiling) const {
-    if (!traffic_.turns) {
-      // A thread with few loads takes two patches, to have more bytes in flight.
-      const std::int64_t terms = tiling.patch_results() * subject_.rows.length;
-      const std::int64_t repeats = subject_.is_large && terms <= 32 ? 2 : 1;
-      tiling.sides = {{traffic_.in_order(), kPatchThreads * repeats, kPatchThreads}};
-      return;
-    }
-    tiling.sides =
-        two_sides(traffic_, tiling, 2 * kPatchThreads,
-                  std::max<std::int64_t>(8 * traffic_.vector / tiling.patch_along(last_), 8));
-    for (Side& side : tiling.sides) side.threads = side.tile;
-  }
-
-  [[nodiscard]] Tiling with_loop(Tiling tiling) const {
-    const std::int64_t results = tiling.patch_results();
-    if (results * subject_.rows.longest > kMostTerms) tiling.along = kMostTerms / 2 / results;
-    return tiling;
-  }
-
-  /// Keeps the best three patches of each size, and of those the best few.
-  void keep_best() {
-    constexpr std::size_t kMostPatches = 9;
-    std::multimap<double, Tiling> ranked;
-    for (Tiling& tiling : tilings_) {
-      const double seconds = rough_seconds_for(subject_, tiling);
-      ranked.emplace(seconds, std::move(tiling));
-    }
-    tilings_.clear();
-    std::map<std::int64_t, int> taken;
-    for (Tiling& tiling : std::views::values(ranked)) {
-      if (++taken[ceil_power(tiling.patch_results())] > 3 || tilings_.size() == kMostPatches)
-        continue;
-      tilings_.push_back(std::move(tiling));
-    }
-  }
-
-  /// Adds tilings in which a block stages the box that its windows cover, and any weights. That
-  /// pays for channels-last data, and for rows that are not aligned for vector loads.
-  void add_staged() {
-    const bool has_channels = !traffic_.slides.contains(last_.name) && last_.extent >= 32;
-    const bool is_ragged = overlaps(last_) && traffic_.aligned < 4;
-    const Axis& first = subject_.kernel.shared.front();
-    const bool has_loop =
-        first.name != last_.name && !has_axis(sliding_, first.name) && subject_.rows.passes == 1;
-    if (!has_loop || !(has_channels || is_ragged)) return;
-    if (is_ragged && sliding_.size() > 1) sliding_.resize(1);
-    for (const std::int64_t results : {4, 2}) {
-      for (const std::int64_t width : {2, 1}) {
-        Tiling tiling{.patch = {{last_.name, has_channels ? width : 4 * width}}};
-        std::int64_t lanes = sliding_.empty() ? kPatchThreads : 32;
-        if (is_ragged) lanes = std::min(lanes, ceil_power(ceil_div(last_.extent, 4 * width)));
-        for (const Axis& axis : std::views::reverse(sliding_)) {
-          const std::int64_t threads = std::min(sliding_.size() > 1 ? 2 : kPatchThreads / lanes,
-                                                ceil_power(ceil_div(axis.extent, results)));
-          tiling.patch[axis.name] = results;
-          tiling.sides.push_back({{axis}, threads, threads});
-        }
-        tiling.sides.push_back({{last_}, lanes, lanes});
-        for (const Access& read : subject_.kernel.members.back().work.reads) {
-          if (std::ranges::count(tiling.staged, read.tensor) == 0)
-            tiling.staged.push_back(read.tensor);
-        }
-        tilings_.push_back(with_loop(tiling));
-      }
-    }
-  }
-
-  const Subject& subject_;
-  const Traffic& traffic_;
-  const Axis& last_;  ///< The axis along which the windows' input is contiguous.
-  Axes sliding_;      ///< Up to two more axes along which windows overlap, the finest first.
-  std::vector<Tiling> tilings_;
-};
+}
 
 }  // namespace
 
 std::vector<Tiling> patch_tilings(const Subject& subject) {
-  const auto& [kernel, rows, traffic, is_large] = subject;
-  if (kernel.members.size() > 2 || kernel.members.back().is_beside || kernel.grouping ||
-      traffic.fine.empty() || !unshared_axes(kernel).empty() || rows.terms != 0 ||
-      rows.passes > 1 || has_cut_reduction(kernel, kernel.members.back().work) ||
-      (traffic.step > 8 * traffic.vector && traffic.step != kIrregular)) {
+  const auto& [kernel, rows, traffic, multiprocessors] = subject;
+  if (traffic.sliding.empty() || kernel.members.size() > 2 || kernel.members.back().is_beside ||
+      kernel.grouping || !unshared_axes(kernel).empty() || rows.terms != 0 || rows.passes > 1 ||
+      has_cut_reduction(kernel, kernel.members.back().work)) {
     return {};
   }
-  return PatchTilings(subject).run();
+  Axes others = traffic.sliding;
+  if (traffic.slides_finely()) others.pop_back();
+  std::vector<Tiling> tilings;
+  // An interpolation writes more than it reads, so its patch is as wide as a vector of results.
+  const std::int64_t widest =
+      rows.passes == 0 ? traffic.vector : traffic.aligned * (others.empty() ? 2 : 1);
+  for (std::int64_t width = widest; width >= 1 && 4 * width >= widest; width /= 2) {
+    add_patches(subject, others, width, tilings);
+  }
+  if (!traffic.turns && !traffic.slides_finely() && others.size() == 2 && rows.passes == 1 &&
+      traffic.fine.back().extent >= 32 && !has_axis(others, kernel.shared.front().name)) {
+    add_staged(subject, others, tilings);
+  }
+  return tilings;
 }
 
 }  // namespace tw::autoscheduler::gpu::memory_bound

@@ -39,7 +39,8 @@ struct Tiling {
   std::vector<std::string> staged;  ///< The tensors that the last member reads from shared memory.
 
   [[nodiscard]] std::int64_t patch_along(const Axis& axis) const;
-  [[nodiscard]] std::int64_t patch_results() const;
+  /// The number of patches along `axes`.
+  [[nodiscard]] std::int64_t places(const Axes& axes) const;
   bool operator==(const Tiling&) const = default;
 };
 
@@ -48,12 +49,13 @@ struct Subject {
   const FusionGroup& kernel;
   Rows rows = rows_of(kernel);
   Traffic traffic = traffic_of(kernel);
-  bool is_large = memory_bound::is_large(kernel);
+  std::int64_t multiprocessors = kernel.scheduled->target.gpu.multiprocessors;
 };
 
-[[nodiscard]] sched::Steps steps_for(const Subject& subject, const Tiling& tiling);
-
-/// The time by rough_seconds, which only decides the tilings that the cost model gets to see.
-[[nodiscard]] double rough_seconds_for(const Subject& subject, const Tiling& tiling);
+/// The steps of each distinct tiling, after `before`, with a rough time. That time only decides
+/// which tilings the cost model gets to see.
+[[nodiscard]] std::vector<Candidate> candidates_of(const Subject& subject,
+                                                   const std::vector<Tiling>& tilings,
+                                                   const sched::Steps& before = {});
 
 }  // namespace tw::autoscheduler::gpu::memory_bound

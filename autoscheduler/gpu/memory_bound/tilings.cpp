@@ -15,14 +15,13 @@ constexpr std::int64_t kShortRow = 64;
 /// Whether threads along a row would read whole sectors, or at least do no worse than others.
 bool suits_row_threads(const Subject& subject) {
   const Traffic& traffic = subject.traffic;
-  const bool overlaps = !traffic.fine.empty() && traffic.slide(traffic.fine.back()).overlaps();
   return subject.rows.length > 1 &&
-         (traffic.step > 8 * traffic.vector || (traffic.run > 1 && !overlaps));
+         (traffic.step > traffic.line() || (traffic.run > 1 && !traffic.slides_finely()));
 }
 
 /// Whether threads along the shared axes would read whole sectors.
 bool suits_column_threads(const Subject& subject) {
-  return subject.rows.length == 1 || subject.traffic.step <= 8 * subject.traffic.vector;
+  return subject.rows.length == 1 || subject.traffic.step <= subject.traffic.line();
 }
 
 /// The fewest positions of the fine run that fill a sector.
@@ -30,17 +29,13 @@ std::int64_t sector_of(const Traffic& traffic) {
   return ceil_div(2 * traffic.vector, std::max<std::int64_t>(traffic.step, 1));
 }
 
-/// The window size m if the root reads at `axis % m`, as im2col does, and otherwise 1. In a tile
-/// whose size is a multiple of m, the modulo is resolved at compile time.
+/// The window size m if the root reads at `axis / m`, as im2col does, and otherwise 1. In a tile
+/// whose size is a multiple of m, the division is resolved at compile time.
 std::int64_t period_along(const Work& root, const Axis& axis) {
   for (const Access& read : root.reads) {
     for (const ir::Term& term : read.offset.terms()) {
       const ir::Atom& atom = term.factors.front();
-      const bool divides = atom.kind == ir::Atom::Kind::mod || atom.kind == ir::Atom::Kind::div;
-      if (!divides || atom.operands[0].symbol() == std::nullopt ||
-          !ir::uses(atom.operands[0], axis.name)) {
-        continue;
-      }
+      if (atom.operands.empty() || !ir::uses(atom.operands[0], axis.name)) continue;
       const std::int64_t period = atom.operands[1].constant().value_or(1);
       if (period <= kLongestWindow) return period;
     }
@@ -55,7 +50,6 @@ class HeldTilings {
         kernel_(subject.kernel),
         rows_(subject.rows),
         traffic_(subject.traffic),
-        gpu_(kernel_.scheduled->target.gpu),
         points_(std::max<std::int64_t>(rows_.longest, 1) * std::max<std::int64_t>(rows_.terms, 1)) {
   }
 
@@ -70,15 +64,17 @@ class HeldTilings {
  private:
   /// Adds tilings in which a given number of threads share each row.
   void add_rows() {
-    const bool are_few = positions(kernel_.shared) < 8 * gpu_.multiprocessors;
-    const bool may_cluster = rows_.passes > 1 || positions(kernel_.shared) < gpu_.multiprocessors;
+    const bool are_few = positions(kernel_.shared) < 8 * subject_.multiprocessors;
+    const bool may_cluster =
+        rows_.passes > 1 || positions(kernel_.shared) < subject_.multiprocessors;
     const std::size_t before = tilings_.size();
     for (const std::int64_t each : {32, 16, 64, 96, 128, 8, 4}) {
       if (each < std::min<std::int64_t>(4 * traffic_.aligned, 16) && !are_few && rows_.terms == 0 &&
           rows_.longest > kShortRow) {
         continue;
       }
-      for (int cluster = 1; cluster <= (may_cluster ? gpu_.max_cluster : 1); cluster *= 2) {
+      for (int cluster = 1;
+           cluster <= (may_cluster ? kernel_.scheduled->target.gpu.max_cluster : 1); cluster *= 2) {
         const std::int64_t least = ceil_div(rows_.longest, each * cluster);
         const std::int64_t threads = least <= 256 ? ceil_power(least) : ceil_div(least, 128) * 128;
         const bool is_spread = cluster > 1 || each > 64;
@@ -99,13 +95,11 @@ class HeldTilings {
   /// The rows of one block. With few rows a block may be one warp, to spread them over the GPU.
   [[nodiscard]] Side rows_for(std::int64_t row_threads, bool are_few) const {
     // If the result is contiguous across rows, a block needs enough rows to write whole lines.
-    const Axes kept = kept_axes(kernel_.members.front().work);
-    const bool is_across =
-        !unshared_axes(kernel_).empty() && has_axis(kernel_.shared, kept.back().name);
+    const bool is_across = stores_across_rows(kernel_);
     const std::int64_t block = are_few ? 32 : is_across ? kThreads : 128;
     const std::int64_t threads = std::max<std::int64_t>(block / row_threads, 1);
     const std::int64_t each = ceil_div(points_, row_threads);
-    std::int64_t repeats = subject_.is_large ? floor_power(4 * traffic_.vector / each) : 1;
+    std::int64_t repeats = traffic_.is_large ? floor_power(4 * traffic_.vector / each) : 1;
     if (is_across) repeats = std::max(repeats, std::min(32 / threads, floor_power(64 / each)));
     return {traffic_.in_order(), threads * repeats, threads};
   }
@@ -115,12 +109,16 @@ class HeldTilings {
     const std::int64_t vector = std::max<std::int64_t>(
         traffic_.vector, rows_.passes == 0 ? std::min(16 / result_bytes(kernel_), 16) : 1);
     const bool is_plain = rows_.passes == 0 && !traffic_.turns;
-    const std::int64_t least = vector * (!subject_.is_large ? 32 : is_plain ? kThreads : 512);
+    const std::int64_t least = vector * (!traffic_.is_large ? 32 : is_plain ? kThreads : 512);
     const bool pools = rows_.passes == 1 && traffic_.turns && points_ >= 8;
-    const std::int64_t most = is_plain ? 4 * kThreads * vector : kLargestTile * (pools ? 2 : 1);
+    // A large map streams fastest with one vector for each thread, unless it has divisions to
+    // share.
+    const bool streams = is_plain && traffic_.is_large && traffic_.middle.empty();
+    const std::int64_t most =
+        is_plain ? (streams ? 1 : 4) * kThreads * vector : kLargestTile * (pools ? 2 : 1);
     for (std::int64_t points = least; points <= most;
          points *= points < kThreads * vector / 2 ? 4 : 2) {
-      if (points >= points_ * sector_of(traffic_) || (!subject_.is_large && points >= points_)) {
+      if (points >= points_ * sector_of(traffic_) || (!traffic_.is_large && points >= points_)) {
         add_shapes(std::min(floor_power(points / points_), ceil_power(positions(kernel_.shared))));
       }
     }
@@ -129,7 +127,8 @@ class HeldTilings {
     for (const std::int64_t size : {sector_of(traffic_), 2 * sector_of(traffic_)}) {
       for (const std::int64_t points : {kLargestTile, 2 * kLargestTile}) {
         const std::int64_t blocks = ceil_power(ceil_div(size * points_, points));
-        if (size * points_ <= kLargestTile || blocks > gpu_.max_cluster) continue;
+        if (size * points_ <= kLargestTile || blocks > kernel_.scheduled->target.gpu.max_cluster)
+          continue;
         tilings_.push_back(
             {.sides = {{traffic_.in_order(), size}}, .cluster = static_cast<int>(blocks)});
       }
@@ -142,8 +141,9 @@ class HeldTilings {
     if (traffic_.turns && writes_much) return add_turning(size);
     // Each thread takes whole rows, or else the compiler may spread a row over several threads.
     const bool is_own = points_ <= kShortRow && size >= 32 && suits_column_threads(subject_);
-    const std::int64_t threads = std::min(size, subject_.is_large ? kThreads : 128);
+    const std::int64_t threads = std::min(size, traffic_.is_large ? kThreads : 128);
     if (is_own) tilings_.push_back({.sides = {{traffic_.in_order(), size, threads}}});
+    if (is_own && !traffic_.sliding.empty() && rows_.passes > 0) return;
     if (!is_own || points_ > 8) tilings_.push_back({.sides = {{traffic_.in_order(), size}}});
     if (traffic_.turns || traffic_.middle.empty() || !suits_column_threads(subject_)) return;
 
@@ -158,7 +158,7 @@ class HeldTilings {
   }
 
   void add_turning(std::int64_t size) {
-    const std::int64_t line = 8 * traffic_.vector;
+    const std::int64_t line = traffic_.line();
     const std::int64_t square = ceil_power(std::lround(std::sqrt(number(size))));
     for (const std::int64_t widest :
          {square, positions(traffic_.fine) <= 4 * line ? 4 * line : line}) {
@@ -167,7 +167,7 @@ class HeldTilings {
       // Consecutive blocks advance along the store's run if they write parts of the same lines.
       if (positions(traffic_.middle) % line != 0) std::swap(tiling.sides[0], tiling.sides[1]);
       tilings_.push_back(tiling);
-      if (rows_.passes > 0 || traffic_.turned.empty() || !subject_.is_large) continue;
+      if (rows_.passes > 0 || traffic_.turned.empty() || !traffic_.is_large) continue;
       tiling.staged = traffic_.turned;
       tilings_.push_back(tiling);
     }
@@ -177,7 +177,6 @@ class HeldTilings {
   const FusionGroup& kernel_;
   const Rows& rows_;
   const Traffic& traffic_;
-  const sched::Gpu& gpu_;
   std::int64_t points_;  ///< The elements that are read for one row.
   std::vector<Tiling> tilings_;
 };
@@ -191,11 +190,10 @@ std::vector<Tiling> held_tilings(const Subject& subject) {
 }
 
 std::vector<Tiling> looped_tilings(const Subject& subject) {
-  const auto& [kernel, rows, traffic, is_large] = subject;
+  const auto& [kernel, rows, traffic, multiprocessors] = subject;
   const bool is_bounded = rows.longest <= std::max<std::int64_t>(4 * rows.length, 16);
   if (rows.terms != 0 || (rows.longest <= kLongestWindow && is_bounded)) return {};
   std::vector<Tiling> tilings;
-  const std::int64_t multiprocessors = kernel.scheduled->target.gpu.multiprocessors;
   const bool has_columns = suits_column_threads(subject) && !traffic.fine.empty();
   for (const std::int64_t vectors : has_columns ? std::vector{4, 16, 32, 64} : std::vector<int>{}) {
     const std::int64_t step = std::max<std::int64_t>(traffic.step, 1);
@@ -211,7 +209,7 @@ std::vector<Tiling> looped_tilings(const Subject& subject) {
                          .along = std::min(along, ceil_power(rows.length))});
     }
   }
-  if (has_columns && traffic.run < 8 * traffic.vector) return tilings;
+  if (has_columns && traffic.run < traffic.line()) return tilings;
   const bool are_few = positions(kernel.shared) < 8 * multiprocessors;
   for (const std::int64_t threads : {32, 128, 256, 512, 1024}) {
     const std::int64_t vectors = rows.length / (threads * traffic.vector);
@@ -227,8 +225,7 @@ std::vector<Tiling> looped_tilings(const Subject& subject) {
 std::vector<Side> two_sides(const Traffic& traffic, const Tiling& tiling, std::int64_t size,
                             std::int64_t widest) {
   const auto fitted = [&](const Axes& axes, std::int64_t most) {
-    std::int64_t places = 1;
-    for (const Axis& axis : axes) places *= ceil_div(axis.extent, tiling.patch_along(axis));
+    const std::int64_t places = tiling.places(axes);
     const bool is_exact = tiling.patch.empty() && std::ranges::all_of(axes, &Axis::is_constant);
     return Side{axes, std::clamp<std::int64_t>(is_exact ? places : ceil_power(places), 1,
                                                std::max<std::int64_t>(most, 1))};

@@ -12,7 +12,7 @@ namespace tw::autoscheduler::gpu::memory_bound {
 /// Tilings that read each row in a loop. There are none if the rows are short.
 [[nodiscard]] std::vector<Tiling> looped_tilings(const Subject& subject);
 
-/// Tilings in which each thread computes a patch of results, if the kernel has a sliding window.
+/// Tilings in which each thread computes a patch of results, if windows overlap.
 [[nodiscard]] std::vector<Tiling> patch_tilings(const Subject& subject);
 
 /// The sides of a tile of about `size` positions that covers both runs of a kernel that turns, or

@@ -1,13 +1,13 @@
 #include "autoscheduler/gpu/memory_bound/traffic.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <numeric>
 #include <ranges>
 #include <utility>
 
 #include "dsl/index/analysis.h"
+#include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 
 namespace tw::autoscheduler::gpu::memory_bound {
@@ -24,6 +24,23 @@ struct Stream {
 };
 
 bool is_unit(const Axis& axis) { return axis.most <= 1; }
+
+/// The distance in elements from the first element that `access` touches to the next one along
+/// `axis`. It is 0 if the access does not use the axis, and kIrregular if it depends on data.
+std::int64_t step_along(const Access& access, const std::string& axis) {
+  if (access.stride(axis) != kIrregular) return std::abs(access.stride(axis));
+  ir::Substitution at;
+  for (const ir::Symbol& symbol : ir::symbols_of(access.offset)) {
+    if (symbol.is_axis()) at[symbol.name()] = 0;
+  }
+  const ir::Index first = ir::substitute(access.offset, at);
+  for (std::int64_t position = 1; position <= kLongestStep; position *= 2) {
+    at[axis] = position;
+    const ir::Index step = ir::substitute(access.offset, at) - first;
+    if (step != 0) return std::abs(step.constant().value_or(kIrregular));
+  }
+  return kIrregular;
+}
 
 /// An upper bound on the number of elements that `read` touches.
 double elements_read(const FusionGroup& kernel, const Work& work, const Access& read) {
@@ -84,7 +101,11 @@ Axes take_run(Axes& axes, const std::function<bool(const Axis&, const Axis&)>& j
 Axes finer_axes(const FusionGroup& kernel, const Stream& read, Axes axes) {
   const auto step = [&](const Axis& axis) { return shared_step(kernel, read, axis); };
   const std::int64_t last = axes.empty() ? 0 : step(axes.back());
-  std::erase_if(axes, [&](const Axis& axis) { return step(axis) == 0 || step(axis) >= last; });
+  std::erase_if(axes, [&](const Axis& axis) {
+    // In im2col, the position in the window is finer than the window's stride, but only briefly.
+    const bool wraps = read.access->stride(read.member->follows.at(axis.name)) == kIrregular;
+    return step(axis) == 0 || step(axis) >= last || (wraps && last <= 4);
+  });
   std::ranges::stable_sort(axes, std::greater{}, step);
   return axes.empty() || step(axes.back()) > kLongestStep ? Axes{} : axes;
 }
@@ -133,47 +154,27 @@ void group_axes(const FusionGroup& kernel, const std::vector<Stream>& reads, Tra
   traffic.middle = axes;
 }
 
-/// How far `index` moves for each position of `axis`, over the whole axis.
-double average_stride(const ir::Index& index, const ir::Symbol& axis) {
-  return number(ir::range_of(index).max + 1) / number(axis.range().max + 1);
-}
-
-/// How the windows in the `reads` of one tensor slide along `axis` of `work`, if they do.
-std::optional<Slide> slide_along(const Work& work, const std::vector<const ir::Read*>& reads,
-                                 const std::string& axis) {
-  constexpr std::size_t kFewestCorners = 3;
+/// Whether neighbours along `axis` share a quarter or more of their `reads`, which are of one
+/// tensor.
+bool overlaps_along(const Work& work, const std::vector<const ir::Read*>& reads,
+                    const std::string& axis) {
   const std::vector<ir::Index>& indices = reads.front()->indices;
   const auto index = std::ranges::find_if(indices, [&](auto& one) { return ir::uses(one, axis); });
-  if (index == indices.end()) return work.terms() > 1 ? std::optional(Slide{1, 0}) : std::nullopt;
-  std::optional<Slide> slide;
-  const auto stride_of = [&](const ir::Symbol& symbol, double otherwise) {
-    const std::optional<ir::Index> stride = ir::stride_along(*index, symbol);
-    return stride && stride->constant() ? number(std::abs(*stride->constant())) : otherwise;
-  };
-  double stride = 1;
-  for (const ir::Symbol& symbol : ir::symbols_of(*index)) {
-    if (symbol.name() == axis) {
-      stride =
-          stride_of(symbol, ir::is_data_dependent(*index) ? 0.5 : average_stride(*index, symbol));
-    }
-    if (!has_axis(reduced_axes(work), symbol.name())) continue;
-    slide = {.taps = work.axis(symbol.name()).extent, .gap = std::lround(stride_of(symbol, 1))};
-  }
-  // A long reduction whose index has a division is a reshape, not a window.
-  const auto is_linear = [&](const ir::Symbol& symbol) { return stride_of(symbol, -1) >= 0; };
-  if (slide && slide->taps > kLongestWindow &&
-      !std::ranges::all_of(ir::symbols_of(*index), is_linear)) {
-    return {};
-  }
+  if (index == indices.end()) return work.terms() > 1;
   // An interpolation, or a stencil that is written out, has several reads and no reduction.
   const auto differs = [&](const ir::Read* read) {
     return read->indices[index - indices.begin()] != *index;
   };
-  if (!slide && reads.size() >= kFewestCorners && std::ranges::any_of(reads, differs)) {
-    slide = {.taps = 2};
-  }
-  if (slide) slide->stride = stride;
-  return slide;
+  if (reads.size() > 2 && std::ranges::any_of(reads, differs)) return true;
+  const Access alone{.offset = *index, .strides = {{axis, kIrregular}}};
+  return std::ranges::any_of(reduced_axes(work), [&](const Axis& tap) {
+    // An index with a division is a window, as in a transposed convolution, only if it is short.
+    const bool is_linear = std::ranges::all_of(index->terms(), [](const ir::Term& term) {
+      return term.factors.front().kind == ir::Atom::Kind::symbol;
+    });
+    return ir::uses(*index, tap.name) && (is_linear || tap.extent <= kLongestWindow) &&
+           4 * step_along(alone, axis) <= 3 * tap.extent;
+  });
 }
 
 /// The widest vector that divides the lead's strides along all axes but those of its `run`.
@@ -193,17 +194,6 @@ std::int64_t aligned_elements(const Stream& lead, const std::set<std::string>& r
 
 }  // namespace
 
-double Slide::span(std::int64_t results) const {
-  return number(results - 1) * stride + number((taps - 1) * gap + 1);
-}
-
-double Slide::covered(std::int64_t results) const {
-  const double unit = number(std::gcd(gap, std::max<std::int64_t>(std::lround(stride), 1)));
-  return std::min((span(results) - 1) / unit + 1, number(results * taps));
-}
-
-bool Slide::overlaps() const { return covered(8) <= number(6 * taps); }
-
 Axes Traffic::in_order() const {
   Axes axes = coarse;
   axes.insert(axes.end(), middle.begin(), middle.end());
@@ -211,10 +201,7 @@ Axes Traffic::in_order() const {
   return axes;
 }
 
-Slide Traffic::slide(const Axis& axis) const {
-  const auto found = slides.find(axis.name);
-  return found != slides.end() ? found->second : Slide{};
-}
+bool Traffic::slides_finely() const { return !fine.empty() && has_axis(sliding, fine.back().name); }
 
 Traffic traffic_of(const FusionGroup& kernel) {
   const std::vector<Stream> reads = large_reads(kernel);
@@ -222,6 +209,8 @@ Traffic traffic_of(const FusionGroup& kernel) {
   const Stream lead = reads.empty() ? Stream{&root, &root.work.store} : reads.front();
   const Work& work = lead.member->work;
   Traffic traffic;
+  traffic.is_large =
+      bytes_moved(kernel) > kLaunchSeconds * kernel.scheduled->target.gpu.bytes_per_second;
   traffic.vector = lead.access->is_short || (reads.empty() && result_bytes(kernel) < 4) ? 8 : 4;
   group_axes(kernel, reads, traffic);
   if (!traffic.fine.empty()) traffic.step = shared_step(kernel, lead, traffic.fine.back());
@@ -234,10 +223,11 @@ Traffic traffic_of(const FusionGroup& kernel) {
   }
   const std::vector<const ir::Read*> windows = reads_of(work.values, lead.access->tensor);
   for (const Axis& axis : windows.empty() ? Axes{} : traffic.in_order()) {
-    const auto slide = slide_along(work, windows, lead.member->follows.at(axis.name));
-    if (slide) traffic.slides[axis.name] = *slide;
+    if (overlaps_along(work, windows, lead.member->follows.at(axis.name))) {
+      traffic.sliding.push_back(axis);
+    }
   }
-  const bool slides = !traffic.fine.empty() && traffic.slides.contains(traffic.fine.back().name);
+  const bool slides = traffic.slides_finely();
   std::set<std::string> run;
   for (const Axis& axis : traffic.run > 1 || slides ? inner : Axes{}) run.insert(axis.name);
   for (const Axis& axis : traffic.run == 1 || slides ? traffic.fine : Axes{}) {
@@ -247,22 +237,12 @@ Traffic traffic_of(const FusionGroup& kernel) {
   return traffic;
 }
 
-std::int64_t step_along(const Access& access, const std::string& axis) {
-  if (access.stride(axis) != kIrregular) return std::abs(access.stride(axis));
-  ir::Substitution at;
-  for (const ir::Symbol& symbol : ir::symbols_of(access.offset)) {
-    if (symbol.is_axis()) at[symbol.name()] = 0;
-  }
-  const ir::Index first = ir::substitute(access.offset, at);
-  for (std::int64_t position = 1; position <= kLongestStep; position *= 2) {
-    at[axis] = position;
-    const ir::Index step = ir::substitute(access.offset, at) - first;
-    if (step != 0) return std::abs(step.constant().value_or(kIrregular));
-  }
-  return kIrregular;
-}
-
 RowAxes row_axes(const FusionGroup& kernel, const Work& work, Axes axes) {
+  const sched::FuncSchedule& given = kernel.scheduled->funcs.at(work.definition->name);
+  const auto is_renamed = [&](const Axis& axis) {
+    return axis.reduces && sched::find_leaf(given, axis.name) == nullptr;
+  };
+  if (std::ranges::any_of(axes, is_renamed)) return {{}, axes};
   std::erase_if(axes, is_unit);
   std::vector<const Access*> reads;
   for (const Access& read : work.reads) reads.push_back(&read);
@@ -280,10 +260,6 @@ RowAxes row_axes(const FusionGroup& kernel, const Work& work, Axes axes) {
     });
   });
   return {axes, inner};
-}
-
-bool is_large(const FusionGroup& kernel) {
-  return bytes_moved(kernel) > kLaunchSeconds * kernel.scheduled->target.gpu.bytes_per_second;
 }
 
 }  // namespace tw::autoscheduler::gpu::memory_bound

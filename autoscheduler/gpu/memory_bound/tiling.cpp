@@ -1,9 +1,9 @@
-// Writes a Tiling as schedule steps.
+#include "autoscheduler/gpu/memory_bound/tiling.h"
+
 #include <algorithm>
 #include <numeric>
 
-#include "autoscheduler/gpu/memory_bound/tiling.h"
-#include "schedules/analysis/leaves.h"
+#include "autoscheduler/cost/roofline.h"
 
 namespace tw::autoscheduler::gpu::memory_bound {
 namespace {
@@ -52,13 +52,9 @@ class StepWriter {
     Leaves order = patches_;
     order.insert(order.end(), tiles_.begin(), tiles_.end());
     order.insert(order.end(), row.begin(), row.end());
-    const bool is_row_last = row.empty() || (row.size() == 1 && !is_shared(kept_axes(work).back()));
+    const bool is_row_last = row.empty() || (row.size() == 1 && !stores_across_rows(kernel_));
     if (order.size() > 1 && (!patches_.empty() || !is_row_last)) root << sched::Reorder{order};
     return site;
-  }
-
-  [[nodiscard]] bool is_shared(const Axis& axis) const {
-    return has_axis(kernel_.shared, axis.name);
   }
 
   void cut_side(Script& root, const Side& side) {
@@ -100,10 +96,6 @@ class StepWriter {
         unshared_axes(kernel_).empty()) {
       return {};
     }
-    // Earlier steps may have fused the reduction's axes, which are then one group.
-    const sched::FuncSchedule& given = kernel_.scheduled->funcs.at(work.definition->name);
-    const auto is_leaf = [&](const Axis& axis) { return sched::find_leaf(given, axis.name); };
-    if (reduces && !std::ranges::all_of(axes, is_leaf)) row = {{}, axes};
     // If a loop ran past the end of a group of channels, its members could not follow the group.
     const bool is_in_group = !reduces && kernel_.grouping && along != 0 && row.inner.size() > 1;
     if (is_in_group && row.inner.front().name == inner_of(kernel_.grouping->axis)) {
@@ -149,6 +141,29 @@ class StepWriter {
   Leaves tiles_;
 };
 
+double rough_seconds_of(const Subject& subject, const Tiling& tiling) {
+  const FusionGroup& kernel = subject.kernel;
+  const double rows = number(positions(kernel.shared));
+  double tiles = rows * tiling.cluster;
+  double share = 1 / tiles;  // One tile's part of all the work, counting what it pads.
+  for (const Side& side : tiling.sides) {
+    tiles *= number(ceil_div(tiling.places(side.axes), side.tile)) / number(positions(side.axes));
+    share *= number(side.tile);
+    for (const Axis& axis : side.axes) share *= number(tiling.patch_along(axis));
+  }
+  const std::int64_t rolled = tiling.roll ? std::ssize(tiling.roll->joined) : 0;
+  const double rereads = tiling.along == 0 ? 0 : number(subject.rows.passes - 1 - rolled);
+  const double row_bytes = number(subject.rows.length) * 16 / number(subject.traffic.vector);
+  Sketch sketch{.tiles = tiles, .dram_bytes = bytes_moved(kernel) + rereads * rows * row_bytes};
+  sketch.l2_bytes = share * sketch.dram_bytes;
+  for (const Member& member : kernel.members) {
+    // A patch needs fewer loads than its results would need apart.
+    const double each = tiling.patch.empty() ? instructions(member.work) : 1;
+    sketch.instructions += share * member.work.elements() * member.work.terms() * each;
+  }
+  return rough_seconds(sketch, kernel.scheduled->target.gpu);
+}
+
 }  // namespace
 
 std::int64_t Tiling::patch_along(const Axis& axis) const {
@@ -156,14 +171,21 @@ std::int64_t Tiling::patch_along(const Axis& axis) const {
   return found != patch.end() ? found->second : 1;
 }
 
-std::int64_t Tiling::patch_results() const {
-  std::int64_t results = 1;
-  for (const auto& [axis, size] : patch) results *= size;
-  return results;
+std::int64_t Tiling::places(const Axes& axes) const {
+  std::int64_t count = 1;
+  for (const Axis& axis : axes) count *= ceil_div(axis.extent, patch_along(axis));
+  return count;
 }
 
-sched::Steps steps_for(const Subject& subject, const Tiling& tiling) {
-  return StepWriter(subject, tiling).run();
+std::vector<Candidate> candidates_of(const Subject& subject, const std::vector<Tiling>& tilings,
+                                     const sched::Steps& before) {
+  std::vector<Candidate> candidates;
+  for (auto tiling = tilings.begin(); tiling != tilings.end(); ++tiling) {
+    if (std::find(tilings.begin(), tiling, *tiling) != tiling) continue;
+    candidates.push_back(
+        {joined(before, StepWriter(subject, *tiling).run()), rough_seconds_of(subject, *tiling)});
+  }
+  return candidates;
 }
 
 }  // namespace tw::autoscheduler::gpu::memory_bound
