@@ -105,9 +105,9 @@ void pipeline_loops(Kernel& kernel) {
   for_each_op(role, [&](Op& op) { fuse_unrolled(kernel, op); });
   for_each_block(role, overwrite_zeros);
   // Without warp specialization, other resident blocks hide latency, and need the registers.
-  const std::int64_t room = kernel.specialization ? register_limit(kernel) - kLeastSpareRegisters -
-                                                        live_registers(kernel, role)
-                                                  : 0;
+  std::int64_t room = 0;
+  if (kernel.specialization)
+    room = register_limit(kernel) - kLeastSpareRegisters - live_registers(kernel, role);
   role = ops_of(Pipeliner(kernel, room).steps_of(role, false));
   if (kernel.teams() > 1 || std::ranges::none_of(role, passes_turn)) return;
   // The last warpgroup hands out the first turn, and the first warpgroup absorbs the final one.

@@ -64,7 +64,8 @@ Block with_late_work(Loop loop, Steps steps) {
 }
 
 /// Unrolls `loop` by two, and gives its odd iterations their own copy of the `doubled` tiles.
-Block in_pairs(Kernel& kernel, const Loop& loop, const std::set<std::string>& doubled) {
+Block in_pairs(Kernel& kernel, const Loop& loop, const std::set<std::string>& doubled,
+               const Op& drain) {
   Block odd = loop.body;
   for (const std::string& tile : doubled) {
     const std::string twin = kernel.add_tile(tile, kernel.tiles.at(tile));
@@ -83,7 +84,10 @@ Block in_pairs(Kernel& kernel, const Loop& loop, const std::set<std::string>& do
                     .body = joined(in_iteration(loop, 2 * Index(pair), loop.body),
                                    in_iteration(loop, 2 * Index(pair) + 1, odd))}};
   if (loop.end % 2 == 0) return ops;
-  return joined(ops, {If{{{0, loop.end % 2}}, in_iteration(loop, loop.end - 1, loop.body)}});
+  Block last = in_iteration(loop, loop.end - 1, loop.body);
+  // ptxas serialises the Multiplies if one from a rolled loop is in flight while an operand loads.
+  if (!loop.unrolled) last.insert(last.begin(), drain);
+  return joined(ops, {If{{{0, loop.end % 2}}, last}});
 }
 
 /// Expands finishes that run an iteration late. The first iteration needs no peeling: its waits
@@ -106,7 +110,7 @@ Expansion with_late_finishes(Kernel& kernel, Loop loop, Steps steps) {
   loop.body = ops_of(steps, sums);
   Block drain = {Sync{.kind = Sync::Kind::await_products, .tiles = sums}};
   if (!last_releases.empty()) drain.emplace_back(If{{{0, loop.end}}, last_releases});
-  return {doubled.empty() ? Block{loop} : in_pairs(kernel, loop, doubled), drain};
+  return {doubled.empty() ? Block{loop} : in_pairs(kernel, loop, doubled, drain.front()), drain};
 }
 
 }  // namespace

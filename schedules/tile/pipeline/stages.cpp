@@ -2,79 +2,89 @@
 
 #include <algorithm>
 #include <limits>
-#include <span>
-#include <utility>
 
-#include "dsl/transforms/reads.h"
+#include "schedules/tile/pipeline/delay.h"
 #include "schedules/tile/resources/registers.h"
 
 namespace tw::tile {
 namespace {
 
-const auto kIsStart = std::mem_fn(&Step::is_start);
-const auto kIsFinish = std::mem_fn(&Step::is_finish);
+bool is_load(const Step& step) { return any_within(step.ops, contains<Copy>); }
+
+/// Whether a load in `loop` divides a sum of its position and the loop's, as over fused taps and
+/// channels. Once unrolled, each element of each iteration holds its address in a register.
+bool has_irregular_load(const Kernel& kernel, const Loop& loop) {
+  const ir::Substitution lets = values_at(loop, loop.variable);
+  return any_within(loop.body, [&](const Op& op) {
+    const auto* copy = std::get_if<Copy>(&op);
+    if (copy == nullptr) return false;
+    const Index offset = ir::substitute(offset_of(kernel, copy->from), lets);
+    return std::ranges::any_of(offset.terms(), [&](const ir::Term& term) {
+      const auto is_used = [&](auto& symbol) { return ir::uses(index_of(term), symbol.name()); };
+      return is_used(loop.variable) && std::ranges::any_of(copy->domain.dims, is_used);
+    });
+  });
+}
 
 class Stager {
  public:
   Stager(Kernel& kernel, const Loop& loop, std::int64_t room, Steps& steps)
-      : kernel_(kernel), loop_(loop), room_(room), steps_(steps) {
+      : kernel_(kernel), loop_(loop), room_(std::max<std::int64_t>(room, 0)), steps_(steps) {
+    Block others;
     for (const Step& step : steps) {
-      if (step.is_start()) multiplies_.push_back(step.multiply());
-      if (!step.is_start()) append(others_, step.ops);
+      step.is_start() ? multiplies_.push_back(step.multiply()) : append(others, step.ops);
     }
+    others_ = effects_of(others);
+    is_straight_ = std::ranges::none_of(steps, &Step::is_fixed);
+    stores_operand_ = std::ranges::any_of(multiplies_, [&](const Multiply& multiply) {
+      return others_.writes.contains(multiply.b.tile) ||
+             (multiply.a.format && others_.writes.contains(multiply.a.tile));
+    });
   }
 
   void run() {
-    if (multiplies_.empty()) return;
-    const bool is_straight = std::ranges::none_of(steps_, &Step::is_fixed);
-    if (is_straight && finish_late()) return;
-    start_early();
-    const bool in_turn = is_straight && can_take_turns();
-    // With one run of Multiplies, taking turns is enough to keep the tensor cores busy.
-    if (is_straight && (!in_turn || last_starts(steps_) != first_starts(steps_))) delay_tail();
-    postpone_finishes(steps_, [&](const Step& step) {
-      return !step.is_start() && (!contains<Copy>(step.ops.front()) || afford(step.effects.writes));
-    });
-    if (!in_turn) return;
-    const auto first = first_starts(steps_);
+    if (multiplies_.empty() || finish_late()) return;
+    const std::int64_t most = peak() + room_;
+    for (const auto improve :
+         {&Stager::start_early, &Stager::delay, &Stager::load_early, &Stager::postpone_finishes}) {
+      const Steps before = steps_;
+      const std::map<std::string, Tile> tiles = kernel_.tiles;
+      (this->*improve)();
+      if (peak() <= most) continue;
+      steps_ = before;
+      kernel_.tiles = tiles;
+    }
+    if (!takes_turns()) return;
+    const auto [first, end] = first_starts(steps_);
     first->ops.insert(first->ops.end() - 1, Sync{Sync::Kind::take_turn});
-    steps_.insert(std::find_if_not(first, steps_.end(), kIsStart),
-                  {.ops = {Sync{Sync::Kind::pass_turn}}, .stage = first->stage});
+    steps_.insert(end, {.ops = {Sync{Sync::Kind::pass_turn}}, .stage = first->stage});
   }
 
  private:
-  // The first and the last run of adjacent starts.
-  static Steps::iterator first_starts(Steps& steps) {
-    return std::ranges::find_if(steps, kIsStart);
-  }
-  static Steps::iterator last_starts(Steps& steps) {
-    const auto last = std::find_if(steps.rbegin(), steps.rend(), kIsStart);
-    return std::find_if_not(last, steps.rend(), kIsStart).base();
-  }
-
-  static void postpone_finishes(Steps& steps, const std::function<bool(const Step&)>& may_pass) {
-    for (auto step = steps.begin(); step != steps.end(); ++step) {
-      if (step->is_finish()) postpone(step, steps.end(), may_pass);
-    }
+  /// Warpgroups that share a tile can start their Multiplies in turn, so that one does arithmetic
+  /// while the tensor cores work for another. An inner loop, or the barrier for an operand that
+  /// they store themselves, would bring them back into step.
+  [[nodiscard]] bool takes_turns() const {
+    return kernel_.specialization && kernel_.team > kWarpgroupSize && is_straight_ &&
+           !stores_operand_;
   }
 
   /// If the loop only accumulates, finishes its Multiplies once the next iteration's have started.
   /// An operand that the loop loads into registers then needs a second tile.
   bool finish_late() {
-    const Effects others = effects_of(others_);
-    std::set<std::string> loaded;
+    if (!is_straight_ || stores_operand_) return false;
+    std::int64_t loaded = 0;  // In registers.
     for (const Multiply& multiply : multiplies_) {
-      if (others.touches(multiply.into) || is_stored(multiply)) return false;
-      if (others.writes.contains(multiply.a.tile)) loaded.insert(multiply.a.tile);
+      if (others_.touches(multiply.into)) return false;
+      if (others_.writes.contains(multiply.a.tile))
+        loaded += registers_of(kernel_.tiles.at(multiply.a.tile));
     }
     Steps early;
     Steps late;
     for (const Step& step : steps_) {
-      const auto is_in_use = [&](const Step& start) {
-        return start.is_start() && conflict(start, step);
-      };
+      const auto uses_slot = [&](auto& start) { return start.is_start() && conflict(start, step); };
       const bool is_late = step.is_finish() || (step.has(Sync::Kind::release) &&
-                                                std::ranges::any_of(steps_, is_in_use));
+                                                std::ranges::any_of(steps_, uses_slot));
       // The next iteration could not get a slot while this one holds its ring's only one.
       const auto frees_only_slot = [&](const Op& release) {
         return kernel_.rings[std::get<Sync>(release).ring].slots == 1;
@@ -82,196 +92,48 @@ class Stager {
       if (is_late && std::ranges::any_of(step.ops, frees_only_slot)) return false;
       (is_late ? late : early).emplace_back(step).stage = is_late ? 1 : 0;
     }
-    // ptxas serialises Multiplies whose operands are in flight across the end of a rolled loop.
-    if (!loaded.empty() && (!loop_.unrolled || has_irregular_load() || !afford(loaded)))
-      return false;
+    // Warpgroups that take turns already load while another multiplies, with no need to unroll.
+    const bool gains = loop_.unrolled ? !has_irregular_load(kernel_, loop_) : !takes_turns();
+    if (loaded > room_ || (loaded > 0 && !gains)) return false;
     steps_ = joined(early, late);
     return true;
   }
 
   /// Starts each Multiply before the earlier ones have finished, if it does not need their results.
   void start_early() {
-    const auto peak = [&](const Steps& body) {
-      return live_registers(kernel_, {Loop{.variable = loop_.variable, .body = ops_of(body)}});
-    };
-    Steps early = steps_;
-    postpone_finishes(early, kIsStart);
-    if (multiplies_.size() > 1 && afford(peak(early) - peak(steps_))) steps_ = early;
-  }
-
-  /// Runs the tail of the body an iteration late, behind the start of its head. The head is the
-  /// Multiplies whose results the loop reads, such as Q K in attention. The tail is the Multiplies
-  /// that only accumulate, such as P V, or else all that follows the head.
-  void delay_tail() {
-    Steps steps = steps_;
-    const std::map<std::string, Tile> tiles = kernel_.tiles;
-    postpone(last_starts(steps), steps.end(), [](const Step&) { return true; });
-    const bool has_one_run = first_starts(steps) == last_starts(steps);
-    const bool ends_in_multiplies = steps.back().is_finish();
-    if (has_one_run && !ends_in_multiplies) steps = steps_;
-
-    // The places of the tail, and of its starts and its other steps once it has moved.
-    const auto place = [&](auto step) { return step - steps.begin(); };
-    auto tail = place(last_starts(steps));
-    auto for_starts = place(std::find_if_not(first_starts(steps), steps.end(), kIsStart));
-    auto for_others = place(std::find_if_not(steps.begin() + for_starts, steps.end(), kIsFinish));
-    std::set<std::string> held;
-    if (has_one_run && ends_in_multiplies) for_starts = for_others = 0;
-    if (has_one_run && !ends_in_multiplies) {
-      held = copy_sums(steps, for_others);
-      tail = std::exchange(for_others, for_starts) + std::ssize(held);
+    for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+      if (step->is_finish()) postpone(step, steps_.end(), &Step::is_start);
     }
-    const auto at = [&](std::ptrdiff_t n) { return steps.begin() + n; };
-    const auto starts = std::find_if_not(at(tail), steps.end(), kIsStart) - at(tail);
-    for (const Step& start : std::span(at(tail), starts)) {
-      if (start.multiply().a.format) continue;
-      held.insert(start.multiply().a.tile);
-      // ptxas removes a plain copy into the operand, and then serialises the Multiplies.
-      if (!is_packed_anew(start.multiply().a.tile)) return;
-    }
-    if (!can_delay(steps, for_others, tail) || !afford(held)) {
-      kernel_.tiles = tiles;
-      return;
-    }
-    std::for_each(at(tail), steps.end(), [](Step& step) { step.stage = 1; });
-    std::rotate(at(for_others), at(tail), steps.end());
-    std::rotate(at(for_starts), at(for_others), at(for_others + starts));
-    steps_ = steps;
-    if (starts > 0) std::ranges::for_each(held, [&](auto& operand) { compute_aside(operand); });
   }
 
-  /// Where arithmetic writes `operand`, it writes an unpacked tile instead. Only the packing then
-  /// has to wait for the Multiply that reads the previous iteration's operand.
-  void compute_aside(const std::string& operand) {
-    const auto computes = [&](const Op& op) {
-      const auto* map = std::get_if<Map>(&op);
-      if (map == nullptr || map->to != operand) return false;
-      return ir::as<ir::Apply>(unrounded(map->value)) != nullptr;
-    };
-    const auto step =
-        std::ranges::find_if(steps_, [&](auto& s) { return any_within(s.ops, computes); });
-    if (step == steps_.end()) return;
-    Tile tile = kernel_.tiles.at(operand);
-    tile.type = Type::f32;
-    tile.packed = false;
-    const std::string aside = kernel_.add_tile(operand + "_next", tile);
-    for_each_op(step->ops, [&](Op& op) {
-      auto* map = std::get_if<Map>(&op);
-      if (map != nullptr && map->to == operand)
-        *map = {map->domain, aside, ir::make_cast(Type::f32, unrounded(map->value))};
-    });
-    step->effects = effects_of(step->ops);
-    steps_.insert(step + 1, copy_step(aside, operand));
+  void delay() {
+    // If all Multiplies start together, taking turns is enough to keep the tensor cores busy.
+    const bool together = first_starts(steps_).end() == last_starts(steps_).end();
+    if (!is_straight_ || (together && takes_turns())) return;
+    const bool has_results = std::ranges::any_of(multiplies_, &Multiply::overwrites);
+    (together && has_results ? delay_arithmetic : delay_multiplies)(kernel_, steps_);
   }
 
-  static Expr unrounded(const Expr& value) {
-    const ir::Apply* call = ir::as<ir::Apply>(value);
-    const bool rounds = call != nullptr && ir::kind_of(call->op) == ir::OpKind::conversion &&
-                        call->args[0]->type == Type::f32;
-    return rounds ? call->args[0] : value;
+  /// Moves loads in front of the first Multiplies, which then hide their latency.
+  void load_early() {
+    postpone(first_starts(steps_).begin(), steps_.end(),
+             [](const Step& step) { return step.stage == 0 && is_load(step); });
   }
 
-  Step copy_step(const std::string& from, const std::string& to) {
-    const Tile& tile = kernel_.tiles.at(from);
-    Symbols dims;
-    for (const int extent : tile.shape)
-      dims.push_back(Symbol::axis(kernel_.names.fresh("position"), extent));
-    const Map map{{dims, tile.layout},
-                  to,
-                  ir::make_cast(kernel_.tiles.at(to).type, read_tile(kernel_, from, dims))};
-    return {.ops = {map}, .effects = effects_of(map)};
-  }
-
-  /// Inserts at `place` a copy of each accumulator that the later steps read, and makes them read
-  /// the copies. The next Multiply is then free to overwrite the accumulator. Returns the copies.
-  std::set<std::string> copy_sums(Steps& steps, std::ptrdiff_t place) {
-    std::set<std::string> copies;
-    for (const Multiply& multiply : multiplies_) {
-      const std::string& sums = multiply.into;
-      if (!multiply.overwrites) continue;
-      const std::string copy = kernel_.add_tile(sums + "_late", kernel_.tiles.at(sums));
-      for (Step& step : std::span(steps).subspan(place + copies.size())) {
-        if (step.effects.reads.erase(sums) != 0) step.effects.reads.insert(copy);
-        for_each_op(step.ops, [&](Op& op) {
-          change_exprs(op, [&](const Expr& value) { return ir::with_renamed(value, sums, copy); });
-        });
-      }
-      steps.insert(steps.begin() + place, copy_step(sums, copy));
-      copies.insert(copy);
-    }
-    return copies;
-  }
-
-  /// Whether the steps from `tail` on may follow the next iteration's steps before `place`. The
-  /// steps in between must not use their rings either, which would by then be at the next slot.
-  [[nodiscard]] bool can_delay(const Steps& steps, std::ptrdiff_t place,
-                               std::ptrdiff_t tail) const {
-    const auto is_private = [&](const std::string& name) {
-      return !kernel_.tiles.contains(name) || kernel_.tiles.at(name).space != Space::shared;
-    };
-    for (const Step& late : std::span(steps).subspan(tail)) {
-      Step shared{.effects = late.effects};
-      std::erase_if(shared.effects.reads, is_private);
-      std::erase_if(shared.effects.writes, is_private);
-      for (std::ptrdiff_t n = 0; n < tail; ++n) {
-        if (conflict(steps[n], n < place ? late : shared)) return false;
-      }
-    }
-    return true;
-  }
-
-  /// Whether the loop rounds pairs of computed values into the 16-bit `operand`.
-  [[nodiscard]] bool is_packed_anew(const std::string& operand) const {
-    return ir::bytes_of(kernel_.tiles.at(operand).type) == 2 &&
-           any_within(others_, [&](const Op& op) {
-             const auto* map = std::get_if<Map>(&op);
-             return map != nullptr && map->to == operand &&
-                    ir::as<ir::Apply>(map->value) != nullptr;
-           });
-  }
-
-  /// Whether a load divides a sum of its position and the loop's, as over fused taps and channels.
-  /// Each of its elements then holds an address of its own in every unrolled iteration.
-  [[nodiscard]] bool has_irregular_load() const {
-    const ir::Substitution lets = values_at(loop_, loop_.variable);
-    return any_within(others_, [&](const Op& op) {
-      const auto* copy = std::get_if<Copy>(&op);
-      if (copy == nullptr) return false;
-      const Index offset = ir::substitute(offset_of(kernel_, copy->from), lets);
-      return std::ranges::any_of(offset.terms(), [&](const ir::Term& term) {
-        const Index part = ir::index_of(term);
-        return ir::uses(part, loop_.variable.name()) &&
-               std::ranges::any_of(copy->domain.dims,
-                                   [&](auto& dim) { return ir::uses(part, dim.name()); });
+  /// Lets arithmetic that does not need a Multiply run before the wait for it. A load does not pass
+  /// the Multiply whose result it joins, since it would then hold its registers during the wait.
+  void postpone_finishes() {
+    for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+      if (!step->is_finish()) continue;
+      postpone(step, steps_.end(), [is_late = step->stage == 1](const Step& next) {
+        return !next.is_start() && (is_late || !is_load(next));
       });
-    });
+    }
   }
 
-  /// Whether the loop itself writes an operand that `multiply` reads from shared memory.
-  [[nodiscard]] bool is_stored(const Multiply& multiply) const {
-    const std::set<std::string> written = effects_of(others_).writes;
-    return written.contains(multiply.b.tile) ||
-           (multiply.a.format && written.contains(multiply.a.tile));
-  }
-
-  /// Warpgroups that share a tile can start their Multiplies in turn, so that one does arithmetic
-  /// while the tensor cores work for another. The barrier for a stored operand would undo that.
-  [[nodiscard]] bool can_take_turns() const {
-    return kernel_.specialization && kernel_.team > kWarpgroupSize &&
-           std::ranges::none_of(multiplies_, [&](auto& multiply) { return is_stored(multiply); });
-  }
-
-  /// Takes `registers` out of the room that is left, if it has that many.
-  bool afford(std::int64_t registers) {
-    if (registers > std::max<std::int64_t>(room_, 0)) return false;
-    room_ -= registers;
-    return true;
-  }
-
-  bool afford(const std::set<std::string>& tiles) {
-    std::int64_t registers = 0;
-    for (const std::string& tile : tiles) registers += registers_of(kernel_.tiles.at(tile));
-    return afford(registers);
+  /// The most registers that the loop's tiles take at once, with the steps in their present order.
+  [[nodiscard]] std::int64_t peak() const {
+    return live_registers(kernel_, {Loop{.variable = loop_.variable, .body = ops_of(steps_)}});
   }
 
   Kernel& kernel_;
@@ -279,7 +141,9 @@ class Stager {
   std::int64_t room_;
   Steps& steps_;
   std::vector<Multiply> multiplies_;
-  Block others_;  ///< All operations but the starts.
+  Effects others_;               ///< The effects of all steps but the starts.
+  bool is_straight_ = false;     ///< No step is fixed.
+  bool stores_operand_ = false;  ///< The loop writes an operand in shared memory.
 };
 
 }  // namespace

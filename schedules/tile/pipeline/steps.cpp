@@ -50,6 +50,16 @@ void add_steps(const Kernel& kernel, const Op& op, Steps& steps) {
   append(steps, {{Step::Kind::start, step.ops, step.effects, multiply->into}, finish});
 }
 
+std::ranges::subrange<Steps::iterator> first_starts(Steps& steps) {
+  const auto first = std::ranges::find_if(steps, &Step::is_start);
+  return {first, std::ranges::find_if_not(first, steps.end(), &Step::is_start)};
+}
+
+std::ranges::subrange<Steps::iterator> last_starts(Steps& steps) {
+  const auto last = std::ranges::find_if(steps.rbegin(), steps.rend(), &Step::is_start);
+  return {std::ranges::find_if_not(last, steps.rend(), &Step::is_start).base(), last.base()};
+}
+
 bool conflict(const Step& a, const Step& b) {
   const auto disturbs = [](const Effects& one, const Effects& other) {
     return std::ranges::any_of(one.writes, [&](auto& name) { return other.touches(name); });

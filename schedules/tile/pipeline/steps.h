@@ -7,6 +7,8 @@
 //   three slots   copy A, B: -2    start A B: 0    finish A B: 0
 #pragma once
 
+#include <ranges>
+
 #include "schedules/tile/ir/walk.h"
 
 namespace tw::tile {
@@ -36,6 +38,10 @@ using Steps = std::vector<Step>;
 
 /// Appends the steps for `op`, which is not a loop. A Multiply finishes as soon as it has started.
 void add_steps(const Kernel& kernel, const Op& op, Steps& steps);
+
+/// The first and the last run of adjacent starts.
+[[nodiscard]] std::ranges::subrange<Steps::iterator> first_starts(Steps& steps);
+[[nodiscard]] std::ranges::subrange<Steps::iterator> last_starts(Steps& steps);
 
 /// Whether one of the steps writes what the other reads or writes.
 [[nodiscard]] bool conflict(const Step& a, const Step& b);

@@ -1,6 +1,7 @@
 #include "schedules/tile/resources/registers.h"
 
 #include <algorithm>
+#include <deque>
 #include <ranges>
 
 #include "schedules/tile/ir/walk.h"
@@ -36,8 +37,11 @@ class Liveness {
     // ptxas interleaves loads with the operation that follows them, so a tile that only this
     // operation reads is never live as a whole. `passing` holds such tiles.
     Tiles passing;
-    const Tiles in_flight = overlapped_operands(block);
+    const std::vector<Tiles> operands = operands_in_flight(block);
+    const Tiles outer = in_flight_;
     for (const Op& op : std::views::reverse(block)) {
+      in_flight_ = operands[&op - block.data()];
+      in_flight_.insert(outer.begin(), outer.end());
       if (!blocks_in(op).empty()) {
         live = before_nested(op, live);
         passing.clear();
@@ -47,24 +51,27 @@ class Liveness {
       if (!std::holds_alternative<Copy>(op)) passing = fresh_loads(block, op, effects.reads, live);
       for (const std::string& name : effects.writes) live.erase(name);
       live.insert(effects.reads.begin(), effects.reads.end());
-      Tiles held = live;
-      held.insert(in_flight.begin(), in_flight.end());
-      note(held, passing);
+      note(live, passing);
     }
+    in_flight_ = outer;
     return live;
   }
 
  private:
-  /// If `block` leaves Multiplies running past a wait: their operands in registers, which count as
-  /// live throughout the block.
-  static Tiles overlapped_operands(const Block& block) {
-    Tiles operands;
-    bool overlaps = false;
-    for (const Op& op : block) {
-      if (const auto* multiply = std::get_if<Multiply>(&op)) operands.insert(multiply->a.tile);
-      overlaps |= is_sync(op, Sync::Kind::await_products) && std::get<Sync>(op).value != 0;
+  /// For each operation of `block`, the operands A that earlier Multiplies are still reading.
+  static std::vector<Tiles> operands_in_flight(const Block& block) {
+    std::vector<Tiles> operands(block.size());
+    const auto waits = [](const Op& op) { return is_sync(op, Sync::Kind::await_products); };
+    if (std::ranges::none_of(block, waits)) return operands;
+    std::deque<std::string> queue;
+    // The second round starts with what a loop's previous iteration leaves in flight.
+    for (std::size_t n = 0; n < 2 * block.size(); ++n) {
+      const Op& op = block[n % block.size()];
+      while (waits(op) && std::ssize(queue) > std::get<Sync>(op).value.offset()) queue.pop_front();
+      operands[n % block.size()] = {queue.begin(), queue.end()};
+      if (const Multiply* multiply = asynchronous(op)) queue.push_back(multiply->a.tile);
     }
-    return overlaps ? operands : Tiles{};
+    return operands;
   }
 
   Tiles before_nested(const Op& op, const Tiles& after) {
@@ -87,7 +94,8 @@ class Liveness {
     return loaded;
   }
 
-  void note(const Tiles& live, const Tiles& passing) {
+  void note(Tiles live, const Tiles& passing) {
+    live.insert(in_flight_.begin(), in_flight_.end());
     std::int64_t held = 0;
     for (const std::string& name : live) {
       const auto tile = kernel_.tiles.find(name);
@@ -100,6 +108,7 @@ class Liveness {
   }
 
   const Kernel& kernel_;
+  Tiles in_flight_;
 };
 
 }  // namespace

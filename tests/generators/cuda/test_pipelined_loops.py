@@ -72,14 +72,14 @@ def convolution(kernel=3, C=32):
     return tw.ops.conv2d(dtype="f16", N=1, C=C, K=32, H=10, W=18, kernel=kernel)
 
 
-def taps_schedule(kernel, unroll=".unroll(r).unroll(s)", depth=3):
+def taps_schedule(kernel, depth=3):
     return f"""
         conv.reorder(r, s, c).stage(w, root)
-        y.tile(p, q, k, {rows_of(kernel) // 16}, 16, 32).gpu_blocks(n, p.outer, q.outer, k.outer)
-        y{kernel or ".reorder(n)"}
+        y.tile(p, q, k, {rows_of(kernel) // 16}, 16, 32)
+        y.gpu_blocks(n, p.outer, q.outer, k.outer){kernel}
         conv.compute_at(y, k.outer).split(c, 16).split(r, 1).split(s, 1)
-        conv.reorder(c.outer, r.outer, s.outer, c.inner){unroll.replace(")", ".outer)")}.tensorize()
-        conv.stage(x, c.outer, depth=2).stage(w, s.outer, depth={depth})
+        conv.reorder(c.outer, r.outer, s.outer, c.inner).unroll(r.outer).unroll(s.outer)
+        conv.tensorize().stage(x, c.outer, depth=2).stage(w, s.outer, depth={depth})
     """
 
 
@@ -103,6 +103,31 @@ class TestResults:
         check(convolution(taps), taps_schedule(kernel, depth=depth), hopper_target)
 
 
+def widened_product():
+    """A matmul whose int8 factor is converted in registers, with a depth known only at run time."""
+    K = tw.Dim("K", 1, 256)
+    a, b = tw.Input("a", tw.f16, [64, K]), tw.Input("b", tw.i8, [K, 64])
+    i, j, k = tw.Axis("i", 64), tw.Axis("j", 64), tw.Axis("k", K)
+    dot, y = tw.Func("dot"), tw.Func("y")
+    dot[i, j] = tw.sum(k, a[i, k] * tw.cast(tw.f16, b[k, j]))
+    y[i, j] = tw.cast(tw.f16, dot[i, j])
+    schedule = f"""
+        y.tile(i, j, 64, 64).gpu_blocks(i.outer, j.outer){ALONE}
+        dot.compute_at(y, j.outer).split(k, 64).tensorize()
+        dot.stage(a, k.outer, depth=2).stage(b, k.outer, depth=2)
+    """
+    return tw.Pipeline("widened", [a, b], [y]), schedule
+
+
+@pytest.mark.parametrize("depth", [1, 65, 129, 256])
+def test_pairs_of_iterations_cover_any_number(depth, hopper_target):
+    check(*widened_product(), hopper_target, K=depth)
+
+
+def test_the_next_factor_is_converted_while_a_product_runs():
+    assert steady_state(*widened_product()) == "load start wait1 load start wait1"
+
+
 def test_sigmoid_attention_overlaps_its_second_product():
     events = steady_state(ops.sigmoid_attention(), ops.sigmoid_attention_schedule(TOGETHER, 128))
     assert events == "turn start start wait1 exp wait0"
@@ -110,7 +135,7 @@ def test_sigmoid_attention_overlaps_its_second_product():
 
 def test_key_gradients_start_four_products_before_they_wait():
     events = steady_state(ops.key_gradients(), ops.key_gradients_schedule(TOGETHER, 128))
-    assert events == "turn start start start start wait3 exp wait1 wait0"
+    assert events == "turn start start start start wait3 exp wait2 wait1 wait0"
 
 
 @pytest.mark.parametrize(
