@@ -37,11 +37,19 @@ class Splitter {
   }
 
   Block counters;  ///< The declarations of the step counters, which both roles need.
+  /// The producer's last waits. The consumers of a whole cluster release a multicast ring's slots,
+  /// and a block must not exit before those arrivals have reached its shared memory.
+  Block last_waits;
 
   /// Splits `block` into the two roles. `runs` is the number of times that `block` has run before,
-  /// from which both roles compute the same ring slot.
-  Roles split(const Block& block, const Index& runs) {
+  /// from which both roles compute the same ring slot. `total` is that number at the kernel's end.
+  Roles split(const Block& block, const Index& runs, const Index& total) {
     const std::vector<Handover> handovers = plan(block, runs);
+    for (const Handover& handover : handovers) {
+      const Ring& ring = kernel_.rings[handover.ring];
+      for (int slot = 0; slot < ring.slots && ring.multicast && !handover.stays; ++slot)
+        last_waits.emplace_back(Sync{Kind::await_free, total + slot, handover.ring});
+    }
     Roles roles;
     Index step = runs;
     if (!handovers.empty() && runs.terms().size() > 1) {
@@ -53,7 +61,7 @@ class Splitter {
         if (handover.first_use == n)
           hand_over(handover, handover.stays.value_or(step), runs, roles);
       }
-      distribute(block[n], runs, roles);
+      distribute(block[n], runs, total, roles);
       for (const Handover& handover : handovers) {
         if (handover.last_use == n && !handover.stays)
           roles.consumer.emplace_back(Sync{Kind::release, step, handover.ring});
@@ -136,7 +144,7 @@ class Splitter {
     append(roles.consumer, slots);
   }
 
-  void distribute(const Op& op, const Index& step, Roles& roles) {
+  void distribute(const Op& op, const Index& step, const Index& total, Roles& roles) {
     if (std::holds_alternative<Stage>(op)) return;
     if (std::holds_alternative<Let>(op)) roles.producer.push_back(op);
     const auto* loop = std::get_if<Loop>(&op);
@@ -153,7 +161,8 @@ class Splitter {
       counters.emplace_back(Count{*counter, 0});
     }
     Roles inner = split(
-        loop->body, (counter ? Index(*counter) : step * loop->variable.extent()) + loop->variable);
+        loop->body, (counter ? Index(*counter) : step * loop->variable.extent()) + loop->variable,
+        counter ? Index(*counter) : total * loop->end);
     Loop copy = *loop;
     if (contains<Stage>(op)) {
       copy.body = std::move(inner.producer);
@@ -197,7 +206,8 @@ class Splitter {
 void specialize_warps(Kernel& kernel) {
   if (!kernel.specialization) return;
   Splitter splitter(kernel);
-  const Roles roles = splitter.split(kernel.body, 0);
+  Roles roles = splitter.split(kernel.body, 0, 1);
+  append(roles.producer, splitter.last_waits);
   kernel.body = {
       Roles{joined(splitter.counters, roles.producer), joined(splitter.counters, roles.consumer)}};
 }
