@@ -77,7 +77,8 @@ void delay_multiplies(Kernel& kernel, Steps& steps) {
   postpone(last_starts(moved).begin(), moved.end(), [](const Step&) { return true; });
   const auto [tail, tail_started] = last_starts(moved);
   auto head_started = first_starts(moved).end();
-  auto head_finished = std::find_if_not(head_started, moved.end(), std::mem_fn(&Step::is_finish));
+  auto head_finished =
+      std::ranges::find(head_started, moved.end(), head_started[-1].sums, &Step::sums) + 1;
   if (head_started == tail_started) head_started = head_finished = moved.begin();
 
   const Block ops = ops_of(moved);
@@ -101,7 +102,7 @@ void delay_multiplies(Kernel& kernel, Steps& steps) {
 void delay_arithmetic(Kernel& kernel, Steps& steps) {
   Steps moved = steps;
   const auto head_started = first_starts(moved).end();
-  const auto tail = std::find_if_not(head_started, moved.end(), std::mem_fn(&Step::is_finish));
+  const auto tail = std::stable_partition(head_started, moved.end(), std::mem_fn(&Step::is_finish));
   std::set<std::string> results;
   for (const Step& start : first_starts(moved)) {
     for (auto step = tail; step != moved.end() && start.multiply().overwrites; ++step) {
