@@ -8,11 +8,11 @@
 
 #include "autoscheduler/analysis/work.h"
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/resources/fragments.h"
 
 namespace tw::autoscheduler {
 namespace {
 
-using Addresses = std::vector<std::int64_t>;
 using tile::kWarpSize;
 
 constexpr int kLineShift = 7;
@@ -20,6 +20,8 @@ constexpr int kSectorShift = 5;
 constexpr int kBanks = 32;
 /// Of a larger transfer, only the first instructions of the first warps are executed.
 constexpr int kMostInstructions = 64;
+
+double size_of(const Addresses& list) { return number(std::ssize(list)); }
 
 /// Divides byte addresses into aligned pieces of 2^shift bytes, and lists each piece once.
 Addresses pieces_of(Addresses addresses, int shift) {
@@ -106,15 +108,18 @@ Transfer::Transfer(const tile::Kernel& kernel, const tile::Store& store)
   if (store.through.empty()) {
     take_vectors(tile::held_vector(kernel, access_, domain_));
   } else {
-    take_rows();
+    const tile::Pieces pieces =
+        *tile::pieces_of(kernel, store, kernel.tiles.at(store.through).shape.back());
+    domain_.layout = pieces.written;
+    take_vectors({pieces.written.offset.front().dim, pieces.width});
   }
   access_.mask = store.to.mask;
 }
 
 void Transfer::take_vectors(tile::Vector vector) {
   width_ = tile::count(domain_.layout->offset) > 1 ? vector.width : 1;
+  if (width_ == 1) return;
   domain_.layout = tile::with_neighbours_first(*domain_.layout, vector.dim);
-  if (domain_.layout->offset.empty()) return;
   tile::Digit& lowest = domain_.layout->offset.front();
   width_ = std::gcd(width_, lowest.size);
   lowest = {lowest.size / width_, lowest.dim, lowest.stride * width_};
@@ -129,6 +134,8 @@ std::vector<std::pair<std::int64_t, int>> Transfer::dims_by_distance() const {
   std::ranges::sort(order);
   return order;
 }
+
+double Transfer::bytes() const { return number(tile::elements_of(domain_.dims) * element_bytes_); }
 
 Transfer::Run Transfer::run() const {
   std::int64_t elements = 1;
@@ -145,8 +152,7 @@ Transfer::Run Transfer::run() const {
 
 /// Lays the lanes of one warp along the tile in the order of its addresses.
 void Transfer::take_rows() {
-  width_ = is_by_threads_ ? tile::contiguous_vector(kernel_, access_, domain_.dims).width
-                          : tile::kWidestAccess / element_bytes_;
+  width_ = tile::kWidestAccess / element_bytes_;
   domain_.layout = tile::Layout{};
   int lanes = kWarpSize;
   for (int step = width_; const auto& [distance, dim] : dims_by_distance()) {
@@ -172,6 +178,40 @@ int Transfer::merged_width() const {
       std::gcd(tile::kWidestAccess / element_bytes_, ir::known_factor(start - start.offset())));
 }
 
+/// Counts one instruction of one warp, whose active lanes have the byte addresses `lanes`.
+void Transfer::count_instruction(const Addresses& lanes, Tally& tally) const {
+  const int bytes = width_ * element_bytes_;
+  const auto shared = kernel_.tiles.find(access_.memory);
+  const bool is_global = shared == kernel_.tiles.end();
+  if (is_by_threads_) {
+    ++tally[Unit::accesses];
+    tally[is_global ? Unit::cache_cycles : Unit::wavefronts] +=
+        wavefronts_of(lanes, bytes, is_global ? 0 : shared->second.layout->swizzle_bytes);
+  }
+  if (!is_global) return;
+  const Addresses starts = pieces_of(lanes, 0);
+  const Sectors sectors = pieces_of(starts, kSectorShift);
+  const double lines = size_of(pieces_of(sectors, kLineShift - kSectorShift));
+  if (is_by_threads_) tally[Unit::cache_lines] += lines;
+  if (is_store_) {
+    tally[Unit::store_lines] += lines;
+    tally[Unit::store_sectors] += size_of(sectors);
+    tally[Unit::part_sectors] += size_of(sectors) - size_of(starts) * bytes / kSectorBytes;
+  } else if (is_by_threads_) {
+    tally[Unit::cached_sectors] += size_of(sectors);
+  }
+}
+
+/// TMA fills whole rows outside the tensor quickly, and the rest of a row that is cut off slowly.
+void Transfer::count_fills(const Values& inside, const Values& is_active, Tally& tally) const {
+  const auto row = static_cast<std::size_t>(domain_.layout->thread.front().size);
+  for (std::size_t lane = 0; lane < inside.size(); ++lane) {
+    if (inside[lane] == is_active[lane]) continue;
+    const bool is_cut = is_active[lane - lane % row] != 0;
+    tally[is_cut ? Unit::cut_bytes : Unit::filled_bytes] += tile::kWidestAccess;
+  }
+}
+
 Transfer::Touched Transfer::at(const Samples& scope, std::size_t point, Sectors& cached) const {
   const int all_warps = (tile::count(domain_.layout->thread) + kWarpSize - 1) / kWarpSize;
   const int all_registers = tile::count(domain_.layout->offset);
@@ -183,57 +223,36 @@ Transfer::Touched Transfer::at(const Samples& scope, std::size_t point, Sectors&
   const Values is_active = inside * lanes.of(access_.mask);
   const Values offsets = lanes.of(offset_);
 
-  const auto shared = kernel_.tiles.find(access_.memory);
-  const bool is_global = shared == kernel_.tiles.end();
-  const int bytes = width_ * element_bytes_;
   Tally tally;
   Addresses all;
-  std::set<std::pair<std::int64_t, std::int64_t>> executed;
+  std::set<std::pair<std::int64_t, std::int64_t>> loaded;
   for (std::size_t first = 0; first < offsets.size(); first += kWarpSize) {
     Addresses addresses;
     for (std::size_t lane = first; lane < first + kWarpSize; ++lane) {
       if (is_active[lane] != 0) addresses.push_back(offsets[lane] * element_bytes_);
     }
-    all.insert(all.end(), addresses.begin(), addresses.end());
+    tile::append(all, addresses);
     // A thread loads an element once, however many of its registers hold it.
     const std::int64_t vector = (offsets[first + kWarpSize - 1] + kIrregular) / merged_;
-    if (!is_store_ && is_by_threads_ && !executed.emplace(first % threads, vector).second) continue;
-    if (is_by_threads_) ++tally[Unit::accesses];
-    if (!is_global) {
-      tally[Unit::wavefronts] +=
-          wavefronts_of(addresses, bytes, shared->second.layout->swizzle_bytes);
-      continue;
-    }
-    const Addresses starts = pieces_of(std::move(addresses), 0);
-    const Sectors sectors = pieces_of(starts, kSectorShift);
-    const double lines = number(std::ssize(pieces_of(sectors, kLineShift - kSectorShift)));
-    if (is_by_threads_) tally[Unit::cache_lines] += lines;
-    if (is_store_) {
-      tally[Unit::store_lines] += lines;
-      tally[Unit::store_sectors] += number(std::ssize(sectors));
-      tally[Unit::part_sectors] +=
-          number(std::ssize(sectors)) - number(std::ssize(starts) * bytes) / kSectorBytes;
+    if (is_store_ || loaded.emplace(first % threads, vector).second) {
+      count_instruction(addresses, tally);
     }
   }
-  if (!is_by_threads_ && !is_store_) {
-    tally[Unit::filled_bytes] = number((inside.sum() - is_active.sum()) * bytes);
-  }
+  if (!is_by_threads_ && !is_store_) count_fills(inside, is_active, tally);
 
   const double times = number(all_warps) * all_registers / (warps * registers);
-  Touched touched;
-  if (is_global) {
+  Touched touched{.active = number(is_active.sum()) / number(inside.sum())};
+  if (kernel_.buffers.contains(access_.memory)) {
     const Addresses starts = pieces_of(std::move(all), 0);
-    touched.bytes = times * number(std::ssize(starts) * bytes);
     Sectors fresh;
     std::ranges::set_difference(pieces_of(starts, kSectorShift), cached, std::back_inserter(fresh));
-    touched.sectors = times * number(std::ssize(fresh));
+    touched.bytes = times * size_of(starts) * width_ * element_bytes_;
+    touched.sectors = times * size_of(fresh);
     if (!is_store_) {
-      tally[Unit::load_sectors] = number(std::ssize(fresh));
-      tally[Unit::load_lines] = number(std::ssize(pieces_of(fresh, kLineShift - kSectorShift)));
-    }
-    if (!is_store_ && is_by_threads_) {
-      const auto middle = cached.insert(cached.end(), fresh.begin(), fresh.end());
-      std::ranges::inplace_merge(cached, middle);
+      tally[Unit::load_sectors] = size_of(fresh);
+      tally[Unit::load_lines] = size_of(pieces_of(fresh, kLineShift - kSectorShift));
+      tally[Unit::cached_sectors] = std::max(tally[Unit::cached_sectors] - size_of(fresh), 0.0);
+      std::ranges::inplace_merge(cached, cached.insert(cached.end(), fresh.begin(), fresh.end()));
     }
   }
   touched.tally.add(tally, times);

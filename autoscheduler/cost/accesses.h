@@ -13,6 +13,7 @@
 namespace tw::autoscheduler {
 
 inline constexpr int kSectorBytes = 32;
+using Addresses = std::vector<std::int64_t>;
 
 /// A load or a store, as the instructions that warps execute. TMA counts as a warp whose lanes take
 /// consecutive vectors.
@@ -22,12 +23,13 @@ class Transfer {
   Transfer(const tile::Kernel& kernel, const tile::Store& store);
 
   /// Sectors of one buffer, in ascending order.
-  using Sectors = std::vector<std::int64_t>;
+  using Sectors = Addresses;
 
   struct Touched {
     Tally tally;
     double sectors = 0;  ///< The distinct sectors of global memory, without those in the cache.
     double bytes = 0;    ///< The bytes that are not masked.
+    double active = 0;   ///< The share of the tile that is not masked.
   };
   /// Executes the transfer at one point of `scope`. A load by threads finds the sectors of `cached`
   /// in the L1 cache, and adds its own to them.
@@ -41,6 +43,7 @@ class Transfer {
   [[nodiscard]] Run run() const;
 
   [[nodiscard]] const tile::Access& access() const { return access_; }
+  [[nodiscard]] double bytes() const;  ///< Of the whole tile.
   [[nodiscard]] const ir::Index& offset() const { return offset_; }
   /// The domain in which each register stands for one instruction.
   [[nodiscard]] const tile::Domain& instructions() const { return domain_; }
@@ -53,6 +56,8 @@ class Transfer {
   void take_vectors(tile::Vector vector);
   void take_rows();
   [[nodiscard]] int merged_width() const;
+  void count_instruction(const Addresses& lanes, Tally& tally) const;
+  void count_fills(const Values& inside, const Values& is_active, Tally& tally) const;
 
   const tile::Kernel& kernel_;
   tile::Access access_;

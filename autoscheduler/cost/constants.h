@@ -12,20 +12,24 @@ struct Constants {
   // How long one unit of work occupies a part of the multiprocessor. tally.h has the units.
   double arithmetic;
   double indexing;
+  double dividing;
   double access;
   double special;
   double wavefront;
   double cache_line;
+  double cache_cycle;
   double operand_byte;
   double async_byte;
   double tensor;  ///< The time of the tensor cores, over the time at their nominal rate.
   double product;
   double sector_in;
+  double line_in;
   double sector_out;
   double line_out;
   double box_row;
   double window_row;
   double filled_byte;
+  double cut_byte;
   double block;  ///< To start a block.
   double warp;   ///< To start each of its warps.
 
@@ -47,6 +51,7 @@ struct Constants {
 
   // How long a warp that runs alone waits for each.
   double instruction_wait;
+  double index_wait;  ///< Over the time that the instruction occupies the multiprocessor.
   double special_wait;
   double access_wait;
   double load_wait;
@@ -73,6 +78,8 @@ struct Constants {
   double cluster_idle;      ///< The share of multiprocessors that clusters of over 2 cannot use.
   double cluster_step;      ///< The blocks of a cluster wait this long for each other at a slot.
   double power;  ///< Moving data lowers the clock: the share of L2 time that slows tensor cores.
+  double l1_crowding;  ///< Half of the reuse is lost when data takes 1 / this of the cache.
+  double l2_crowding;
 
   // A thread's registers are a base, a share of its tiles' registers, and some for its loads.
   double base_registers;

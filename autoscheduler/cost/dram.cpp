@@ -20,6 +20,12 @@ Values first_wave(const tile::Kernel& kernel, std::int64_t tiles) {
 /// The L2 cache has two halves, and data that all multiprocessors read is kept in both.
 double cache_bytes(const tile::Kernel& kernel) { return number(kernel.target.gpu.l2_bytes) / 2; }
 
+/// Scales `bytes` up to a tile with no mask, so that it does not matter whether the sampled tiles
+/// lie at an edge. The size of the buffer then bounds the total.
+double in_whole_tile(const Transfer& transfer, const Transfer::Touched& touched, double bytes) {
+  return touched.active > 0 ? bytes / touched.active : transfer.bytes();
+}
+
 }  // namespace
 
 DramTraffic::DramTraffic(const tile::Kernel& kernel,
@@ -33,15 +39,18 @@ void DramTraffic::define(const tile::Let& let) { wave_.define(let.variable, let.
 
 double DramTraffic::bytes_in(const std::string& name) const {
   const sched::Buffer& buffer = kernel_.buffers.at(name);
-  return number(ir::evaluate(buffer.elements, sizes_)) * ir::bytes_of(buffer.type);
+  double bytes = ir::bytes_of(buffer.type);
+  for (const ir::Index& extent : buffer.shape) bytes *= number(ir::evaluate(extent, sizes_));
+  return bytes;
 }
 
 void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, double visits,
                        const tile::Op* pass) {
   const std::string& name = load.access().memory;
   Buffer& buffer = buffers_[name];
-  buffer.read[pass] += touched.sectors * kSectorBytes * visits;
-  buffer.runs_read += touched.sectors * kSectorBytes * visits / load.run().bytes;
+  const double bytes = visits * in_whole_tile(load, touched, touched.sectors * kSectorBytes);
+  buffer.read[pass] += bytes;
+  buffer.runs_read += bytes / load.run().bytes;
   if (bytes_in(name) > cache_bytes(kernel_)) {
     buffer.sweeps = std::max(buffer.sweeps, sweeps_of(load.offset()));
   }
@@ -49,10 +58,11 @@ void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, d
 
 void DramTraffic::write(const Transfer& store, const Transfer::Touched& touched, double visits) {
   Buffer& buffer = buffers_[store.access().memory];
-  buffer.written += touched.bytes * visits;
+  const double bytes = visits * in_whole_tile(store, touched, touched.bytes);
+  buffer.written += bytes;
   buffer.skipped += (touched.sectors * kSectorBytes - touched.bytes) * visits;
   const Transfer::Run run = store.run();
-  const double runs = touched.bytes * visits / run.bytes;
+  const double runs = bytes / run.bytes;
   buffer.runs_written += runs;
   if (run.splits_sectors) buffer.split_runs += runs;
 }
@@ -89,11 +99,10 @@ void DramTraffic::add_to(Usage& usage) const {
     usage.bytes_written += written;
     usage.bytes_skipped += buffer.skipped * usage.tiles;
     usage.runs_read += buffer.runs_read * read / std::max(all, 1.0);
-    usage.runs_written += buffer.runs_written * usage.tiles;
-    usage.split_runs += buffer.split_runs * usage.tiles;
-    if (kernel_.buffers.at(name).role == sched::Buffer::Role::workspace &&
-        whole < cache_bytes(kernel_)) {
-      usage.bytes_cached += read + written;
+    usage.runs_written += buffer.runs_written * written / std::max(buffer.written, 1.0);
+    usage.split_runs += buffer.split_runs * written / std::max(buffer.written, 1.0);
+    if (kernel_.buffers.at(name).role == sched::Buffer::Role::workspace) {
+      usage.bytes_between += read + written;
     }
   }
 }

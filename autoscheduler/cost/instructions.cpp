@@ -94,7 +94,9 @@ class IndexCounter {
       for (const ir::Atom& atom : term.factors) {
         if (atom.operands.empty()) continue;
         const ir::Index value = ir::index_of(atom);
-        if (!note(value * -1, instructions_of(atom) * each_register(value))) continue;
+        const double each = instructions_of(atom);
+        if (!note(value * -1, each * each_register(value))) continue;
+        if (each > 1) found.back().unit = Unit::dividing;
         for (const ir::Index& operand : atom.operands) add(operand);
       }
     }
@@ -134,7 +136,7 @@ Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& do
     varies[node] = dims;
     if (const auto* index = ir::as<ir::IndexValue>(node)) {
       for (const IndexWork& work : indexing_for(index->index, {}, domain)) {
-        tally[Unit::indexing] += work.instructions;
+        tally[work.unit] += work.instructions;
       }
     }
     const auto* apply = ir::as<ir::Apply>(node);

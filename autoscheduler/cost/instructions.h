@@ -18,6 +18,7 @@ namespace tw::autoscheduler {
 struct IndexWork {
   ir::Index value;
   double instructions = 0;  ///< For all the registers of one thread.
+  Unit unit = Unit::indexing;
 };
 
 /// The distinct pieces of work in `offset` and `mask`. Constant steps between a thread's registers

@@ -57,26 +57,37 @@ class Model {
 
   [[nodiscard]] double in_copy_engine(const Tally& work) const {
     return k_.box_row * work[box_rows] + k_.window_row * work[window_rows] +
-           k_.filled_byte * work[filled_bytes];
+           k_.filled_byte * work[filled_bytes] + k_.cut_byte * work[cut_bytes];
+  }
+
+  /// The sectors that come from the L2 cache, with those that the L1 cache was too small to keep.
+  [[nodiscard]] double fetched(const Tally& work) const {
+    const double crowding =
+        k_.l1_crowding * usage_.working_set * at_once() / gpu_.shared_bytes_per_multiprocessor;
+    return work[load_sectors] + work[cached_sectors] * (1 - 1 / (1 + crowding * crowding));
   }
 
   /// How long `work` occupies the units of a multiprocessor.
   [[nodiscard]] double busy(const Tally& work) const {
     return overlapping(
         {k_.arithmetic * work[arithmetic] + k_.indexing * work[indexing] +
-             k_.access * work[accesses],
+             k_.dividing * work[dividing] + k_.access * work[accesses],
          k_.special * work[special],
          k_.wavefront * work[wavefronts] + k_.cache_line * work[cache_lines] +
-             k_.operand_byte * work[operand_bytes] + k_.async_byte * work[async_bytes],
-         on_tensor_cores(work), in_copy_engine(work), k_.sector_in * work[load_sectors],
+             k_.cache_cycle * work[cache_cycles] + k_.operand_byte * work[operand_bytes] +
+             k_.async_byte * work[async_bytes],
+         on_tensor_cores(work), in_copy_engine(work),
+         k_.sector_in * fetched(work) + k_.line_in * work[load_lines],
          k_.sector_out * work[store_sectors] + k_.line_out * work[store_lines]},
         k_.among_units);
   }
 
   /// How long one of `warps` warps takes for its share of `work`, if nothing else is in its way.
   [[nodiscard]] double waiting(const Tally& work, double warps) const {
-    const double own = k_.instruction_wait * (work[arithmetic] + work[indexing]) +
-                       k_.special_wait * work[special] + k_.access_wait * work[accesses];
+    const double own =
+        k_.instruction_wait * work[arithmetic] +
+        k_.index_wait * (k_.indexing * work[indexing] + k_.dividing * work[dividing]) +
+        k_.special_wait * work[special] + k_.access_wait * work[accesses];
     return own / warps + k_.load_wait * work[load_waits] + k_.load_register * work[load_registers] +
            k_.shuffle * work[shuffles] + (k_.barrier + k_.barrier_warp * warps) * work[barriers] +
            k_.cluster_barrier * work[cluster_barriers] + k_.drain * work[drains] +
@@ -152,15 +163,18 @@ class Model {
   }
 
   [[nodiscard]] double in_l2_cache() const {
-    const double fetched = 1 - all_[shared_sectors] / std::max(all_[load_sectors], 1.0);
-    return fetched * (k_.l2_load_sector * all_[load_sectors] + k_.l2_load_line * all_[load_lines]) +
+    const double own = 1 - all_[shared_sectors] / std::max(all_[load_sectors], 1.0);
+    return own * (k_.l2_load_sector * fetched(all_) + k_.l2_load_line * all_[load_lines]) +
            k_.l2_store_sector * all_[store_sectors] + k_.l2_store_line * all_[store_lines] +
            k_.l2_part_sector * all_[part_sectors];
   }
 
   /// DRAM is fastest in long bursts, so each run of bytes costs something beside its bytes.
   [[nodiscard]] double in_dram() const {
-    const double cached = usage_.bytes_cached / (usage_.bytes_read + usage_.bytes_written + 1);
+    const double all = usage_.bytes_read + usage_.bytes_written + 1;
+    const double cached =
+        usage_.bytes_between / all /
+        (1 + std::pow(k_.l2_crowding * all / static_cast<double>(gpu_.l2_bytes), 2));
     const double bytes = k_.byte_read * usage_.bytes_read + k_.byte_written * usage_.bytes_written +
                          k_.byte_skipped * usage_.bytes_skipped + k_.run_read * usage_.runs_read +
                          k_.run_written * usage_.runs_written + k_.split_run * usage_.split_runs;

@@ -11,10 +11,13 @@ enum class Unit : std::uint8_t {
   // Work, summed over the warps that compute one tile.
   arithmetic,      ///< Warp instructions on values.
   indexing,        ///< Warp instructions on addresses, masks and loop counters.
+  dividing,        ///< Warp instructions that divide an index by no power of two.
   special,         ///< Warp instructions of the special-function unit, such as ex2.
   accesses,        ///< Warp instructions that load or store.
   wavefronts,      ///< Cycles of shared memory that the warps take, with bank conflicts.
   cache_lines,     ///< The lines that each global access of a warp touches in the L1 cache.
+  cache_cycles,    ///< The cycles that those accesses take there, with bank conflicts.
+  cached_sectors,  ///< The sectors that loads find there, if the cache is large enough.
   operand_bytes,   ///< What the tensor cores read from shared memory.
   tensor_flops,    ///< As if on 16-bit operands, so that TF32 counts twice.
   products,        ///< Tensor-core instructions, for each warp.
@@ -26,7 +29,8 @@ enum class Unit : std::uint8_t {
   part_sectors,  ///< How much of the stored sectors an instruction leaves unwritten.
   box_rows,      ///< The rows that TMA loads.
   window_rows,   ///< The pixels that TMA loads in its im2col mode.
-  filled_bytes,  ///< The zeros that TMA writes for elements outside the tensor.
+  filled_bytes,  ///< The zeros that TMA writes for rows outside the tensor.
+  cut_bytes,     ///< The zeros that it writes for the rest of a row that starts inside.
   async_bytes,   ///< The bytes that cp.async copies.
   // Waits, as often as one warp meets them.
   load_waits,      ///< For the results of global loads.

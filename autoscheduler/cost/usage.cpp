@@ -121,7 +121,7 @@ class Walker {
 
   void count_indexing(const ir::Index& offset, const Conditions& mask, const Domain& domain) {
     for (const IndexWork& work : indexing_for(offset, mask, domain)) {
-      tally()[Unit::indexing] += work.instructions * warps() * scope_.visits_of(work.value);
+      tally()[work.unit] += work.instructions * warps() * scope_.visits_of(work.value);
       usage_.code += work.instructions;
     }
   }
@@ -143,9 +143,11 @@ class Walker {
       mean.tally.add(touched.tally, share);
       mean.sectors += share * touched.sectors;
       mean.bytes += share * touched.bytes;
+      mean.active += share * touched.active;
     }
     tally().add(mean.tally, scope_.visits());
     usage_.code += scope_.copies() * mean.tally[Unit::accesses] / warps();
+    if (uses_cache) usage_.working_set = std::max(usage_.working_set, kSectorBytes * mean.sectors);
     if (is_global && is_store) dram_.write(transfer, mean, scope_.visits());
     if (is_global && !is_store) dram_.read(transfer, mean, scope_.visits(), pass_);
     return mean.tally;
@@ -156,7 +158,6 @@ class Walker {
     const Transfer transfer(kernel_, copy);
     const Tally once = count(transfer, false, !is_by_tma);
     const Tile& to = kernel_.tiles.at(copy.to);
-    const double bytes = number(elements_of(copy.domain.dims) * ir::bytes_of(to.type));
     if (is_by_tma) {
       const TensorCopy plan = *plan_tensor_load(kernel_, copy);
       const double own = plan.multicast ? 1.0 / kernel_.cluster : 1;
@@ -166,7 +167,8 @@ class Walker {
     } else {
       count_indexing(transfer.offset(), copy.from.mask, transfer.instructions());
     }
-    if (copy.engine == Engine::async) tally()[Unit::async_bytes] += bytes * scope_.visits();
+    if (copy.engine == Engine::async)
+      tally()[Unit::async_bytes] += transfer.bytes() * scope_.visits();
     if (!kernel_.buffers.contains(copy.from.memory)) return;
     if (is_ahead_ && (copy.engine != Engine::threads || !is_producer_)) {
       latencies_[copy.to] += scope_.visits() / std::max(to.slots - 1, 1);

@@ -26,6 +26,7 @@ struct Usage {
   double live_registers = 0;  ///< The most that a thread's tiles take at once.
   double register_limit = 1;
   double most_blocks = 1;  ///< The blocks on a multiprocessor, unless registers allow fewer.
+  double working_set = 0;  ///< The most bytes that one load of a tile brings into the L1 cache.
   double code = 0;         ///< The instructions in the kernel's code.
   bool has_producer = false;
   bool is_persistent = false;
@@ -37,8 +38,8 @@ struct Usage {
   double runs_read = 0;      ///< The contiguous stretches of memory in which tiles read.
   double runs_written = 0;
   double split_runs = 0;  ///< The written runs that share their end sectors with other tiles.
-  /// The part of the traffic that is to intermediates small enough to stay in the L2 cache.
-  double bytes_cached = 0;
+  /// The part of the traffic that is to intermediates, which the L2 cache may keep between kernels.
+  double bytes_between = 0;
 
   [[nodiscard]] double register_pressure() const {
     return (live_registers + tile::kSpareRegisters) / register_limit;
