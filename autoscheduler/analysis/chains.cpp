@@ -5,6 +5,7 @@
 
 #include "autoscheduler/analysis/spread.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/products.h"
 #include "schedules/rewrites/rolling/rolling.h"
 
 namespace tw::autoscheduler {
@@ -89,7 +90,8 @@ class ChainFinder {
   static constexpr double kQuadraticRatio = 4;
 
   /// Sorts the leader's axes by the reads that use them. Returns whether one side of the producer
-  /// is made of weights, or nothing if the producer's reads are not reused as a matmul's are.
+  /// is made of weights. Returns nothing if the producer's reads are not reused as a matmul's are,
+  /// or if the leader has columns and is no matmul.
   std::optional<bool> sort_axes(const std::string& producer, Chain& chain) const {
     const Work leader = work_of(scheduled_, *graph_.func(chain.leader));
     const Work own = work_of(scheduled_, *graph_.func(producer));
@@ -116,6 +118,8 @@ class ChainFinder {
     for (const Axis& axis : leader.axes) {
       if (axis.most > 1 && !axis.reduces && !moves_along(at, {axis})) chain.columns.push_back(axis);
     }
+    if (!chain.columns.empty() && !sched::summed_factors(*leader.definition, leader.values[0]))
+      return {};
     for (const ir::Read* read : reads_in(leader.values)) {
       if (!moves_along(read->indices, last) || !moves_along(read->indices, chain.columns)) continue;
       sides[0].insert(sides[0].end(), read->indices.begin(), read->indices.end());
@@ -145,10 +149,11 @@ class ChainFinder {
       return !chain.rows.empty() &&
              (sums_rows || volume(chain.links, &Axis::most) > kMostColumnsAtOnce);
     }
-    const double columns = volume(chain.columns, &Axis::most);
-    if (has_weights) return columns <= kMostColumnsAtOnce && ratio >= 0.5 && !chain.rows.empty();
-    if (chain.rolls) return true;
-    return chain.is_quadratic || (columns <= kMostColumnsAtOnce && !chain.rows.empty());
+    if (volume(chain.columns, &Axis::most) > kMostColumnsAtOnce) {
+      return chain.is_quadratic || (chain.rolls && !has_weights);
+    }
+    // Every block of two fused layers loads all their weights, which only a wide middle repays.
+    return chain.rolls || (!chain.rows.empty() && (!has_weights || ratio >= 0.5));
   }
 
   /// The CPU's caches hold small producers anyway, so it fuses only attention and chains that save
@@ -264,20 +269,17 @@ std::vector<Chain> chains_in(const sched::Scheduled& scheduled, const std::set<s
                              const std::function<bool(const std::string&)>& is_free) {
   const Graph graph(scheduled.program);
   std::set<std::string> taken;
-  const Bounds bounds{.is_free =
-                          [&](const std::string& func) {
-                            const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
-                            return schedule.placement != sched::Placement::at && !schedule.roll &&
-                                   !taken.contains(func) && (!is_free || is_free(func));
-                          },
-                      .is_stored =
-                          [&](const std::string& func) {
-                            return graph.func(func)->reduction
-                                       ? stored.contains(func) ||
-                                             ir::find_output(scheduled.program, func) != nullptr
-                                       : scheduled.funcs.at(func).placement !=
-                                             sched::Placement::inlined;
-                          }};
+  Bounds bounds;
+  bounds.is_free = [&](const std::string& func) {
+    const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
+    return schedule.placement != sched::Placement::at && !schedule.roll && !taken.contains(func) &&
+           (!is_free || is_free(func));
+  };
+  bounds.is_stored = [&](const std::string& func) {
+    if (!graph.func(func)->reduction)
+      return scheduled.funcs.at(func).placement != sched::Placement::inlined;
+    return stored.contains(func) || ir::find_output(scheduled.program, func) != nullptr;
+  };
   std::map<std::string, Spread> spreads;
   for (const ir::Definition& func : scheduled.program.definitions) {
     if (auto spread = spread_of(graph, func, bounds))

@@ -1,4 +1,4 @@
-"""By default attention is one flash-attention kernel, which never stores the scores."""
+"""By default attention is one flash-attention kernel, unless storing small scores is faster."""
 
 import pytest
 from numerics import check
@@ -12,7 +12,7 @@ SMALL = {"B": 1, "H": 2, "M": 70, "N": 150, "D": 32}
     "settings",
     [
         {"dtype": "f16", "causal": True},
-        {"dtype": "f32", "softcap": 3},
+        {"dtype": "f32", "softcap": 3, "M": 170, "D": 8},
         {"dtype": "bf16", "M": 1, "group": 2},
     ],
     ids=str,
@@ -48,6 +48,22 @@ def test_any_length_at_each_head_size_is_one_kernel_on_tensor_cores(size, target
     library = tw.build(pipeline, target=target)
     assert library.launches == 1
     assert str(library.schedule).count("tensorize") >= 2
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(129, "bf16"), (64, "tf32")])
+def test_operands_that_tma_cannot_load_are_repacked_and_nothing_spills(size, dtype):
+    pipeline = tw.ops.attention(B=4, H=16, M=2048, N=2048, D=size, dtype=dtype)
+    library = tw.build(pipeline, target="sm_90a")
+    assert "stage(v, root)" in library.schedule
+    assert "rolling" in library.schedule
+    assert not any(kernel["spill_bytes"] for kernel in library.manifest["kernels"])
+
+
+@pytest.mark.parametrize(("length", "is_fused"), [(768, False), (32768, True)])
+def test_wide_heads_store_their_scores_only_while_those_are_small(length, is_fused):
+    pipeline = tw.ops.attention(B=8, H=12, M=length, N=length, D=640, dtype="bf16")
+    schedule = tw.build(pipeline, target="sm_90a").schedule
+    assert ("dot.compute_at(mixed, j.outer)" in schedule) == is_fused
 
 
 def test_operands_from_one_tensor_and_sums_whose_axes_share_a_name(hopper_target):

@@ -20,7 +20,8 @@ def linear(name, x, width, inputs, after=lambda value, i, j: value):
     return y
 
 
-def residual_stack(layers, rows=40, width=64):
+def residual_stack(layers, rows=40, width=320):
+    """The layers are too wide for a pair of them to share a kernel."""
     inputs = [x := tw.Input("x", tw.f16, [rows, width])]
     for n in range(layers):
         up = linear(f"up{n}", x, 2 * width, inputs, lambda value, i, j: tw.relu(value))
@@ -50,7 +51,7 @@ def test_each_layer_is_one_kernel_and_equal_ones_are_compiled_once(hopper_target
 def test_the_schedule_has_a_comment_for_each_kernel_and_gives_the_same_library(hopper_target):
     pipeline = residual_stack(2)
     library = tw.build(pipeline, target=hopper_target)
-    comment = "# stack_down1 stores down1(i < 40, j < 64): f16 from up1, down1_w, down1_b, down0\n"
+    comment = "# stack_down1 stores down1(i < 40, j < 320): f16 from up1, down1_w, down1_b, down0\n"
     assert comment in library.schedule
     assert library.schedule.count("# ") == 4
     assert tw.build(pipeline, library.schedule, target=hopper_target).source == library.source
