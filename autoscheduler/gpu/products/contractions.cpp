@@ -86,10 +86,13 @@ void offer_split_depth(const FusionGroup& kernel, const Contraction& contraction
   const Product& product = contraction.product;
   // Wide tiles need more splits and so write more partial results, which pays only if K is very
   // large.
-  const int columns = product.depth >= kVeryDeep ? 256 : 64;
-  const std::int64_t tiles = positions(product.batch) *
-                             ceil_div(positions(product.sides[0].axes), 128) *
-                             ceil_div(positions(product.sides[1].axes), columns);
+  const auto [small, large] =
+      std::minmax({positions(product.sides[0].axes), positions(product.sides[1].axes)});
+  const std::int64_t tiles =
+      positions(product.batch) * (product.depth >= kVeryDeep
+                                      ? ceil_div(small, 128) * ceil_div(large, 256)
+                                      : ceil_div(positions(product.sides[0].axes), 128) *
+                                            ceil_div(positions(product.sides[1].axes), 64));
   const std::int64_t most =
       std::min(kernel.scheduled->target.gpu.multiprocessors / tiles, product.depth / kShortestPart);
   std::set<std::int64_t> lengths;
@@ -109,6 +112,23 @@ void offer_split_depth(const FusionGroup& kernel, const Contraction& contraction
     Script script(offers.rewrites.emplace_back(), kernel, contraction.member->work);
     script << sched::Rfactor{script.split(script.fuse_reduced(product.run), length)};
   }
+}
+
+/// Offers to divide the large window of a pool among several blocks, if the pool's results alone
+/// would not fill the GPU evenly.
+void offer_split_window(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
+  constexpr std::int64_t kLeastPart = 2048;
+  const Work& pool = contraction.pool->work;
+  const Axes window = reduced_axes(pool);
+  const std::int64_t tiles =
+      ceil_div(positions(kept_axes(pool)),
+               std::min<std::int64_t>(positions(contraction.product.sides[0].axes), 128));
+  const std::int64_t ways = std::min(4 * kernel.scheduled->target.gpu.multiprocessors / tiles,
+                                     positions(window) / kLeastPart);
+  if (ways < 2) return;
+  Script script(offers.rewrites.emplace_back(), kernel, pool);
+  script << sched::Rfactor{
+      script.split(window.front().name, ceil_div(window.front().extent, ways))};
 }
 
 std::vector<Candidate> tilings_of(const FusionGroup& kernel,
@@ -195,8 +215,10 @@ Offers contraction_offers(const FusionGroup& kernel) {
     offer_box_packing(kernel, contraction, offers);
     offer_repacking(kernel, contraction, is_alone, offers);
   }
-  if (is_alone && contractions.front().pool == nullptr)
-    offer_split_depth(kernel, contractions.front(), offers);
+  if (!is_alone) return offers;
+  if (contractions.front().pool == nullptr) offer_split_depth(kernel, contractions.front(), offers);
+  if (contractions.front().pooled_axes != 0)
+    offer_split_window(kernel, contractions.front(), offers);
   return offers;
 }
 

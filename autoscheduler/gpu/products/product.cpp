@@ -9,6 +9,7 @@
 #include "schedules/analysis/products.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/contraction.h"
+#include "schedules/tile/lower/register_operands.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -83,21 +84,6 @@ class Source {
   Index offset_;
 };
 
-/// Strips from `value` the rounding to tf32 and the zero padding, which a copy does for free.
-Expr bare(Expr value) {
-  while (const auto* apply = ir::as<ir::Apply>(value)) {
-    if (apply->op == ir::Op::narrow && value->type == Type::tf32) {
-      value = apply->args[0];
-    } else if (apply->op == ir::Op::select && tile::is_zero(apply->args[2]) &&
-               reads_in({apply->args[0]}).empty()) {
-      value = apply->args[1];
-    } else {
-      break;
-    }
-  }
-  return value;
-}
-
 class Describer {
  public:
   Describer(const sched::Scheduled& scheduled, const Work& work, Product& product)
@@ -131,7 +117,7 @@ class Describer {
 
   void name(const Expr& factor, Side& side) const {
     side.bytes = ir::bytes_of(factor->type);
-    side.is_plain = ir::as<ir::Read>(bare(factor)) != nullptr;
+    side.is_plain = !tile::is_computed(factor) && !reads_in({factor}).empty();
     const ir::Read* read = main_read(factor);
     if (read == nullptr) return;
     side.operand = read->tensor;
@@ -211,11 +197,10 @@ class Describer {
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
     side.alignment = source.alignment();
-    const bool transposes = !side.along_depth && side.bytes != 2;
-    if (side.run * ir::bytes_of(buffer_of(side)->type) < 16) return;
-    side.is_register_operand =
-        (side.widens ? !side.is_window : side.is_plain && transposes && side.bytes == 4) &&
-        gpu_.has_wgmma && product_.on_tensor_cores && !product_.sides[1].is_register_operand;
+    const bool converts = !side.is_plain || (!side.along_depth && side.bytes == 4);
+    side.may_use_registers = converts && !side.is_window && gpu_.has_wgmma &&
+                             product_.on_tensor_cores &&
+                             side.run * ir::bytes_of(buffer_of(side)->type) == 16;
   }
 
   const ir::Program& program_;

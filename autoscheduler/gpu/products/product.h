@@ -30,9 +30,9 @@ struct Side {
   bool is_plain = true;     ///< The side is a single read, with no arithmetic on it.
   bool is_window = false;   ///< An index depends on both a kept axis and a reduction axis.
   bool widens = false;      ///< The tensor has a narrower type, as quantised weights do.
-  /// The operand is staged in its stored form, and is converted or transposed in registers on its
-  /// way to wgmma.
-  bool is_register_operand = false;
+  /// The operand can be staged in its stored form, and be computed on or transposed in registers on
+  /// its way to wgmma. Only one side can: see schedules/tile/lower/register_operands.h.
+  bool may_use_registers = false;
   /// How many of the last of `axes` are contiguous in the operand when they are fused.
   std::size_t contiguous_axes = 1;
 };

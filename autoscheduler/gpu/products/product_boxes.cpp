@@ -91,6 +91,7 @@ class BoxPlanner {
       : contractions_(contractions),
         problem_(problem),
         pool_(contractions.front().pool),
+        pooled_axes_(contractions.front().pooled_axes),
         product_(contractions.front().product),
         windows_(product_.sides[0]),
         gpu_(problem.gpu) {}
@@ -145,6 +146,8 @@ class BoxPlanner {
   [[nodiscard]] std::vector<Tiling> ways_to_share(Tiling tiling) const {
     std::vector<Tiling> ways;
     const auto add = [&](int warps, int teams, bool specialized) {
+      // Under pingpong, a tile with many boxes would keep the other warpgroups waiting.
+      if (pooled_axes_ != 0 && teams > 1) return;
       for (const int slabs : {2, 4, 1}) {
         tiling.tile[0] = slabs * tile::kSlab * warps;
         tiling.warps = warps;
@@ -188,7 +191,7 @@ class BoxPlanner {
 
   /// Adds `tiling` with its rows as patches of each width, and as runs of the flattened image.
   void add_shapes(Tiling tiling) {
-    const std::size_t axes = windows_.axes.size();
+    const std::size_t axes = pooled_axes_ != 0 ? pooled_axes_ : windows_.axes.size();
     tiling.fused[1] = product_.sides[1].axes.size();
     for (tiling.fused[0] = 1; tiling.fused[0] <= axes; ++tiling.fused[0]) {
       const Axes fused = last_axes(windows_.axes, tiling.fused[0]);
@@ -209,7 +212,9 @@ class BoxPlanner {
     ir::Substitution tile;
     for (const ir::Index& index : windows.indices) {
       for (const ir::Symbol& symbol : ir::symbols_of(index)) {
-        if (!symbol.name().ends_with('$') && !symbol.name().ends_with('%')) tile[symbol.name()] = 0;
+        if (!symbol.name().ends_with('$') &&
+            (!symbol.name().ends_with('%') || has_axis(windows.axes, symbol.name())))
+          tile[symbol.name()] = 0;
       }
     }
     // A run of flattened positions may start anywhere in a row, and so touch one more row.
@@ -295,7 +300,7 @@ class BoxPlanner {
   void add_if_it_fits(Tiling tiling) {
     const Staging staging = staging_of(tiling);
     if (!choose_slots(staging, tiling)) return;
-    const double visits = pool_ != nullptr ? pool_->work.terms() : 1;
+    const double visits = pool_ != nullptr && pooled_axes_ == 0 ? pool_->work.terms() : 1;
     const int columns = rounded_up(tiling.tile[1], tile::kSlab);
     const double results = tiling.tile[0] * columns;
     const double fragments = visits * staging.terms * tiling.tile[0];
@@ -319,6 +324,7 @@ class BoxPlanner {
   const std::vector<Contraction>& contractions_;
   const ProductProblem& problem_;
   const Member* pool_;
+  std::size_t pooled_axes_;
   const Product& product_;  ///< The deepest convolution.
   const Side& windows_;
   const sched::Gpu& gpu_;

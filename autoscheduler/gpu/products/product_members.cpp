@@ -30,25 +30,18 @@ Axes unfollowed_axes(const Member& member, const Follows& follows) {
   return axes;
 }
 
-/// The only reader of `member`, if it reduces windows that are small and overlap little.
+/// The only reader of `member`, if it is a reduction whose windows overlap little.
 const Member* pool_after(const FusionGroup& kernel, const Member& member) {
-  constexpr double kLargestWindow = 64;
   constexpr double kMostRecomputation = 2.5;
   const auto reads = [&](const Member& other) {
-    return reads_of(other.work.values, member.work.definition->name);
+    return reads_of(other.work.values, member.work.definition->name).size();
   };
-  const auto is_reader = [&](const Member& other) { return !reads(other).empty(); };
+  const auto is_reader = [&](const Member& other) { return reads(other) != 0; };
   if (std::ranges::count_if(kernel.members, is_reader) != 1) return nullptr;
   const Member& pool = *std::ranges::find_if(kernel.members, is_reader);
-  const Axes window = reduced_axes(pool.work);
-  const auto slides = [&](const ir::Index& index) {
-    const auto moves = [&](const Axis& axis) { return ir::uses(index, axis.name); };
-    return std::ranges::any_of(window, moves) && std::ranges::any_of(kept_axes(pool.work), moves);
-  };
   const bool suits =
-      reads(pool).size() == 1 && !is_product(pool.work) &&
-      std::ranges::any_of(reads(pool).front()->indices, slides) &&
-      std::ranges::all_of(window, &Axis::is_constant) && pool.work.terms() <= kLargestWindow &&
+      reads(pool) == 1 && pool.work.definition->reduction && !is_product(pool.work) &&
+      std::ranges::all_of(reduced_axes(pool.work), &Axis::is_constant) &&
       pool.work.elements() * pool.work.terms() <= kMostRecomputation * member.work.elements();
   return suits ? &pool : nullptr;
 }
@@ -94,11 +87,18 @@ class Placement {
     return positions(own) == positions(columns_);
   }
 
-  /// Goes on from the member `pool` to `producer`, which the pool reads.
-  void look_through(const Member& pool, const ir::Definition& producer) {
+  /// Goes on from the member `pool` to `producer`, which the pool reads. If the window `is_tiled`,
+  /// its axes are added to the root's.
+  void look_through(const Member& pool, const ir::Definition& producer, bool is_tiled) {
     ir::Substitution outer = std::exchange(position_, {});
-    for (const ir::Symbol& axis : pool.work.definition->reduction->axes)
+    for (const ir::Symbol& axis : pool.work.definition->reduction->axes) {
       outer[axis.name()] = renamed(axis, "%");
+      if (!is_tiled) continue;
+      symbols_.push_back(renamed(axis, "%"));
+      axes_.push_back(pool.work.axis(axis.name()));
+      axes_.back().name += '%';
+      axes_.back().reduces = false;
+    }
     const ir::Read& read = *reads_of(pool.work.values, producer.name).front();
     for (std::size_t d = 0; d < producer.axes.size(); ++d)
       position_[producer.axes[d].name()] = ir::substitute(read.indices[d], outer);
@@ -138,16 +138,41 @@ class Placement {
   ir::Substitution position_;
 };
 
-std::optional<Contraction> in_root(const FusionGroup& kernel, const Member& member) {
+std::optional<Contraction> through_pool(const FusionGroup& kernel, const Member& member) {
+  constexpr double kLargestLoopedWindow = 64;
   const Member* pool = pool_after(kernel, member);
   Placement placement(kernel);
-  const bool follows = pool != nullptr ? placement.follow(*pool, pool->follows)
-                                       : placement.follow(member, shared_follows(kernel, member));
-  if (kernel.grouping || !follows) return {};
-  if (pool != nullptr) placement.look_through(*pool, *member.work.definition);
+  if (pool == nullptr || !placement.follow(*pool, pool->follows)) return {};
+  const bool is_tiled = pool->work.terms() > kLargestLoopedWindow;
+  placement.look_through(*pool, *member.work.definition, is_tiled);
   const std::optional<Product> product = placement.product_for(*kernel.scheduled, member.work);
   if (!product) return {};
-  return Contraction{&member, *product, pool, placement.has_whole_columns()};
+  const Side& windows = product->sides.at(product->sides[1].is_window ? 1 : 0);
+  const auto is_in_windows = [&](const Axis& axis) {
+    const auto moves = [&](const ir::Index& index) { return ir::uses(index, axis.name + '%'); };
+    return std::ranges::any_of(windows.indices, moves) &&
+           (!is_tiled || has_axis(windows.axes, axis.name + '%'));
+  };
+  const Axes window = reduced_axes(pool->work);
+  if (!windows.is_window || (is_tiled && placement.has_whole_columns()) ||
+      !std::ranges::all_of(window, [&](auto& axis) {
+        return (axis.most == 1 && !is_tiled) || is_in_windows(axis);
+      })) {
+    return {};
+  }
+  return Contraction{&member, *product, pool, is_tiled ? window.size() : 0,
+                     placement.has_whole_columns()};
+}
+
+std::optional<Contraction> in_root(const FusionGroup& kernel, const Member& member) {
+  if (kernel.grouping) return {};
+  Placement placement(kernel);
+  const std::optional<Product> product = placement.follow(member, shared_follows(kernel, member))
+                                             ? placement.product_for(*kernel.scheduled, member.work)
+                                             : std::nullopt;
+  if (!product) return through_pool(kernel, member);
+  return Contraction{
+      .member = &member, .product = *product, .has_whole_columns = placement.has_whole_columns()};
 }
 
 bool reads_member(const FusionGroup& kernel, const Work& work) {

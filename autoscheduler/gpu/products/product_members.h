@@ -8,9 +8,12 @@ namespace tw::autoscheduler::gpu {
 struct Contraction {
   const Member* member = nullptr;
   Product product;
-  /// A reduction over small windows of the matmul's result, such as a max pool. The matmul is then
-  /// computed once for each position in the window, and only the pool's result is stored.
+  /// A reduction over windows of a convolution's result, of which only the result is stored. The
+  /// convolution is computed once for each position in a small window, as for a max pool.
   const Member* pool = nullptr;
+  /// If not 0, the window is a large part of an image, as for a global mean. Its axes are then this
+  /// many of the last axes of M, with a '%' after their names, and a block loops over their tiles.
+  std::size_t pooled_axes = 0;
   /// A tile must span all of N, because a member reduces along N, as a layer norm does. The root
   /// need not have that axis.
   bool has_whole_columns = false;

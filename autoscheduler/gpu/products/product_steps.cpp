@@ -23,7 +23,7 @@ sched::WarpSpecialize roles_of(const Tiling& tiling) {
 }
 
 /// Writes the steps that divide the tile among warps or threads. `dims` names its M and N axes,
-/// unless the root has no N.
+/// where the root has them.
 void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, const Tiling& tiling,
                 const std::array<std::string, 2>& dims) {
   if (tiling.specialized) {
@@ -35,8 +35,9 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
       const int width = product.sides.at(n).along_depth ? 1 : std::min(4, tiling.tile.at(n) / 16);
       root << sched::GpuThreads{dims.at(n), 16} << sched::Vectorize{dims.at(n), width};
     }
-  } else if (tiling.warps != (tiling.tile[0] * tiling.tile[1] <= 64 * 128 ? 4 : 8) ||
-             tiling.box_slots != 0) {
+  } else if (!dims[0].empty() &&
+             (tiling.warps != (tiling.tile[0] * tiling.tile[1] <= 64 * 128 ? 4 : 8) ||
+              tiling.box_slots != 0)) {
     const bool tall = gpu.has_wgmma || dims[1].empty() || tiling.box_slots != 0 ||
                       tiling.tile[0] > 2 * tiling.tile[1];
     int down = tall ? tiling.warps : tiling.tile[0] >= 32 ? 2 : 1;
@@ -49,36 +50,61 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
   }
 }
 
+/// Adds to `tile` the last of `axes`, which are those of the side `n`, and returns the others.
+Axes add_side(Script& script, Axes axes, const Tiling& tiling, std::size_t n, sched::Tile& tile) {
+  const bool is_patch = n == 0 && tiling.patch != 0;
+  const Axes tiled = last_axes(axes, is_patch ? 2 : tiling.fused.at(n));
+  if (is_patch) {
+    tile = {names_of(tiled), {tiling.tile[0] / tiling.patch, tiling.patch}};
+  } else {
+    tile.axes.push_back(script.fuse(tiled));
+    tile.factors.push_back(tiling.tile.at(n));
+  }
+  axes.resize(axes.size() - tiled.size());
+  return axes;
+}
+
+sched::Verb verb_for(const sched::Tile& tile) {
+  return tile.axes.size() == 1 ? sched::Verb(sched::Split{tile.axes[0], tile.factors[0]}) : tile;
+}
+
+/// Makes the loops of a pool, and returns the one in which its convolution is computed.
+std::string loop_over_window(Script& script, const Contraction& first, const Tiling& tiling) {
+  const Axes window = reduced_axes(first.pool->work);
+  if (first.pooled_axes == 0) return script.split(script.fuse(window), 1);
+  sched::Tile tile;
+  for (const Axis& axis : add_side(script, window, tiling, 0, tile)) script.split(axis.name, 1);
+  script << verb_for(tile);
+  return outer_of(tile.axes.back());
+}
+
 sched::ComputeAt tile_root(const FusionGroup& kernel, const Contraction& first,
                            const Tiling& tiling, sched::Steps& steps) {
   const Product& product = first.product;
   const Work& work = kernel.members.front().work;
   Script root(steps, kernel, work);
-  std::vector<std::string> blocks = names_of(product.batch);
   sched::Tile tile;
+  Axes rows = product.sides[0].axes;
+  rows.resize(rows.size() - first.pooled_axes);
+  if (first.pooled_axes == 0) rows = add_side(root, rows, tiling, 0, tile);
   // Whole columns are not split: a fused row reduction and the root must see the same whole row.
-  for (std::size_t n = 0; n < (first.has_whole_columns ? 1 : 2); ++n) {
-    Axes axes = product.sides.at(n).axes;
-    const bool is_patch = n == 0 && tiling.patch != 0;
-    for (; axes.size() > (is_patch ? 2 : tiling.fused.at(n)); axes.erase(axes.begin()))
-      blocks.push_back(axes.front().name);
-    if (is_patch) {
-      tile = {names_of(axes), {tiling.tile[0] / tiling.patch, tiling.patch}};
-    } else {
-      tile.axes.push_back(root.fuse(axes));
-      tile.factors.push_back(tiling.tile.at(n));
-    }
+  const Axes columns =
+      first.has_whole_columns ? Axes{} : add_side(root, product.sides[1].axes, tiling, 1, tile);
+  std::vector<std::string> blocks;
+  for (const Axes& axes : {product.batch, rows, columns}) {
+    for (const Axis& axis : axes) blocks.push_back(axis.name);
   }
   std::array dims = {inner_of(tile.axes.front()), inner_of(tile.axes.back())};
   if (first.has_whole_columns) {
-    const Axes& columns = product.sides[1].axes;
-    dims[1] = has_axis(kept_axes(work), columns.front().name) ? root.fuse(columns) : "";
+    const std::string& whole = product.sides[1].axes.front().name;
+    dims[1] = has_axis(kept_axes(work), whole) ? whole : "";
   }
-  root << (tile.axes.size() == 1 ? sched::Verb(sched::Split{tile.axes[0], tile.factors[0]}) : tile);
+  root << verb_for(tile);
   for (const std::string& axis : tile.axes) blocks.push_back(outer_of(axis));
   sched::ComputeAt site = root.make_blocks(blocks);
   if (tiling.cluster > 1)
     root << sched::Cluster{outer_of(tile.axes.at(tiling.cluster_side)), tiling.cluster};
+  if (first.pooled_axes != 0) dims = {};
   share_tile(root, kernel.scheduled->target.gpu, product, tiling, dims);
   return site;
 }
@@ -259,13 +285,13 @@ sched::Steps steps_for(const FusionGroup& kernel, const std::vector<Contraction>
     const auto contraction = std::ranges::find(contractions, &member, &Contraction::member);
     if (is_inside && given.placement != sched::Placement::at)
       script << (contraction == contractions.end() ? site : products_site);
-    if (&member == contractions.front().pool) {
+    if (&member == contractions.front().pool)
       products_site = {member.work.definition->name,
-                       script.split(script.fuse(reduced_axes(member.work)), 1)};
-    }
+                       loop_over_window(script, contractions.front(), tiling)};
     if (contraction == contractions.end()) continue;
     if (tiling.box_slots != 0) {
-      gather_from_box(script, *contraction, site.axis, tiling);
+      gather_from_box(script, *contraction,
+                      (contraction->pooled_axes != 0 ? products_site : site).axis, tiling);
       continue;
     }
     const std::string loop = step_through(script, given, contraction->product, tiling.depth);

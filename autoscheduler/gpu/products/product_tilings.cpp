@@ -134,10 +134,18 @@ class Trial {
   }
 
  private:
+  /// Whether the lowering passes the side `n` through registers.
+  [[nodiscard]] bool uses_registers(std::size_t n) const {
+    const auto can = [&](std::size_t side) {
+      return tiling_.specialized && product_.sides.at(side).may_use_registers &&
+             tiling_.tile.at(side) % 64 == 0;
+    };
+    return can(n) && (!can(1 - n) || n == (tiling_.tile[0] > tiling_.tile[1] ? 0 : 1));
+  }
+
   /// The side whose tile gives the M of the instructions.
   [[nodiscard]] std::size_t row_side() const {
-    const bool is_swapped = tiling_.specialized && product_.sides[1].is_register_operand;
-    return tiling_.tile[0] % 64 != 0 || is_swapped ? 1 : 0;
+    return tiling_.tile[0] % 64 != 0 || uses_registers(1) ? 1 : 0;
   }
 
   /// The columns that one warpgroup takes. Warpgroups divide the rows if they can.
@@ -154,10 +162,13 @@ class Trial {
     if (!problem_.gpu.has_wgmma) return results_ >= 512 * tiling_.warps;
     const int groups = tiling_.warps / 4;
     // Warpgroups must divide a register operand among them, or each would load the same fragments.
-    for (std::size_t n = 0; n < 2 && tiling_.specialized; ++n) {
-      if (product_.sides.at(n).is_register_operand) return tiling_.tile.at(n) % (64 * groups) == 0;
-    }
     const int rows = tiling_.tile.at(row_side());
+    if (uses_registers(row_side())) return rows % (64 * groups) == 0;
+    const auto is_left_to_threads = [](const Side& side) {
+      return side.may_use_registers && positions(side.axes) >= 64;
+    };
+    if (tiling_.specialized && std::ranges::any_of(product_.sides, is_left_to_threads))
+      return false;
     return (row_side() == 0 || tiling_.tile[0] < 64) && rows % 64 == 0 &&
            (rows % (64 * groups) == 0 || tiling_.tile.at(1 - row_side()) % (32 * groups) == 0);
   }
@@ -170,7 +181,12 @@ class Trial {
     // Each store that is not a whole vector needs registers for its own address.
     const bool is_roomy = tiling_.specialized && !problem_.stores_narrowly;
     const int columns = problem_.gpu.has_wgmma ? unit_columns() : std::min(tiling_.tile[1], 64);
-    return (is_roomy || sums <= 128) && sums + problem_.epilogue_registers(sums, columns) <= limit;
+    const int fragments = uses_registers(row_side())
+                              ? tiling_.tile.at(row_side()) * tiling_.depth *
+                                    product_.sides[0].bytes / (128 * tiling_.warps)
+                              : 0;
+    return (is_roomy || sums <= 128) && sums + fragments <= limit &&
+           sums + problem_.epilogue_registers(sums, columns) <= limit;
   }
 
   /// Whether B can stay in shared memory: each block takes several tiles, and all use the same B.
@@ -192,8 +208,7 @@ class Trial {
   /// The bytes of one side's tiles in one step of K. A transposed register operand is padded.
   [[nodiscard]] double side_bytes(std::size_t n) const {
     const Side& side = product_.sides.at(n);
-    const int padding =
-        side.is_register_operand && !side.widens && tiling_.tile.at(n) < 256 ? 8 : 0;
+    const int padding = uses_registers(n) && !side.along_depth && tiling_.tile.at(n) < 256 ? 8 : 0;
     return (n == 0 ? problem_.first_sides : problem_.products) * (tiling_.tile.at(n) + padding) *
            tiling_.depth * side.bytes;
   }
@@ -226,7 +241,7 @@ class Trial {
   /// in whole vectors. A producer has only four warps to hide their latency.
   [[nodiscard]] double copy_instructions(std::size_t n) const {
     const Side& side = product_.sides.at(n);
-    if (!is_awkward(product_, side) || (side.is_register_operand && tiling_.specialized)) return 0;
+    if (!is_awkward(product_, side) || uses_registers(n)) return 0;
     const int run = side.along_depth || side.bytes == 2 ? side.run : 1;
     return tiling_.tile.at(n) * tiling_.depth *
            ((side.is_window ? 30.0 : 12.0) / run + (side.is_plain ? 0 : 6)) *

@@ -11,65 +11,57 @@ namespace {
 
 constexpr int kWarpgroupRows = 64;
 
-/// Stages a factor that is contiguous along M or N as it lies, to be transposed by the load into
-/// registers.
-void load_transposed(StagedOperand& factor, Nest& nest, Kernel& kernel) {
+/// The factor's only read of the staged tensor, if that read moves along each of the factor's
+/// dimensions. Otherwise null.
+Expr whole_read(const StagedOperand& factor, const Kernel& kernel) {
+  const std::vector<Expr> reads = reads_of(factor.value, factor.name);
+  if (reads.size() != 1 || !kernel.buffers.contains(factor.name)) return nullptr;
+  const std::vector<Index>& indices = ir::as<ir::Read>(reads.front())->indices;
+  const auto is_walked = [&](const Symbol& dim) {
+    return std::ranges::any_of(indices,
+                               [&](const Index& index) { return uses(index, dim.name()); });
+  };
+  const bool is_whole = std::ranges::all_of(factor.dims, is_walked) &&
+                        std::ranges::none_of(indices, ir::is_data_dependent);
+  return is_whole ? reads.front() : nullptr;
+}
+
+/// Stages `stored`, a part of the factor's expression, as it lies in global memory, and returns a
+/// read of that tile.
+Expr stage_as_stored(const StagedOperand& factor, const Expr& stored, bool is_transposed,
+                     Nest& nest, Kernel& kernel) {
   constexpr int kLongestBox = 256;
   // A warp reads 8 adjacent elements from each of 4 rows. Padding each row by 8 elements avoids
   // bank conflicts.
   constexpr int kSkew = 8;
   StagedOperand& source = nest.staged.emplace_back(factor);
-  Tile tile{.type = factor.value->type, .space = Space::shared};
-  if (factor.dims.size() == 2 && extent_of(factor.dims[0]) < kLongestBox) {
-    const Symbol& side = factor.dims[0];
-    source.dims[0] = Symbol::axis(kernel.names.fresh(side.name()), extent_of(side) + kSkew);
-    source.value = ir::substitute(source.value, {{side.name(), source.dims[0]}});
-    tile.layout = {
-        .offset = {{extent_of(source.dims[0]), 0, 1}, {extent_of(factor.dims[1]), 1, 1}}};
-  }
-  tile.shape = shape_of(source.dims);
+  source.value = stored;
+  Tile tile{.type = stored->type, .shape = shape_of(factor.dims), .space = Space::shared};
+  if (is_transposed && ir::bytes_of(tile.type) == 4 && tile.shape.size() == 2 &&
+      tile.shape[0] < kLongestBox)
+    tile.layout = {.offset = {{tile.shape[0] + kSkew, 0, 1}, {tile.shape[1], 1, 1}}};
   source.name = kernel.add_tile(factor.name + "_stored", tile);
-  factor.value = read_tile(kernel, source.name, factor.dims);
-  factor.nonzero.clear();
-  factor.is_register_operand = true;
-}
-
-/// The factor's only read of the staged tensor, if that tensor has a narrower type than the factor
-/// and is read with stride 1 along each of the factor's dimensions. Otherwise null.
-Expr narrow_read(const StagedOperand& factor) {
-  const std::vector<Expr> reads = reads_of(factor.value, factor.name);
-  if (reads.size() != 1 || ir::bytes_of(reads.front()->type) >= ir::bytes_of(factor.value->type)) {
-    return nullptr;
-  }
-  const std::vector<Index>& indices = ir::as<ir::Read>(reads.front())->indices;
-  const auto is_walked = [&](const Symbol& dim) {
-    return std::ranges::any_of(
-        indices, [&](const Index& index) { return ir::stride_along(index, dim) == Index(1); });
-  };
-  const bool is_box = std::ranges::all_of(factor.dims, is_walked) &&
-                      std::ranges::none_of(indices, ir::is_data_dependent);
-  return is_box ? reads.front() : nullptr;
-}
-
-/// Stages only the narrow `read`. The rest of the factor's expression is computed in registers.
-void load_widened(StagedOperand& factor, const Expr& read, Nest& nest, Kernel& kernel) {
-  StagedOperand& source = nest.staged.emplace_back(factor);
-  source.value = read;
-  source.name =
-      kernel.add_tile(factor.name + "_stored",
-                      {.type = read->type, .shape = shape_of(factor.dims), .space = Space::shared});
-  factor.value = redirect_reads(factor.value, factor.name, [&](const Expr&, const ir::Read&) {
-    return read_tile(kernel, source.name, factor.dims);
-  });
-  factor.is_register_operand = true;
+  return read_tile(kernel, source.name, factor.dims);
 }
 
 }  // namespace
 
+bool is_computed(const Expr& value) {
+  const auto* apply = ir::as<ir::Apply>(value);
+  if (apply == nullptr) return false;
+  if (apply->op == ir::Op::select && is_zero(apply->args[2]) &&
+      ir::tensors_read({.values = {apply->args[0]}}).empty())
+    return is_computed(apply->args[1]);
+  const bool rounds = apply->op == ir::Op::narrow && value->type == Type::tf32;
+  return !rounds || is_computed(apply->args[0]);
+}
+
 void pass_factor_through_registers(const ProductRequest& product,
                                    std::vector<StagedOperand>& factors, Nest& nest,
                                    Kernel& kernel) {
-  for (const std::size_t n : {1, 0}) {
+  const std::size_t larger =
+      elements_of(product.own_dims[0]) > elements_of(product.own_dims[1]) ? 0 : 1;
+  for (const std::size_t n : {larger, 1 - larger}) {
     StagedOperand& factor = factors[n];
     const Symbols& own = product.own_dims.at(n);
     if (!factor.requested || factors[1 - n].is_register_operand ||
@@ -78,11 +70,16 @@ void pass_factor_through_registers(const ProductRequest& product,
         reads_tile(factor.value, kernel)) {
       continue;
     }
-    if (const Expr read = narrow_read(factor); read && kernel.buffers.contains(factor.name)) {
-      load_widened(factor, read, nest, kernel);
-    } else if (product.type == Type::tf32 &&
-               runs_along_side(factor, own, product.reduced, kernel)) {
-      load_transposed(factor, nest, kernel);
+    const bool is_transposed = runs_along_side(factor, own, product.reduced, kernel);
+    if (const Expr read = is_computed(factor.value) ? whole_read(factor, kernel) : nullptr) {
+      const Expr staged = stage_as_stored(factor, read, is_transposed, nest, kernel);
+      factor.value = redirect_reads(factor.value, factor.name,
+                                    [&](const Expr&, const ir::Read&) { return staged; });
+      factor.is_register_operand = true;
+    } else if (product.type == Type::tf32 && is_transposed) {
+      factor.value = stage_as_stored(factor, factor.value, true, nest, kernel);
+      factor.nonzero.clear();
+      factor.is_register_operand = true;
     }
   }
 }

@@ -1,8 +1,9 @@
 // Register operands: factors that reach the tensor cores through the consumers' registers.
 //
-// TMA can neither convert nor transpose, and tensor cores transpose only 16-bit operands. So for
-// int8 weights in a bf16 product, or for a transposed tf32 factor, the producer stages the data as
-// it lies in memory. The consumers convert or transpose it as they load it into registers.
+// TMA can neither compute nor transpose, and tensor cores transpose only 16-bit operands. So for
+// int8 weights in a bf16 product, a batch norm before a 1x1 convolution, or a transposed tf32
+// factor, the producer stages the data as it lies in memory. The consumers compute on it or
+// transpose it as they load it into registers.
 #pragma once
 
 #include <vector>
@@ -11,7 +12,10 @@
 
 namespace tw::tile {
 
-/// Makes at most one of the two `factors` a register operand, if one needs converting or
+/// Whether copying `value` takes arithmetic. TMA rounds to tf32 and fills in zeros by itself.
+[[nodiscard]] bool is_computed(const Expr& value);
+
+/// Makes at most one of the two `factors` a register operand, if one needs computing or
 /// transposing. Adds the shared tile that it is loaded from to the nest's staged operands.
 void pass_factor_through_registers(const ProductRequest& product,
                                    std::vector<StagedOperand>& factors, Nest& nest, Kernel& kernel);
