@@ -37,9 +37,9 @@ class Planner {
   explicit Planner(const FusionGroup& kernel)
       : kernel_(kernel), subject_{kernel}, rows_(subject_.rows), traffic_(subject_.traffic) {
     for (const Member& member : kernel.members) {
-      if (!roll_ && !member.is_beside && (roll_ = roll_of(kernel, member.work))) {
-        rolled_ = &member.work;
-      }
+      if (roll_ || member.is_beside) continue;
+      roll_ = roll_of(kernel, member.work);
+      rolled_ = &member.work;
     }
   }
 

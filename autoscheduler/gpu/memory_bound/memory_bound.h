@@ -10,7 +10,7 @@ namespace tw::autoscheduler::gpu {
 /// fusing them leaves enough blocks to fill the GPU or saves a launch that matters more.
 [[nodiscard]] bool can_fuse_memory_bound(const FusionGroup& kernel);
 
-/// Offers at least one tiling, for any kernel.
+/// Offers tilings for any kernel, or else cuts that divide it into kernels that have tilings.
 [[nodiscard]] Offers memory_bound_offers(const FusionGroup& kernel);
 
 }  // namespace tw::autoscheduler::gpu
