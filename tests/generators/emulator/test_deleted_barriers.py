@@ -46,7 +46,7 @@ def transposed_tf32_matmul(kernel):
         dot.compute_at(y, j.outer).split(k, 32).tensorize()
         dot.stage(a, k.outer, depth=2).stage(b, k.outer, depth=2)
     """
-    pipeline = tw.ops.matmul(dtype="tf32", M=640, N=64, K=96, transpose_a=True, transpose_b=True)
+    pipeline = tw.ops.matmul(dtype="tf32", M=640, N=64, K=128, transpose_a=True, transpose_b=True)
     return pipeline, schedule
 
 
@@ -72,8 +72,14 @@ REPORT = re.compile(
     "|before grid_wait_for_previous"
 )
 # The synchronisation calls that each kernel emits but does not need. Only TMA and the other blocks
-# of a cluster need the fence after the initialisation of an mbarrier.
+# of a cluster need the fence after the initialisation of an mbarrier. The emulator delivers an
+# arrival from another block at once, so either of a multicast kernel's two final waits does for it.
 REDUNDANT = {
+    "multicast ring": [
+        "mbarrier_wait(x_tile_free + turns * 3 % 2 * 8, (turns * 3 / 2 + 1) % 2)",
+        "mbarrier_wait(x_tile_free + (turns * 3 + 1) % 2 * 8, ((turns * 3 + 1) / 2 + 1) % 2)",
+        "cluster_meet()",
+    ],
     "cp.async ring": ["mbarrier_publish_init()"],
     "ring of stores": ["mbarrier_publish_init()"],
 }

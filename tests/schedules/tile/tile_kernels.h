@@ -20,17 +20,22 @@ inline Pipeline matmul() {
   return {"linear", {x, w}, {y}};
 }
 
-/// Returns the matmul's tile program before any pass. `roles` is appended to the steps of y, and
-/// `depth` is the number of slots for each operand.
+/// Returns the matmul's tile program under the schedule `steps`, before any pass.
+inline Kernel lowered_with(const char* target, const std::string& steps) {
+  const auto in_turn = [](std::size_t count, const auto& run) {
+    for (std::size_t n = 0; n < count; ++n) run(n);
+  };
+  return lower(sched::testing::scheduled(matmul(), target, steps), in_turn).at(0);
+}
+
+/// Returns the matmul's tile program under an ordinary tiling. `roles` is appended to the steps of
+/// y, and `depth` is the number of slots for each operand.
 inline Kernel lowered(const char* target, const std::string& roles, int depth) {
   const std::string slots = ", k.outer, depth=" + std::to_string(depth) + ")";
   const std::string steps = "y.tile(i, j, 64, 64).gpu_blocks(i.outer, j.outer)" + roles +
                             "\ndot.compute_at(y, j.outer).split(k, 64).tensorize().stage(x" +
                             slots + ".stage(w" + slots;
-  const auto in_turn = [](std::size_t count, const auto& run) {
-    for (std::size_t n = 0; n < count; ++n) run(n);
-  };
-  return lower(sched::testing::scheduled(matmul(), target, steps), in_turn).at(0);
+  return lowered_with(target, steps);
 }
 
 /// The matmul for a kernel that uses TMA, a ring buffer and wgmma.

@@ -146,6 +146,21 @@ TEST(Verify, FindsEachMissingWaitOfAWarpSpecializedKernel) {
   EXPECT_THAT(flaw_in(kernel), HasSubstr("a consumer does the producer's work"));
 }
 
+TEST(Verify, FindsAnOperandThatIsOverwrittenInFlight) {
+  // Staging all of x at once makes each iteration load its part into registers.
+  Kernel kernel = finished(lowered_with(
+      "sm_90a",
+      "y.tile(i, j, 64, 64).gpu_blocks(i.outer, j.outer).warp_specialize(consumers=1)\n"
+      "dot.compute_at(y, j.outer).split(k, 64).tensorize().stage(x, j.outer)"
+      ".stage(w, k.outer, depth=2)"));
+  EXPECT_EQ(flaw_in(kernel), "");
+  for_each_op(kernel.body, [](Op& op) {
+    if (is_sync(op, SyncKind::await_products) && std::get<Sync>(op).value == 1)
+      std::get<Sync>(op).value = 2;
+  });
+  EXPECT_THAT(flaw_in(kernel), HasSubstr("a Multiply may still read x_tile"));
+}
+
 TEST(Verify, RunsBetweenThePassesAndNamesTheOneAtFault) {
   setenv("TILEWRIGHT_VERIFY", "1", 1);
   Kernel kernel = with_barriers();
