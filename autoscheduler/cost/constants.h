@@ -71,12 +71,17 @@ struct Constants {
   // How well things overlap. Each is the p of a p-norm: 1 adds times, and infinity takes the most.
   double among_units;
   double among_warps;
+  double among_tiles;
   double with_copies;
   double with_memory;
+  double with_l2;
+  double per_warp;  ///< With more warps, p grows: in proportion to this power of their number.
   double exposed_epilogue;  ///< The share of an epilogue during which a producer's rings are full.
   double last_wave;         ///< The share of its idle multiprocessors that a last wave pays for.
-  double cluster_idle;      ///< The share of multiprocessors that clusters of over 2 cannot use.
-  double cluster_step;      ///< The blocks of a cluster wait this long for each other at a slot.
+  double ramp;  ///< The share of a wave of blocks during which memory idles, at both ends.
+  double persistent_ramp;
+  double cluster_idle;  ///< The share of multiprocessors that clusters of over 2 cannot use.
+  double cluster_step;  ///< The blocks of a cluster wait this long for each other at a slot.
   double power;  ///< Moving data lowers the clock: the share of L2 time that slows tensor cores.
   double l1_crowding;  ///< Half of the reuse is lost when data takes 1 / this of the cache.
   double l2_crowding;

@@ -39,8 +39,11 @@ class Model {
   [[nodiscard]] double seconds() const {
     const double l2 = usage_.tiles * in_l2_cache() / gpu_.multiprocessors;
     const double power = all_[tensor_flops] > 0 ? k_.power * l2 : 0;
-    const double cycles =
-        overlapping({on_multiprocessors() + power, l2, in_dram()}, k_.with_memory);
+    const double ramp =
+        (usage_.is_persistent ? k_.persistent_ramp : k_.ramp) * together() / rounds();
+    const double cycles = overlapping(
+        {overlapping({on_multiprocessors() + power, l2}, k_.with_l2), in_dram() * (1 + ramp)},
+        k_.with_memory * std::pow(together() * usage_.warps / 4, k_.per_warp));
     return k_.launch * 1e-6 + (starting() + cycles) / hertz();
   }
 
@@ -148,18 +151,21 @@ class Model {
     return std::clamp(fitting - 0.5, 1.0, usage_.most_blocks);
   }
 
-  [[nodiscard]] double on_multiprocessors() const {
+  /// How many tiles the busiest multiprocessor computes.
+  [[nodiscard]] double rounds() const {
     const double usable = gpu_.multiprocessors * (usage_.cluster > 2 ? 1 - k_.cluster_idle : 1);
     const double each = usage_.tiles / usable;
-    const double rounds = each <= 1 ? 1 : std::lerp(each, std::ceil(each), k_.last_wave);
-    const double together = std::min(at_once(), rounds);
+    return each <= 1 ? 1 : std::lerp(each, std::ceil(each), k_.last_wave);
+  }
+
+  [[nodiscard]] double together() const { return std::min(at_once(), rounds()); }
+
+  [[nodiscard]] double on_multiprocessors() const {
     const double launching = usage_.is_persistent ? 0 : k_.block + k_.warp * usage_.warps;
     // Teams share one producer, whose copies are then as good as a unit of the multiprocessor.
     const double shared =
         overlapping({busy(all_), launching, usage_.teams > 1 ? copying() : 0}, k_.with_copies);
-    const double alone = one_tile();
-    const double wave = side_by_side(alone, shared, together, k_.among_warps);
-    return wave + (rounds - together) * wave / together;
+    return side_by_side(one_tile(), shared, together(), k_.among_tiles) * rounds() / together();
   }
 
   [[nodiscard]] double in_l2_cache() const {
