@@ -82,4 +82,10 @@ constexpr Constants kHopper = {
 
 const Constants& constants_for(const sched::Gpu& /*gpu*/) { return kHopper; }
 
+sched::Gpu with_fastest_memory(sched::Gpu gpu) {
+  constexpr double kH200 = 4.8e12;
+  if (gpu.capability == 90) gpu.bytes_per_second = kH200;
+  return gpu;
+}
+
 }  // namespace tw::autoscheduler

@@ -96,4 +96,8 @@ struct Constants {
 /// Only Hopper has been measured. Other GPUs use its table with their own peak rates.
 [[nodiscard]] const Constants& constants_for(const sched::Gpu& gpu);
 
+/// The card of the same architecture for which candidates are ranked: an H200 for an H100. A kernel
+/// that keeps up with the fastest memory also keeps up with a slower one.
+[[nodiscard]] sched::Gpu with_fastest_memory(sched::Gpu gpu);
+
 }  // namespace tw::autoscheduler

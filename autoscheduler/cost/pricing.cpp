@@ -12,6 +12,12 @@
 
 namespace tw::autoscheduler {
 
+Usage usage_of(const sched::Scheduled& scheduled, const ir::Definition& root) {
+  tile::Kernel kernel = tile::lower_one(scheduled, root);
+  tile::run_passes(kernel);
+  return usage_of(kernel, scheduled.program.typical_sizes);
+}
+
 std::vector<Usage> usages_of(const sched::Scheduled& scheduled, const sched::Steps& steps) {
   std::set<std::string> roots;
   for (const sched::Step& step : steps) {
@@ -24,21 +30,19 @@ std::vector<Usage> usages_of(const sched::Scheduled& scheduled, const sched::Ste
   std::vector<Usage> usages;
   for (const ir::Definition& root : scheduled.program.definitions) {
     if (!roots.contains(root.name) || !sched::has_blocks(scheduled.funcs.at(root.name))) continue;
-    tile::Kernel kernel = tile::lower_one(scheduled, root);
-    tile::run_passes(kernel);
-    if (!prepared.contains(root.name)) {
-      usages.push_back(usage_of(kernel, scheduled.program.typical_sizes));
-    }
+    const Usage usage = usage_of(scheduled, root);
+    if (!prepared.contains(root.name)) usages.push_back(usage);
   }
   return usages;
 }
 
 Candidate priced(const ir::Program& program, const sched::Target& target,
                  const sched::Steps& before, const sched::Steps& steps) {
+  const sched::Gpu gpu = with_fastest_memory(target.gpu);
   Candidate candidate{steps};
   for (const Usage& usage :
        usages_of(sched::apply(program, target, joined(before, steps)), steps)) {
-    candidate.predicted_seconds += seconds_of(usage, target.gpu, constants_for(target.gpu));
+    candidate.predicted_seconds += seconds_of(usage, gpu, constants_for(gpu));
     candidate.register_pressure = std::max(candidate.register_pressure, usage.register_pressure());
   }
   return candidate;

@@ -11,6 +11,9 @@
 
 namespace tw::autoscheduler {
 
+/// The usage of the kernel whose gpu_blocks are on `root`, at the typical sizes.
+[[nodiscard]] Usage usage_of(const sched::Scheduled& scheduled, const ir::Definition& root);
+
 /// The usage of each kernel that has a Func which one of `steps` schedules, at the typical sizes.
 /// The other Funcs need no schedule yet. Kernels that only prepare weights are left out. Throws
 /// ScheduleError if a kernel cannot be lowered.

@@ -7,6 +7,8 @@
 #include <set>
 #include <tuple>
 
+#include "autoscheduler/cost/model.h"
+#include "autoscheduler/cost/pricing.h"
 #include "generators/driver/units.h"
 #include "schedules/analysis/kernel_name.h"
 #include "schedules/rewrites/multi_launch_scan.h"
@@ -74,6 +76,16 @@ void share_out(const Choice::Timing& timing, std::vector<DistinctKernel>& kernel
   }
 }
 
+/// On a GPU the cost model has a time for any kernel, whoever scheduled it.
+void predict(const sched::Scheduled& scheduled, DistinctKernel& kernel) {
+  const sched::Gpu& gpu = scheduled.target.gpu;
+  if (!scheduled.target.is_gpu() || kernel.is_measured || kernel.is_prepared) return;
+  const ir::Definition& root = *ir::find_definition(scheduled.program, kernel.funcs.back());
+  kernel.seconds =
+      seconds_of(autoscheduler::usage_of(scheduled, root), gpu, autoscheduler::constants_for(gpu));
+  kernel.is_share = false;
+}
+
 std::vector<DistinctKernel> distinct_among(const Choice& choice, const auto& kernels) {
   std::vector<DistinctKernel> all = each_kernel(choice.source.scheduled, kernels);
   for (const Choice::Timing& timing : choice.timings) share_out(timing, all);
@@ -90,6 +102,7 @@ std::vector<DistinctKernel> distinct_among(const Choice& choice, const auto& ker
       distinct[row->second].launches += kernel.launches;
     }
   }
+  for (DistinctKernel& kernel : distinct) predict(choice.source.scheduled, kernel);
   return distinct;
 }
 
