@@ -18,6 +18,9 @@ namespace {
 constexpr double kElementsWorthAChange = 1 << 19;
 // The rules are usually right, so a change must be predicted to save this much.
 constexpr double kLeastGain = 1.03;
+// A change of more distinct parts would take seconds to plan. Over so long a run of layers, the
+// transposes that it could save at the two ends count for little.
+constexpr std::size_t kMostPartsInAChange = 8;
 constexpr double kCloseRival = 1.25;
 
 using Tensors = std::set<std::string>;
@@ -114,7 +117,12 @@ class Reviser {
           while (auto link = touching.extract(tensor)) waiting.push_back(std::move(link.mapped()));
         }
       }
-      if (has_large(change.tensors, graph)) changes_.push_back(std::move(change));
+      std::set<std::string_view> keys;
+      for (const auto& [key, names] : change.added) {
+        if (!parts_.at(key)->is_prepared) keys.insert(key);
+      }
+      if (has_large(change.tensors, graph) && keys.size() <= kMostPartsInAChange)
+        changes_.push_back(std::move(change));
     }
   }
 

@@ -21,8 +21,8 @@ struct Rules {
 constexpr Rules kRivalRules[] = {
     {.transposing = Transposing::none},
     {.transposing = Transposing::all},
-    {.keeping = Keeping::unless_matmuls_read_them},
-    {.transposing = Transposing::none, .keeping = Keeping::unless_matmuls_read_them},
+    {.keeping = Keeping::after_the_last_matmul},
+    {.transposing = Transposing::none, .keeping = Keeping::after_the_last_matmul},
     {.transposing = Transposing::none, .keeping = Keeping::all},
     {.storing = Storing::more},
     {.storing = Storing::less, .transposing = Transposing::none},

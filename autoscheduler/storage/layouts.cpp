@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "autoscheduler/analysis/work.h"
 #include "schedules/analysis/products.h"
@@ -66,14 +67,12 @@ class Layouts {
   }
 
   /// Chooses the layout of `func`. Call it on producers first, since consumers inherit layouts.
-  Order choose(const ir::Definition& func, bool is_open, Keeping keeping) {
+  Order choose(const ir::Definition& func, bool is_open, bool is_kept) {
     Order order = func.storage_order;
     if (order.empty()) return order;
-    const bool is_settled = ir::find_output(graph_.program(), func.name) != nullptr ||
-                            (is_open && keeping == Keeping::all);
-    if (!is_settled) {
+    if (!is_kept && ir::find_output(graph_.program(), func.name) == nullptr) {
       Order last = is_open ? wanted_by_readers(func.name, order) : Order{};
-      if (last.empty() && (!is_open || keeping == Keeping::none)) last = {natural_last(func)};
+      if (last.empty()) last = {natural_last(func)};
       order = with_last(order, last);
     }
     last_[func.name] = order.back();
@@ -159,9 +158,22 @@ sched::Steps choose_layouts(const Graph& graph, const Storage& storage,
                             const std::set<std::string>& open, Keeping keeping) {
   sched::Steps steps;
   Layouts layouts(graph, storage);
+  std::set<std::string> before_matmuls;
+  for (const ir::Definition& func : std::views::reverse(graph.program().definitions)) {
+    if (keeping != Keeping::after_the_last_matmul) break;
+    const auto is_before = [&](const std::string& reader) {
+      return before_matmuls.contains(reader);
+    };
+    if (std::ranges::any_of(graph.readers(func.name), is_before) ||
+        !layouts.wanted_by_readers(func.name, func.storage_order).empty()) {
+      before_matmuls.insert(func.name);
+    }
+  }
   for (const ir::Definition& func : graph.program().definitions) {
-    const Order order = layouts.choose(func, open.contains(func.name), keeping);
-    if (!open.contains(func.name) || order == func.storage_order) continue;
+    const bool is_open = open.contains(func.name);
+    const bool is_kept = is_open && keeping != Keeping::none && !before_matmuls.contains(func.name);
+    const Order order = layouts.choose(func, is_open, is_kept);
+    if (!is_open || order == func.storage_order) continue;
     sched::ReorderStorage verb;
     for (const int d : order) verb.axes.push_back(func.axes[d].name());
     steps.push_back({func.name, verb});

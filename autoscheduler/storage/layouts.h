@@ -11,7 +11,7 @@
 namespace tw::autoscheduler {
 
 /// Which Funcs keep the layout that they were declared with, such as PyTorch's channels-first.
-enum class Keeping : std::uint8_t { none, unless_matmuls_read_them, all };
+enum class Keeping : std::uint8_t { none, after_the_last_matmul, all };
 
 /// Returns a reorder_storage step for each Func in `open` whose layout should change.
 [[nodiscard]] sched::Steps choose_layouts(const Graph& graph, const Storage& storage,
