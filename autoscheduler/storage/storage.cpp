@@ -4,10 +4,10 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/fusion_groups.h"
+#include "autoscheduler/storage/origins.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
-#include "schedules/analysis/products.h"
 #include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
@@ -26,36 +26,8 @@ constexpr double kInstructionsPerLaunch = 5e7;
 constexpr double kSmallTensor = 65536;
 constexpr double kHoistedElements = 1024;
 
-bool uses_axis(const Use& use, const ir::Symbol& axis) {
-  return std::ranges::any_of(use.indices,
-                             [&](auto& index) { return ir::uses(index, axis.name()); });
-}
-
-bool moves_with_reduction(const Use& use) {
-  const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
-  return use.reader->reduction && std::ranges::any_of(use.reader->reduction->axes, is_used);
-}
-
-/// Whether a reduction reads the same elements for several of its results, as a matmul does.
-bool is_reread(const Use& use) {
-  const auto is_ignored = [&](const ir::Symbol& axis) {
-    return axis.extent() != 1 && !uses_axis(use, axis);
-  };
-  return moves_with_reduction(use) &&
-         (is_window(use) || std::ranges::any_of(use.reader->axes, is_ignored));
-}
-
-bool is_factor(const Use& use) { return sums_product(*use.reader) && is_reread(use); }
-
-bool has_several_homes(const std::vector<Use>& uses) {
-  return std::ranges::any_of(uses, [&](const Use& use) { return use.home != uses.front().home; });
-}
-
-std::size_t count_readers(const std::vector<Use>& uses) {
-  std::set<const ir::Definition*> readers;
-  for (const Use& use : uses) readers.insert(use.reader);
-  return readers.size();
-}
+/// Whether a reduction such as a 2 x 2 pool reads an element again for each channel.
+bool is_pooled(const Use& use) { return is_reread(use) && !is_factor(use) && !is_window(use); }
 
 /// The Funcs that must stay inlined for the user's steps to remain valid: those that the steps
 /// name, those that read a Func placed by compute_at, and those between a staged operand and its
@@ -99,14 +71,11 @@ class Chooser {
         graph_(graph),
         storing_(storing),
         prepared_(sched::prepared_funcs(scheduled)),
-        kept_inline_(kept_inline(scheduled, graph, given)) {
+        kept_inline_(kept_inline(scheduled, graph, given)),
+        origins_(origins_in(graph, prepared_)) {
     for (const Chain& chain : chains) {
       for (const std::string& func : chain.funcs) claimed_[func] = chain.funcs.back();
     }
-    for (const ir::InputTensor& input : scheduled.program.inputs) {
-      if (input.is_weight) from_weights_.insert(input.name);
-    }
-    for (const ir::Definition& func : scheduled.program.definitions) learn_history(func);
     const bool updates_wait = sched::updates_wait_for_checks(scheduled.program);
     for (const ir::Output& output : scheduled.program.outputs) {
       if (updates_wait && output.update) late_updates_.insert(output.func);
@@ -116,40 +85,12 @@ class Chooser {
   Storage run() {
     walk_back();
     release_cheap_funcs();
-    if (storing_ == Storing::more) store_normalised_funcs();
-    if (!released_.empty() || !forced_.empty()) walk_back();
+    if (storing_ == Storing::more) find_pools();
+    if (!released_.empty() || !pools_.empty()) walk_back();
     return std::move(storage_);
   }
 
  private:
-  void learn_history(const ir::Definition& func) {
-    const auto inherits = [&](const Set& set) {
-      return std::ranges::any_of(graph_.operands(func.name),
-                                 [&](const std::string& name) { return set.contains(name); });
-    };
-    if (inherits(from_weights_)) from_weights_.insert(func.name);
-    if (inherits(after_reduction_) || (func.reduction && !prepared_.contains(func.name))) {
-      after_reduction_.insert(func.name);
-    }
-    if (inherits(after_arithmetic_) || arithmetic_in(func.values) > 0) {
-      after_arithmetic_.insert(func.name);
-    }
-    const double points = graph_.elements(func.name) * terms_of(func);
-    const auto is_source = [&](const std::string& operand) {
-      return graph_.elements(operand) == points &&
-             (func.reduction || statistics_.contains(operand));
-    };
-    if (std::ranges::any_of(graph_.operands(func.name), is_source)) statistics_.insert(func.name);
-  }
-
-  [[nodiscard]] double terms_of(const ir::Definition& func) const {
-    double terms = 1;
-    for (const ir::Symbol& axis : sched::all_axes(func) | std::views::drop(func.axes.size())) {
-      terms *= number(typical(scheduled_.program, axis.extent()));
-    }
-    return terms;
-  }
-
   void walk_back() {
     storage_ = {};
     reductions_in_.clear();
@@ -206,34 +147,23 @@ class Chooser {
       if (is_inlined && std::ranges::none_of(uses, is_outside)) return std::nullopt;
       return claim->second;
     }
-    if (is_inlined)
-      return is_worth_storing(func, uses) ? std::optional(home_when_stored(func, uses))
-                                          : std::nullopt;
+    if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
     if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr) return func.name;
-    const bool joins = placement == sched::Placement::at ||
-                       (func.reduction && !is_needed_apart(uses) && !ends_preparing(func, uses) &&
-                        reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
-    return joins ? uses.front().home : home_when_stored(func, uses);
+    const bool joins =
+        placement == sched::Placement::at ||
+        (func.reduction && !is_needed_apart(func, uses) && !ends_preparing(func, uses) &&
+         reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
+    return joins ? uses.front().home : func.name;
   }
 
-  /// A stored Func starts a home. But a statistic joins the home of the next one, as the peak of a
-  /// softmax joins its total, so that one pass over their operand can compute both.
-  [[nodiscard]] std::string home_when_stored(const ir::Definition& func,
-                                             const std::vector<Use>& uses) const {
-    const Use& first = *std::ranges::min_element(
-        uses, {}, [&](const Use& use) { return graph_.position(use.home); });
-    const bool joins = statistics_.contains(func.name) && statistics_.contains(first.home) &&
-                       has_several_homes(uses) && !claimed_.contains(first.home) &&
-                       !prepared_.contains(func.name) &&
-                       graph_.elements(func.name) == graph_.elements(first.home) &&
-                       reductions_in_.at(first.home) == 1;
-    return joins ? first.home : func.name;
-  }
-
-  [[nodiscard]] bool is_needed_apart(const std::vector<Use>& uses) const {
+  /// A statistic stays with a pool that rereads it, so that the planner sees the whole norm and can
+  /// compute all its statistics in one pass.
+  [[nodiscard]] bool is_needed_apart(const ir::Definition& func,
+                                     const std::vector<Use>& uses) const {
     return has_several_homes(uses) || std::ranges::any_of(uses, [&](const Use& use) {
-             return is_reread(use) || claimed_.contains(use.reader->name) ||
-                    late_updates_.contains(use.reader->name);
+             return (is_reread(use) &&
+                     !(origins_.statistics.contains(func.name) && is_pooled(use))) ||
+                    claimed_.contains(use.reader->name) || late_updates_.contains(use.reader->name);
            });
   }
 
@@ -247,17 +177,20 @@ class Chooser {
   [[nodiscard]] bool is_worth_storing(const ir::Definition& func,
                                       const std::vector<Use>& uses) const {
     if (uses.empty()) return false;
-    if (uses.size() > kMostUses || forced_.contains(func.name)) return true;
+    if (uses.size() > kMostUses) return true;
+    const auto is_by_pool = [&](const Use& use) { return pools_.contains(use.reader->name); };
+    if (origins_.normalised.contains(func.name) && std::ranges::any_of(uses, is_by_pool))
+      return true;
     if (released_.contains(func.name)) return false;
     const double elements = graph_.elements(func.name);
-    if (after_reduction_.contains(func.name)) {
-      return is_needed_apart(uses) || count_readers(uses) > kMostReaders ||
+    if (origins_.after_reduction.contains(func.name)) {
+      return is_needed_apart(func, uses) || count_readers(uses) > kMostReaders ||
              costs_more_again(func, evaluations(uses, false));
     }
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
     const bool is_a_factor = std::ranges::any_of(uses, is_factor);
-    if (ends_preparing(func, uses) && from_weights_.contains(func.name)) {
-      return !is_a_factor && after_arithmetic_.contains(func.name) &&
+    if (ends_preparing(func, uses) && origins_.from_weights.contains(func.name)) {
+      return !is_a_factor && origins_.after_arithmetic.contains(func.name) &&
              func.values.front()->type != Type::boolean &&
              (elements <= kSmallTensor || 4 * elements <= evaluations(uses, true));
     }
@@ -295,40 +228,40 @@ class Chooser {
   /// Func does a little arithmetic on one other stored tensor.
   void release_cheap_funcs() {
     constexpr double kLittleArithmetic = 4;
-    Set with_products;
-    for (const auto& [name, home] : storage_.homes) {
-      if (graph_.func(name)->reduction && !statistics_.contains(name)) with_products.insert(home);
-    }
     for (const auto& [name, home] : storage_.homes) {
       if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
       const ir::Definition& func = *graph_.func(name);
       const std::vector<Use>& uses = storage_.uses.at(name);
       // A norm that a matmul reads is kept, since each column of tiles would compute it again.
-      const bool may_go = reductions_in_.at(home) == 0 ||
-                          (!with_products.contains(home) && !statistics_.contains(name) &&
-                           std::ranges::none_of(uses, is_factor));
-      if ((storing_ == Storing::less && may_go && !prepared_.contains(name)) ||
-          (after_reduction_.contains(name) && arithmetic_in(func.values) <= kLittleArithmetic &&
-           std::ranges::none_of(uses, is_window) && restates_stored_func(func))) {
+      const bool is_norm =
+          origins_.normalised.contains(name) && std::ranges::none_of(uses, is_factor);
+      const bool only_maps = reductions_in_.at(home) == 0;
+      if (storing_ == Storing::less && (is_norm || only_maps) && !prepared_.contains(name)) {
+        release_with_operands(name, only_maps);
+      } else if (origins_.after_reduction.contains(name) &&
+                 arithmetic_in(func.values) <= kLittleArithmetic &&
+                 std::ranges::none_of(uses, is_window) && restates_stored_func(func)) {
         released_.insert(name);
       }
     }
   }
 
-  /// Stores the operands of each reduction that rereads a statistic, as a pool does after a softmax
-  /// over channels. The statistic then needs no kernel of its own.
-  void store_normalised_funcs() {
-    for (const std::string& statistic : statistics_) {
+  /// Releases the inlined operands of `func` too, since one of them would be stored in its place.
+  /// Unless `all` is set, the operand of a norm may still be stored.
+  void release_with_operands(const std::string& func, bool all) {
+    if (!released_.insert(func).second) return;
+    for (const std::string& operand : graph_.operands(func)) {
+      if (graph_.func(operand) != nullptr && !storage_.homes.contains(operand) &&
+          (all || origins_.normalised.contains(operand))) {
+        release_with_operands(operand, all);
+      }
+    }
+  }
+
+  void find_pools() {
+    for (const std::string& statistic : origins_.statistics) {
       for (const Use& use : storage_.uses.at(statistic)) {
-        if (!is_reread(use) || is_factor(use)) continue;
-        for (Names waiting = graph_.operands(use.reader->name); !waiting.empty();) {
-          const ir::Definition* operand = graph_.func(waiting.back());
-          waiting.pop_back();
-          if (operand == nullptr || !after_reduction_.contains(operand->name) ||
-              !forced_.insert(operand->name).second || !is_view(*operand))
-            continue;
-          std::ranges::copy(graph_.operands(operand->name), std::back_inserter(waiting));
-        }
+        if (is_pooled(use)) pools_.insert(use.reader->name);
       }
     }
   }
@@ -351,12 +284,8 @@ class Chooser {
   Set prepared_;
   Set kept_inline_;
   Set released_;
-  Set forced_;
-  /// The reductions that read each element of an operand once, such as a mean, and maps of them.
-  Set statistics_;
-  Set from_weights_;
-  Set after_reduction_;
-  Set after_arithmetic_;
+  Origins origins_;
+  Set pools_;  ///< The reductions that reread a statistic, if their operands are to be stored.
   Set late_updates_;  ///< In-place updates that run last, so that nothing can join their kernels.
   /// Maps each Func of a chain to the last Func of that chain, which is its home.
   std::map<std::string, std::string> claimed_;
@@ -375,25 +304,6 @@ Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
                        const sched::Steps& given, const std::vector<Chain>& chains,
                        Storing storing) {
   return Chooser(scheduled, graph, given, chains, storing).run();
-}
-
-bool sums_product(const ir::Definition& func) {
-  return sched::summed_factors(func, func.values.front()).has_value();
-}
-
-bool is_window(const Use& use) {
-  if (!use.reader->reduction) return false;
-  return std::ranges::any_of(use.indices, [&](const ir::Index& index) {
-    std::int64_t taps = 1;
-    for (const ir::Symbol& axis : use.reader->reduction->axes) {
-      if (ir::uses(index, axis.name())) taps = std::max(taps, axis.range().max + 1);
-    }
-    return std::ranges::any_of(use.reader->axes, [&](const ir::Symbol& axis) {
-      const std::optional<ir::Index> stride = ir::stride_along(index, axis);
-      return ir::uses(index, axis.name()) && taps > 1 &&
-             (stride ? std::abs(stride->constant().value_or(taps)) < taps : taps <= 16);
-    });
-  });
 }
 
 }  // namespace tw::autoscheduler

@@ -15,16 +15,10 @@
 #include <vector>
 
 #include "autoscheduler/analysis/chains.h"
+#include "autoscheduler/storage/uses.h"
 #include "schedules/step.h"
 
 namespace tw::autoscheduler {
-
-/// A read of a tensor by a Func that is not inlined, directly or through inlined Funcs.
-struct Use {
-  std::string home;
-  const ir::Definition* reader = nullptr;
-  std::vector<ir::Index> indices;  ///< The indices of the read, in terms of the reader's axes.
-};
 
 struct Storage {
   /// For each Func that is not inlined, the Func that started its home.
@@ -39,7 +33,7 @@ struct Storage {
 enum class Storing : std::uint8_t {
   by_rule,
   more,       ///< A store counts as cheaper, and a norm's result is stored before a pool.
-  less,       ///< A Func is recomputed unless it is the epilogue of a product or a pool.
+  less,       ///< A norm, or a map of stored tensors, is recomputed wherever it is read.
   as_placed,  ///< No inlined Func is stored. The result only finds the homes and the uses.
 };
 
@@ -48,11 +42,5 @@ enum class Storing : std::uint8_t {
 [[nodiscard]] Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
                                      const sched::Steps& given, const std::vector<Chain>& chains,
                                      Storing storing);
-
-/// Whether `func` is a sum over a product of two factors, as a matmul or a convolution is.
-[[nodiscard]] bool sums_product(const ir::Definition& func);
-/// Whether the read is a sliding window, such as x(i + r): one index depends on both a kept axis
-/// and a reduction axis, and the windows of neighbouring results overlap.
-[[nodiscard]] bool is_window(const Use& use);
 
 }  // namespace tw::autoscheduler

@@ -6,7 +6,7 @@
 #include <random>
 #include <ranges>
 
-#include "autoscheduler/storage/storage.h"
+#include "autoscheduler/storage/uses.h"
 #include "dsl/ir/number.h"
 
 namespace tw::tuner {

@@ -1,0 +1,42 @@
+#include "autoscheduler/storage/origins.h"
+
+#include <algorithm>
+
+#include "autoscheduler/analysis/work.h"
+#include "schedules/analysis/leaves.h"
+
+namespace tw::autoscheduler {
+
+Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
+  Origins origins;
+  for (const ir::InputTensor& input : graph.program().inputs) {
+    if (input.is_weight) origins.from_weights.insert(input.name);
+  }
+  for (const ir::Definition& func : graph.program().definitions) {
+    const Names& operands = graph.operands(func.name);
+    const auto add_to = [&](std::set<std::string>& set, bool starts_it) {
+      const auto is_in = [&](const std::string& operand) { return set.contains(operand); };
+      if (starts_it || std::ranges::any_of(operands, is_in)) set.insert(func.name);
+    };
+    add_to(origins.from_weights, false);
+    add_to(origins.after_arithmetic, arithmetic_in(func.values) > 0);
+    add_to(origins.after_reduction, func.reduction && !prepared.contains(func.name));
+
+    double points = 1;
+    for (const ir::Symbol& axis : sched::all_axes(func)) {
+      points *= number(typical(graph.program(), axis.extent()));
+    }
+    bool broadcasts = false;
+    for (const std::string& operand : operands) {
+      const bool is_statistic = origins.statistics.contains(operand);
+      if (graph.elements(operand) == points && (func.reduction || is_statistic)) {
+        origins.statistics.insert(func.name);
+      }
+      broadcasts = broadcasts || (is_statistic && graph.elements(operand) < points);
+    }
+    if (!func.reduction) add_to(origins.normalised, broadcasts);
+  }
+  return origins;
+}
+
+}  // namespace tw::autoscheduler

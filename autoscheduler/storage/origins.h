@@ -1,0 +1,24 @@
+// Classifies Funcs by what their values are made from.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "autoscheduler/analysis/graph.h"
+
+namespace tw::autoscheduler {
+
+struct Origins {
+  std::set<std::string> from_weights;
+  std::set<std::string> after_arithmetic;
+  std::set<std::string>
+      after_reduction;  ///< A reduction that only prepares weights does not count.
+  /// The reductions that read each element of an operand once, such as a mean, and maps of them.
+  std::set<std::string> statistics;
+  /// The maps that broadcast a statistic, as a norm does, and maps of them.
+  std::set<std::string> normalised;
+};
+
+[[nodiscard]] Origins origins_in(const Graph& graph, const std::set<std::string>& prepared);
+
+}  // namespace tw::autoscheduler
