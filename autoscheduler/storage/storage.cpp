@@ -190,7 +190,13 @@ class Chooser {
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
     const bool is_a_factor = std::ranges::any_of(uses, is_factor);
     if (ends_preparing(func, uses) && origins_.from_weights.contains(func.name)) {
-      return !is_a_factor && origins_.after_arithmetic.contains(func.name) &&
+      // A scale for each input channel is only a small part of an operand, and is not repacked.
+      const auto is_operand = [](const Use& use) {
+        const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
+        return is_factor(use) && std::ranges::any_of(use.reader->axes, is_used);
+      };
+      return std::ranges::none_of(uses, is_operand) &&
+             origins_.after_arithmetic.contains(func.name) &&
              func.values.front()->type != Type::boolean &&
              (elements <= kSmallTensor || 4 * elements <= evaluations(uses, true));
     }
