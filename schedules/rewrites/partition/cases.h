@@ -6,6 +6,7 @@
 //   a((i + 1) % 4, (i + 1) / 4)              is one case of four phases, 4 * i + phase - 1.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "dsl/ir/program.h"

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 #include <span>
 
 #include "dsl/ir/scans.h"
 #include "dsl/transforms/editing.h"
-#include "dsl/transforms/reads.h"
 #include "schedules/apply/axis_steps.h"
 #include "schedules/rewrites/partition/cases.h"
+#include "schedules/rewrites/partition/inlining.h"
 #include "schedules/text/spelling.h"
 
 namespace tw::sched {
@@ -25,66 +24,6 @@ constexpr std::size_t kMostShards = 4096;
 
 bool is_in_a_scan(const ir::Program& program, const std::string& func) {
   return std::ranges::any_of(ir::scans_of(program), [&](auto& scan) { return scan.has(func); });
-}
-
-/// Inlines the inlined Funcs that have cases along the axes to be cut. Others stay as reads.
-class CaseInliner {
- public:
-  explicit CaseInliner(const Draft& draft) : draft_(draft) {}
-
-  std::set<std::string> inlined;
-
-  Expr opened(const Expr& value, const std::vector<Symbol>& axes) {
-    return ir::rewrite(value, [&](const Expr& node) {
-      const auto* read = ir::as<ir::Read>(node);
-      if (read == nullptr || read->fill || !draft_.is_inlined(read->tensor)) return node;
-      const ir::Definition& func = *ir::find_definition(draft_.scheduled.program, read->tensor);
-      std::vector<Symbol> moved;
-      ir::Substitution at;
-      std::string key = fmt::format("{} {}", func.name, read->component);
-      for (std::size_t d = 0; d < func.axes.size(); ++d) {
-        const auto moves = [&](const Symbol& axis) { return uses(read->indices[d], axis.name()); };
-        at[func.axes[d].name()] = read->indices[d];
-        if (std::ranges::none_of(axes, moves)) continue;
-        moved.push_back(func.axes[d]);
-        key += " " + func.axes[d].name();
-      }
-      if (!moved.empty() && !bodies_.contains(key)) {
-        const Expr body = opened(func.values.at(read->component), moved);
-        bodies_[key] = has_cases(body, moved) ? body : nullptr;
-      }
-      if (!bodies_[key]) return node;
-      inlined.insert(func.name);
-      return ir::substitute(bodies_[key], at);
-    });
-  }
-
- private:
-  const Draft& draft_;
-  std::map<std::string, Expr>
-      bodies_;  ///< Null for a Func with no cases along the axes in the key.
-};
-
-/// Removes those of `candidates` that nothing reads any more.
-void drop_if_unread(Draft& draft, const std::set<std::string>& candidates) {
-  if (candidates.empty()) return;
-  ir::Program& program = draft.program();
-  std::set<std::string> read;
-  const auto note = [&](const ir::Definition& reader) {
-    for (const std::string& tensor : ir::tensors_read(reader)) read.insert(tensor);
-  };
-  for (const ir::Output& output : program.outputs) {
-    note({.values = ir::offsets_of(program, output.func)});
-  }
-  for (const ir::Definition& func : std::views::reverse(program.definitions)) {
-    if (candidates.contains(func.name) && !read.contains(func.name)) {
-      draft.scheduled.funcs.erase(func.name);
-    } else {
-      note(func);
-    }
-  }
-  std::erase_if(program.definitions,
-                [&](auto& func) { return !draft.scheduled.funcs.contains(func.name); });
 }
 
 /// The read that `value` copies, looking through conversions that give its bits back.
@@ -118,8 +57,8 @@ class Partitioner {
     if (names.empty()) refuse(step_, "name at least one axis.");
     check_distinct(step_, names);
     for (const std::string& name : names) axes_.push_back(axis_named(name));
-    CaseInliner inliner(draft_);
-    Portion all{whole_.axes, inliner.opened(whole_.values.front(), axes_)};
+    std::set<std::string> inlined;
+    Portion all{whole_.axes, with_cases_inlined(draft_, whole_.values.front(), axes_, inlined)};
     for (const Symbol& axis : whole_.axes) {
       all.indices.emplace_back(axis);
       all.inverse[axis.name()] = axis;
@@ -127,7 +66,7 @@ class Partitioner {
     const Expr value = cut(all, axes_);
     draft_.definition(step_).values = {value};
     draft_.func(step_).is_partitioned = true;
-    drop_if_unread(draft_, inliner.inlined);
+    drop_if_unread(draft_, inlined);
   }
 
  private:
@@ -151,7 +90,7 @@ class Partitioner {
     } else {
       cases = cases_along(draft_.program(), portion.value, axis);
     }
-    if (cases.empty()) cases = {{0, axis.extent()}};
+    if (cases.empty()) cases = {{0, axis.extent()}};  // The axis is empty.
     std::vector<Expr> values;
     values.reserve(cases.size());
     for (const Case& each : cases) {
@@ -311,8 +250,8 @@ void check_respects_shards(const Draft& draft, const Step& step) {
       std::holds_alternative<ComputeRoot>(step.verb)) {
     return;
   }
-  refuse(step, fmt::format("{0} is partitioned, so it has no loops and stays at root. Put this "
-                           "step on a shard, such as {0}_shard0.",
+  refuse(step, fmt::format("{} is partitioned, so it has no loops and stays at root. Put this "
+                           "step on one of its shards.",
                            step.func));
 }
 
