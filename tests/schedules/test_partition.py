@@ -110,3 +110,17 @@ def test_a_reduction_and_the_cpu_are_refused():
         tw.explain(tw.ops.matmul(M=8, N=8, K=8), "dot.partition(i)", target="sm_86")
     with pytest.raises(tw.ScheduleError, match="this verb is for GPUs"):
         tw.explain(concatenation(), "cat.partition(k)", target="cpu")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_shard_overhangs_into_the_padding_of_rows(target):
+    even, odd = (tw.Input(name, tw.f32, [3, 12]) for name in ("even", "odd"))
+    i, j, mixed, y = tw.Axis("i", 3), tw.Axis("j", 23), tw.Func("mixed"), tw.Func("y")
+    mixed[i, j] = tw.select(j % 2 == 0, even[i, j // 2], odd[i, j // 2])
+    y[i, j] = tw.pad(mixed)[i, j + 1]
+    pipeline = tw.Pipeline("woven", [even, odd], [y])
+    schedule = "mixed.partition(together=j)\nmixed_shard0.gpu_blocks(i)"
+    check(pipeline, schedule, target)
+    text = tw.explain(pipeline, schedule, target=target, detail=True)
+    (store,) = (line for line in text.splitlines() if "store mixed[" in line)
+    assert " if " not in store

@@ -8,14 +8,25 @@
 namespace tw::tile {
 namespace {
 
+using BuffersByName = std::map<std::string, sched::Buffer>;
+
+/// The shape of `whole` with the padding of its rows. A shard that overhangs a row writes into the
+/// padding, since a sector that is only partly written must first be read from DRAM.
+std::vector<Index> writable_shape(const ir::Program& program, const sched::Buffer& whole) {
+  std::vector<Index> shape = whole.shape;
+  const std::vector<int>& order = ir::find_definition(program, whole.name)->storage_order;
+  if (whole.is_padded) shape[order.back()] = whole.strides[order.end()[-2]];
+  return shape;
+}
+
 /// Moves `access` outwards until it names a Func that is not a shard.
-void move_to_whole(const sched::Scheduled& scheduled, Access& access) {
+void move_to_whole(const sched::Scheduled& scheduled, const BuffersByName& buffers, Access& access) {
   while (scheduled.shards.contains(access.memory)) {
     const auto& [whole, indices] = scheduled.shards.at(access.memory);
     const Symbols& axes = ir::find_definition(scheduled.program, access.memory)->axes;
     ir::Substitution at;
     for (std::size_t d = 0; d < axes.size(); ++d) at[axes[d].name()] = access.indices[d];
-    const Conditions inside = ir::unproved_bounds(indices, ir::shape_of(scheduled.program, whole));
+    const Conditions inside = ir::unproved_bounds(indices, writable_shape(scheduled.program, buffers.at(whole)));
     append(access.mask, ir::substitute(inside, at));
     access.memory = whole;
     access.indices = indices;
@@ -25,11 +36,11 @@ void move_to_whole(const sched::Scheduled& scheduled, Access& access) {
 
 /// Shortens `whole` to end where `shard` does. A mask that keeps an access inside the shard is then
 /// a bound of the buffer, which TMA applies by itself.
-void end_with_shard(const sched::Scheduled& scheduled, const sched::Buffer& shard,
+void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buffers, const sched::Buffer& shard,
                     sched::Buffer& whole) {
   Access last{shard.name};
   for (const Index& extent : shard.shape) last.indices.push_back(extent - 1);
-  move_to_whole(scheduled, last);
+  move_to_whole(scheduled, buffers, last);
   for (std::size_t d = 0; d < whole.shape.size(); ++d) {
     const std::optional<std::int64_t> index = last.indices[d].constant();
     if (index >= 0 && ir::proves({*index, whole.shape[d]})) whole.shape[d] = *index + 1;
@@ -39,7 +50,7 @@ void end_with_shard(const sched::Scheduled& scheduled, const sched::Buffer& shar
 }  // namespace
 
 void add_shard_views(const sched::Scheduled& scheduled,
-                     std::map<std::string, sched::Buffer>& buffers) {
+                     BuffersByName& buffers) {
   // A whole is defined after its shards, so its own view is there when they need it.
   const std::vector<ir::Definition>& funcs = scheduled.program.definitions;
   for (auto func = funcs.rbegin(); func != funcs.rend(); ++func) {
@@ -61,18 +72,18 @@ void add_shard_views(const sched::Scheduled& scheduled,
 }
 
 void access_wholes(const sched::Scheduled& scheduled,
-                   const std::map<std::string, sched::Buffer>& buffers, Kernel& kernel) {
+                   const BuffersByName& buffers, Kernel& kernel) {
   for (const auto& [name, buffer] : std::exchange(kernel.buffers, {})) {
     sched::Buffer whole = buffers.at(sched::with_wholes(scheduled, name).back());
     const bool is_alone = !kernel.buffers.contains(whole.name);
-    if (is_alone && whole.name != name) end_with_shard(scheduled, buffer, whole);
+    if (is_alone && whole.name != name) end_with_shard(scheduled, buffers, buffer, whole);
     // What follows a shard's row may belong to another shard.
     if (!is_alone || whole.name != name) whole.is_padded = false;
     kernel.buffers.insert_or_assign(whole.name, whole);
   }
   for_each_op(kernel.body, [&](Op& op) {
-    if (auto* copy = std::get_if<Copy>(&op)) move_to_whole(scheduled, copy->from);
-    if (auto* store = std::get_if<Store>(&op)) move_to_whole(scheduled, store->to);
+    if (auto* copy = std::get_if<Copy>(&op)) move_to_whole(scheduled, buffers, copy->from);
+    if (auto* store = std::get_if<Store>(&op)) move_to_whole(scheduled, buffers, store->to);
   });
 }
 
