@@ -38,10 +38,11 @@ sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction
   std::vector<std::string> order = names_of(contraction.product.passes);
   order.push_back(script.fuse_reduced(contraction.product.run));
   for (const Side& side : contraction.product.sides) {
+    if (std::ranges::count(operands, side.operand) == 0) continue;
+    order_like_root(script, contraction, side);
     // Only 16-bit operands can be transposed as tensor cores load them, so only those may be
     // repacked with the sliding axis last.
-    if (!side.is_window || side.bytes != 2 || std::ranges::count(operands, side.operand) == 0)
-      continue;
+    if (!side.is_window || side.bytes != 2) continue;
     const std::optional<Axis> row = sliding_axis(contraction.member->work, side.operand);
     if (row && order.size() == 1) order.push_back(row->name);
   }

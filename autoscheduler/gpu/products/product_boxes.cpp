@@ -342,9 +342,10 @@ void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction
   }
   const bool is_free = sched::prepared_funcs(*kernel.scheduled).contains(weights.operand);
   const Work& sum = contraction.member->work;
-  Script(is_free ? offers.packing : offers.rewrites.emplace_back(), kernel, sum)
-      << sched::Reorder{names_of(with_channels_last(sum, product.channels.front()))}
-      << sched::Stage{weights.operand, sched::kRoot};
+  Script script(is_free ? offers.packing : offers.rewrites.emplace_back(), kernel, sum);
+  order_like_root(script, contraction, weights);
+  script << sched::Reorder{names_of(with_channels_last(sum, product.channels.front()))}
+         << sched::Stage{weights.operand, sched::kRoot};
 }
 
 std::vector<Candidate> box_tilings(const FusionGroup& kernel, std::vector<Contraction> contractions,

@@ -269,6 +269,20 @@ GivenTiling given_tiling(const FusionGroup& kernel, const Contraction& first) {
   return given;
 }
 
+void order_like_root(Script& script, const Contraction& contraction, const Side& side) {
+  const Member& sum = *contraction.member;
+  std::vector<std::string> order;
+  for (const Axis& axis : side.axes) {
+    const auto own = sum.follows.find(axis.name);
+    if (own == sum.follows.end() || std::ranges::count(order, own->second) != 0) return;
+    order.push_back(own->second);
+  }
+  const auto position = [&](const std::string& axis) {
+    return std::ranges::find(sum.work.definition->axes, axis, &ir::Symbol::name);
+  };
+  if (!std::ranges::is_sorted(order, {}, position)) script << sched::Reorder{order};
+}
+
 sched::Steps steps_for(const FusionGroup& kernel, const std::vector<Contraction>& contractions,
                        const Epilogue& epilogue, const Tiling& tiling) {
   sched::Steps steps;

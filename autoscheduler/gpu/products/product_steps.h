@@ -19,6 +19,10 @@ struct Epilogue {
 /// The parts of the tiling that the user's steps have decided.
 [[nodiscard]] GivenTiling given_tiling(const FusionGroup& kernel, const Contraction& first);
 
+/// Orders the sum's axes along `side` as the root stores them, if they are in another order. A copy
+/// of that operand is then contiguous along the fusion of those axes, which TMA needs.
+void order_like_root(Script& script, const Contraction& contraction, const Side& side);
+
 /// The steps that implement `tiling`, without those that the user has given already.
 [[nodiscard]] sched::Steps steps_for(const FusionGroup& kernel,
                                      const std::vector<Contraction>& contractions,

@@ -20,13 +20,15 @@ std::vector<Index> writable_shape(const ir::Program& program, const sched::Buffe
 }
 
 /// Moves `access` outwards until it names a Func that is not a shard.
-void move_to_whole(const sched::Scheduled& scheduled, const BuffersByName& buffers, Access& access) {
+void move_to_whole(const sched::Scheduled& scheduled, const BuffersByName& buffers,
+                   Access& access) {
   while (scheduled.shards.contains(access.memory)) {
     const auto& [whole, indices] = scheduled.shards.at(access.memory);
     const Symbols& axes = ir::find_definition(scheduled.program, access.memory)->axes;
     ir::Substitution at;
     for (std::size_t d = 0; d < axes.size(); ++d) at[axes[d].name()] = access.indices[d];
-    const Conditions inside = ir::unproved_bounds(indices, writable_shape(scheduled.program, buffers.at(whole)));
+    const Conditions inside =
+        ir::unproved_bounds(indices, writable_shape(scheduled.program, buffers.at(whole)));
     append(access.mask, ir::substitute(inside, at));
     access.memory = whole;
     access.indices = indices;
@@ -36,8 +38,8 @@ void move_to_whole(const sched::Scheduled& scheduled, const BuffersByName& buffe
 
 /// Shortens `whole` to end where `shard` does. A mask that keeps an access inside the shard is then
 /// a bound of the buffer, which TMA applies by itself.
-void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buffers, const sched::Buffer& shard,
-                    sched::Buffer& whole) {
+void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buffers,
+                    const sched::Buffer& shard, sched::Buffer& whole) {
   Access last{shard.name};
   for (const Index& extent : shard.shape) last.indices.push_back(extent - 1);
   move_to_whole(scheduled, buffers, last);
@@ -49,8 +51,7 @@ void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buff
 
 }  // namespace
 
-void add_shard_views(const sched::Scheduled& scheduled,
-                     BuffersByName& buffers) {
+void add_shard_views(const sched::Scheduled& scheduled, BuffersByName& buffers) {
   // A whole is defined after its shards, so its own view is there when they need it.
   const std::vector<ir::Definition>& funcs = scheduled.program.definitions;
   for (auto func = funcs.rbegin(); func != funcs.rend(); ++func) {
@@ -71,8 +72,8 @@ void add_shard_views(const sched::Scheduled& scheduled,
   }
 }
 
-void access_wholes(const sched::Scheduled& scheduled,
-                   const BuffersByName& buffers, Kernel& kernel) {
+void access_wholes(const sched::Scheduled& scheduled, const BuffersByName& buffers,
+                   Kernel& kernel) {
   for (const auto& [name, buffer] : std::exchange(kernel.buffers, {})) {
     sched::Buffer whole = buffers.at(sched::with_wholes(scheduled, name).back());
     const bool is_alone = !kernel.buffers.contains(whole.name);
