@@ -138,6 +138,12 @@ bool is_view(const ir::Definition& func) {
   return !func.reduction && func.carries.empty() && std::ranges::all_of(func.values, only_moves);
 }
 
+bool gathers(const ir::Definition& func) {
+  return std::ranges::any_of(reads_in(func.values), [](const ir::Read* read) {
+    return std::ranges::any_of(read->indices, ir::is_data_dependent);
+  });
+}
+
 std::optional<std::vector<ir::Symbol>> merged_axes(const ir::Index& index,
                                                    const ir::Index& extent) {
   if (ir::is_data_dependent(index)) return std::nullopt;

@@ -54,6 +54,8 @@ class Graph {
 
 /// Whether a Func only moves values: a reshape, a slice, padding or a concatenation.
 [[nodiscard]] bool is_view(const ir::Definition& func);
+/// Whether a Func reads at an index that comes from data, as a lookup in a table does.
+[[nodiscard]] bool gathers(const ir::Definition& func);
 
 /// If `index` is a row-major flattening of some axes that covers `extent` exactly, returns those
 /// axes, outermost first: {i} for `i`, and {i, j} for `8 * i + j` where j has extent 8.

@@ -32,12 +32,6 @@ class ForwardWalk {
 
 bool is_in_scan(const ir::Definition& func) { return !func.carries.empty() || ir::is_state(func); }
 
-bool gathers(const ir::Definition& func) {
-  return std::ranges::any_of(reads_in(func.values), [](const ir::Read* read) {
-    return std::ranges::any_of(read->indices, ir::is_data_dependent);
-  });
-}
-
 /// Whether `func` can be computed from the Funcs `inside` where they are, element by element. An
 /// output may also reorder them, since the kernel then writes it directly.
 bool continues(const Graph& graph, const Bounds& bounds, const Names& inside,

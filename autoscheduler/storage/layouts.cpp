@@ -72,6 +72,7 @@ class Layouts {
     if (order.empty()) return order;
     if (!is_kept && ir::find_output(graph_.program(), func.name) == nullptr) {
       Order last = is_open ? wanted_by_readers(func.name, order) : Order{};
+      if (last.empty() && is_open && gathers(func)) last = reduced_in_order(func);
       if (last.empty()) last = {natural_last(func)};
       order = with_last(order, last);
     }
@@ -103,6 +104,19 @@ class Layouts {
     std::ranges::stable_sort(depth, std::greater{},
                              [&](int d) { return coarseness(use.indices[d]); });
     return run >= kShortestRun ? depth : Order{};
+  }
+
+  /// The dimension of `func` along which a reduction reads its successive terms, or none.
+  [[nodiscard]] Order reduced_in_order(const ir::Definition& func) const {
+    const auto uses = storage_.uses.find(func.name);
+    if (uses == storage_.uses.end()) return {};
+    for (const Use& use : uses->second) {
+      for (const int d : use.reader->reduction ? func.storage_order : Order{}) {
+        const auto stride = ir::stride_along(use.indices[d], use.reader->reduction->axes.back());
+        if (stride == ir::Index(1) && extent(func.name, d) >= kShortestRun) return {d};
+      }
+    }
+    return {};
   }
 
   /// The dimension that `func` writes most cheaply as its contiguous one.

@@ -19,7 +19,7 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
       if (starts_it || std::ranges::any_of(operands, is_in)) set.insert(func.name);
     };
     add_to(origins.from_weights, false);
-    add_to(origins.after_arithmetic, arithmetic_in(func.values) > 0);
+    add_to(origins.after_arithmetic, arithmetic_in(func.values) > 0 || gathers(func));
     add_to(origins.after_reduction, func.reduction && !prepared.contains(func.name));
 
     double points = 1;

@@ -139,8 +139,10 @@ class Chooser {
                                                    const std::vector<Use>& uses) const {
     const sched::Placement placement = scheduled_.funcs.at(func.name).placement;
     const bool is_inlined = placement == sched::Placement::inlined;
+    // A view costs nothing, but a lookup in a weight is worth doing once, when weights are set.
+    const bool is_free = is_view(func) && !(prepared_.contains(func.name) && gathers(func));
     if (is_inlined &&
-        (storing_ == Storing::as_placed || is_view(func) || kept_inline_.contains(func.name)))
+        (storing_ == Storing::as_placed || is_free || kept_inline_.contains(func.name)))
       return std::nullopt;
     if (const auto claim = claimed_.find(func.name); claim != claimed_.end()) {
       const auto is_outside = [&](const Use& use) { return use.home != claim->second; };
@@ -188,19 +190,23 @@ class Chooser {
              costs_more_again(func, evaluations(uses, false));
     }
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
-    const bool is_a_factor = std::ranges::any_of(uses, is_factor);
     if (ends_preparing(func, uses) && origins_.from_weights.contains(func.name)) {
       // A scale for each input channel is only a small part of an operand, and is not repacked.
       const auto is_operand = [](const Use& use) {
         const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
         return is_factor(use) && std::ranges::any_of(use.reader->axes, is_used);
       };
-      return std::ranges::none_of(uses, is_operand) &&
+      // Attention's bias is part of an operand, but the softmax's reductions read it too.
+      const auto is_other_use = [&](const Use& use) {
+        return !is_operand(use) && !prepared_.contains(use.reader->name);
+      };
+      return std::ranges::any_of(uses, is_other_use) &&
              origins_.after_arithmetic.contains(func.name) &&
              func.values.front()->type != Type::boolean &&
              (elements <= kSmallTensor || 4 * elements <= evaluations(uses, true));
     }
-    if (is_a_factor) return std::ranges::any_of(uses, is_window) && elements > kSmallTensor;
+    if (std::ranges::any_of(uses, is_factor))
+      return std::ranges::any_of(uses, is_window) && elements > kSmallTensor;
     // A broadcast value is computed once for several of a thread's elements, or for a whole tile,
     // so only an eighth of its broadcast reads count as evaluations.
     return elements > kHoistedElements &&
