@@ -186,8 +186,10 @@ class Chooser {
     if (released_.contains(func.name)) return false;
     const double elements = graph_.elements(func.name);
     if (origins_.after_reduction.contains(func.name)) {
+      // A kernel that holds a statistic's row computes the statistic once for all its elements.
       return is_needed_apart(func, uses) || count_readers(uses) > kMostReaders ||
-             costs_more_again(func, evaluations(uses, false));
+             (!origins_.statistics.contains(func.name) &&
+              costs_more_again(func, evaluations(uses, false)));
     }
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
     if (ends_preparing(func, uses) && origins_.from_weights.contains(func.name)) {

@@ -66,6 +66,8 @@ TO_FIRST = {"rank": 4, "order": (0, 3, 1, 2), "K": 2, "L": 14, "M": 14, "N": 72}
         case("upsample", {"N": 8192}, "split(q, 8)", N=2, C=3, H=7, W=12, scale=2, mode="bilinear"),
         case("batchnorm", {"N": 8192}, "fuse(n, c, p, q)", N=3, C=40, H=7, W=7),
         case("transpose", {"M": 8201}, "stage(", M=71, N=1003),
+        case("conv1d", {"N": 512}, "stage(", N=2, C=3, K=3, L=1101, kernel=31, groups=3),
+        case("transpose", {"L": 1 << 20}, "split(h, ", rank=3, order=(0, 2, 1), L=70, M=7, N=9),
         case("transpose", {"K": 512}, "fuse(h, i)", **TO_FIRST),
         case("softmax", {"M": 1 << 20}, "gpu_threads(j, 1)", M=700, N=3),
         case("softmax", {"N": 8192}, "cluster(i, ", M=4100, N=11, axes=0),
@@ -120,6 +122,20 @@ def test_awkward_layouts_run_near_the_floor(hopper_target, make, many, length):
     large = make(many, length)
     assert predicted_over_floor(large) < 1.5
     check(make(5, length), tw.build(large, target="sm_90a").schedule, hopper_target)
+
+
+def test_a_norm_over_small_groups_is_one_kernel():
+    x, y = tw.Input("x", tw.f32, [8192, 8192]), tw.Func("y")
+    i, j, g, k = tw.Axis("i", 8192), tw.Axis("j", 8192), tw.Axis("g", 512), tw.Axis("k", 16)
+    mean = tw.Func("mean")
+    mean[i, g] = tw.sum(k, x[i, 16 * g + k]) / 16
+    y[i, j] = x[i, j] - mean[i, j // 16]
+    assert tw.build(tw.Pipeline("centred", [x], [y]), target="sm_90a").launches == 1
+
+
+def test_a_large_filter_gets_patches():
+    part = part_of("depthwise_conv2d", N=16, C=128, K=128, H=56, W=56, kernel=31, padding=15)
+    assert re.search(r"split\([pq], [247]\)", part["schedules"][0])
 
 
 def test_the_weights_of_a_channels_last_window_are_repacked_along_the_channels():

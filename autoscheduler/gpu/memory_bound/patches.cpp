@@ -40,20 +40,24 @@ void add_patches(const Subject& subject, const Axes& others, std::int64_t width,
   }
 }
 
-/// Adds tilings of channels-last windows in which a block stages its input and any weights. A warp
-/// takes 32 or 64 channels, and four warps share the two axes `others`.
-void add_staged(const Subject& subject, const Axes& others, std::vector<Tiling>& tilings) {
-  const Axis& channels = subject.traffic.fine.back();
+/// Adds tilings in which a block stages its input and any weights. A warp lies along the contiguous
+/// axis with patches of `width`, and four warps share the axes `others`, or else that axis too.
+void add_staged(const Subject& subject, const Axes& others, std::int64_t width,
+                std::vector<Tiling>& tilings) {
+  const Axis& last = subject.traffic.fine.back();
   std::set<std::string> tensors;
   for (const Access& read : subject.kernel.members.back().work.reads) tensors.insert(read.tensor);
   for (const std::int64_t side : {4, 2}) {
-    for (const std::int64_t width : {2, 1}) {
-      tilings.push_back(
-          {.sides = {{{others[0]}, 2, 2}, {{others[1]}, 2, 2}, {{channels}, 32, 32}},
-           .patch = {{others[0].name, side}, {others[1].name, side}, {channels.name, width}},
-           .along = terms_at_once(subject, side * side * width),
-           .staged = {tensors.begin(), tensors.end()}});
+    Tiling tiling{.patch = {{last.name, width}}, .staged = {tensors.begin(), tensors.end()}};
+    std::int64_t results = width;
+    for (const Axis& axis : others) {
+      tiling.sides.push_back({{axis}, 4 / std::ssize(others), 4 / std::ssize(others)});
+      results *= tiling.patch[axis.name] = side;
     }
+    const std::int64_t lanes = others.empty() ? kPatchThreads : 32;
+    tiling.sides.push_back({{last}, lanes, lanes});
+    tiling.along = terms_at_once(subject, results);
+    tilings.push_back(tiling);
   }
 }
 
@@ -75,9 +79,13 @@ std::vector<Tiling> patch_tilings(const Subject& subject) {
   for (std::int64_t width = widest; width >= 1 && 4 * width >= widest; width /= 2) {
     add_patches(subject, others, width, tilings);
   }
-  if (!traffic.turns && !traffic.slides_finely() && others.size() == 2 && rows.passes == 1 &&
-      traffic.fine.back().extent >= 32 && !has_axis(others, kernel.shared.front().name)) {
-    add_staged(subject, others, tilings);
+  // Staging pays for channels-last data, and aligns rows that are ragged in global memory.
+  const bool is_ragged = traffic.slides_finely() && traffic.aligned < 4 && others.size() < 2;
+  const bool has_channels = !traffic.slides_finely() && others.size() == 2;
+  if ((is_ragged || has_channels) && !traffic.turns && rows.passes == 1 &&
+      traffic.fine.back().extent >= 32 && !has_axis(traffic.sliding, kernel.shared.front().name)) {
+    for (const int width : {2, 1})
+      add_staged(subject, others, width * (is_ragged ? 4 : 1), tilings);
   }
   return tilings;
 }

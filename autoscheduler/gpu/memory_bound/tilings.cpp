@@ -165,7 +165,8 @@ class HeldTilings {
       if (std::min(widest, positions(traffic_.fine)) * 16 > size && widest != square) continue;
       Tiling tiling{.sides = two_sides(traffic_, {}, size, widest)};
       // Consecutive blocks advance along the store's run if they write parts of the same lines.
-      if (positions(traffic_.middle) % line != 0) std::swap(tiling.sides[0], tiling.sides[1]);
+      if (positions(traffic_.middle) % line != 0)
+        std::swap(tiling.sides.end()[-2], tiling.sides.back());
       tilings_.push_back(tiling);
       if (rows_.passes > 0 || traffic_.turned.empty() || !traffic_.is_large) continue;
       tiling.staged = traffic_.turned;
@@ -238,6 +239,10 @@ std::vector<Side> two_sides(const Traffic& traffic, const Tiling& tiling, std::i
   if (!traffic.turns && (before.extent >= 8 * middle.tile || before.extent % middle.tile == 0)) {
     middle.axes = {before};
   }
+  // A tile of small matrices holds several.
+  const Side coarse =
+      fitted(traffic.coarse, size / ceil_power(middle.tile) / ceil_power(fine.tile));
+  if (coarse.tile > 1) return {coarse, middle, fine};
   return {middle, fine};
 }
 

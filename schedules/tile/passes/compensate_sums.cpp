@@ -91,8 +91,12 @@ class Compensator {
                 return read_tile(kernel_, lost, scaled.domain.dims);
               })});
     }
+    // The terms' loads stay next to the Reduce, since only then need they not all be live at once.
+    auto loads = earlier.end();
+    while (loads != earlier.begin() && std::holds_alternative<Copy>(loads[-1])) --loads;
+    earlier.insert(loads, Map{kept, recent, zero});
     return {
-        Map{kept, recent, zero}, reduce,
+        reduce,
         Reduce{
             kept, {total, lost}, {read_tile(kernel_, recent, kept.dims), zero}, compensated_sum()}};
   }
