@@ -79,6 +79,14 @@ def test_an_average_pool_folds_into_convolutions_of_every_geometry():
     assert 10 < len(pools_left) < 50
 
 
+def test_a_pointwise_convolution_runs_on_the_pooled_input():
+    def transition(x, w, b):
+        return F.avg_pool2d(F.conv2d(x.relu(), w, b), 2)
+
+    text = imported(*together([(transition, [(2, 6, 9, 8), (5, 6, 1, 1), (5,)])]))
+    assert (2, 6, 4, 4) in shapes_of_funcs(text) and (2, 5, 9, 8) not in shapes_of_funcs(text)
+
+
 @pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize(
     "function",

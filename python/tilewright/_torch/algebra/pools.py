@@ -1,7 +1,8 @@
 """Folds an average pool into the weights of the convolution before it.
 
 A 3 x 3 convolution and a 2 x 2 average are one 4 x 4 convolution of stride 2, with 16 multiplies
-where there were 36, and with no large tensor between them.
+where there were 36, and with no large tensor between them. A 1 x 1 convolution, as in
+DenseNet's transitions, comes after the pool instead.
 """
 
 import functools
@@ -32,6 +33,11 @@ def fold_pool(write: Writer, node: Node) -> Node:
     require(per_side(stride or window, sides) == window and not any(per_side(padding, sides)))
     require(pooled[2:] == [size // each for size, each in zip(shape[2:], window, strict=True)])
     require(set(layer.dilation) == {1})
+    if set(shape_of(layer.w)[2:] + layer.stride) == {1} and not any(layer.padding):
+        # Pooling the input instead moves fewer bytes, unless it has many more channels.
+        require(shape_of(layer.x)[1] < math.prod(window) * shape[1])
+        smaller = write(node.target, layer.x, window, window)
+        return write(source.target, *layer._replace(x=smaller), like=source)
     folded, starts = (_transposed if layer.is_transposed else _plain)(write, layer, window, pooled)
     weights = write(aten.div.Tensor, folded.w, math.prod(window))
     result = write(source.target, *folded._replace(w=weights), like=source)
