@@ -125,17 +125,13 @@ class BoxPlanner {
     }
     if (!product_.channels.empty() && (last % unit == 0 || terms > 2 * kMostGatheredTerms))
       return ways;
-    // A box is only made for a factor that changes in a loop, so there are at least two steps.
-    const auto padded = [&](int depth) { return std::pair(rounded_up(terms, depth), -depth); };
+    // A box is only made for a factor that changes in a loop, so there are at least two steps. Each
+    // step costs about as much as two more instructions.
+    const auto cost = [&](int depth) { return ceil_div(terms, depth) * (depth + 2 * unit); };
     for (const int most : {deepest, 4 * unit}) {
       int best = unit;
-      for (int depth = 2 * unit; depth <= most && (depth < terms || !product_.passes.empty());
-           depth += unit) {
-        if (padded(depth).first + 2 * unit * ceil_div(terms, depth) <
-            padded(best).first + 2 * unit * ceil_div(terms, best)) {
-          best = depth;
-        }
-      }
+      for (int depth = unit; depth <= most && (depth < terms || !product_.passes.empty()); depth += unit)
+        best = cost(depth) < cost(best) ? depth : best;
       if (best < product_.depth && (ways.empty() || ways.back().depth != best))
         ways.push_back({.depth = best});
     }
@@ -199,7 +195,7 @@ class BoxPlanner {
         add_if_it_fits(tiling);
     }
     for (tiling.patch = 8; axes > 1 && tiling.patch < tiling.tile[0]; tiling.patch *= 2) {
-      // Warps must divide the patch's rows among them, unless each warpgroup takes whole slabs.
+      // Without a producer, the steps put all warps along the patch's rows.
       const int height = tiling.tile[0] / tiling.patch;
       if (tiling.tile[0] % tiling.patch == 0 && (tiling.specialized || height % tiling.warps == 0))
         add_if_it_fits(tiling);
