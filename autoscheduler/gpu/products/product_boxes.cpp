@@ -130,7 +130,8 @@ class BoxPlanner {
     const auto cost = [&](int depth) { return ceil_div(terms, depth) * (depth + 2 * unit); };
     for (const int most : {deepest, 4 * unit}) {
       int best = unit;
-      for (int depth = unit; depth <= most && (depth < terms || !product_.passes.empty()); depth += unit)
+      for (int depth = unit; depth <= most && (depth < terms || !product_.passes.empty());
+           depth += unit)
         best = cost(depth) < cost(best) ? depth : best;
       if (best < product_.depth && (ways.empty() || ways.back().depth != best))
         ways.push_back({.depth = best});
