@@ -8,6 +8,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.context import BaseContext
 from typing import Any
@@ -50,6 +51,12 @@ class Worker:
         self._process.kill()
         self._process.join()
 
+    def finish(self) -> None:
+        """Lets the idle process end by itself, so that it releases its semaphores."""
+        with suppress(OSError):
+            self._child.send(None)
+        self._process.join(timeout=5)
+
     def call(self, seconds: float, *request: Any) -> Any:
         with self._turn:
             return self._call(seconds, request)
@@ -89,7 +96,7 @@ def share_out(
     def keep_busy(worker: Worker) -> None:
         for name in waiting:
             work(worker, name)
-        worker.stop()
+        worker.finish()
 
     workers = [Worker({}, FORK_SERVER) for _ in names[:jobs]]
     with ThreadPoolExecutor(jobs) as pool:

@@ -87,6 +87,20 @@ def test_a_pointwise_convolution_runs_on_the_pooled_input():
     assert (2, 6, 4, 4) in shapes_of_funcs(text) and (2, 5, 9, 8) not in shapes_of_funcs(text)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_average_pools_pass_through_ops_by_channel_and_no_others(stride):
+    def pooled(x, w, b, between):
+        return F.avg_pool3d(between(F.conv_transpose3d(x, w, b, stride, 1), b), 2)
+
+    def by_channel(y, b):
+        return F.batch_norm(b[:, None, None, None] * y / 2 - 1, b, b * b, b, b)
+
+    shapes = (2, 2, 8, 9, 10), (2, 3, 3, 3, 3), (3,)
+    assert "pool3d_total" not in imported(lambda *given: pooled(*given, by_channel), *shapes)
+    for other in (lambda y, b: y.relu(), lambda y, b: y * torch.arange(float(y.shape[-1]))):
+        assert "pool3d_total" in imported(lambda *given, f=other: pooled(*given, f), *shapes)
+
+
 @pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize(
     "function",

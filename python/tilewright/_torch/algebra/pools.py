@@ -10,6 +10,7 @@ import math
 
 from torch.fx import Node
 
+from tilewright._torch.algebra.affine import MOST_STEPS, affine_step
 from tilewright._torch.algebra.writer import (
     Convolution,
     Writer,
@@ -21,23 +22,37 @@ from tilewright._torch.algebra.writer import (
     shape_of,
 )
 
-POOLS = {aten.avg_pool1d.default: 1, aten.avg_pool2d.default: 2, aten.avg_pool3d.default: 3}
+POOLS = (aten.avg_pool1d.default, aten.avg_pool2d.default, aten.avg_pool3d.default)
 
 
 def fold_pool(write: Writer, node: Node) -> Node:
     source, window, stride, padding, _, _, *divisor = arguments_of(node)
-    layer, shape, pooled = convolution_of(source), shape_of(source), shape_of(node)
-    sides = POOLS[node.target]
+    shape, pooled, sides = shape_of(source), shape_of(node), POOLS.index(node.target) + 1
     window = per_side(window, sides)
-    require(len(source.users) == 1 and len(shape) == sides + 2 and not any(divisor))
+    require(len(shape) == sides + 2 and not any(divisor))
     require(per_side(stride or window, sides) == window and not any(per_side(padding, sides)))
     require(pooled[2:] == [size // each for size, each in zip(shape[2:], window, strict=True)])
+    return _pooled(write, source, window, pooled)
+
+
+def _pooled(
+    write: Writer, source: Node, window: list[int], pooled: list[int], steps: int = MOST_STEPS
+) -> Node:
+    """The averages of `source`, which is a convolution or at most `steps` affine ops after one."""
+    require(len(source.users) == 1 and steps >= 0)
+    if source.target is not aten.convolution.default:
+        step = affine_step(write, source, [*range(2, len(pooled))])
+        return step.repeated_on(_pooled(write, step.operand, window, pooled, steps - 1))
+    layer = convolution_of(source)
     require(set(layer.dilation) == {1})
     if set(shape_of(layer.w)[2:] + layer.stride) == {1} and not any(layer.padding):
         # Pooling the input instead moves fewer bytes, unless it has many more channels.
-        require(shape_of(layer.x)[1] < math.prod(window) * shape[1])
-        smaller = write(node.target, layer.x, window, window)
+        require(shape_of(layer.x)[1] < math.prod(window) * pooled[1])
+        smaller = write(POOLS[len(window) - 1], layer.x, window, window)
         return write(source.target, *layer._replace(x=smaller), like=source)
+    require(math.prod(shape_of(layer.w)) <= math.prod(shape_of(source)))  # The weights will grow.
+    if layer.is_transposed and set(layer.stride) == {1}:
+        layer = _flipped(write, layer)
     folded, starts = (_transposed if layer.is_transposed else _plain)(write, layer, window, pooled)
     weights = write(aten.div.Tensor, folded.w, math.prod(window))
     result = write(source.target, *folded._replace(w=weights), like=source)
@@ -45,6 +60,16 @@ def fold_pool(write: Writer, node: Node) -> Node:
         if pooled[dim] < shape_of(result)[dim]:
             result = write.slice(result, dim, start, start + pooled[dim])
     return result
+
+
+def _flipped(write: Writer, layer: Convolution) -> Convolution:
+    """The plain convolution that equals a transposed convolution of stride 1."""
+    kernel = shape_of(layer.w)[2:]
+    padding = [size - 1 - cropped for size, cropped in zip(kernel, layer.padding, strict=True)]
+    require(layer.groups == 1 and min(padding) >= 0 and not any(layer.output_padding))
+    sides = [*range(2, len(kernel) + 2)]
+    w = write(aten.permute.default, write(aten.flip.default, layer.w, sides), [1, 0, *sides])
+    return layer._replace(w=w, padding=padding, is_transposed=False)
 
 
 def _smeared(write: Writer, w: Node, dim: int, copies: int, gap: int) -> Node:

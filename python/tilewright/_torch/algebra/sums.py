@@ -5,11 +5,18 @@ weights are summed once. The sum also passes through additions, constant factors
 """
 
 import math
-import operator
 from typing import Any
 
 from torch.fx import Node
 
+from tilewright._torch.algebra.affine import (
+    ADDITIONS,
+    MOST_STEPS,
+    Dims,
+    affine_step,
+    operands_of,
+    varying_dims,
+)
 from tilewright._torch.algebra.writer import (
     WITHOUT_TF32,
     Convolution,
@@ -38,8 +45,6 @@ _LEAST_WORK = 2**28
 _WORK_OF_A_RESULT = 64
 """Storing and loading one element takes at least as long as this many multiply-adds."""
 
-Dims = list[int]
-
 
 def move_sum_inwards(write: Writer, node: Node) -> Node:
     x, dims = node.args[0], _reduced_dims(node)
@@ -67,53 +72,25 @@ def _count(node: Node, dims: Dims) -> int:
     return math.prod(shape_of(node)[dim] for dim in dims)
 
 
-def _summed(write: Writer, node: Any, dims: Dims, depth: int = 8) -> Node:
-    """The sum of `node` over `dims`, which it keeps. The product is at most `depth` ops before."""
-    require(isinstance(node, Node) and len(node.users) == 1 and depth > 0)
-    shape, target = shape_of(node), node.target
-    if target in _PRODUCTS:
-        return _PRODUCTS[target](write, node, dims)
-
-    def inwards(operand: Any) -> Node:
-        require(isinstance(operand, Node) and shape_of(operand) == shape)
-        return _summed(write, operand, dims, depth - 1)
-
-    if target in (aten.clone.default, aten.alias.default):
-        return inwards(node.args[0])
-    norm = node.args[0] if target is operator.getitem and node.args[1] == 0 else node
-    if norm.target is aten._native_batch_norm_legit_no_training.default:
-        require(1 not in dims)
-        count = _count(node, dims)
-        mean = write(aten.div.Tensor, inwards(norm.args[0]), count)
-        normalised = write(operator.getitem, write(norm.target, mean, *norm.args[1:], like=norm), 0)
-        return write(aten.mul.Tensor, normalised, count)
-    require(target in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor))
-    require(not node.kwargs and len(node.args) == 2)
-    x, other = node.args
-    if target in (aten.add.Tensor, aten.mul.Tensor) and not _is_computed(x, shape):
-        x, other = other, x
-    if target in (aten.add.Tensor, aten.sub.Tensor):
-        return write(target, inwards(x), _sum_of_broadcast(write, other, shape, dims), like=node)
-    require(not _varying_dims(other, shape, dims))
-    return write(target, inwards(x), other, like=node)
-
-
-def _is_computed(operand: Any, shape: list[int]) -> bool:
-    return (
-        isinstance(operand, Node) and operand.op == "call_function" and shape_of(operand) == shape
-    )
-
-
-def _varying_dims(operand: Any, shape: list[int], dims: Dims) -> Dims:
-    """Those of `dims` along which an operand is not broadcast to `shape`, counted from the end."""
-    require(isinstance(operand, Node | int | float))
-    own = shape_of(operand) if isinstance(operand, Node) else []
-    from_end = (dim - len(shape) for dim in dims)
-    return [dim for dim in from_end if -dim <= len(own) and own[dim] > 1]
+def _summed(write: Writer, node: Node, dims: Dims, steps: int = MOST_STEPS) -> Node:
+    """The sum of `node` over `dims`, which it keeps. The product is at most `steps` ops before."""
+    require(len(node.users) == 1 and steps >= 0)
+    if node.target in _PRODUCTS:
+        return _PRODUCTS[node.target](write, node, dims)
+    if node.target in ADDITIONS:  # The other operand may vary along `dims`.
+        x, other = operands_of(node)
+        total = _summed(write, x, dims, steps - 1)
+        added = _sum_of_broadcast(write, other, shape_of(node), dims)
+        return write(node.target, total, added, like=node)
+    step, count = affine_step(write, node, dims), _count(node, dims)
+    total = _summed(write, step.operand, dims, steps - 1)
+    if not step.has_offset:
+        return step.repeated_on(total)
+    return write(aten.mul.Tensor, step.repeated_on(write(aten.div.Tensor, total, count)), count)
 
 
 def _sum_of_broadcast(write: Writer, operand: Any, shape: list[int], dims: Dims) -> Any:
-    varying = _varying_dims(operand, shape, dims)
+    varying = varying_dims(operand, shape, dims)
     repeats = math.prod(shape[dim] for dim in dims) // math.prod(shape[dim] for dim in varying)
     if not isinstance(operand, Node):
         return float(operand) * repeats

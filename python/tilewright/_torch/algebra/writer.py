@@ -59,7 +59,6 @@ class Convolution(NamedTuple):
 
 
 def convolution_of(node: Node) -> Convolution:
-    require(node.target is aten.convolution.default)
     x, w, bias, stride, padding, dilation, is_transposed, extra, groups = arguments_of(node)
     sides = len(shape_of(w)) - 2
     require(len(shape_of(x)) == sides + 2)
@@ -104,6 +103,7 @@ class Writer:
         self._replaced.args, self._replaced.kwargs = (result, shape), {}
 
     def erase_unread(self) -> None:
+        """Erases what was written for a rewrite that turned out not to apply."""
         for node in reversed(self._written):
             if not node.users:
                 node.graph.erase_node(node)
