@@ -125,9 +125,7 @@ class Describer {
     side.is_plain = side.is_plain && std::ranges::none_of(read->indices, ir::is_data_dependent);
     side.widens = buffer_of(side) != nullptr && ir::bytes_of(buffer_of(side)->type) < side.bytes;
     side.is_window = std::ranges::any_of(read->indices, [&](const Index& index) {
-      const auto moves = [&](const Axis& axis) { return ir::uses(index, axis.name); };
-      return std::ranges::any_of(side.axes, moves) &&
-             std::ranges::any_of(reduced_axes(work_), moves);
+      return mentions_any(index, side.axes) && mentions_any(index, reduced_axes(work_));
     });
   }
 
@@ -173,9 +171,7 @@ class Describer {
   void find_channels(const ir::Read& read, const Side& windows) {
     for (const Axis& axis : product_.run) {
       const auto slides = [&](const Index& index) {
-        return ir::uses(index, axis.name) && std::ranges::any_of(windows.axes, [&](auto& own) {
-                 return ir::uses(index, own.name);
-               });
+        return ir::uses(index, axis.name) && mentions_any(index, windows.axes);
       };
       // Short rows of weights are not padded, so they must be whole vectors already.
       const std::int64_t bytes = axis.extent * windows.bytes;
@@ -257,6 +253,10 @@ bool is_deep_enough(const Work& work, const Factors& factors) {
 }
 
 }  // namespace
+
+bool mentions_any(const Index& index, const Axes& axes) {
+  return std::ranges::any_of(axes, [&](const Axis& axis) { return ir::uses(index, axis.name); });
+}
 
 bool is_awkward(const Product& product, const Side& side) {
   const bool transposes = !side.along_depth && side.bytes != 2 && product.on_tensor_cores;

@@ -59,6 +59,8 @@ struct Product {
 /// Whether an operand cannot be copied to shared memory in plain 16-byte pieces.
 [[nodiscard]] bool is_awkward(const Product& product, const Side& side);
 
+[[nodiscard]] bool mentions_any(const ir::Index& index, const Axes& axes);
+
 [[nodiscard]] inline Axes last_axes(const Axes& axes, std::size_t count) {
   return {axes.end() - static_cast<std::ptrdiff_t>(count), axes.end()};
 }

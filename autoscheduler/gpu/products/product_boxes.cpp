@@ -41,32 +41,25 @@ bool are_packed(const Contraction& contraction, const Side& weights) {
                              [](const ir::Index& index) { return index.symbol() || index == 0; });
 }
 
-/// The one tensor or Func whose windows the sum reads, before any inlining. Staging it puts a
-/// prologue, such as a batch norm, in the box, where it is computed once for all taps.
-std::optional<std::string> windowed_func(const Work& sum, const Side& weights) {
-  const auto slides = [&](const ir::Index& index) {
-    const auto moves = [&](const Axis& axis) { return ir::uses(index, axis.name); };
-    return std::ranges::any_of(kept_axes(sum), moves) &&
-           std::ranges::any_of(reduced_axes(sum), moves);
+/// Whether the windows are those of one tensor, and not of a concatenation or a sum of several. A
+/// prologue, such as a batch norm, is then computed on the fragments that are gathered from its
+/// box.
+bool has_one_source(const Work& sum, const Side& weights) {
+  const auto is_window = [&](const ir::Read* read) {
+    return read->tensor != weights.operand && std::ranges::any_of(read->indices, [&](auto& index) {
+             return mentions_any(index, kept_axes(sum)) && mentions_any(index, reduced_axes(sum));
+           });
   };
-  std::optional<std::string> found;
-  for (const ir::Read* read : reads_in(sum.definition->values)) {
-    if (read->tensor == weights.operand || std::ranges::none_of(read->indices, slides)) continue;
-    if (found) return {};
-    found = read->tensor;
-  }
-  return found;
+  return std::ranges::count_if(reads_in(sum.values), is_window) == 1;
 }
 
-/// Orders the sum of `contraction` for gathers from a box, and names the Func to stage. Returns
-/// false if its weights have not been packed for that order.
+/// Orders the sum of `contraction` for gathers from a box. Returns false if it has no single box,
+/// or if its weights have not been packed for that order.
 bool prepare_for_boxes(const FusionGroup& kernel, Contraction& contraction) {
   const Work& sum = contraction.member->work;
   Product& product = contraction.product;
   if (!product.sides[0].is_window) return true;
-  const std::optional<std::string> boxed = windowed_func(sum, product.sides[1]);
-  if (!boxed) return false;
-  if (!product.sides[0].is_plain) product.sides[0].operand = *boxed;
+  if (!has_one_source(sum, product.sides[1])) return false;
   if (product.channels.empty()) return true;
   product.passes.clear();
   product.run = with_channels_last(sum, product.channels.front());
@@ -180,8 +173,9 @@ class BoxPlanner {
     const int fragments = tiling.tile[0] * tiling.depth * windows_.bytes / 4 / threads;
     const std::int64_t offsets =
         product_.channels.empty() ? std::min(positions(product_.run), kMostGatheredTerms) / 4 : 0;
-    const std::int64_t beside = std::max<std::int64_t>(
-        fragments + offsets, problem_.epilogue_registers(sums, tiling.tile[1]));
+    const std::int64_t beside =
+        std::max<std::int64_t>(fragments * (windows_.is_plain ? 1 : 2) + offsets,
+                               problem_.epilogue_registers(sums, tiling.tile[1]));
     return sums * (pool_ != nullptr ? 2 : problem_.products) + beside <=
            tiling.most_registers() - 8;
   }
@@ -312,7 +306,8 @@ class BoxPlanner {
         // Each step leaves the tensor cores idle for about as long as one more instruction takes.
         .tensor_flops =
             2 * results * visits * (staging.terms + staging.steps * 16 / windows_.bytes),
-        .instructions = fragments + results * visits * (4 + problem_.finishing_instructions),
+        .instructions = fragments * (windows_.is_plain ? 1 : 8) +
+                        results * visits * (4 + problem_.finishing_instructions),
         .tensor_operands = product_.type};
     tiling.seconds = rough_seconds(sketch, gpu_) * (tiling.specialized ? 1 : 1.2);
     tilings_.push_back(tiling);
