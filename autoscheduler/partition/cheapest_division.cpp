@@ -74,7 +74,14 @@ void find_price(Price& price, const sched::Target& target, const RecordedSeconds
                 const tile::ForEach& for_each) {
   const Part& part = *price.part;
   if (part.is_prepared) return;
-  price.candidates = candidates(part.program, target, part.given, for_each);
+  constexpr double kSecondsIfUnknown = 1e3;
+  price.predicted = kSecondsIfUnknown;
+  price.recorded = recorded(part);
+  try {
+    price.candidates = candidates(part.program, target, part.given, for_each);
+  } catch (const ScheduleError&) {
+    return;  // A rival that cannot be planned must not fail the build.
+  }
   const Candidate& best = price.candidates.front();
   double copies = 0;
   for (const auto& [funcs, seconds] : best.kernel_times) {
@@ -82,8 +89,7 @@ void find_price(Price& price, const sched::Target& target, const RecordedSeconds
     if (std::ranges::all_of(funcs, is_copy)) copies += seconds;
   }
   // Only the fallback has no predicted time. No planner could tile such a part.
-  price.predicted = best.predicted_seconds > 0 ? best.predicted_seconds - copies : 1;
-  price.recorded = recorded(part);
+  if (best.predicted_seconds > 0) price.predicted = best.predicted_seconds - copies;
   if (price.recorded) *price.recorded -= copies;
 }
 

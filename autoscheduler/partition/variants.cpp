@@ -10,7 +10,10 @@
 #include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
+#include "schedules/analysis/leaves.h"
+#include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
+#include "schedules/rewrites/multi_launch_scan.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -78,7 +81,7 @@ class Ladder {
       plan.program.typical_sizes[dim.name()] = rung.typical;
       const ir::Index narrowed = ir::Symbol::size(dim.name(), rung.range, dim.multiple_of());
       plan.program = ir::with_dims(plan.program, {{dim.name(), narrowed}});
-      plan.steps = candidates(plan.program, target, part.given).front().steps;
+      plan.steps = candidates(plan.program, target, part.given, for_each).front().steps;
     });
   }
 
@@ -139,13 +142,23 @@ class Ladder {
   /// The time of all the uses of `part`, without its borrowed copies.
   [[nodiscard]] double seconds_in(const Part& part, const ir::Program& program,
                                   const sched::Steps& steps) const {
-    const sched::Scheduled scheduled = sched::apply(program, target_, steps);
-    sched::Steps own = steps;
-    std::erase_if(own,
-                  [&](auto& step) { return std::ranges::count(part.borrowed, step.func) != 0; });
+    const sched::Scheduled scheduled = sched::with_repeats(sched::apply(program, target_, steps));
+    const std::set<std::string> prepared = sched::prepared_funcs(scheduled);
+    const sched::Gpu gpu = with_fastest_memory(target_.gpu);
     double seconds = 0;
-    for (const Usage& usage : usages_of(scheduled, own)) {
-      seconds += seconds_of(usage, target_.gpu, constants_for(target_.gpu));
+    for (const ir::Definition& root : scheduled.program.definitions) {
+      const sched::FuncSchedule& func = scheduled.funcs.at(root.name);
+      const bool is_kernel =
+          func.placement == sched::Placement::root && sched::has_blocks(func) && !func.with;
+      if (!is_kernel || prepared.contains(root.name) ||
+          std::ranges::count(part.borrowed, root.name) != 0) {
+        continue;
+      }
+      const ir::Index launches = func.multi_launch_state.empty()
+                                     ? 1
+                                     : sched::repeat_of(scheduled, func.multi_launch_state).count;
+      seconds += number(typical(program, launches)) *
+                 seconds_of(usage_of(scheduled, root), gpu, constants_for(gpu));
     }
     return seconds * static_cast<double>(part.uses.size());
   }

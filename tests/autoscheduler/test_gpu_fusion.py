@@ -270,3 +270,28 @@ def test_products_over_different_windows_get_a_kernel_each():
 def test_weights_stay_in_shared_memory_beside_many_rows():
     schedule = schedule_of(tw.ops.linear(dtype="bf16", M=100_000, N=64, K=576))
     assert "stage(w, k.outer, depth=9)" in schedule
+
+
+def test_quantised_weights_stay_narrow_while_their_bytes_bound_the_product():
+    def schedule(rows):
+        x, w = tw.Input("x", tw.f16, [rows, 8192]), tw.Weight("w", tw.i8, [8192, 8192])
+        i, j, k = tw.Axis("i", rows), tw.Axis("j", 8192), tw.Axis("k", 8192)
+        y = tw.Func("y")
+        y[i, j] = tw.narrow(tw.f16, tw.sum(k, x[i, k] * tw.cast(tw.f16, w[j, k])))
+        return schedule_of(tw.Pipeline("quantised", [x, w], [y]))
+
+    assert "stage(w, root)" not in schedule(16)
+    assert "stage(w, root)" in schedule(4096)
+
+
+def test_a_softmax_before_a_pool_stores_only_its_statistics(hopper_target):
+    x = tw.Input("x", tw.f32, [16, 64])
+    c, i, p, r = tw.Axis("c", 16), tw.Axis("i", 64), tw.Axis("p", 32), tw.Axis("r", 2)
+    peak, weight, total, y = map(tw.Func, ("peak", "weight", "total", "y"))
+    peak[i] = tw.max(c, x[c, i])
+    weight[c, i] = tw.exp(x[c, i] - peak[i])
+    total[i] = tw.sum(c, weight[c, i])
+    y[c, p] = tw.max(r, weight[c, 2 * p + r] / total[2 * p + r])
+    pipeline = tw.Pipeline("pooled", [x], [y])
+    assert "stores weight" not in schedule_of(pipeline)
+    check(pipeline, None, hopper_target)
