@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/buffers.h"
@@ -193,7 +194,14 @@ class Describer {
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
     side.alignment = source.alignment();
-    const bool converts = !side.is_plain || (!side.along_depth && side.bytes == 4);
+    const std::vector<Access> reads = accesses_in(program_, factor);
+    const Access& main = *std::ranges::find(reads, side.operand, &Access::tensor);
+    const auto is_as_large = [&](const Access& read) {
+      return read.tensor != side.operand && read.strides.size() == main.strides.size() &&
+             std::ranges::count(read.strides | std::views::values, kIrregular) == 0;
+    };
+    const bool converts = side.is_plain ? !side.along_depth && side.bytes == 4
+                                        : std::ranges::none_of(reads, is_as_large);
     side.may_use_registers = converts && !side.is_window && gpu_.has_wgmma &&
                              product_.on_tensor_cores &&
                              side.run * ir::bytes_of(buffer_of(side)->type) == 16;

@@ -12,18 +12,24 @@ namespace {
 constexpr int kWarpgroupRows = 64;
 
 /// The factor's only read of the staged tensor, if that read moves along each of the factor's
-/// dimensions. Otherwise null.
+/// dimensions. Null otherwise, or if the factor reads as much of another tensor, which the
+/// consumers would have to load from global memory themselves.
 Expr whole_read(const StagedOperand& factor, const Kernel& kernel) {
   const std::vector<Expr> reads = reads_of(factor.value, factor.name);
   if (reads.size() != 1 || !kernel.buffers.contains(factor.name)) return nullptr;
-  const std::vector<Index>& indices = ir::as<ir::Read>(reads.front())->indices;
-  const auto is_walked = [&](const Symbol& dim) {
-    return std::ranges::any_of(indices,
-                               [&](const Index& index) { return uses(index, dim.name()); });
-  };
-  const bool is_whole = std::ranges::all_of(factor.dims, is_walked) &&
-                        std::ranges::none_of(indices, ir::is_data_dependent);
-  return is_whole ? reads.front() : nullptr;
+  bool is_alone = true;
+  ir::visit(factor.value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    if (read == nullptr || !kernel.buffers.contains(read->tensor)) return;
+    const Index offset = offset_of(kernel, {read->tensor, read->indices});
+    const bool is_whole = std::ranges::all_of(factor.dims, [&](const Symbol& dim) {
+      return distance_along(offset, dim) != 0 &&
+             (read->tensor == factor.name || stride_along(offset, dim));
+    });
+    is_alone = is_alone &&
+               (read->tensor == factor.name ? is_whole && !is_data_dependent(offset) : !is_whole);
+  });
+  return is_alone ? reads.front() : nullptr;
 }
 
 /// Stages `stored`, a part of the factor's expression, as it lies in global memory, and returns a
