@@ -177,3 +177,20 @@ def test_dask_loses_a_worker_midway(tmp_path: Path, monkeypatch: pytest.MonkeyPa
         tw.tune(layers(WIDTHS), target="cpu", budget=0.01, jobs=1, records=file, executor=executor)
         killed.result()
     check(WIDTHS, tw.build(layers(WIDTHS), target="cpu", records=file, require_records=True))
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("error:.*dropped candidate")
+@pytest.mark.parametrize("ends_in_mean", [False, True])
+def test_a_convolution_is_tuned_with_its_rival_layouts(tmp_path: Path, ends_in_mean: bool) -> None:
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Conv2d(64, 64, 3).requires_grad_(False)
+
+    def model(x: Any) -> Any:
+        y = layer(x).tanh()
+        return y.square().mean() if ends_in_mean else y
+
+    pipeline = tw.from_torch(model, (torch.empty(16, 64, 64, 64),), tf32=True)
+    file = tmp_path / "records.jsonl"
+    tuned = tw.tune(pipeline, budget=15, records=file)
+    assert tw.Schedule(tw.build(pipeline, records=file, require_records=True).schedule) == tuned
