@@ -128,6 +128,7 @@ class Ladder {
                     seconds_in(*parts_[n], own.program, own.steps)};
       } catch (const ScheduleError&) {
         // A schedule may suit only the range that it was planned for. The part then has no say.
+        times[n] = {};
       }
     });
     double borrowed = 0;
