@@ -198,7 +198,6 @@ template <int PENDING> void tma_store_wait_read() { GPU->wait_for_stores(PENDING
 
 template <bool TRANSPOSE> void store_matrices(unsigned row, const unsigned* from) { GPU->store_matrices(row, from, TRANSPOSE); }
 inline void wgmma_fence() { GPU->wgmma_fence(); }
-inline void scheduling_barrier() {}
 inline void wgmma_commit() { GPU->wgmma_commit(); }
 template <int PENDING> void wgmma_wait() { GPU->wgmma_wait(PENDING); }
 template <class T, int COUNT> void pin(T (&values)[COUNT]) { GPU->pin(values, sizeof values); }

@@ -19,13 +19,6 @@ template <int PENDING> INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
 }
 
-//! ptxas would move a wgmma_wait up in its basic block, above arithmetic that should overlap the wgmma.
-// Ends a basic block with a branch that is never taken, so that earlier work stays before it.
-INLINE void scheduling_barrier() {
-  asm volatile("{ .reg .pred p; .reg .u32 n; mov.u32 n, %dynamic_smem_size; setp.eq.u32 p, n, 0;"
-               "  L: @p nanosleep.u32 1; @p bra.uni L; }" ::: "memory");
-}
-
 // No instruction: keeps the compiler from moving uses of these registers across a fence or a wait.
 template <class T, int COUNT> INLINE void pin(T (&values)[COUNT]) {
 #pragma unroll

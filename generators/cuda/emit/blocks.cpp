@@ -97,20 +97,9 @@ void emit_roles(Context& context, const Roles& roles) {
   });
 }
 
-/// Whether `op` computes something, rather than only moving or packing values.
-bool computes(const Op& op) {
-  const auto* map = std::get_if<Map>(&op);
-  return map != nullptr ? ir::as<ir::Apply>(map->value) != nullptr
-                        : std::holds_alternative<Reduce>(op);
-}
-
 void emit_block(Context& context, const Block& block) {
   const std::set<std::string> outer = context.locals;
-  bool has_computed = false;  // Since the last Multiply, or the last wait for one.
   for (const Op& op : block) {
-    const bool waits = is_sync(op, Sync::Kind::await_products);
-    if (waits && has_computed) context.out.line("scheduling_barrier();");
-    has_computed = !waits && !contains<Multiply>(op) && (has_computed || any_within(op, computes));
     declare_registers(context, op);
     match(
         op, [&](const Loop& loop) { emit_loop(context, loop); },
