@@ -56,7 +56,8 @@ def summary(title: str, rows: list[Row]) -> str:
 
 
 def run(names: list[str], options: argparse.Namespace) -> list[Row]:
-    rows: dict[str, Row] = {name: {"case": name, "failures": {}} for name in names}
+    """Returns a row for each case that was begun, in the order in which they ended."""
+    rows: list[Row] = []
     start, gpu, writing = time.monotonic(), threading.Lock(), threading.Lock()
 
     def say(text: str) -> None:
@@ -87,15 +88,17 @@ def run(names: list[str], options: argparse.Namespace) -> list[Row]:
                     if options.budget:
                         attempt("tune", options.timeout + options.budget)
         with writing:
-            rows[name] = row
-            options.json.write_text(json.dumps([*rows.values()], indent=1) + "\n")
+            rows.append(row)
+            options.json.write_text(json.dumps(rows, indent=1) + "\n")
 
     environment = {
         "TORCHINDUCTOR_CACHE_DIR": f"{options.scratch}/inductor",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
     share_out(measure, names, options.jobs, environment)
-    return [*rows.values()]
+    if len(rows) < len(names):
+        say(f"{len(names) - len(rows)} cases were not begun within {options.seconds:.0f} s")
+    return rows
 
 
 def main() -> int:
@@ -110,7 +113,7 @@ def main() -> int:
         rows = run(names, options)
     if options.budget and options.records.exists():
         records.compact(options.records)
-    for title in dict.fromkeys(map(set_of, names)):
+    for title in sorted({set_of(row["case"]) for row in rows}):
         print(summary(title.capitalize(), [row for row in rows if set_of(row["case"]) == title]))
     return int(any(row["failures"] for row in rows))
 
