@@ -73,12 +73,20 @@ class Chooser {
         prepared_(sched::prepared_funcs(scheduled)),
         kept_inline_(kept_inline(scheduled, graph, given)),
         origins_(origins_in(graph, prepared_)) {
-    for (const Chain& chain : chains) {
-      for (const std::string& func : chain.funcs) claimed_[func] = chain.funcs.back();
-    }
     const bool updates_wait = sched::updates_wait_for_checks(scheduled.program);
     for (const ir::Output& output : scheduled.program.outputs) {
       if (updates_wait && output.update) late_updates_.insert(output.func);
+    }
+    for (const Chain& chain : chains) {
+      // A rolling loop cannot hand one of its reductions to a later kernel.
+      const auto is_update = [&](const std::string& func) { return late_updates_.contains(func); };
+      const auto feeds_update = [&](auto& func) {
+        return std::ranges::any_of(graph.readers(func), is_update);
+      };
+      if (chain.rolls && std::ranges::any_of(chain.reductions, feeds_update)) continue;
+      Names funcs = chain.funcs;
+      std::erase_if(funcs, is_update);
+      for (const std::string& func : funcs) claimed_[func] = funcs.back();
     }
   }
 
@@ -246,11 +254,10 @@ class Chooser {
       if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
       const ir::Definition& func = *graph_.func(name);
       const std::vector<Use>& uses = storage_.uses.at(name);
-      // A norm that a matmul reads is kept, since each column of tiles would compute it again.
-      const bool is_norm =
-          origins_.normalised.contains(name) && std::ranges::none_of(uses, is_factor);
       const bool only_maps = reductions_in_.at(home) == 0;
-      if (storing_ == Storing::less && (is_norm || only_maps) && !prepared_.contains(name)) {
+      // A matmul's operand is kept, since every tap and every column of tiles would recompute it.
+      if (storing_ == Storing::less && (only_maps || origins_.normalised.contains(name)) &&
+          !prepared_.contains(name) && std::ranges::none_of(uses, is_factor)) {
         release_with_operands(name, only_maps);
       } else if (origins_.after_reduction.contains(name) &&
                  arithmetic_in(func.values) <= kLittleArithmetic &&

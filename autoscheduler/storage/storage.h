@@ -33,7 +33,7 @@ struct Storage {
 enum class Storing : std::uint8_t {
   by_rule,
   more,       ///< A store counts as cheaper, and a norm's result is stored before a pool.
-  less,       ///< A norm, or a map of stored tensors, is recomputed wherever it is read.
+  less,       ///< A norm, or a map of stored tensors, is recomputed unless a matmul reads it.
   as_placed,  ///< No inlined Func is stored. The result only finds the homes and the uses.
 };
 

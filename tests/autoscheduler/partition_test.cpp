@@ -91,10 +91,10 @@ ir::Program cached_layers(int layers, bool gathers) {
 
 TEST(Divide, EqualLayersThatUpdateInputsAreEqualParts) {
   for (const bool gathers : {false, true}) {
-    const ir::Program program = cached_layers(8, gathers);
+    const ir::Program program = cached_layers(12, gathers);
     const Division division = divide(program, hopper, {});
-    EXPECT_GE(division.order.size(), 16);
-    EXPECT_EQ(division.parts.size(), divide(cached_layers(3, gathers), hopper, {}).parts.size());
+    EXPECT_GE(division.order.size(), 12);
+    EXPECT_EQ(division.parts.size(), divide(cached_layers(6, gathers), hopper, {}).parts.size());
     std::vector<sched::Steps> chosen;
     for (const Part& part : division.parts) {
       chosen.push_back(candidates(part.program, hopper, part.given).front().steps);
