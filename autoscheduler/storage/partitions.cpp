@@ -237,7 +237,7 @@ class Partitions {
     const auto is_inlined = [&](const std::string& name) {
       return scheduled_.funcs.at(name).placement == sched::Placement::inlined;
     };
-    if (!is_inlined(func.name)) return func;
+    if (!is_inlined(func.name)) return *graph_.func(func.name);
     const Names funcs = graph_.with_epilogue({func.name}, [&](const std::string& name) {
       const ir::Definition& next = *graph_.func(name);
       const std::vector<ir::Index> own(next.axes.begin(), next.axes.end());

@@ -1,5 +1,6 @@
 #include "schedules/tile/lower/shards.h"
 
+#include <ranges>
 #include <utility>
 
 #include "schedules/analysis/shards.h"
@@ -53,22 +54,21 @@ void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buff
 
 void add_shard_views(const sched::Scheduled& scheduled, BuffersByName& buffers) {
   // A whole is defined after its shards, so its own view is there when they need it.
-  const std::vector<ir::Definition>& funcs = scheduled.program.definitions;
-  for (auto func = funcs.rbegin(); func != funcs.rend(); ++func) {
-    const auto shard = scheduled.shards.find(func->name);
+  for (const ir::Definition& func : std::views::reverse(scheduled.program.definitions)) {
+    const auto shard = scheduled.shards.find(func.name);
     if (shard == scheduled.shards.end()) continue;
     const sched::Buffer& whole = buffers.at(shard->second.whole);
     Index offset;
     for (std::size_t d = 0; d < whole.strides.size(); ++d) {
       offset = offset + shard->second.indices[d] * whole.strides[d];
     }
-    sched::Buffer view{func->name, whole.role, whole.type};
+    sched::Buffer view{func.name, whole.role, whole.type};
     view.elements = whole.elements;
-    for (const Symbol& axis : func->axes) {
+    for (const Symbol& axis : func.axes) {
       view.shape.push_back(axis.extent());
       view.strides.push_back(ir::stride_along(offset, axis).value());
     }
-    buffers.emplace(func->name, std::move(view));
+    buffers.emplace(func.name, std::move(view));
   }
 }
 
