@@ -92,9 +92,9 @@ def phases_of(
         for first, count, taps in ((0, longer, fewest + 1), (longer, period - longer, fewest))
         if count > 0 and taps > 0
     ]
-    # Along the contiguous dimension one kernel should write all phases. It can compute one group,
-    # or a few single phases.
-    is_possible = filters is not None and (not is_contiguous or groups[0].count == stride)
+    # Along the contiguous dimension one kernel should write all phases. It can compute a few single
+    # phases, or one group. In a group of three, each filter's address would take two divisions.
+    is_possible = filters is not None and (not is_contiguous or groups[0].count == stride == 2)
     if stride > _MOST_PHASES_APART or (is_possible and _pays(groups, filters)):
         return groups
     return [
