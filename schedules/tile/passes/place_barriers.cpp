@@ -69,7 +69,7 @@ class Placer {
   /// The barrier goes before a take_turn. A warpgroup that waited at the barrier while it held the
   /// turn would deadlock with those that wait for the turn.
   void add_barrier(Effects& pending, Block& placed) const {
-    const auto last = std::find_if(placed.rbegin(), placed.rend(), [](const Op& op) {
+    const auto last = std::ranges::find_if(placed.rbegin(), placed.rend(), [](const Op& op) {
       return is_sync(op, Kind::take_turn) || is_sync(op, Kind::pass_turn);
     });
     const bool holds_turn = last != placed.rend() && is_sync(*last, Kind::take_turn);
