@@ -37,7 +37,7 @@ LAYERS = {
         {"tuner"},
         {"command"},
     ],
-    "schedules/tile": [{"ir"}, {"resources"}, {"lower", "verify"}, {"passes"}],
+    "schedules/tile": [{"ir"}, {"resources"}, {"lower", "pipeline", "verify"}, {"passes"}],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 

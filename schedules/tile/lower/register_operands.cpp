@@ -50,6 +50,32 @@ Expr stage_as_stored(const StagedOperand& factor, const Expr& stored, bool is_tr
   return read_tile(kernel, source.name, factor.dims);
 }
 
+/// Whether `mask` compares two indices of a read in `value` with each other, as that of tril does.
+/// Unlike the bounds of padding, its edge then cuts through vectors and boxes.
+bool is_diagonal(const Expr& mask, const Expr& value) {
+  bool found = false;
+  ir::visit(value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    if (read == nullptr) return;
+    for (const ir::Less& test : ir::implied_by(mask, true)) {
+      Symbols axes = ir::symbols_of(test.right - test.left);
+      std::erase_if(axes, [](const Symbol& symbol) { return !symbol.is_axis(); });
+      const auto axes_in = [&](const Index& index) {
+        return std::ranges::count_if(axes,
+                                     [&](auto& axis) { return ir::uses(index, axis.name()); });
+      };
+      int involved = 0;
+      bool is_one_index = false;
+      for (const Index& index : read->indices) {
+        involved += axes_in(index) > 0 ? 1 : 0;
+        is_one_index = is_one_index || axes_in(index) == std::ssize(axes);
+      }
+      found = found || (involved > 1 && !is_one_index);
+    }
+  });
+  return found;
+}
+
 }  // namespace
 
 bool is_computed(const Expr& value) {
@@ -57,7 +83,7 @@ bool is_computed(const Expr& value) {
   if (apply == nullptr) return false;
   if (apply->op == ir::Op::select && is_zero(apply->args[2]) &&
       ir::tensors_read({.values = {apply->args[0]}}).empty())
-    return is_computed(apply->args[1]);
+    return is_computed(apply->args[1]) || is_diagonal(apply->args[0], apply->args[1]);
   const bool rounds = apply->op == ir::Op::narrow && value->type == Type::tf32;
   return !rounds || is_computed(apply->args[0]);
 }

@@ -12,7 +12,8 @@
 
 namespace tw::tile {
 
-/// Whether copying `value` takes arithmetic. TMA rounds to tf32 and fills in zeros by itself.
+/// Whether copying `value` takes arithmetic. TMA rounds to tf32 and fills in padding by itself, but
+/// cannot mask a triangle.
 [[nodiscard]] bool is_computed(const Expr& value);
 
 /// Makes at most one of the two `factors` a register operand, if one needs computing or

@@ -75,6 +75,18 @@ def test_a_masked_factor_bounds_the_sum(name, target):
     assert_close(library(a, b)[rows], want[rows])
 
 
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("consumers", [1, 2])
+def test_a_triangle_comes_by_tma_and_is_masked_in_registers(name, consumers, hopper_target):
+    pipeline, formula, _ = PRODUCTS[name]
+    tiles = TILES.replace("64, 64", f"{64 * consumers}, 64")
+    schedule = f"{tiles}.warp_specialize({consumers}).persistent(){SUMS}"
+    library = tw.build(pipeline, schedule, target=hopper_target)
+    a, b = random_inputs(pipeline)
+    assert_close(library(a, b), formula(a.astype(np.float64), b.astype(np.float64)))
+    assert re.search(r"tma_load\([ab]_stored", library.source)
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
