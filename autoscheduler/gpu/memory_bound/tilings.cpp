@@ -67,6 +67,10 @@ class HeldTilings {
     const bool are_few = positions(kernel_.shared) < 8 * subject_.multiprocessors;
     const bool may_cluster =
         rows_.passes > 1 || positions(kernel_.shared) < subject_.multiprocessors;
+    // A row may take three quarters of a multiprocessor's registers. If the row is written back,
+    // its elements are held as floats.
+    constexpr std::int64_t kRowRegisterBytes = std::int64_t{192} * 1024;
+    const std::int64_t held_bytes = unshared_axes(kernel_).empty() ? 16 / traffic_.vector : 4;
     const std::size_t before = tilings_.size();
     for (const std::int64_t each : {32, 16, 64, 96, 128, 8, 4}) {
       if (each < std::min<std::int64_t>(4 * traffic_.aligned, 16) && !are_few && rows_.terms == 0 &&
@@ -78,9 +82,7 @@ class HeldTilings {
         const std::int64_t least = ceil_div(rows_.longest, each * cluster);
         const std::int64_t threads = least <= 256 ? ceil_power(least) : ceil_div(least, 128) * 128;
         const bool is_spread = cluster > 1 || each > 64;
-        // A row may take three quarters of a multiprocessor's registers.
-        const bool fits =
-            rows_.longest * 16 / traffic_.vector <= std::int64_t{cluster} * 192 * 1024;
+        const bool fits = rows_.longest * held_bytes <= cluster * kRowRegisterBytes;
         if (!fits || threads > 1024 || each * rows_.terms > 128 || (is_spread && threads < 256))
           continue;
         tilings_.push_back(
