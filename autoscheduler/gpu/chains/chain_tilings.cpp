@@ -28,9 +28,8 @@ class ChainTile {
         threads_(32 * tiling.warps),
         columns_(std::ssize(kernel.mixers) *
                  (tiling.columns != 0 ? tiling.columns : padded(kernel.column.most))),
-        passes_through_shared_(
-            !kernel.mixers.empty() && !tiling.holds_rows &&
-            (!tiling.on_tensor_cores || operand_bytes(kernel) != 2 || tiling.column_warps > 1)) {
+        passes_through_shared_(!kernel.mixers.empty() && !tiling.holds_rows &&
+                               (!tiling.on_tensor_cores || operand_bytes(kernel) != 2)) {
     std::set<std::string> fixed;
     for (const ChainKernel::Sum& producer : kernel.producers) {
       const std::int64_t depth = padded(most_positions(producer.depth));
@@ -60,7 +59,7 @@ class ChainTile {
     // Without tensor cores, each term of a mixer is an unrolled instruction.
     if (!tiling_.on_tensor_cores) return scores * columns_ <= 512 && held <= 85;
     if (!tiling_.specialized) return held <= 175;
-    const int consumers = tiling_.warps / 4 * (tiling_.pingpong ? 2 : 1);
+    const int consumers = tiling_.warps / 4;
     const std::int64_t spare = (consumers == 1 ? 255 : consumers == 2 ? 232 : 160) - 34 - held;
     // To overlap its matmuls, a thread also holds the previous tile's scores, in 16 bits. If there
     // is barely room for those, the overlapped loop spills.
@@ -126,7 +125,7 @@ Tilings tensor_styles(const ChainKernel& kernel, const sched::Gpu& gpu) {
   Tilings styles;
   if (gpu.has_wgmma) {
     const auto add = [&](ChainTiling style, bool persistent = true) {
-      style.rows = std::max(style.rows, 16 * style.warps / style.column_warps);
+      style.rows = 16 * style.warps;
       style.specialized = true;
       style.persistent = persistent;
       styles.push_back(style);
@@ -140,8 +139,6 @@ Tilings tensor_styles(const ChainKernel& kernel, const sched::Gpu& gpu) {
     add({.slots = 3}, false);
     if (ceil_div(positions(kernel.rows), 128) % 2 == 0)
       add({.fixed_slots = 2, .warps = 8, .cluster = 2});
-    if (kernel.mixers.empty()) add({.rows = 128, .slots = 3, .fixed_slots = 2, .pingpong = true});
-    if (kernel.column.most > kMostColumnsAtOnce) add({.warps = 8, .column_warps = 2}, false);
   }
   styles.insert(styles.end(), {{.rows = 64}, {.rows = 128, .warps = 8}, {.rows = 64, .slots = 1}});
   if (!gpu.has_wgmma)
@@ -160,16 +157,16 @@ Tilings with_widths(const ChainKernel& kernel, const ChainTiling& style) {
   std::int64_t depth = 0;
   for (const ChainKernel::Sum& sum : kernel.producers)
     depth = std::max(depth, most_positions(sum.depth));
-  const bool is_wide = kernel.column.most > kMostColumnsAtOnce * style.column_warps;
+  const bool is_wide = kernel.column.most > kMostColumnsAtOnce;
   const int step = style.on_tensor_cores ? 128 / operand_bytes(kernel) : 32;
   Tilings tilings;
-  for (const int columns : is_wide ? std::vector{256 * style.column_warps, 128} : std::vector{0}) {
+  for (const int columns : is_wide ? std::vector{256, 128} : std::vector{0}) {
     ChainTiling tiling = style;
     tiling.columns = columns;
     if (depth <= 8 * step) tilings.push_back(tiling);
     if (depth <= 4 * step || style.holds_rows) continue;
     tiling.depth = step;
-    if (style.specialized) tiling.slots += style.pingpong ? 3 : style.slots == 2 ? 2 : 3;
+    if (style.specialized) tiling.slots *= 2;  // Each slot then holds only a part of the depth.
     tilings.push_back(tiling);
   }
   return tilings;
@@ -185,8 +182,7 @@ std::set<std::int64_t> shares_of_links(const ChainKernel& kernel, const sched::G
   const std::int64_t links = positions(kernel.links);
   const std::int64_t tiles =
       positions(kernel.blocks) * ceil_div(positions(kernel.rows), tiling.real_rows(kernel));
-  std::set<std::int64_t> shares;
-  if (!tiling.pingpong) shares.insert(0);
+  std::set<std::int64_t> shares = {0};
   if (kernel.mixers.empty() && tiling.persistent && tiling.depth != 0 &&
       most_positions(kernel.links) <= kMostSteps * tiling.links) {
     shares.insert(tiling.links);

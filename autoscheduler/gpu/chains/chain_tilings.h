@@ -16,11 +16,9 @@ struct ChainTiling {
   /// The shared-memory buffers for an operand that does not depend on the links: Q, in attention.
   int fixed_slots = 1;
   int warps = 4;
-  int column_warps = 1;  ///< How many ways the warps divide the columns, and the links of a tile.
   bool on_tensor_cores = false;
   bool holds_rows = false;  ///< Each thread holds whole rows, so no reduction crosses threads.
   bool specialized = false;
-  bool pingpong = false;  ///< Two teams of `warps` warps take alternate tiles.
   bool persistent = false;
   int cluster = 1;
   /// The links that one block takes, or 0 for all. With fewer (split-KV, as in flash decoding), a

@@ -176,11 +176,9 @@ class ChainWriter {
     if (tiling_.cluster > 1) add(sched::Cluster{site.axis, tiling_.cluster});
     if (tiling_.persistent)
       add(sched::Persistent{outermost.empty() || !kernel_.blocks.empty() ? 1 : 8});
-    if (tiling_.specialized)
-      add(sched::WarpSpecialize{tiling_.pingpong ? 2 : tiling_.warps / 4, tiling_.pingpong});
+    if (tiling_.specialized) add(sched::WarpSpecialize{tiling_.warps / 4});
     if (tiling_.on_tensor_cores) {
-      add(sched::Warps{row_, tiling_.warps / tiling_.column_warps});
-      if (tiling_.column_warps > 1) add(sched::Warps{column_, tiling_.column_warps});
+      add(sched::Warps{row_, tiling_.warps});
     } else if (!kernel_.rows.empty()) {
       const std::int64_t across = tiling_.holds_rows ? 1 : kThreadsEachWay;
       add(sched::GpuThreads{row_, tiling_.holds_rows ? 32 * tiling_.warps : across});
