@@ -8,6 +8,7 @@ namespace tw::autoscheduler {
 
 struct Constants {
   double launch;  ///< In microseconds, from the end of one kernel to the first block of the next.
+  double cluster_launch;  ///< In microseconds: what a launch in clusters takes longer.
 
   // How long one unit of work occupies a part of the multiprocessor. tally.h has the units.
   double arithmetic;
@@ -74,10 +75,9 @@ struct Constants {
   double among_tiles;
   double with_copies;
   double with_memory;
-  double with_l2;
   double per_warp;  ///< With more warps, p grows: in proportion to this power of their number.
   double exposed_epilogue;  ///< The share of an epilogue during which a producer's rings are full.
-  double last_wave;         ///< The share of its idle multiprocessors that a last wave pays for.
+  double slot_held;         ///< For how many steps of the main loop its readers keep a slot.
   double ramp;  ///< The share of a wave of blocks during which memory idles, at both ends.
   double persistent_ramp;
   double cluster_idle;  ///< The share of multiprocessors that clusters of over 2 cannot use.

@@ -41,10 +41,11 @@ class Model {
     const double power = all_[tensor_flops] > 0 ? k_.power * l2 : 0;
     const double ramp =
         (usage_.is_persistent ? k_.persistent_ramp : k_.ramp) * together() / rounds();
-    const double cycles = overlapping(
-        {overlapping({on_multiprocessors() + power, l2}, k_.with_l2), in_dram() * (1 + ramp)},
-        k_.with_memory * std::pow(together() * usage_.warps / 4, k_.per_warp));
-    return k_.launch * 1e-6 + (starting() + cycles) / hertz();
+    const double cycles =
+        overlapping({std::max(on_multiprocessors() + power, l2), in_dram() * (1 + ramp)},
+                    k_.with_memory * std::pow(together() * usage_.warps / 4, k_.per_warp));
+    const double launch = k_.launch + (usage_.cluster > 1 ? k_.cluster_launch : 0);
+    return launch * 1e-6 + (starting() + cycles) / hertz();
   }
 
  private:
@@ -112,26 +113,33 @@ class Model {
   }
 
   [[nodiscard]] double copying() const {
-    return overlapping({usage_.has_producer ? waiting(usage_.ahead, 4) : 0, busy(usage_.ahead),
-                        k_.copy_wait * usage_.latencies},
+    return overlapping({usage_.has_producer ? waiting(usage_.ahead, 4) : 0, busy(usage_.ahead)},
                        k_.with_copies);
+  }
+
+  /// The main loop. A slot is in use from the start of its copy until its readers are done, so few
+  /// slots bound the pace even where no unit does.
+  [[nodiscard]] double looping(double epilogue) const {
+    const double slots =
+        usage_.fills == 0
+            ? 0
+            : (k_.copy_wait * usage_.fills + copying() + k_.slot_held * computing()) / usage_.slots;
+    return overlapping(
+        {computing() + epilogue, std::max(copying(), slots) + k_.exposed_epilogue * epilogue},
+        k_.with_copies);
   }
 
   /// The time of one tile that has a multiprocessor to itself.
   [[nodiscard]] double one_tile() const {
     const double outside =
         overlapping({waiting(usage_.outside, usage_.warps), busy(usage_.outside)}, k_.among_warps);
-    if (usage_.has_producer && usage_.is_persistent) {
-      return overlapping({computing() + outside, copying() + k_.exposed_epilogue * outside},
-                         k_.with_copies);
-    }
-    return (usage_.is_persistent ? 0 : filling()) +
-           overlapping({computing(), copying()}, k_.with_copies) + outside;
+    if (usage_.has_producer && usage_.is_persistent) return looping(outside);
+    return (usage_.is_persistent ? 0 : filling()) + looping(0) + outside;
   }
 
   /// From the start of a block until its pipeline is full.
   [[nodiscard]] double filling() const {
-    return k_.block_start + (usage_.latencies > 0 ? k_.copy_wait : 0) +
+    return k_.block_start + (usage_.fills > 0 ? k_.copy_wait : 0) +
            (usage_.has_producer ? k_.ring_start : 0) + k_.cluster_start * (usage_.cluster - 1);
   }
 
@@ -154,8 +162,7 @@ class Model {
   /// How many tiles the busiest multiprocessor computes.
   [[nodiscard]] double rounds() const {
     const double usable = gpu_.multiprocessors * (usage_.cluster > 2 ? 1 - k_.cluster_idle : 1);
-    const double each = usage_.tiles / usable;
-    return each <= 1 ? 1 : std::lerp(each, std::ceil(each), k_.last_wave);
+    return std::ceil(usage_.tiles / usable);
   }
 
   [[nodiscard]] double together() const { return std::min(at_once(), rounds()); }
@@ -163,8 +170,10 @@ class Model {
   [[nodiscard]] double on_multiprocessors() const {
     const double launching = usage_.is_persistent ? 0 : k_.block + k_.warp * usage_.warps;
     // Teams share one producer, whose copies are then as good as a unit of the multiprocessor.
-    const double shared =
-        overlapping({busy(all_), launching, usage_.teams > 1 ? copying() : 0}, k_.with_copies);
+    const double shared = overlapping(
+        {busy(all_), launching,
+         usage_.teams > 1 ? std::max(copying(), k_.copy_wait * usage_.fills / usage_.slots) : 0},
+        k_.with_copies);
     return side_by_side(one_tile(), shared, together(), k_.among_tiles) * rounds() / together();
   }
 

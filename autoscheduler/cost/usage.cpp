@@ -52,8 +52,11 @@ class Walker {
 
   void run() {
     walk_tile(kernel_.body);
-    for (const auto& [tile, latencies] : latencies_) {
-      usage_.latencies = std::max(usage_.latencies, latencies);
+    for (const auto& [tile, fills] : fills_) {
+      const double slots = std::max(kernel_.tiles.at(tile).slots, 2);
+      if (fills / slots <= usage_.fills / usage_.slots) continue;
+      usage_.fills = fills;
+      usage_.slots = slots;
     }
     dram_.add_to(usage_);
   }
@@ -171,7 +174,7 @@ class Walker {
       tally()[Unit::async_bytes] += transfer.bytes() * scope_.visits();
     if (!kernel_.buffers.contains(copy.from.memory)) return;
     if (is_ahead_ && (copy.engine != Engine::threads || !is_producer_)) {
-      latencies_[copy.to] += scope_.visits() / std::max(to.slots - 1, 1);
+      fills_[copy.to] += scope_.visits();
       return;
     }
     loading_.insert(copy.to);
@@ -310,7 +313,7 @@ class Walker {
 
   std::set<std::string> loading_;  ///< The tiles whose loads no operation has waited for yet.
   double loads_begun_ = 0;
-  std::map<std::string, double> latencies_;
+  std::map<std::string, double> fills_;
   std::map<std::pair<std::string, std::size_t>, Transfer::Sectors>
       cached_;  ///< By buffer and point.
 };

@@ -15,8 +15,9 @@ struct Usage {
   Tally in_loop;     ///< The main loop, but for `ahead` and `overlapped`.
   Tally overlapped;  ///< What warps do while their own asynchronous multiplies run.
   Tally outside;     ///< Everything else, such as an epilogue or a whole softmax.
-  /// How many memory latencies a tile's copies take at least, given how far they run ahead.
-  double latencies = 0;
+  /// Of the shared tile whose copies run least far ahead: how often a tile fills it, and its slots.
+  double fills = 0;
+  double slots = 1;
 
   double tiles = 0;  ///< The blocks of a cluster count separately.
   double warps = 0;  ///< The warps that compute one tile.

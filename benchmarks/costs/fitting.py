@@ -13,7 +13,7 @@ LEVEL_WEIGHT = 0.35
 REGRET_WEIGHT = 1.5
 SHARPNESS = 40
 """A candidate that is predicted 2.5% slower counts as e times less likely to be chosen."""
-PRIOR_WEIGHT = 0.08
+PRIOR_WEIGHT = 0.2
 """Holds a constant near its starting value if the trials say nothing about it."""
 OUTLIER = 0.1
 
