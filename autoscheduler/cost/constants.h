@@ -81,6 +81,7 @@ struct Constants {
   double ramp;  ///< The share of a wave of blocks during which memory idles, at both ends.
   double persistent_ramp;
   double cluster_idle;  ///< The share of multiprocessors that clusters of over 2 cannot use.
+  double cluster_loss;  ///< The share of their time in which the blocks of a cluster idle.
   double cluster_step;  ///< The blocks of a cluster wait this long for each other at a slot.
   double power;  ///< Moving data lowers the clock: the share of L2 time that slows tensor cores.
   double l1_crowding;  ///< Half of the reuse is lost when data takes 1 / this of the cache.

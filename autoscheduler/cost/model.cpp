@@ -45,7 +45,8 @@ class Model {
         overlapping({std::max(on_multiprocessors() + power, l2), in_dram() * (1 + ramp)},
                     k_.with_memory * std::pow(together() * usage_.warps / 4, k_.per_warp));
     const double launch = k_.launch + (usage_.cluster > 1 ? k_.cluster_launch : 0);
-    return launch * 1e-6 + (starting() + cycles) / hertz();
+    const double loss = usage_.cluster > 1 ? k_.cluster_loss : 0;
+    return launch * 1e-6 + (starting() + cycles * (1 + loss)) / hertz();
   }
 
  private:
@@ -169,11 +170,9 @@ class Model {
 
   [[nodiscard]] double on_multiprocessors() const {
     const double launching = usage_.is_persistent ? 0 : k_.block + k_.warp * usage_.warps;
-    // Teams share one producer, whose copies are then as good as a unit of the multiprocessor.
-    const double shared = overlapping(
-        {busy(all_), launching,
-         usage_.teams > 1 ? std::max(copying(), k_.copy_wait * usage_.fills / usage_.slots) : 0},
-        k_.with_copies);
+    // Teams take turns at the main loop, so that is as good as one more unit.
+    const double turn = usage_.teams > 1 ? looping(0) : 0;
+    const double shared = std::max(overlapping({busy(all_), launching}, k_.with_copies), turn);
     return side_by_side(one_tile(), shared, together(), k_.among_tiles) * rounds() / together();
   }
 
