@@ -104,7 +104,7 @@ void pass_factor_through_registers(const ProductRequest& product,
     }
     const bool is_transposed = runs_along_side(factor, own, product.reduced, kernel);
     if (const Expr read = is_computed(factor.value) ? whole_read(factor, kernel) : nullptr) {
-      const Expr staged = stage_as_stored(factor, read, is_transposed, nest, kernel);
+      Expr staged = stage_as_stored(factor, read, is_transposed, nest, kernel);
       factor.value = redirect_reads(factor.value, factor.name,
                                     [&](const Expr&, const ir::Read&) { return staged; });
       factor.is_register_operand = true;
