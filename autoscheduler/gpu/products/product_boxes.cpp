@@ -5,8 +5,8 @@
 
 #include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/cost/roofline.h"
+#include "autoscheduler/gpu/products/product_rewrites.h"
 #include "schedules/analysis/leaves.h"
-#include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
 #include "schedules/tile/ir/matrix.h"
 
@@ -23,22 +23,6 @@ bool suits_boxes(const FusionGroup& kernel, const Contraction& contraction) {
          !sides[1].operand.empty() && sides[1].operand != sides[0].operand &&
          std::ranges::all_of(reduced_axes(work), &Axis::is_constant) &&
          !has_cut_reduction(kernel, work);
-}
-
-/// The reduction axes of a convolution with many channels: its taps, and then the channels.
-Axes with_channels_last(const Work& sum, const Axis& channels) {
-  Axes axes = reduced_axes(sum);
-  std::ranges::stable_partition(axes, [&](auto& axis) { return axis.name != channels.name; });
-  return axes;
-}
-
-/// Whether a convolution with many channels reads `weights` as they lie, with the channels last.
-bool are_packed(const Contraction& contraction, const Side& weights) {
-  const Work& sum = contraction.member->work;
-  const Access& access = *std::ranges::find(sum.reads, weights.operand, &Access::tensor);
-  return access.stride(contraction.product.channels.front().name) == 1 &&
-         std::ranges::all_of(reads_of(sum.values, weights.operand).front()->indices,
-                             [](const ir::Index& index) { return index.symbol() || index == 0; });
 }
 
 /// Whether the windows are those of one tensor, and not of a concatenation or a sum of several. A
@@ -176,8 +160,11 @@ class BoxPlanner {
     const std::int64_t beside =
         std::max<std::int64_t>(fragments * (windows_.is_plain ? 1 : 2) + offsets,
                                problem_.epilogue_registers(sums, tiling.tile[1]));
-    return sums * (pool_ != nullptr ? 2 : problem_.products) + beside <=
-           tiling.most_registers() - 8;
+    // Each further row of a thread needs registers for its addresses.
+    const int rows = 4 * tiling.tile[0] / threads;
+    return std::max(rows - 4, 0) * 12 + sums * (pool_ != nullptr ? 2 : problem_.products) +
+               beside <=
+           tiling.most_registers();
   }
 
   /// Adds `tiling` with its rows as patches of each width, and as runs of the flattened image.
@@ -324,21 +311,6 @@ class BoxPlanner {
 };
 
 }  // namespace
-
-void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
-  const Product& product = contraction.product;
-  const Side& weights = product.sides.at(product.sides[0].is_window ? 1 : 0);
-  if (product.channels.empty() || weights.is_window || weights.operand.empty() || weights.widens ||
-      are_packed(contraction, weights)) {
-    return;
-  }
-  const bool is_free = sched::prepared_funcs(*kernel.scheduled).contains(weights.operand);
-  const Work& sum = contraction.member->work;
-  Script script(is_free ? offers.packing : offers.rewrites.emplace_back(), kernel, sum);
-  order_like_root(script, contraction, weights);
-  script << sched::Reorder{names_of(with_channels_last(sum, product.channels.front()))}
-         << sched::Stage{weights.operand, sched::kRoot};
-}
 
 std::vector<Candidate> box_tilings(const FusionGroup& kernel, std::vector<Contraction> contractions,
                                    const ProductProblem& problem) {

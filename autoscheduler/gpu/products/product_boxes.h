@@ -11,9 +11,6 @@
 
 namespace tw::autoscheduler::gpu {
 
-/// Offers to repack the weights with their channels last, if the convolution has many channels.
-void offer_box_packing(const FusionGroup& kernel, const Contraction& contraction, Offers& offers);
-
 /// Several `contractions` each get a box and a K loop of their own.
 [[nodiscard]] std::vector<Candidate> box_tilings(const FusionGroup& kernel,
                                                  std::vector<Contraction> contractions,

@@ -84,8 +84,11 @@ class Trial {
   /// Adds the tiling with each number of slots that is worth trying, if it fits.
   void add_to(std::vector<Tiling>& tilings) const {
     if (!divides() || !has_registers() || (tiling_.second_stays && !can_stay())) return;
-    if (tiling_.teams > 1 && tiles_ <= problem_.gpu.multiprocessors && !problem_.given.roles)
-      return;
+    // Pingpong needs a second tile, and a large tile is done sooner by two warpgroups than by one.
+    const bool wastes_warps =
+        tiling_.teams > 1 ? tiles_ <= problem_.gpu.multiprocessors
+                          : tiling_.specialized && tiling_.warps == 4 && results_ > 64 * 128;
+    if (wastes_warps && !problem_.given.roles) return;
     const int room =
         static_cast<int>((problem_.gpu.shared_bytes_per_block - other_bytes()) / slot_bytes());
     std::vector<int> choices = {3, 2, 4};
@@ -270,20 +273,21 @@ void add_stagings(const ProductProblem& problem, Tiling tiling, std::vector<Tili
   }
 }
 
-/// Adds to the best of `tilings` their forms in which a cluster shares an operand by multicast.
+/// Adds to the best of `tilings` their forms in which two blocks share an operand by multicast.
 void add_clusters(const ProductProblem& problem, std::vector<Tiling>& tilings, std::size_t most) {
   const std::size_t first = tilings.size();
   for (std::size_t n = 0; n < first && !problem.given.is_begun; ++n) {
     Tiling tiling = tilings[n];
-    if (!tiling.specialized || tiling.second_stays) continue;
+    // A lone warpgroup has nothing to do while it waits for the other block.
+    if (!tiling.specialized || tiling.second_stays || tiling.warps * tiling.teams == 4) continue;
     // Sharing the larger operand saves more.
     const std::size_t better = tiling.tile[0] > tiling.tile[1] ? 1 : 0;
-    for (const auto& [blocks, side] : {std::pair{2, better}, {2, 1 - better}, {4, better}}) {
+    for (const std::size_t side : {better, 1 - better}) {
       const Side& along = problem.product.sides.at(side);
       const std::int64_t tiles =
           ceil_div(positions(last_axes(along.axes, tiling.fused.at(side))), tiling.tile.at(side));
-      if (tiles < blocks || along.period != 0 || tilings.size() == first + most) continue;
-      tiling.cluster = blocks;
+      if (tiles < 2 || along.period != 0 || tilings.size() == first + most) continue;
+      tiling.cluster = 2;
       tiling.cluster_side = side;
       tilings.push_back(tiling);
       if (n > 0) break;
@@ -297,7 +301,7 @@ int ProductProblem::epilogue_registers(int sums, int columns) const {
   return (sums * staged_bytes + columns / 4 * vector_bytes) / 4;
 }
 
-int Tiling::most_registers() const { return specialized && warps * teams > 8 ? 128 : 216; }
+int Tiling::most_registers() const { return specialized && warps * teams > 8 ? 120 : 216; }
 
 int Tiling::depth_for(const Product& product) const {
   if (chunk == 0 || product.channels.empty()) return chunk != 0 ? chunk : depth;

@@ -66,7 +66,8 @@ int passes_for(const std::vector<Gather>& gathers, const Digits& layout, int byt
     std::set<std::int64_t> words;
     for (const std::vector<std::int64_t>& lane : gather) {
       std::int64_t offset = 0;
-      for (const Digit& digit : std::views::reverse(layout)) offset = offset * digit.size + lane[digit.dim];
+      for (const Digit& digit : std::views::reverse(layout))
+        offset = offset * digit.size + lane[digit.dim];
       words.insert(offset * bytes / kBankBytes);
     }
     std::array<int, kBanks> banks = {};

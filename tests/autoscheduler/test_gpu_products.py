@@ -1,4 +1,4 @@
-"""Default schedules of float32, channels-first convolutions and the layers that follow them."""
+"""Default schedules of convolutions and matmuls, and of the layers that follow them."""
 
 import copy
 
@@ -66,3 +66,10 @@ def test_the_large_tensor_is_never_stored(name):
     library = tw.build(imported(name, batch=128, scale=4)[2], target="sm_90a")
     assert library.launches == 1
     assert "tensorize" in library.schedule
+
+
+def test_a_triangular_factor_is_stored_so_that_tma_can_load_it():
+    inputs = tuple(torch.empty(4096, 4096, dtype=torch.float16) for _ in range(2))
+    library = tw.build(tw.from_torch(lambda a, b: a.tril() @ b, inputs), target="sm_90a")
+    assert library.launches == 2
+    assert "copy_async" not in library.source
