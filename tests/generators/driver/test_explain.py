@@ -31,7 +31,8 @@ def layers(widths, rows=32, dtype=tw.f16):
     return tw.Pipeline("net", inputs, [value])
 
 
-DISTINCT = layers([16, 32, 48, 64, 80, 96])
+# Two layers narrower than these could share a kernel.
+DISTINCT = layers([16, 272, 288, 304, 320, 336])
 
 
 def table_in(text):
@@ -45,7 +46,7 @@ def microseconds(cell):
 
 
 def test_it_opens_with_a_table_that_lists_equal_kernels_once():
-    text = tw.explain(layers([64] * 5 + [32]), target=GPU)
+    text = tw.explain(layers([320] * 5 + [288]), target=GPU)
     title, header, *_ = text.splitlines()
     assert title == f"Kernels of net for {GPU}"
     assert header.split() == ["Kernel", "Launches", "Predicted", "Floor", "Bottleneck"]
