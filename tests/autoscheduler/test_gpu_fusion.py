@@ -92,17 +92,17 @@ def test_convolutions_run_channels_last_with_weights_prepared_once(hopper_target
     assert np.linalg.norm(library(x) - want) < 4e-3 * np.linalg.norm(want)
     assert library.launches <= 4  # The first layer may repack its input.
     assert "y1.reorder_storage(n, q, o)" in library.schedule
-    assert ".fuse(s, c).stage(w1, root)" in library.schedule
+    assert ".reorder(s, c).stage(w1, root)" in library.schedule
     assert (
         "stores scale1(o < 64): f32 from spread1, once for each set of weights" in library.schedule
     )
     assert "tma_load_im2col" in library.source
 
 
-def test_a_large_channels_first_input_is_transposed_once():
+def test_a_large_channels_first_input_is_read_as_it_lies_unless_it_is_ragged():
     sizes = {"N": 10, "C": 160, "K": 512, "L": 1500, "kernel": 7, "stride": 2, "padding": 3}
-    schedule = schedule_of(tw.ops.conv1d(dtype="bf16", **sizes))
-    assert "x.reorder_storage(0, 2, 1)" in schedule
+    schedule = schedule_of(tw.ops.conv1d(dtype="bf16", **sizes | {"K": 64, "L": 32768}))
+    assert "x.reorder_storage" not in schedule and "stage(x, root)" not in schedule
     assert "warp_specialize" in schedule
     ragged = schedule_of(tw.ops.conv1d(dtype="bf16", **sizes | {"C": 161}))
     assert "stage(x, root)" in ragged or "x.reorder_storage(0, 2, 1)" in ragged
