@@ -1,6 +1,6 @@
 """Fits the GPU's cost model to recorded trials, and says how good its first choices are.
 
-It needs no GPU. A quarter of the generated programs is held out of the fit, and judged apart.
+It needs no GPU. Generated programs with seeds from 1000 up are held out of the fit, and judged apart.
 """
 
 import argparse
@@ -21,8 +21,14 @@ TABLE = Path(__file__).resolve().parents[1] / "autoscheduler/cost/constants.cpp"
 ENTRY = re.compile(r"(\.\w+ = )([\d.e+-]+)")
 TARGET = "sm_90a"
 BYTES_PER_SECOND = {"H100": 3.35e12, "H200": 4.8e12}
-WEIGHT_OF_AN_OP = 4
+FIRST_HELD_OUT = 1000
+WEIGHT_OF_AN_OP = 6
 """Few kernels of the programs are as close to the hardware's limits as the benchmark's ops."""
+
+
+def weight_of(part: store.Part) -> float:
+    """A part that a model repeats counts for more than one that it has once."""
+    return WEIGHT_OF_AN_OP if part["case"] in OPS else min(2.0, max(part["uses"], 1) ** 0.5)
 
 
 class Priced:
@@ -34,7 +40,7 @@ class Priced:
         self.measured = Measured(
             np.array([trial["us"] * 1e-6 for part in parts for trial in part["trials"]]),
             np.repeat(np.arange(len(parts)), counts),
-            np.array([WEIGHT_OF_AN_OP if part["case"] in OPS else 1.0 for part in parts]),
+            np.array([*map(weight_of, parts)]),
         )
 
     def __call__(self, constants: Sequence[float]) -> Vector:
@@ -60,7 +66,7 @@ def lowered(parts: list[store.Part]) -> list[store.Part]:
 
 
 def is_held_out(part: store.Part) -> bool:
-    return bool(part["case"].isdigit() and int(part["case"]) % 4 == 3)
+    return bool(part["case"].isdigit() and int(part["case"]) >= FIRST_HELD_OUT)
 
 
 def kind_of(part: store.Part) -> str:

@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import lzma
+import re
 import runpy
 import subprocess
 import sys
@@ -126,3 +128,20 @@ def test_the_report_has_a_mean_for_each_scale_and_one_for_all(tmp_path):
     assert "| Times 0.7 | 1 | **8.00x** | 8.00x, op@0.7 | 8.00x | 1.00x |" in lines
     assert "| Times 0.7 and 1.3 | 2 | **2.00x** | 0.50x, op@1.3 | 4.00x | 2.00x |" in lines
     assert "| op | 8.0 | 1.0 | 1.0 | **8.00x** | 2.0 | 4.0 | 1.0 | **0.50x** |" in lines
+
+
+def test_fitting_mends_a_spoiled_constant_of_the_cost_model(tmp_path):
+    with lzma.open(FOLDER / "costs/trials.jsonl.xz", "rt") as lines:
+        kept = [it for it in lines if json.loads(it)["case"] in ("matmul_4096", "linear_qkv")]
+    trials, table = tmp_path / "trials.xz", tmp_path / "constants.cpp"
+    trials.write_bytes(lzma.compress("".join(kept).encode()))
+    fitted = (FOLDER.parent / "autoscheduler/cost/constants.cpp").read_text()
+    table.write_text(re.sub(r"\.tensor = [^,]+", ".tensor = 2.5", fitted))
+
+    def error(*more):
+        report = benchmark(trials, "--table", table, *more, script="fit.py").stdout
+        return int(re.search(r"^\| The ops .* (\d+)% \|$", report, re.MULTILINE)[1])
+
+    assert error() > 50
+    assert error("--rounds", "8") < 15
+    assert float(re.search(r"\.tensor = ([^,]+)", table.read_text())[1]) < 1.5
