@@ -309,8 +309,10 @@ class Search {
   static Offers offers_for(const FusionGroup& kernel) {
     Offers offers;
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
-    if (!offers.tilings.empty() || !offers.cuts.empty()) return offers;
-    return memory_bound_offers(kernel);
+    if (offers.tilings.empty() && offers.cuts.empty()) return memory_bound_offers(kernel);
+    if (has_few_scalar_sums(kernel) && can_fuse_memory_bound(kernel))
+      std::ranges::move(memory_bound_offers(kernel).tilings, std::back_inserter(offers.tilings));
+    return offers;
   }
 
   Options options_for(const FusionGroup& kernel, const Offers& offers, State state) {

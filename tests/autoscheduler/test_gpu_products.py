@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from numerics import check
 from torch import nn
 
 import tilewright as tw
@@ -68,8 +69,6 @@ def test_the_large_tensor_is_never_stored(name):
     assert "tensorize" in library.schedule
 
 
-def test_a_triangular_factor_is_stored_so_that_tma_can_load_it():
-    inputs = tuple(torch.empty(4096, 4096, dtype=torch.float16) for _ in range(2))
-    library = tw.build(tw.from_torch(lambda a, b: a.tril() @ b, inputs), target="sm_90a")
-    assert library.launches == 2
-    assert "copy_async" not in library.source
+def test_threads_share_the_long_sums_of_a_small_float32_product(hopper_target):
+    pipeline = tw.ops.matmul(dtype="f32", M=6, N=40, K=2048, transpose_b=True)
+    assert check(pipeline, None, hopper_target).launches == 1

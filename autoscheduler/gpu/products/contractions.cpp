@@ -63,6 +63,16 @@ bool has_contraction(const FusionGroup& kernel) {
 
 bool can_tile_contractions(const FusionGroup& kernel) { return !contractions_of(kernel).empty(); }
 
+bool has_few_scalar_sums(const FusionGroup& kernel) {
+  constexpr double kSmallestTile = 32 * 32;
+  return std::ranges::any_of(kernel.members, [&](const Member& member) {
+    const std::optional<Product> product = product_of(*kernel.scheduled, member.work);
+    return product && !product->on_tensor_cores &&
+           member.work.elements() <
+               kSmallestTile * kernel.scheduled->target.gpu.multiprocessors / 4;
+  });
+}
+
 Offers contraction_offers(const FusionGroup& kernel) {
   Offers offers;
   std::vector<Contraction> contractions = contractions_of(kernel);

@@ -10,6 +10,10 @@ namespace tw::autoscheduler::gpu {
 /// Whether all members can share one GEMM tiling. See product_members.h.
 [[nodiscard]] bool can_tile_contractions(const FusionGroup& kernel);
 
+/// Whether a matmul has no tensor cores and too few results to fill the GPU with its tiles. Threads
+/// that share each sum may then be faster.
+[[nodiscard]] bool has_few_scalar_sums(const FusionGroup& kernel);
+
 /// Offers tilings, repacked operands and split-K. If the members cannot share one tiling, the
 /// offers say which members to unfuse.
 [[nodiscard]] Offers contraction_offers(const FusionGroup& kernel);

@@ -128,10 +128,6 @@ class Describer {
     side.is_window = std::ranges::any_of(read->indices, [&](const Index& index) {
       return mentions_any(index, side.axes) && mentions_any(index, reduced_axes(work_));
     });
-    ir::visit(factor, [&](const Expr& node) {
-      side.is_masked =
-          side.is_masked || (!side.is_window && ir::as(node, ir::Op::select) != nullptr);
-    });
   }
 
   /// The factor's read with the most varying indices: for scaled weights, the weights and not the

@@ -29,7 +29,6 @@ struct Side {
   bool along_depth = true;  ///< Contiguous along K (K-major), rather than along M or N.
   bool is_plain = true;     ///< The side is a single read, with no arithmetic on it.
   bool is_window = false;   ///< An index depends on both a kept axis and a reduction axis.
-  bool is_masked = false;   ///< A test of the indices zeroes some elements, as in tril(a).
   bool widens = false;      ///< The tensor has a narrower type, as quantised weights do.
   /// The operand can be staged in its stored form, and be computed on or transposed in registers on
   /// its way to wgmma. Only one side can: see schedules/tile/lower/register_operands.h.

@@ -63,7 +63,7 @@ sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction
   return steps;
 }
 
-/// Offers to repack the operands that are awkward, misaligned or masked. Awkward weights are always
+/// Offers to repack the operands that are awkward or misaligned. Awkward weights are always
 /// repacked, unless that widens their type. Other operands give alternatives: each alone, and both
 /// together.
 void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, bool is_alone,
@@ -76,7 +76,7 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
     const Side& side = product.sides.at(n);
     if (product.sides.at(1 - n).period != 0) continue;
     if (!is_awkward(product, side)) {
-      if (is_misaligned(product, side) || side.is_masked) awkward.push_back(side.operand);
+      if (is_misaligned(product, side)) awkward.push_back(side.operand);
       continue;
     }
     if (prepared.contains(side.operand) && !side.widens && !side.is_window &&
