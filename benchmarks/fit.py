@@ -1,6 +1,6 @@
 """Fits the GPU's cost model to recorded trials, and says how good its first choices are.
 
-It needs no GPU. Generated programs with seeds from 1000 up are held out of the fit, and judged apart.
+It needs no GPU. Generated programs with seeds from 1000 up are held out, and judged apart.
 """
 
 import argparse
