@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from eager import interpreted
+from eager import assert_equal, check, interpreted, on
 
 import tilewright as tw
 
@@ -129,6 +129,34 @@ def test_a_sum_passes_through_affine_ops_to_a_matmul(function):
 )
 def test_a_sum_stays_where_it_does_not_commute_or_the_product_is_needed(function):
     assert (5, 9) in shapes_of_funcs(imported(function, (5, 7), (9, 7), (9,)))
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_a_mean_that_cancels_is_as_good_as_eagers(import_target):
+    torch.manual_seed(0)
+    x, w = torch.randn(2, 4, 48, 48) + 100, torch.randn(8, 4, 3, 3)
+    w -= w.mean((1, 2, 3), keepdim=True)
+    check(lambda x, w: F.conv2d(x, w).mean((2, 3)), x, w, target=import_target, tf32=False)
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_an_infinite_input_gives_nan_unless_its_weights_have_one_sign(import_target):
+    def totals(x, w):
+        return torch.stack([F.linear(x, w).sum(1), (x @ w.T).sum(1)])
+
+    x = torch.diag(torch.full((4,), torch.inf))
+    w = torch.tensor([[1.0, -1, 1, 1], [2, -2, -2, 0], [3, -3, 3, 3]]).repeat(3, 1)
+    library = tw.build(tw.from_torch(totals, (x, w)), target=import_target)
+    assert_equal(library(*on(import_target, (x, w))), totals(x, w))
+
+
+def test_a_pool_lets_in_no_nan_that_the_stride_steps_over():
+    def pooled(x, w):
+        return F.avg_pool2d(F.conv2d(x, w, stride=(2, 1)), 2)
+
+    x, w = torch.ones(1, 2, 12, 12), torch.ones(3, 2, 1, 5)
+    x[:, :, 1::2] = torch.nan
+    assert_equal(interpreted(tw.from_torch(pooled, (x, w)), x, w), 10)
 
 
 def test_only_a_large_float32_product_shrinks_and_then_without_tf32():

@@ -89,6 +89,8 @@ Folded = tuple[Convolution, list[int]]
 def _plain(write: Writer, layer: Convolution, window: list[int], pooled: list[int]) -> Folded:
     w = layer.w
     for side, size in enumerate(window):
+        # Taps of 0 between the copies would let in a NaN that the stride steps over.
+        require(size == 1 or layer.stride[side] <= shape_of(w)[side + 2])
         w = _smeared(write, w, side + 2, size, layer.stride[side])
     require(math.prod(shape_of(w)) < math.prod(window) * math.prod(shape_of(layer.w)))
     strides = [stride * size for stride, size in zip(layer.stride, window, strict=True)]

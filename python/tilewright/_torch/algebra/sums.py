@@ -2,11 +2,16 @@
 
 The sum of `linear(x, w)` over its features is `linear(x, w.sum(0))`: a matrix-vector product, whose
 weights are summed once. The sum also passes through additions, constant factors and batch norms.
+
+Eager's rounding errors average out over the terms of the sum. Those of the smaller product do not,
+and they show where it cancels, as a filter with a mean of 0 does on positive inputs. So the smaller
+product and all that follows it are computed in float64.
 """
 
 import math
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from tilewright._torch.algebra.affine import (
@@ -48,6 +53,7 @@ _WORK_OF_A_RESULT = 64
 
 def move_sum_inwards(write: Writer, node: Node) -> Node:
     x, dims = node.args[0], _reduced_dims(node)
+    write.dtype = torch.float64
     try:
         total = _summed(write, x, dims)
     except Inapplicable:  # A scale by channel lets only the other dimensions pass.
@@ -110,12 +116,26 @@ def _finished(write: Writer, node: Node, smaller: Node, bias: Any, dims: Dims, t
     return write(aten.add.Tensor, total, _sum_of_broadcast(write, bias, shape, dims), like=node)
 
 
+def _in_two(write: Writer, w: Node, dim: int) -> Node:
+    """Sums weights along `dim` into two shares, which keep the effect of an infinite input.
+
+    In eager that input gives NaN unless all the weights have one sign. The second share has that
+    sign, and is otherwise 0, which gives NaN too.
+    """
+    if shape_of(w)[dim] == 1:
+        return w
+    least, most = (write(op.default, w, [dim], True) for op in (aten.amin, aten.amax))
+    above, below = write(aten.clamp.default, least, 0, 1), write(aten.clamp.default, most, -1, 0)
+    sign = write(aten.add.Tensor, above, below)
+    return write(aten.cat.default, [write(aten.sub.Tensor, write.sum(w, [dim]), sign), sign], dim)
+
+
 def _linear(write: Writer, node: Node, dims: Dims) -> Node:
     x, w, bias = arguments_of(node)
     require(len(shape_of(w)) == 2)
     features = len(shape_of(x)) - 1
     x = write.sum(x, [dim for dim in dims if dim != features])
-    smaller = write(node.target, x, write.sum(w, [0] * (features in dims)), like=node)
+    smaller = write(node.target, x, _in_two(write, w, 0) if features in dims else w, like=node)
     return _finished(write, node, smaller, bias, dims, shape_of(w)[1])
 
 
@@ -123,13 +143,15 @@ def _matmul(write: Writer, node: Node, dims: Dims) -> Node:
     *bias, a, b = node.args
     require(len(shape_of(a)) > 1 and len(shape_of(b)) > 1 and not node.kwargs)
     rank = len(shape_of(node))
-    a, b = write.sum(a, [-2] * (rank - 2 in dims)), write.sum(b, [-1] * (rank - 1 in dims))
+    a, b = write.sum(a, [-2] * (rank - 2 in dims)), _in_two(write, b, -1) if rank - 1 in dims else b
     smaller = write(aten.matmul.default, a, b, like=node)
     return _finished(write, node, smaller, bias[0] if bias else None, dims, shape_of(a)[-1])
 
 
 def _convolution(write: Writer, node: Node, dims: Dims) -> Node:
     layer, shape = convolution_of(node), shape_of(node)
+    if dims == [1]:  # One filter on the whole input has too much arithmetic for float64.
+        write.dtype = torch.float32
     x, w = write.sum(layer.x, [0] * (0 in dims)), layer.w
     terms = math.prod(shape_of(w)) // shape[1]
     # The longest side goes first, since only the first fold reads the whole input.

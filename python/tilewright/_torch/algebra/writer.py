@@ -13,6 +13,8 @@ aten = torch.ops.aten
 
 WITHOUT_TF32 = "tilewright_without_tf32"
 """The key in a node's `meta` that keeps its operands in float32 even where TF32 is allowed."""
+_IS_WRITTEN = "tilewright_is_written"
+"""The key in the `meta` of a node that a rewrite wrote, which may be float64."""
 
 
 class Inapplicable(Exception):
@@ -27,7 +29,8 @@ def require(condition: object) -> None:
 def shape_of(node: Node) -> list[int]:
     """The shape of a float32 tensor with elements and fixed sizes. Nothing else is rewritten."""
     example = node.meta.get("val")
-    require(isinstance(example, torch.Tensor) and example.dtype == torch.float32)
+    require(isinstance(example, torch.Tensor))
+    require(example.dtype == torch.float32 or node.meta.get(_IS_WRITTEN))
     require(all(isinstance(size, int) and size > 0 for size in example.shape))
     return list(example.shape)
 
@@ -74,17 +77,29 @@ class Writer:
     def __init__(self, replaced: Node) -> None:
         self._replaced = replaced
         self._written: list[Node] = []
+        self.dtype = torch.float32
+        """The type in which the calls that follow compute."""
 
     def __call__(self, target: Any, *arguments: Any, like: Node | None = None) -> Node:
         """Adds a call of `target`. `like` is another node to take the place in the source from."""
-        node = self._replaced.graph.call_function(target, arguments)
-        example = target(*map_arg(arguments, lambda operand: operand.meta["val"]))
-        node.meta = (like or self._replaced).meta | {"val": example}
+        return self._add(target, map_arg(arguments, lambda x: self._as(self.dtype, x)), {}, like)
+
+    def _as(self, dtype: torch.dtype, x: Node) -> Node:
+        example = x.meta["val"]
+        if not isinstance(example, torch.Tensor) or example.dtype == dtype:
+            return x
+        return self._add(aten._to_copy.default, (x,), {"dtype": dtype})
+
+    def _add(self, target: Any, args: Any, kwargs: Any, like: Node | None = None) -> Node:
+        node = self._replaced.graph.call_function(target, args, kwargs)
+        example = target(*map_arg(args, lambda operand: operand.meta["val"]), **kwargs)
+        node.meta = (like or self._replaced).meta | {"val": example, _IS_WRITTEN: True}
         self._written.append(node)
         return node
 
     def slice(self, x: Node, dim: int, start: int, end: int, step: int = 1) -> Node:
-        return self(aten.slice.Tensor, x, dim, start, end, step)
+        """Keeps the type of `x`. A wider copy that several slices read would be stored."""
+        return self._add(aten.slice.Tensor, (x, dim, start, end, step), {})
 
     def sum(self, x: Node, dims: Sequence[int]) -> Node:
         """Keeps the dimensions, with a size of 1."""
@@ -94,11 +109,12 @@ class Writer:
     def split(self, x: Node, dim: int, outer: int) -> Node:
         shape = shape_of(x)
         shape[dim : dim + 1] = outer, shape[dim] // outer
-        return self(aten.view.default, x, shape)
+        return self._add(aten.view.default, (x, shape), {})
 
     def finish(self, result: Node) -> None:
         """Makes the replaced node a view of `result`, since the graph's results refer to nodes."""
         shape = shape_of(self._replaced)
+        result = self._as(torch.float32, result)
         self._replaced.target = aten.view.default
         self._replaced.args, self._replaced.kwargs = (result, shape), {}
 
