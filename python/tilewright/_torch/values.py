@@ -50,7 +50,6 @@ class Value:
     """How many views and ops a read goes through."""
     positional: bool = False
     """Whether the elements depend only on indices and constants, as in arange and tril(ones)."""
-    is_softmax: bool = False
     softplus_of: "Value | None" = None
     unbiased: "tuple[Value, Value] | None" = None
     """For the result of a convolution or a linear layer: the sum before the bias is added, and the

@@ -31,7 +31,7 @@ from tilewright._torch.values import (
     type_of,
 )
 
-_MATMULS = ("aten.matmul.", "aten.bmm.", "aten.einsum.")
+_VIEWS = ("clone", "expand", "permute", "slice", "transpose", "view")
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
 _OUR_OWN = "acos acosh asin asinh atanh cosh erfc hardsigmoid lgamma log10 sinh tan"
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
@@ -291,11 +291,28 @@ def convert(op: Op, x: Value) -> Value:
     if x.positional:
         return op.view(lambda at: converted(x[at], op.dtype), x)
     # softmax(dtype=f32).to(f16) asks for a softmax in f32, not for a rounding at exactly this
-    # point, so the compiler may defer the rounding. The same holds if only matmuls read the result.
-    is_operand = all(str(user.target).startswith(_MATMULS) for user in op.node.users)
-    if (x.is_softmax or is_operand) and x.dtype.is_floating_point and op.dtype.is_floating_point:
+    # point, so the compiler may defer the rounding. Any other value might overflow here.
+    if _is_of_a_softmax(op.node.args[0]) and op.dtype.is_floating_point:
         return op.result(x.read)
     return op.result(lambda at: converted(x[at], op.dtype))
+
+
+def _is_of_a_softmax(node: Any) -> bool:
+    """Whether `node` is a view of a softmax, or of exp(s - logsumexp(s)) or exp(s) / its sum."""
+
+    def calls(node: Any, *names: str) -> bool:
+        return str(getattr(node, "target", "")).startswith(tuple(f"aten.{it}." for it in names))
+
+    def with_own(node: Any, combination: str, statistic: str) -> bool:
+        is_reduced = calls(node, combination) and calls(node.args[1], statistic)
+        return is_reduced and node.args[1].args[0] is node.args[0] and not node.kwargs
+
+    while calls(node, *_VIEWS):
+        node = node.args[0]
+    if calls(node, "exp"):
+        return with_own(node.args[0], "sub", "logsumexp")
+    is_quotient = with_own(node, "div", "sum") and calls(node.args[0], "exp")
+    return is_quotient or calls(node, "_softmax", "_safe_softmax")
 
 
 @lowers("view.dtype")

@@ -32,9 +32,7 @@ def softmax(op: Op, x: Value, dim: int, wider: Any) -> Value:
     total = rows.reduce("total", tw.sum, weight.read)
     if "safe" in op.word:
         return op.result(lambda at: tw.select(peak(at) == -INFINITY, 0, weight[at] / total(at)))
-    y = op.result(lambda at: weight[at] / total(at))
-    y.is_softmax = True
-    return y
+    return op.result(lambda at: weight[at] / total(at))
 
 
 @lowers("_log_softmax")
