@@ -141,6 +141,22 @@ def test_subnormal_results_survive(target):
     torch.testing.assert_close(got, want, rtol=1e-4, atol=0)
 
 
+def test_a_subnormal_quotient_reaches_a_logarithm(target):
+    def function(x):
+        return (x.exp() / (1 + (2 * x).exp())).log()
+
+    got, want = results(function, torch.tensor([-100.0, -103.0]), target=target)
+    torch.testing.assert_close(got, want)
+
+
+def test_a_conversion_overflows_although_only_a_product_reads_it(target):
+    def function(x, w):
+        return x.half() @ w
+
+    x, w = torch.tensor([[1e5, 1.0], [1.0, 1.0]]), torch.full((2,), 0.125).half()
+    assert_same_bits(function, x, w, target=target)
+
+
 def test_logarithms_fall_into_eagers_buckets(target):
     def function(n):
         return n.log2().floor(), n.log2().ceil(), ((n / 8).log() / 2.772588722239781 * 8).long()

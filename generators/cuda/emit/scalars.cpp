@@ -179,7 +179,11 @@ class Printer {
     };
     if (apply.is_exact && is_among({add, sub, mul, div, exp, exp2, expm1, log1p, rsqrt}))
       return name + "_exact";
-    if (apply.op == div && type == Type::f32 && has_approximate_operand(apply)) return "div_fast";
+    // div_fast may round a subnormal dividend to 0, and an exact one is on its way to a logarithm.
+    if (apply.op == div && type == Type::f32 && has_approximate_operand(apply)) {
+      const auto* dividend = ir::as<ir::Apply>(apply.args.front());
+      return dividend != nullptr && dividend->is_exact && dividend->op == exp ? name : "div_fast";
+    }
     if (may_be_fast(apply) && is_among({div, sqrt, exp, exp2, tanh})) return name + "_fast";
     return name;
   }
