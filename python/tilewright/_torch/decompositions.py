@@ -1,6 +1,7 @@
 """The table of decompositions with which PyTorch rewrites the ops that have no lowering."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,12 +20,22 @@ def _mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = 1) -> torc
     return (lambda same: same, torch.mean, torch.sum)[reduction](squares)
 
 
+def _cross_entropy(decomposed: Callable[..., Any], x: torch.Tensor, *rest: Any) -> Any:
+    """Keeps the op whole, unless PyTorch would then trace its unreduced losses as a scalar."""
+    is_unreduced = len(rest) > 2 and rest[2] == 0
+    is_dynamic = not all(isinstance(size, int) for size in x.shape)
+    return decomposed(x, *rest) if is_unreduced and is_dynamic else NotImplemented
+
+
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """Decomposes to Core ATen, but an op with a lowering stays whole, to keep its structure."""
     table = torch.export.default_decompositions().materialize()
     table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE]))
     table.update({**FUSED_CELLS, torch.ops.aten.mse_loss.default: _mse_loss})
+    loss = torch.ops.aten.cross_entropy_loss.default
+    cross_entropy = partial(_cross_entropy, table[loss])
     table = {op: function for op, function in table.items() if not has_lowering(op)}
+    table[loss] = cross_entropy
     # PyTorch removes an assertion that has no message as dead code, so give each one a message.
     asserts = torch.ops.aten._assert_async
     return {**table, asserts.default: lambda holds: asserts.msg(holds, "an assertion failed")}

@@ -240,3 +240,16 @@ def test_lengths_may_be_dynamic(program, hopper_target):
     got = on("cpu", library(*on(hopper_target, inputs)))
     want = program(*(x.float() for x in inputs))
     torch.testing.assert_close(got, want, rtol=0.03, atol=0.1, check_dtype=False)
+
+
+def test_unreduced_cross_entropy_takes_a_dynamic_batch():
+    def losses(x, w, labels):
+        return F.cross_entropy(x @ w.T, labels, reduction="none")
+
+    def batch(rows):
+        return *drawn([(rows, 16), (30, 16)], torch.float32), torch.randint(30, (rows,))
+
+    rows = {0: torch.export.Dim("rows", max=64)}
+    pipeline = tw.from_torch(losses, batch(8), dynamic_shapes=(rows, None, rows))
+    inputs = batch(19)
+    assert_as_good_as_eager(tw.build(pipeline, target="cpu")(*inputs), losses, *inputs)
