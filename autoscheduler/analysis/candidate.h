@@ -5,7 +5,7 @@
 
 namespace tw::autoscheduler {
 
-/// The predicted time of one kernel, or of the few that a planner prices together.
+/// The predicted time of one kernel, or of a few that were priced together.
 struct KernelTime {
   std::vector<std::string> funcs;  ///< The Funcs that the kernel's steps schedule.
   double seconds = 0;

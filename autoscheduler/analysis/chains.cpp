@@ -39,16 +39,16 @@ double volume(const AxisList& axes, std::int64_t Axis::* extent = &Axis::extent)
   return count;
 }
 
-/// The elements of a producer, over those of the chain's operands and result, at the sizes
-/// `extent`.
+/// How many times larger a producer is than the chain's operands and result together. `extent`
+/// picks the typical or the largest sizes.
 double size_ratio(const Chain& chain, double depth, std::int64_t Axis::* extent) {
   const double rows = volume(chain.rows, extent);
   const double links = volume(chain.links, extent);
   return rows * links / ((rows + links) * (depth + volume(chain.columns, extent)));
 }
 
-/// A chain, and its rank among the chains that it may overlap: attention goes before a chain of its
-/// projection and its scores.
+/// Where chains overlap, the one with the highest rank is kept. So the chain of attention's scores
+/// and softmax wins over the chain of its projection and its scores.
 struct Ranked {
   Chain chain;
   std::tuple<bool, bool, double> rank;
@@ -140,7 +140,8 @@ class ChainFinder {
     return are_weights[0] || are_weights[1];
   }
 
-  /// Rules out the chains whose fusion cannot win, so that they do not hold two parts together.
+  /// Rules out the chains that cannot be faster fused. A chain's Funcs all go into one part, so a
+  /// needless chain would join two parts that could be planned apart.
   static bool may_pay(const Chain& chain, bool has_weights, double ratio) {
     const bool sums_rows = std::ranges::any_of(chain.rows, &Axis::reduces);
     if (sums_rows && (chain.rolls || !chain.columns.empty())) return false;
@@ -152,7 +153,8 @@ class ChainFinder {
     if (volume(chain.columns, &Axis::most) > kMostColumnsAtOnce) {
       return chain.is_quadratic || (chain.rolls && !has_weights);
     }
-    // Every block of two fused layers loads all their weights, which only a wide middle repays.
+    // If two layers are fused, every block loads all the weights of both. That pays only if the
+    // tensor between the layers is large.
     return chain.rolls || (!chain.rows.empty() && (!has_weights || ratio >= 0.5));
   }
 

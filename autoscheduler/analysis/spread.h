@@ -14,11 +14,11 @@ namespace tw::autoscheduler {
 
 /// Where the walks must stop.
 struct Bounds {
-  std::function<bool(const std::string&)> is_free;    ///< No other kernel has the Func.
+  std::function<bool(const std::string&)> is_free;    ///< The Func is in no other kernel.
   std::function<bool(const std::string&)> is_stored;  ///< The Func must be written to memory.
 };
 
-/// All that reads a producer, directly or through inlined Funcs.
+/// The Funcs that read a producer, directly or through inlined Funcs.
 struct Spread {
   Names reductions;
   /// For each of those, the indices over its own axes at which it reads the producer.
@@ -36,7 +36,7 @@ struct Spread {
 /// reads, such as a mask or a bias that is computed from positions.
 void add_cheap_operands(const Graph& graph, const Bounds& bounds, double elements, Names& funcs);
 
-/// Appends to `funcs` the pointwise Funcs after them, as far as leaves the fewest Funcs to store.
+/// Appends to `funcs` the pointwise Funcs after them, up to where the fewest Funcs need storing.
 /// Returns the Funcs to store.
 [[nodiscard]] Names add_epilogues(const Graph& graph, const Bounds& bounds, Names& funcs);
 

@@ -43,7 +43,8 @@ double wavefronts_of(Addresses addresses, int bytes, int swizzle_bytes) {
   return std::ranges::max(wanted);
 }
 
-/// What the digits add to the coordinate along `dim`, for each number below `count`.
+/// For each thread or register number below `count`, the coordinate along `dim` that a layout's
+/// `digits` give it.
 Values coordinates_of(const tile::Digits& digits, int dim, int count) {
   Values sums(count);
   int below = 1;
@@ -150,7 +151,8 @@ Transfer::Run Transfer::run() const {
   return {number(std::max<std::int64_t>(bytes, kSectorBytes)), alignment % kSectorBytes != 0};
 }
 
-/// Lays the lanes of one warp along the tile in the order of its addresses.
+/// Models a TMA load as one warp, whose lanes take the tile's vectors in the order of their
+/// addresses.
 void Transfer::take_rows() {
   width_ = tile::kWidestAccess / element_bytes_;
   domain_.layout = tile::Layout{};
@@ -165,7 +167,8 @@ void Transfer::take_rows() {
   }
 }
 
-/// See schedules/tile/resources/runs.h. Only the alignment of a thread's first element matters.
+/// The width of the vectors into which the emitter merges a thread's overlapping loads (see
+/// schedules/tile/resources/runs.h). Only the alignment of the thread's first element limits it.
 int Transfer::merged_width() const {
   if (!tile::is_global_without_multiply(kernel_, access_)) return 1;
   const ir::Symbol thread = ir::Symbol::axis("$thread", tile::count(domain_.layout->thread));
@@ -202,7 +205,8 @@ void Transfer::count_instruction(const Addresses& lanes, Tally& tally) const {
   }
 }
 
-/// TMA fills whole rows outside the tensor quickly, and the rest of a row that is cut off slowly.
+/// Counts the zeros that TMA writes outside the tensor. It is quick for a row that lies wholly
+/// outside, and slow for the end of a row that starts inside.
 void Transfer::count_fills(const Values& inside, const Values& is_active, Tally& tally) const {
   const auto row = static_cast<std::size_t>(domain_.layout->thread.front().size);
   for (std::size_t lane = 0; lane < inside.size(); ++lane) {

@@ -67,8 +67,8 @@ void DramTraffic::write(const Transfer& store, const Transfer::Touched& touched,
   if (run.splits_sectors) buffer.split_runs += runs;
 }
 
-/// Tiles that start at the same offset read the same elements. This compares how many of them there
-/// are in the whole grid with how many are in one wave.
+/// How many waves of tiles read each element. Tiles that start at the same offset read the same
+/// elements, so this is the number of such tiles in the grid, divided by their number in one wave.
 double DramTraffic::sweeps_of(const ir::Index& offset) const {
   double in_grid = 1;
   for (const ir::Symbol& symbol : ir::symbols_of(offset)) {

@@ -15,7 +15,7 @@ class DramTraffic {
  public:
   DramTraffic(const tile::Kernel& kernel, const std::map<std::string, std::int64_t>& sizes);
 
-  /// Takes note of a Let, so as to learn which tiles run at the same time.
+  /// Evaluates a Let for the tiles of the first wave, which run at the same time.
   void define(const tile::Let& let);
   /// `touched` is for one of `visits` executions in each tile. Loads with different values of
   /// `pass` run one after the other, as the loops over a long row do.

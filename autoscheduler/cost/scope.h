@@ -32,7 +32,7 @@ class Scope {
   [[nodiscard]] double visits() const { return levels_.back().visits(); }
   /// How often it computes `index`, which moves out of the loops that it does not depend on.
   [[nodiscard]] double visits_of(const ir::Index& index) const;
-  /// The visits that are not unrolled into each other, and so must wait for each other's loads.
+  /// Like `visits`, but all iterations of an unrolled loop count as one, since their loads overlap.
   [[nodiscard]] double serial_visits() const { return visits() / levels_.back().unrolled; }
   /// How many copies of this place the unrolled code has.
   [[nodiscard]] double copies() const { return levels_.back().copies; }

@@ -11,7 +11,7 @@ enum class Unit : std::uint8_t {
   // Work, summed over the warps that compute one tile.
   arithmetic,      ///< Warp instructions on values.
   indexing,        ///< Warp instructions on addresses, masks and loop counters.
-  dividing,        ///< Warp instructions that divide an index by no power of two.
+  dividing,        ///< Warp instructions that divide an index, other than by shifting.
   special,         ///< Warp instructions of the special-function unit, such as ex2.
   accesses,        ///< Warp instructions that load or store.
   wavefronts,      ///< Cycles of shared memory that the warps take, with bank conflicts.

@@ -30,7 +30,7 @@ using Funcs = std::set<std::string>;
 /// How many of a kernel's proposals are lowered and priced.
 constexpr std::size_t kShortlist = 24;
 constexpr std::size_t kShortlistOfACopy = 8;
-/// So many are priced to learn whether an alternative, such as split-K, deserves a whole shortlist.
+/// How many proposals of an alternative, such as split-K, are priced before it gets a shortlist.
 constexpr std::size_t kProbe = 5;
 
 // The GPU's FusionRule. A matmul always joins its reader here; the matmul planner then compares the
@@ -83,9 +83,10 @@ struct State {
   Funcs fixed;   ///< These Funcs may not be fused into their consumers.
   Funcs others;  ///< These Funcs are unscheduled, but another branch of the search plans them.
   std::size_t shortlist = kShortlist;
-  bool may_adopt = true;
-  bool may_claim = true;
-  bool may_part = true;  ///< A chain may also be planned as separate kernels.
+  bool may_adopt = true;  ///< The kernels that the user has begun are still to be finished.
+  bool may_claim = true;  ///< Funcs may be planned as chains.
+  bool may_part = true;   ///< A chain may also be planned as separate kernels.
+  // Whether Offers::regrouping or openings, Offers::packing, and Offers::rewrites may be taken.
   bool may_regroup = true;
   bool may_pack = true;
   bool may_rewrite = true;
@@ -231,7 +232,7 @@ class Search {
     return pricer_.shortlist(state.steps, proposals, state.shortlist);
   }
 
-  /// One way to go on from a state, for a given length of shortlists.
+  /// An alternative, such as split-K. It takes the length of the shortlists, and plans its kernels.
   using Way = std::function<Options(std::size_t)>;
 
   Way way_after(const sched::Steps& more, const State& state) {

@@ -1,6 +1,6 @@
 // The GPU autoscheduler. It groups Funcs into kernels, and asks the planners (`chains`,
-// `contractions` and `memory_bound`) about each. A planner offers tilings with predicted
-// times, and rewrites such as split-K that may lead to better tilings.
+// `products` and `memory_bound`) about each. A planner proposes tilings, and rewrites such as
+// split-K that may lead to better tilings. The cost model then prices a shortlist of them.
 #pragma once
 
 #include <vector>

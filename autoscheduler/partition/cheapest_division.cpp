@@ -18,9 +18,10 @@ namespace {
 constexpr double kElementsWorthAChange = 1 << 19;
 // The rules are usually right, so a change must be predicted to save this much.
 constexpr double kLeastGain = 1.03;
-// A change of more distinct parts would take seconds to plan. Over so long a run of layers, the
-// transposes that it could save at the two ends count for little.
+// A change with more distinct parts would take seconds to plan. It could save only the transposes
+// at the two ends of a long run of layers, which count for little.
 constexpr std::size_t kMostPartsInAChange = 8;
+// The tuner measures both sides of a change if their predicted times are within this ratio.
 constexpr double kCloseRival = 1.25;
 
 using Tensors = std::set<std::string>;

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
 #include "schedules/analysis/leaves.h"
-#include "schedules/apply/apply.h"
 
 namespace tw::autoscheduler {
 namespace {

@@ -250,8 +250,9 @@ Division with_storage(const ir::Program& program, const sched::Target& target,
 
 }  // namespace
 
-// The user's part is cut from the algorithm as written, so the pipeline stays whole where that no
-// longer shows where kernels end: after a `rolling` step, and where in-place updates add Funcs.
+// The part with the user's steps is cut out of the algorithm as it was written. `rolling` and
+// in-place updates add Funcs that the written algorithm lacks, so with either the pipeline stays
+// whole.
 Division divide(const ir::Program& program, const sched::Target& target,
                 const sched::Steps& given) {
   const auto rolls = [](const sched::Step& step) {

@@ -7,7 +7,6 @@
 #include "autoscheduler/cpu/loops.h"
 #include "autoscheduler/cpu/recurrence.h"
 #include "autoscheduler/gpu/scans/single_kernel_scan.h"
-#include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/multi_launch_scan.h"
 #include "schedules/analysis/recurrences.h"
 #include "schedules/apply/apply.h"

@@ -118,7 +118,7 @@ class Ladder {
     std::vector<Plan> plans;  ///< One for each of `parts_`.
   };
 
-  /// How many times as long the schedules of `neighbour` take at the size of `rung` as its own.
+  /// How many times slower the schedules of `neighbour` are than those of `rung`, at its size.
   [[nodiscard]] double gain_of(const Rung& rung, const Rung& neighbour) const {
     std::vector<std::pair<double, double>> times(parts_.size());
     for_each_(parts_.size(), [&](std::size_t n) {
@@ -127,7 +127,7 @@ class Ladder {
         times[n] = {seconds_in(*parts_[n], own.program, neighbour.plans[n].steps),
                     seconds_in(*parts_[n], own.program, own.steps)};
       } catch (const ScheduleError&) {
-        // A schedule may suit only the range that it was planned for. The part then has no say.
+        // A schedule may suit only the range that it was planned for. The part then does not count.
         times[n] = {};
       }
     });
@@ -167,8 +167,8 @@ class Ladder {
   const sched::Target& target_;
   const tile::ForEach& for_each_;
   std::vector<const Part*> parts_;
-  std::vector<Rung>
-      rungs_;  ///< The typical size, then a larger one if any, then ever smaller ones.
+  /// The typical size, then a larger one if any, then ever smaller ones.
+  std::vector<Rung> rungs_;
 };
 
 /// The dims with a wide range. Each costs several plans of the pipeline to try, so of many such

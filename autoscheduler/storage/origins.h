@@ -11,11 +11,12 @@ namespace tw::autoscheduler {
 struct Origins {
   std::set<std::string> from_weights;
   std::set<std::string> after_arithmetic;
-  std::set<std::string>
-      after_reduction;  ///< A reduction that only prepares weights does not count.
-  /// The reductions that read each element of an operand once, such as a mean, and maps of them.
+  /// The Funcs that depend on a reduction, other than one that only prepares weights.
+  std::set<std::string> after_reduction;
+  /// The reductions that read each element of an operand once, such as a mean, and pointwise Funcs
+  /// of them.
   std::set<std::string> statistics;
-  /// The maps that broadcast a statistic, as a norm does, and maps of them.
+  /// The Funcs that broadcast a statistic, as a norm does, and pointwise Funcs of them.
   std::set<std::string> normalised;
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "autoscheduler/analysis/work.h"
-#include "autoscheduler/storage/storage.h"
+#include "autoscheduler/storage/uses.h"
 #include "dsl/ir/scans.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/rewrites/partition/cases.h"
@@ -11,7 +11,7 @@
 namespace tw::autoscheduler {
 namespace {
 
-/// Whether two reads have one of the Func's axes as an index, and each read has an axis of its own.
+/// Whether two reads share one of the Func's axes (a batch axis), and each has an axis of its own.
 bool is_batched_matmul(const ir::Definition& func) {
   const std::vector<const ir::Read*> reads = reads_in(func.values);
   std::set<const ir::Read*> with_own_axes;
@@ -54,7 +54,7 @@ class Partitions {
   /// The most phases that one kernel computes, each with its own accumulator.
   static constexpr std::int64_t kMostPhasesTogether = 3;
 
-  /// Adds `verb`, which names axes of `func`, as a step on `last`, which has the same shape.
+  /// Partitions `last`, which is `func` or the end of its epilogue. `verb` names axes of `func`.
   void add(const ir::Definition& func, const ir::Definition& last, sched::Partition verb) {
     const ir::Output* output = ir::find_output(program_, last.name);
     if ((output != nullptr && output->update) || !wholes_.insert(last.name).second) return;
@@ -69,7 +69,7 @@ class Partitions {
 
   /// Records `func` if it is a reduction, or a map of one that has as many elements. The kernel
   /// that computes the reduction can write such a Func at no extra cost. A batched matmul is left
-  /// out, since attention's kernel has its own ways to write a view.
+  /// out, since attention's kernel can already store its result through a view.
   void note_if_produced(const ir::Definition& func) {
     const auto is_source = [&](const std::string& operand) {
       return produced_.contains(operand) && graph_.elements(operand) == graph_.elements(func.name);
@@ -80,7 +80,8 @@ class Partitions {
     }
   }
 
-  /// The results of reductions that `func` reads along all its axes, unlike a norm's statistics.
+  /// The Funcs of `produced_` that `func` reads along all its axes. That leaves out a broadcast
+  /// read, such as that of a norm's mean.
   [[nodiscard]] std::set<std::string> sources_of(const ir::Definition& func) const {
     std::set<std::string> sources;
     for (const ir::Read* read : reads_in(func.values)) {
@@ -121,8 +122,8 @@ class Partitions {
     return true;
   }
 
-  /// Partitions the axes along which `func` interleaves reductions, or none if any axis has phases
-  /// of another kind.
+  /// The verb that partitions the axes along which `func` interleaves reductions. Returns nothing
+  /// if `func` divides some axis for another reason, as an upsampling does.
   [[nodiscard]] std::optional<sched::Partition> for_phases(const ir::Definition& func) const {
     const std::set<std::string> sources = sources_of(func);
     if (sources.empty()) return {};
@@ -158,7 +159,8 @@ class Partitions {
            axis_of_parts(func) != nullptr;
   }
 
-  /// The axis along which `func` has ranges, unless most of them fill less than a sector.
+  /// The axis along which `func` concatenates. Returns null if there is none, or if it is
+  /// contiguous and at least half of the parts are narrower than a sector.
   [[nodiscard]] const ir::Symbol* axis_of_parts(const ir::Definition& func) const {
     const ir::Expr& value = func.values.front();
     for (const ir::Symbol& axis : func.axes) {

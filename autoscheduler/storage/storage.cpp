@@ -26,7 +26,8 @@ constexpr double kInstructionsPerLaunch = 5e7;
 constexpr double kSmallTensor = 65536;
 constexpr double kHoistedElements = 1024;
 
-/// Whether a reduction such as a 2 x 2 pool reads an element again for each channel.
+/// Whether a reduction that is no matmul reads one element for many results, as a 2 x 2 pool after
+/// a layer norm reads a pixel's mean for each channel.
 bool is_pooled(const Use& use) { return is_reread(use) && !is_factor(use) && !is_window(use); }
 
 /// The Funcs that must stay inlined for the user's steps to remain valid: those that the steps
@@ -166,8 +167,8 @@ class Chooser {
     return joins ? uses.front().home : func.name;
   }
 
-  /// A statistic stays with a pool that rereads it, so that the planner sees the whole norm and can
-  /// compute all its statistics in one pass.
+  /// Whether `func` cannot join the home of its readers. A statistic does join a pool that rereads
+  /// it, so that the planner sees the whole norm and can compute all its statistics in one pass.
   [[nodiscard]] bool is_needed_apart(const ir::Definition& func,
                                      const std::vector<Use>& uses) const {
     return has_several_homes(uses) || std::ranges::any_of(uses, [&](const Use& use) {
@@ -267,7 +268,7 @@ class Chooser {
     }
   }
 
-  /// Releases the inlined operands of `func` too, since one of them would be stored in its place.
+  /// Keeps `func` inlined, and its inlined operands too, since one would be stored in its place.
   /// Unless `all` is set, the operand of a norm may still be stored.
   void release_with_operands(const std::string& func, bool all) {
     if (!released_.insert(func).second) return;
@@ -304,7 +305,7 @@ class Chooser {
   Storing storing_;
   Set prepared_;
   Set kept_inline_;
-  Set released_;
+  Set released_;  ///< The Funcs that stay inlined although the first walk stored them.
   Origins origins_;
   Set pools_;  ///< The reductions that reread a statistic, if their operands are to be stored.
   Set late_updates_;  ///< In-place updates that run last, so that nothing can join their kernels.

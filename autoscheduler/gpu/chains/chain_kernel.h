@@ -16,8 +16,8 @@ struct ChainKernel {
     std::string name;
     int bytes = 4;
     bool follows_links = true;
-    /// A copy engine cannot bring it as the tensor cores take it: it has a prologue, its rows are
-    /// misaligned, or it is a transposed 32-bit operand.
+    /// Neither TMA nor cp.async can load it in the form that tensor cores need: it has a prologue,
+    /// its rows are misaligned, or it is a transposed 32-bit operand.
     bool is_awkward = false;
   };
   /// A producer, or a reduction that has columns.
@@ -39,7 +39,7 @@ struct ChainKernel {
   std::vector<Table> tables;
   std::vector<Sum> producers;
   std::vector<Sum> mixers;       ///< The reductions that have columns.
-  bool on_tensor_cores = false;  ///< All of these sums are.
+  bool on_tensor_cores = false;  ///< All the sums above run on tensor cores.
 
   // Axes of the leader. A tile covers `rows`, which are fused, and `column`. Either may be missing.
   Axes blocks;  ///< The kept axes that have a block for each position.

@@ -82,7 +82,7 @@ class ChainTile {
     const double loaded = steps * tiling_.links * width * operand_bytes(kernel_);
     const double fixed = number(depth_) * tiling_.rows * operand_bytes(kernel_);
     const double rows = number(positions(kernel_.rows));
-    // Each warpgroup reads all that follows the links from shared memory.
+    // Each warpgroup reads all the keys and values of a step from shared memory.
     return rough_seconds(
         {.tiles = number(positions(kernel_.blocks) * column_tiles * ceil_div(links, each)) *
                   std::ceil(rows / tiling_.real_rows(kernel_)),
@@ -120,7 +120,7 @@ Tilings scalar_styles(const ChainKernel& kernel) {
           {.rows = 16, .warps = 8}};
 }
 
-/// The choices of rows, warps, warp specialisation and slots. Among equals, the earlier is better.
+/// The choices of rows, warps, warp specialisation and slots. In a tie, the earlier style wins.
 Tilings tensor_styles(const ChainKernel& kernel, const sched::Gpu& gpu) {
   Tilings styles;
   if (gpu.has_wgmma) {

@@ -68,7 +68,7 @@ std::vector<Root> roots_of(const sched::Scheduled& scheduled, const Chain& chain
     return roots;
   if (chain.results.size() == 1 &&
       is_view(*ir::find_definition(scheduled.program, chain.results[0]))) {
-    // The Func before the view may still do. The view then gets a kernel of its own.
+    // The Func before the view may still be a root. The view then gets a kernel of its own.
     const std::string& before = chain.funcs.end()[-2];
     if (const auto root = as_root(scheduled, chain, before, kernel.column.most)) return {*root};
   }

@@ -15,9 +15,6 @@ using Axes = std::vector<Axis>;
 /// end.
 inline constexpr double kLaunchSeconds = 2e-6;
 
-/// The clock rate of an H100 under load. The cost models count in these cycles for every GPU.
-inline constexpr double kCyclesPerSecond = 1.6e9;
-
 /// What a planner offers for one kernel.
 struct Offers {
   std::vector<Candidate> tilings;

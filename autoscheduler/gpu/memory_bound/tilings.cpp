@@ -113,8 +113,8 @@ class HeldTilings {
     const bool is_plain = rows_.passes == 0 && !traffic_.turns;
     const std::int64_t least = vector * (!traffic_.is_large ? 32 : is_plain ? kThreads : 512);
     const bool pools = rows_.passes == 1 && traffic_.turns && points_ >= 8;
-    // A large map streams fastest with one vector for each thread, unless it has divisions to
-    // share.
+    // A large pointwise kernel is fastest with one vector for each thread, unless its indices have
+    // divisions, whose cost several vectors could share.
     const bool streams = is_plain && traffic_.is_large && traffic_.middle.empty();
     const std::int64_t most =
         is_plain ? (streams ? 1 : 4) * kThreads * vector : kLargestTile * (pools ? 2 : 1);
@@ -159,6 +159,7 @@ class HeldTilings {
     tilings_.push_back({.sides = sides});
   }
 
+  /// Adds tiles of `size` positions for a kernel that turns (see traffic.h), as a transpose does.
   void add_turning(std::int64_t size) {
     const std::int64_t line = traffic_.line();
     const std::int64_t square = ceil_power(std::lround(std::sqrt(number(size))));

@@ -87,7 +87,7 @@ bool continues(const Access& access, const std::string& outer, const std::string
   return !access.is_padded && stride != kIrregular && access.stride(outer) == stride * extent;
 }
 
-/// The trailing axes of `axes` of which each pair `joins`.
+/// Removes and returns the longest suffix of `axes` in which `joins` holds for all neighbours.
 Axes take_run(Axes& axes, const std::function<bool(const Axis&, const Axis&)>& joins) {
   auto first = axes.end() - (axes.empty() ? 0 : 1);
   while (first != axes.begin() && joins(first[-1], *first)) --first;
@@ -96,13 +96,14 @@ Axes take_run(Axes& axes, const std::function<bool(const Axis&, const Axis&)>& j
   return run;
 }
 
-/// The axes along which `read` moves by less than along the last of `axes`, the finest last. There
-/// are none unless the read is nearly contiguous along one of them.
+/// The axes along which `read` has a smaller step than along the last of `axes`, the smallest step
+/// last. There are none unless the read is nearly contiguous along one of them.
 Axes finer_axes(const FusionGroup& kernel, const Stream& read, Axes axes) {
   const auto step = [&](const Axis& axis) { return shared_step(kernel, read, axis); };
   const std::int64_t last = axes.empty() ? 0 : step(axes.back());
   std::erase_if(axes, [&](const Axis& axis) {
-    // In im2col, the position in the window is finer than the window's stride, but only briefly.
+    // In im2col, the axis of taps has a smaller step than the axis of windows, but its runs are too
+    // short to tile.
     const bool wraps = read.access->stride(read.member->follows.at(axis.name)) == kIrregular;
     return step(axis) == 0 || step(axis) >= last || (wraps && last <= 4);
   });

@@ -8,7 +8,7 @@
 
 namespace tw::autoscheduler::gpu::memory_bound {
 
-/// Describes the *lead*, which is the kernel's largest read from global memory, beside its store.
+/// Compares the kernel's store with its *lead*, which is its largest read from global memory.
 struct Traffic {
   /// The shared axes, in three groups. The last axis of `fine` has the smallest step in the lead.
   /// If the kernel turns, `middle` is the store's contiguous run. Otherwise `fine` is the run that
@@ -19,7 +19,7 @@ struct Traffic {
   bool turns = false;
   bool is_large = false;           ///< Whether the kernel's traffic takes longer than a launch.
   std::int64_t step = kIrregular;  ///< The lead's stride along the last axis of `fine`.
-  std::int64_t run = 1;            ///< How many successive elements of a row are contiguous in it.
+  std::int64_t run = 1;            ///< The contiguous elements of a row in the lead.
   std::int64_t vector = 4;         ///< The elements in one 16-byte load.
   std::int64_t aligned = 1;        ///< The elements in the widest load that the lead allows.
   /// The shared axes along which neighbouring results read some of the same elements of the lead,

@@ -86,7 +86,7 @@ Offers contraction_offers(const FusionGroup& kernel) {
     }
   }
   const bool is_alone = contractions.size() == 1;
-  // Cutting off a phase would only add a trip through memory.
+  // Phases stay in one kernel, since a phase that is cut off would be stored and then copied.
   const bool may_part = !is_alone && phase_axes(kernel).empty();
   if (offers.tilings.empty() || may_part || contractions.front().has_whole_columns ||
       contractions.front().pool != nullptr) {

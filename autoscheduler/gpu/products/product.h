@@ -11,8 +11,8 @@
 
 namespace tw::autoscheduler::gpu {
 
-/// The most terms that a box is gathered along at once, if they are not channels. Each thread keeps
-/// the offsets of a quarter of them in registers.
+/// If a convolution has few channels, at most this many of its terms are fused into one K axis.
+/// Each thread keeps the offsets of a quarter of those terms in registers.
 inline constexpr std::int64_t kMostGatheredTerms = 200;
 
 /// One GEMM operand.

@@ -219,8 +219,9 @@ class BoxPlanner {
     return bytes;
   }
 
-  /// What it adds to the time of DRAM that a tile stores short runs of a channels-first result. On
-  /// an H200, a run that starts or ends within a sector costs about as much as 160 more bytes.
+  /// The share by which DRAM's time grows because a tile stores a channels-first result in short
+  /// runs. On an H200, a run that starts or ends within a sector costs about as much as 160 more
+  /// bytes.
   [[nodiscard]] double cost_of_short_runs(const Tiling& tiling) const {
     if (windows_.axes.back().name != problem_.contiguous_axis) return 0;
     const std::int64_t row = positions(last_axes(

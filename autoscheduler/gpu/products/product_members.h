@@ -8,8 +8,8 @@ namespace tw::autoscheduler::gpu {
 struct Contraction {
   const Member* member = nullptr;
   Product product;
-  /// A reduction over windows of a convolution's result, of which only the result is stored. The
-  /// convolution is computed once for each position in a small window, as for a max pool.
+  /// A reduction over windows of the convolution's result, which is then never stored. For a small
+  /// window, as of a max pool, the convolution is computed once for each position in the window.
   const Member* pool = nullptr;
   /// If not 0, the window is a large part of an image, as for a global mean. Its axes are then this
   /// many of the last axes of M, with a '%' after their names, and a block loops over their tiles.
@@ -19,8 +19,8 @@ struct Contraction {
   bool has_whole_columns = false;
 };
 
-/// The root's short axes that no member has, along which the root interleaves its matmuls, as it
-/// does the phases of a transposed convolution. They are left whole, as further tile dimensions.
+/// The short axes along which the root interleaves the results of its matmuls, such as the phases
+/// of a transposed convolution. No other member has these axes, and a tile covers them whole.
 [[nodiscard]] Axes phase_axes(const FusionGroup& kernel);
 
 /// Whether two matmuls of a kernel take equally many K steps, so that they can share a K loop.

@@ -85,7 +85,7 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
     }
     awkward.push_back(side.operand);
   }
-  // A copy of all windows is several times the size of the input, which only 16 bits can afford.
+  // An im2col copy is several times as large as the input, so it pays only for 16-bit elements.
   const bool has_channels = !product.channels.empty();
   if (!is_alone || offers.tilings.empty() || (has_channels && product.sides[0].bytes > 2)) return;
   for (const std::string& operand : awkward) {

@@ -12,7 +12,7 @@ void offer_rewrites(const FusionGroup& kernel, const std::vector<Contraction>& c
 /// The reduction axes of a convolution with many channels: its taps, and then the channels.
 [[nodiscard]] Axes with_channels_last(const Work& sum, const Axis& channels);
 
-/// Whether a convolution with many channels reads `weights` as they lie, with the channels last.
+/// Whether the `weights` of a convolution with many channels have those channels last already.
 [[nodiscard]] bool are_packed(const Contraction& contraction, const Side& weights);
 
 }  // namespace tw::autoscheduler::gpu

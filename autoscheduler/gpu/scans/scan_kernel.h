@@ -2,7 +2,6 @@
 // which the scan's recurrences are independent, such as the batch.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
