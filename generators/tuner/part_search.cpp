@@ -138,7 +138,12 @@ void PartSearch::screen(const Compiled& candidate, MeasuringWorker& worker) {
                       .hopeless = kHopeless * search_.best_seconds().value_or(HUGE_VAL),
                       .patience = patience()});
   if (!answer) return;
-  if (watch.seconds() >= patience()) ++out_of_patience_;
+  const bool timed_out = watch.seconds() >= patience();
+  if (timed_out) ++out_of_patience_;
+  // The plainest candidate may well be thousands of times slower than the best.
+  if (answer->seconds.empty() && timed_out && passed_ > 0 && candidate.steps == subject_.stand_in) {
+    return search_.add(candidate.steps, std::nullopt, "it is too slow to time");
+  }
   if (answer->seconds.empty()) return drop(candidate.steps, answer->failure);
   ++passed_;
   quickest_screening_ = std::min(quickest_screening_, watch.seconds());

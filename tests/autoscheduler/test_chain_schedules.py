@@ -13,12 +13,15 @@ SMALL = {"B": 1, "H": 2, "M": 70, "N": 150, "D": 32}
     [
         {"dtype": "f16", "causal": True},
         {"dtype": "f32", "softcap": 3, "M": 170, "D": 8},
-        {"dtype": "bf16", "M": 1, "group": 2},
     ],
     ids=str,
 )
 def test_the_default_is_right(settings, gpu_target):
     assert check(tw.ops.attention(**SMALL | settings), None, gpu_target).launches == 1
+
+
+def test_one_query_is_right_whether_or_not_its_scores_are_stored(gpu_target):
+    check(tw.ops.attention(**SMALL | {"M": 1}, dtype="bf16", group=2), None, gpu_target)
 
 
 def test_heads_too_wide_for_one_tile(hopper_target):

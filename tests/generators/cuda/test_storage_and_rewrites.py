@@ -70,7 +70,8 @@ def test_two_outputs_share_a_kernel(target):
 
 @pytest.mark.parametrize(("memory", "expected_bytes"), [("registers", 0), ("shared", 8 * 32 * 4)])
 def test_a_tile_is_stored_where_it_is_told(target, memory, expected_bytes):
-    x, i, j = tw.Input("x", tw.f32, [19, 70]), tw.Axis("i", 19), tw.Axis("j", 70)
+    # Rows of whole vectors are stored directly, so t is the only tile that may be shared.
+    x, i, j = tw.Input("x", tw.f32, [19, 72]), tw.Axis("i", 19), tw.Axis("j", 72)
     t, y = tw.Func("t"), tw.Func("y")
     t[i, j] = tw.exp(x[i, j])
     y[i, j] = t[i, j] / (1 + t[i, j])
