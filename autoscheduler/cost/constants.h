@@ -10,7 +10,7 @@ struct Constants {
   double launch;  ///< In microseconds, from the end of one kernel to the first block of the next.
   double cluster_launch;  ///< In microseconds: what a launch in clusters takes longer.
 
-  // How long one unit of work occupies a part of the multiprocessor. tally.h has the units.
+  // How long one unit of work occupies a part of the multiprocessor. tally.h describes the units.
   double arithmetic;
   double indexing;
   double dividing;
@@ -23,10 +23,10 @@ struct Constants {
   double async_byte;
   double tensor;  ///< The time of the tensor cores, over the time at their nominal rate.
   double product;
-  double sector_in;
-  double line_in;
-  double sector_out;
-  double line_out;
+  double load_sector;
+  double load_line;
+  double store_sector;
+  double store_line;
   double box_row;
   double window_row;
   double filled_byte;
@@ -34,14 +34,14 @@ struct Constants {
   double block;  ///< To start a block.
   double warp;   ///< To start each of its warps.
 
-  // How long it occupies the L2 cache, when all multiprocessors share the cache equally.
+  // How long an access occupies the L2 cache, when all multiprocessors share the cache equally.
   double l2_load_sector;
   double l2_load_line;
   double l2_store_sector;
   double l2_store_line;
   double l2_part_sector;
 
-  // What it costs in DRAM, in bytes at the nominal bandwidth.
+  // What traffic costs in DRAM, in bytes at the nominal bandwidth.
   double byte_read;
   double byte_written;
   double byte_skipped;
@@ -50,7 +50,7 @@ struct Constants {
   double run_written;
   double split_run;
 
-  // How long a warp that runs alone waits for each.
+  // How long a warp that runs alone waits for each event.
   double instruction_wait;
   double index_wait;  ///< Over the time that the instruction occupies the multiprocessor.
   double special_wait;
@@ -70,21 +70,23 @@ struct Constants {
   double code;           ///< To fetch an instruction for the first time.
 
   // How well things overlap. Each is the p of a p-norm: 1 adds times, and infinity takes the most.
-  double among_units;
-  double among_warps;
-  double among_tiles;
-  double with_copies;
-  double with_memory;
-  double per_warp;  ///< With more warps, p grows: in proportion to this power of their number.
+  double among_units;  ///< The units of a multiprocessor, such as its ALUs and its tensor cores.
+  double among_warps;  ///< The warps of one tile.
+  double among_tiles;  ///< The tiles that share a multiprocessor.
+  double with_copies;  ///< A main loop, and the copies that run ahead of it.
+  double with_memory;  ///< The multiprocessors and DRAM.
+  double per_warp;     ///< With more warps, p grows: in proportion to this power of their number.
   double exposed_epilogue;  ///< The share of an epilogue during which a producer's rings are full.
   double slot_held;         ///< For how many steps of the main loop its readers keep a slot.
   double ramp;  ///< The share of a wave of blocks during which memory idles, at both ends.
-  double persistent_ramp;
-  double cluster_idle;  ///< The share of multiprocessors that clusters of over 2 cannot use.
-  double cluster_loss;  ///< The share of their time in which the blocks of a cluster idle.
-  double cluster_step;  ///< The blocks of a cluster wait this long for each other at a slot.
+  double persistent_ramp;  ///< `ramp` for a persistent kernel.
+  double cluster_idle;     ///< The share of multiprocessors that clusters of over 2 cannot use.
+  double cluster_loss;     ///< The share of their time in which the blocks of a cluster idle.
+  double cluster_step;     ///< The blocks of a cluster wait this long for each other at a slot.
   double power;  ///< Moving data lowers the clock: the share of L2 time that slows tensor cores.
-  double l1_crowding;  ///< Half of the reuse is lost when data takes 1 / this of the cache.
+
+  // Half of the reuse in a cache is lost when the data takes 1 / crowding of that cache.
+  double l1_crowding;
   double l2_crowding;
 
   // A thread's registers are a base, a share of its tiles' registers, and some for its loads.

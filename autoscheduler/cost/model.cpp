@@ -6,6 +6,9 @@
 namespace tw::autoscheduler {
 namespace {
 
+/// ptxas keeps about this many registers of loads in flight at most.
+constexpr double kMostLoadedRegisters = 64;
+
 /// The time of activities that overlap in part. See Constants::among_units.
 double overlapping(std::initializer_list<double> times, double p) {
   const double most = std::max(times);
@@ -16,7 +19,7 @@ double overlapping(std::initializer_list<double> times, double p) {
 
 /// The time that `count` equal tasks take side by side. One would take `alone`, and would occupy
 /// what they share for `busy` of that. So few tasks are bound by latency, and many by throughput.
-double side_by_side(double alone, double busy, double count, double p) {
+double sharing_units(double alone, double busy, double count, double p) {
   if (count <= 1) return std::max(alone, busy);
   return overlapping({std::max(alone, busy), busy * std::pow(std::pow(count, p) - 1, 1 / p)}, p);
 }
@@ -40,13 +43,13 @@ class Model {
     const double l2 = usage_.tiles * in_l2_cache() / gpu_.multiprocessors;
     const double power = all_[tensor_flops] > 0 ? k_.power * l2 : 0;
     const double ramp =
-        (usage_.is_persistent ? k_.persistent_ramp : k_.ramp) * together() / rounds();
+        (usage_.is_persistent ? k_.persistent_ramp : k_.ramp) * concurrent_tiles() / rounds();
     const double cycles =
         overlapping({std::max(on_multiprocessors() + power, l2), in_dram() * (1 + ramp)},
-                    k_.with_memory * std::pow(together() * usage_.warps / 4, k_.per_warp));
+                    k_.with_memory * std::pow(concurrent_tiles() * usage_.warps / 4, k_.per_warp));
     const double launch = k_.launch + (usage_.cluster > 1 ? k_.cluster_launch : 0);
     const double loss = usage_.cluster > 1 ? k_.cluster_loss : 0;
-    return launch * 1e-6 + (starting() + cycles * (1 + loss)) / hertz();
+    return launch * 1e-6 + (kernel_prologue() + cycles * (1 + loss)) / hertz();
   }
 
  private:
@@ -67,8 +70,8 @@ class Model {
 
   /// The sectors that come from the L2 cache, with those that the L1 cache was too small to keep.
   [[nodiscard]] double fetched(const Tally& work) const {
-    const double crowding =
-        k_.l1_crowding * usage_.working_set * at_once() / gpu_.shared_bytes_per_multiprocessor;
+    const double crowding = k_.l1_crowding * usage_.working_set * resident_tiles() /
+                            gpu_.shared_bytes_per_multiprocessor;
     return work[load_sectors] + work[cached_sectors] * (1 - 1 / (1 + crowding * crowding));
   }
 
@@ -82,8 +85,8 @@ class Model {
              k_.cache_cycle * work[cache_cycles] + k_.operand_byte * work[operand_bytes] +
              k_.async_byte * work[async_bytes],
          on_tensor_cores(work), in_copy_engine(work),
-         k_.sector_in * fetched(work) + k_.line_in * work[load_lines],
-         k_.sector_out * work[store_sectors] + k_.line_out * work[store_lines]},
+         k_.load_sector * fetched(work) + k_.load_line * work[load_lines],
+         k_.store_sector * work[store_sectors] + k_.store_line * work[store_lines]},
         k_.among_units);
   }
 
@@ -109,8 +112,8 @@ class Model {
     const double alone =
         waiting(own, usage_.warps) +
         overlapping({multiplying, waiting(usage_.overlapped, usage_.warps)}, k_.among_units);
-    return side_by_side(alone, busy(sum_of({own, usage_.overlapped})) / groups, groups,
-                        k_.among_warps);
+    return sharing_units(alone, busy(sum_of({own, usage_.overlapped})) / groups, groups,
+                         k_.among_warps);
   }
 
   [[nodiscard]] double copying() const {
@@ -135,26 +138,27 @@ class Model {
     const double outside =
         overlapping({waiting(usage_.outside, usage_.warps), busy(usage_.outside)}, k_.among_warps);
     if (usage_.has_producer && usage_.is_persistent) return looping(outside);
-    return (usage_.is_persistent ? 0 : filling()) + looping(0) + outside;
+    return (usage_.is_persistent ? 0 : block_prologue()) + looping(0) + outside;
   }
 
   /// From the start of a block until its pipeline is full.
-  [[nodiscard]] double filling() const {
+  [[nodiscard]] double block_prologue() const {
     return k_.block_start + (usage_.fills > 0 ? k_.copy_wait : 0) +
            (usage_.has_producer ? k_.ring_start : 0) + k_.cluster_start * (usage_.cluster - 1);
   }
 
-  [[nodiscard]] double starting() const {
-    return k_.code * usage_.code + (usage_.is_persistent ? filling() : 0);
+  /// What a kernel pays once, however many tiles it has.
+  [[nodiscard]] double kernel_prologue() const {
+    return k_.code * usage_.code + (usage_.is_persistent ? block_prologue() : 0);
   }
 
-  /// How many tiles a multiprocessor works on at once. ptxas decides the registers, so they are
-  /// estimated, and the number is not rounded.
-  [[nodiscard]] double at_once() const {
+  /// How many tiles fit on a multiprocessor. ptxas decides the registers, so they are estimated,
+  /// and the quotient loses the half that rounding down would take on average.
+  [[nodiscard]] double resident_tiles() const {
     if (usage_.has_producer) return usage_.teams;
     const double loaded = all_[load_registers] / std::max(all_[load_waits], 1.0);
     const double registers = k_.base_registers + k_.tile_register * usage_.live_registers +
-                             k_.loaded_register * std::min(loaded, 64.0) +
+                             k_.loaded_register * std::min(loaded, kMostLoadedRegisters) +
                              k_.code_register * std::sqrt(usage_.code);
     const double fitting = tile::kRegistersPerMultiprocessor / (registers * usage_.threads);
     return std::clamp(fitting - 0.5, 1.0, usage_.most_blocks);
@@ -166,14 +170,16 @@ class Model {
     return std::ceil(usage_.tiles / usable);
   }
 
-  [[nodiscard]] double together() const { return std::min(at_once(), rounds()); }
+  /// A small grid has fewer tiles than would fit.
+  [[nodiscard]] double concurrent_tiles() const { return std::min(resident_tiles(), rounds()); }
 
   [[nodiscard]] double on_multiprocessors() const {
     const double launching = usage_.is_persistent ? 0 : k_.block + k_.warp * usage_.warps;
     // Teams take turns at the main loop, so that is as good as one more unit.
     const double turn = usage_.teams > 1 ? looping(0) : 0;
     const double shared = std::max(overlapping({busy(all_), launching}, k_.with_copies), turn);
-    return side_by_side(one_tile(), shared, together(), k_.among_tiles) * rounds() / together();
+    return sharing_units(one_tile(), shared, concurrent_tiles(), k_.among_tiles) * rounds() /
+           concurrent_tiles();
   }
 
   [[nodiscard]] double in_l2_cache() const {

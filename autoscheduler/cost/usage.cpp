@@ -130,7 +130,7 @@ class Walker {
   }
 
   /// Counts the transfer, and returns what it needs at one visit.
-  Tally count(const Transfer& transfer, bool is_store, bool uses_cache) {
+  Tally count_transfer(const Transfer& transfer, bool is_store, bool uses_cache) {
     const std::string& memory = transfer.access().memory;
     const bool is_global = kernel_.buffers.contains(memory);
     const std::vector<std::size_t> points = scope_.some_points(is_global ? kPointsOfATransfer : 1);
@@ -159,7 +159,7 @@ class Walker {
   void count(const Copy& copy) {
     const bool is_by_tma = copy.engine == Engine::tensor;
     const Transfer transfer(kernel_, copy);
-    const Tally once = count(transfer, false, !is_by_tma);
+    const Tally once = count_transfer(transfer, false, !is_by_tma);
     const Tile& to = kernel_.tiles.at(copy.to);
     if (is_by_tma) {
       const TensorCopy plan = *plan_tensor_load(kernel_, copy);
@@ -186,7 +186,7 @@ class Walker {
 
   void count(const Store& store) {
     const Transfer transfer(kernel_, store);
-    (void)count(transfer, true, false);
+    (void)count_transfer(transfer, true, false);
     by_each_thread(arithmetic_for({store.value}, store.domain, precision_));
     if (store.engine != Engine::tensor) {
       count_indexing(transfer.offset(), store.to.mask, transfer.instructions());
@@ -311,9 +311,9 @@ class Walker {
   bool is_multiplying_ = false;
   const Op* pass_ = nullptr;  ///< The enclosing operation at the top level of a tile's program.
 
-  std::set<std::string> loading_;  ///< The tiles whose loads no operation has waited for yet.
-  double loads_begun_ = 0;
-  std::map<std::string, double> fills_;
+  std::set<std::string> loading_;        ///< The tiles whose loads no operation has waited for yet.
+  double loads_begun_ = 0;               ///< How often a tile reaches the last of those loads.
+  std::map<std::string, double> fills_;  ///< How often each pipelined tile is filled.
   std::map<std::pair<std::string, std::size_t>, Transfer::Sectors>
       cached_;  ///< By buffer and point.
 };

@@ -21,7 +21,7 @@ struct Usage {
 
   double tiles = 0;  ///< The blocks of a cluster count separately.
   double warps = 0;  ///< The warps that compute one tile.
-  double teams = 1;
+  double teams = 1;  ///< The tiles that a block computes at once: several under pingpong.
   double threads = 0;
   double cluster = 1;
   double live_registers = 0;  ///< The most that a thread's tiles take at once.
@@ -42,6 +42,7 @@ struct Usage {
   /// The part of the traffic that is to intermediates, which the L2 cache may keep between kernels.
   double bytes_between = 0;
 
+  /// Above 1, the kernel is expected to spill.
   [[nodiscard]] double register_pressure() const {
     return (live_registers + tile::kSpareRegisters) / register_limit;
   }
