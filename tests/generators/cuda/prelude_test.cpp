@@ -32,7 +32,8 @@ void expect_clean(const Binary& binary) {
 }
 
 TEST(Prelude, HoldsOnlyWhatTheKernelUses) {
-  const std::string prelude = prelude_for("y = math::exp(x) + floor_div(i, 3);  // mbarrier_wait");
+  const std::string prelude =
+      prelude_for("y = math::exp_fast(x) + floor_div(i, 3);  // mbarrier_wait");
   EXPECT_THAT(prelude, HasSubstr("ex2.approx"));
   EXPECT_THAT(prelude, HasSubstr("auto floor_div"));
   for (const char* unused : {"mbarrier", "fmod", "Packed", "//!", "#include"}) {
