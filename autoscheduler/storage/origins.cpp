@@ -26,13 +26,17 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
     for (const ir::Symbol& axis : sched::all_axes(func)) {
       points *= number(typical(graph.program(), axis.extent()));
     }
+    const auto is_full = [&](const std::string& name) { return graph.elements(name) >= points; };
+    const bool is_outer = !func.reduction && std::ranges::none_of(operands, is_full);
     bool broadcasts = false;
     for (const std::string& operand : operands) {
+      // A value that spreads over a new axis, as in a step of a Markov chain, normalises nothing.
+      if (is_outer) origins.statistics.erase(operand);
       const bool is_statistic = origins.statistics.contains(operand);
       if (graph.elements(operand) == points && (func.reduction || is_statistic)) {
         origins.statistics.insert(func.name);
       }
-      broadcasts = broadcasts || (is_statistic && graph.elements(operand) < points);
+      broadcasts = broadcasts || (is_statistic && !is_full(operand));
     }
     if (!func.reduction) add_to(origins.normalised, broadcasts);
   }

@@ -295,3 +295,16 @@ def test_a_softmax_before_a_pool_stores_only_its_statistics(hopper_target):
     pipeline = tw.Pipeline("pooled", [x], [y])
     assert "stores weight" not in schedule_of(pipeline)
     check(pipeline, None, hopper_target)
+
+
+def test_each_step_of_a_chain_of_logsumexps_is_one_kernel(hopper_target):
+    x, moves = tw.Input("x", tw.f32, [8, 32]), tw.Input("moves", tw.f32, [32, 32])
+    b, i, j = tw.Axis("b", 8), tw.Axis("i", 32), tw.Axis("j", 32)
+    state = x
+    for step in range(4):
+        paths, peak, after = (tw.Func(f"{name}{step}") for name in ("paths", "peak", "after"))
+        paths[b, i, j] = state[b, i] + moves[i, j]
+        peak[b, j] = tw.max(i, paths[b, i, j])
+        after[b, j] = peak[b, j] + tw.log(tw.sum(i, tw.exp(paths[b, i, j] - peak[b, j])))
+        state = after
+    assert check(tw.Pipeline("markov", [x, moves], [state]), None, hopper_target).launches <= 4
