@@ -13,6 +13,7 @@ from typing import Any
 
 from costs import store
 from isolation import Worker, share_out
+from sizes import MODELS, OPS
 
 MOST_DIFFERENCE = 0.02
 
@@ -41,9 +42,17 @@ def describe(part: store.Part) -> str:
     )
 
 
+def all_names(cases: list[str]) -> list[str]:
+    from unseen.cases import names_of  # It imports PyTorch, which --help does not need.
+
+    own = [case for case in cases if case.partition("@")[0] in OPS | MODELS]
+    return own + names_of([case for case in cases if case not in own])
+
+
 def run(options: argparse.Namespace) -> None:
     deadline, writing = time.monotonic() + options.seconds, threading.Lock()
-    parts: dict[str, list[store.Part]] = {name: [] for name in options.cases}
+    names = all_names(options.cases)
+    parts: dict[str, list[store.Part]] = {name: [] for name in names}
 
     def attempt(worker: Worker, task: str, name: str, argument: object) -> Any:
         if time.monotonic() > deadline:
@@ -64,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
                 store.write(options.trials, [measured], "at")
                 print(describe(measured), flush=True)
 
-    share_out(divide, options.cases, options.jobs, {})
+    share_out(divide, names, options.jobs, {})
     distinct = {part["pipeline"]: part for some in parts.values() for part in some}
     share_out(measure, [*distinct], options.jobs, {})
 
