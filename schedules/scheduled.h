@@ -136,15 +136,22 @@ struct FuncSchedule {
   /// Set on every Func of a multi-launch scan, to the name of the scan's first state. The runtime
   /// launches the kernels of these Funcs once for each step.
   std::string multi_launch_state;
-  /// Set by `partition`. The Func has a buffer but no kernel, since its shards fill that buffer.
+  /// Set by `partition`, and on every scatter. The Func has a buffer but no kernel, since other
+  /// Funcs fill that buffer: its shards, and then a scatter's writes.
   bool is_partitioned = false;
+  /// Set on the writes of a scatter, to the scatter's name. The Func has no buffer. Its values say
+  /// what to store in the scatter's buffer, and where. See schedules/analysis/stores.h.
+  std::string writes_into;
+  /// The Func cannot join its readers' kernels, since it must run before a write in place.
+  bool stays_at_root = false;
   /// For errors: the step that placed the Func, or else its first step, or else its definition.
   SourceLocation where;
 };
 
 /// A Func at root that has no buffer, and is stored through a view of the partitioned Func `whole`.
 /// The odd elements of y(i) are the shard y_shard1(i) with the index 2 * i + 1. A whole may itself
-/// be a shard of another Func.
+/// be a shard of another Func. A tensor that a scatter overwrites is a shard of that scatter, and a
+/// scatter that updates an input in place is a shard of that input.
 struct Shard {
   std::string whole;
   /// Where each element goes, in terms of the shard's axes. Those outside `whole` are not stored.

@@ -211,7 +211,11 @@ Program with_dims(const Program& program, const Substitution& dims) {
   for (InputTensor& input : result.inputs) substitute_all(input.shape, dims);
   for (Definition& func : result.definitions) substitute_dims(func, dims);
   for (Output& output : result.outputs) {
-    if (output.update) substitute_all(output.update->offsets, dims);
+    if (!output.update) continue;
+    substitute_all(output.update->offsets, dims);
+    if (!output.update->guards) continue;
+    for (Requirement& guard : *output.update->guards)
+      guard.condition = substitute(guard.condition, dims);
   }
   for (Requirement& needed : result.requirements)
     needed.condition = substitute(needed.condition, dims);

@@ -65,24 +65,27 @@ struct ScalarParameter {
   SourceLocation where;
 };
 
+/// A condition that is checked at each call. Those of a Program are about sizes alone.
+struct Requirement {
+  Less condition;
+  std::string reason;
+  SourceLocation where;
+};
+
 /// Writes an output into a slice of an input, in place. The offsets may come from data. If the
 /// slice then extends outside the input, nothing is written there and the call's error flag is set.
 /// Every read of the input in the same pipeline sees the values from before the call.
 struct Update {
   std::string input;
   std::vector<Index> offsets;
+  /// Nothing is written unless these hold, and one that fails is reported if it has a reason. They
+  /// are unset until sched::guard_updates has made sure that a failed call changes no input.
+  std::optional<std::vector<Requirement>> guards;
 };
 
 struct Output {
   std::string func;  ///< The name of a Func that is not a tuple.
   std::optional<Update> update;
-};
-
-/// A condition on sizes that is checked at each call.
-struct Requirement {
-  Less condition;
-  std::string reason;
-  SourceLocation where;
 };
 
 struct Program {

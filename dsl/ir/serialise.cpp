@@ -196,6 +196,8 @@ class Writer {
     Json json = {{"func", output.func}};
     if (output.update)
       json["update"] = {{"input", output.update->input}, {"offsets", list(output.update->offsets)}};
+    if (output.update && output.update->guards)
+      json["update"]["guards"] = list(*output.update->guards);
     return json;
   }
 
@@ -421,6 +423,8 @@ class Reader {
     if (json.contains("update")) {
       const Json& update = json.at("update");
       result.update = Update{update.at("input"), list(update.at("offsets"), &Reader::index)};
+      if (update.contains("guards"))
+        result.update->guards = list(update.at("guards"), &Reader::requirement);
     }
     return result;
   }

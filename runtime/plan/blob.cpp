@@ -56,6 +56,7 @@ void fields(auto& io, KernelLaunch& v) {
 void fields(auto& io, CpuCall::Entry& v) { io(v.level, v.symbol); }
 void fields(auto& io, CpuCall& v) {
   io(v.image, v.entries, v.buffers, v.sizes, v.scalars, v.flag, v.facts);
+  if (io.version >= 2) io(v.is_undo);
 }
 void fields(auto& io, Repeat::Swap& v) { io(v.first, v.second); }
 void fields(auto& io, Repeat& v) { io(v.count, v.steps, v.swaps); }

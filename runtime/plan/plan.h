@@ -222,6 +222,8 @@ struct CpuCall {
   std::vector<ScalarArgument> scalars;
   std::optional<ErrorFlagArgument> flag;
   KernelFacts facts;
+  /// The kernel restores what the call wrote into an input, and runs only after a bad index.
+  bool is_undo = false;
 };
 
 /// Runs the next `steps` steps, none of them a Repeat, `count` times. After each time the two

@@ -133,6 +133,9 @@ struct Store {
   /// If not empty, a shared tile in which each warp first rearranges its values so that the writes
   /// coalesce. See resources/fragments.h.
   std::string through;
+  /// If set, the integer `value` is merged into memory by this operation, atomically. It is add,
+  /// min, max or a bitwise operation, so the order of the merges does not matter.
+  std::optional<ir::Op> atomic;
 };
 
 /// Sets the call's error flag if `when` holds anywhere.
