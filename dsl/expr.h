@@ -18,10 +18,12 @@ namespace front {
 struct Value;
 }
 class Element;
+struct Axes;
 
 inline constexpr Type boolean = Type::boolean, u8 = Type::u8, i8 = Type::i8, i16 = Type::i16,
                       i32 = Type::i32, i64 = Type::i64, f16 = Type::f16, bf16 = Type::bf16,
-                      tf32 = Type::tf32, f32 = Type::f32, f64 = Type::f64;
+                      tf32 = Type::tf32, f32 = Type::f32, f64 = Type::f64, u16 = Type::u16,
+                      u32 = Type::u32;
 
 /// One number: a literal, a size, an index, or a value computed from tensors.
 class Expr {
@@ -86,6 +88,13 @@ class Axis : public Expr {
 
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] Expr extent() const;
+
+  /// For a reduction: only the positions from `start` up to, but not including, `end`. Both may
+  /// come from data, and are cut to the Axis's extent.
+  ///   bag(b, j) = sum(k.between(starts(b), starts(b + 1)), table(ids(k), j));
+  [[nodiscard]] Axes between(const Operand& start, const Operand& end) const;
+  /// For a reduction: only the positions at which `condition` holds. See Axes::where.
+  [[nodiscard]] Axes where(const Operand& condition) const;
 };
 
 /// A number that is given with each call.

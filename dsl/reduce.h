@@ -12,13 +12,26 @@
 
 namespace tw {
 
-/// One axis or several: `sum(k, ...)` or `sum({c, r, s}, ...)`.
+/// What a reduction runs over: one axis or several, as in `sum(k, ...)` or `sum({c, r, s}, ...)`,
+/// or a part of them, as in `sum(k.where(k < length(b)), ...)`.
 struct Axes {
   Axes(const Axis& axis) : list{axis} {}
-  Axes(std::initializer_list<Axis> axes) : list(axes) {}
+  Axes(std::initializer_list<Axes> parts);
   Axes(std::vector<Axis> axes) : list(std::move(axes)) {}
 
+  /// Leaves out the terms at which `condition` fails. Such a term may be NaN, and the gathers that
+  /// are written in it are not checked. If no term is left, `min` and `max` give their identity,
+  /// and `argmin` and `argmax` give -1.
+  [[nodiscard]] Axes where(const Operand& condition) const;
+
+  struct Segment {
+    Axis axis;
+    Expr start;
+    Expr end;
+  };
   std::vector<Axis> list;
+  std::vector<Segment> segments;  ///< From Axis::between.
+  std::vector<Expr> conditions;   ///< From `where`. Each matters only where the earlier ones hold.
 };
 
 /// 16-bit floats accumulate in f32. Bool and integers below 32 bits accumulate in i32. If `x` is a
@@ -35,6 +48,11 @@ struct Axes {
 /// axes, the position is the flattened row-major one.
 [[nodiscard]] Expr argmin(const Axes& axes, const Operand& x);
 [[nodiscard]] Expr argmax(const Axes& axes, const Operand& x);
+
+/// Binary search. Returns the first position of `axis` at which `condition` holds, as an i64, or
+/// the extent if there is none. The condition must hold at every later position too.
+///   place(i) = bisect(k, edges(k) >= x(i));
+[[nodiscard]] Expr bisect(const Axis& axis, const Operand& condition);
 
 using Tuple = std::vector<Expr>;
 

@@ -1,0 +1,25 @@
+// Turns `between` and `where` into selects, so that the IR needs no other kind of reduction:
+//
+//   sum(k.between(a, b), table(ids(k)))
+//     =>  sum(k, select(k < b - a, table(select(k < b - a, ids(select(k < b - a, a + k, 0)), 0)), 0))
+//
+// The selects in the indices are *guards*. They keep a term that is left out from failing a bounds
+// check. schedules/analysis/guards.h recognises this form, and the back ends predicate the loads.
+#pragma once
+
+#include "dsl/front/value.h"
+#include "dsl/reduce.h"
+
+namespace tw::front {
+
+[[nodiscard]] bool is_restricted(const Axes& axes);
+
+/// The axes, the ends of their segments and their conditions.
+[[nodiscard]] std::vector<Expr> parts_of(const Axes& axes);
+
+/// Rewrites the `terms` of a reduction so that those which `axes` leaves out are the identity.
+[[nodiscard]] std::vector<ir::Expr> restricted(const Axes& axes, std::vector<ir::Expr> terms,
+                                               const ir::Combiner& combiner,
+                                               const SourceLocation& where);
+
+}  // namespace tw::front
