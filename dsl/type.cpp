@@ -14,14 +14,16 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {Type::boolean, "bool", 1, false, Type::boolean, 0},
     {Type::u8, "u8", 1, false, Type::u8, 1},
     {Type::i8, "i8", 1, false, Type::i8, 2},
-    {Type::i16, "i16", 2, false, Type::i16, 3},
-    {Type::i32, "i32", 4, false, Type::i32, 4},
-    {Type::i64, "i64", 8, false, Type::i64, 5},
-    {Type::f16, "f16", 2, true, Type::f32, 6},
-    {Type::bf16, "bf16", 2, true, Type::f32, 7},
-    {Type::tf32, "tf32", 4, true, Type::f32, 8},
-    {Type::f32, "f32", 4, true, Type::f32, 9},
-    {Type::f64, "f64", 8, true, Type::f64, 10},
+    {Type::i16, "i16", 2, false, Type::i16, 4},
+    {Type::i32, "i32", 4, false, Type::i32, 6},
+    {Type::i64, "i64", 8, false, Type::i64, 7},
+    {Type::f16, "f16", 2, true, Type::f32, 8},
+    {Type::bf16, "bf16", 2, true, Type::f32, 9},
+    {Type::tf32, "tf32", 4, true, Type::f32, 10},
+    {Type::f32, "f32", 4, true, Type::f32, 11},
+    {Type::f64, "f64", 8, true, Type::f64, 12},
+    {Type::u16, "u16", 2, false, Type::u16, 3},
+    {Type::u32, "u32", 4, false, Type::u32, 5},
 });
 static_assert(std::ranges::all_of(kTypes,
                                   [](const TypeFacts& facts) {
@@ -39,6 +41,8 @@ std::span<const TypeFacts> all_types() { return kTypes; }
 int bytes_of(Type type) { return row_of(type).bytes; }
 
 bool is_float(Type type) { return row_of(type).is_float; }
+
+bool is_unsigned(Type type) { return type == Type::u8 || type == Type::u16 || type == Type::u32; }
 
 Type arithmetic_type(Type type) { return row_of(type).arithmetic; }
 

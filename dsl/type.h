@@ -8,7 +8,9 @@
 namespace tw {
 
 /// An element type. tf32 is stored as f32; it marks values that tensor cores may round.
-enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, tf32, f32, f64 };
+// clang-format off
+enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, tf32, f32, f64, u16, u32 };
+// clang-format on
 
 namespace ir {
 
@@ -24,9 +26,12 @@ struct TypeFacts {
 
 [[nodiscard]] int bytes_of(Type type);
 [[nodiscard]] bool is_float(Type type);
+/// Whether `type` is u8, u16 or u32.
+[[nodiscard]] bool is_unsigned(Type type);
 /// The type that arithmetic on `type` is done in: f32 for f16, bf16 and tf32, else `type` itself.
 [[nodiscard]] Type arithmetic_type(Type type);
 /// Whether `a` comes after `b` in the order of promotion: bool, integers by size, floats by size.
+/// Of two integer types of one size, the signed one comes later.
 [[nodiscard]] bool is_wider(Type a, Type b);
 [[nodiscard]] Type wider_of(Type a, Type b);
 /// "bf16", "i32", "bool".

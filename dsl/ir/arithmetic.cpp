@@ -1,5 +1,6 @@
 #include "dsl/ir/arithmetic.h"
 
+#include <bit>
 #include <cmath>
 
 #include "dsl/ir/number.h"
@@ -65,6 +66,18 @@ std::int64_t divide(Op op, std::int64_t a, std::int64_t b) {
   return quotient ? a / b - (step_down ? 1 : 0) : a % b + (step_down ? b : 0);
 }
 
+std::int64_t on_bits(Op op, Type type, std::int64_t a, std::int64_t b) {
+  const int width = 8 * bytes_of(type);
+  const bool shifts_all_out = b < 0 || b >= width;
+  const auto x = static_cast<std::uint64_t>(a);
+  switch (op) {
+    case Op::shift_left: return shifts_all_out ? 0 : static_cast<std::int64_t>(x << b);
+    case Op::shift_right: return a >> (shifts_all_out ? 63 : b);
+    case Op::mul_high: return static_cast<std::int64_t>(static_cast<__int128>(a) * b >> width);
+    default: return std::popcount(x << (64 - width));
+  }
+}
+
 std::int64_t on_integers(Op op, Type type, std::int64_t a, std::int64_t b) {
   // The operands are made unsigned, so that overflow wraps instead of being undefined.
   const auto x = static_cast<std::uint64_t>(a);
@@ -85,6 +98,10 @@ std::int64_t on_integers(Op op, Type type, std::int64_t a, std::int64_t b) {
     case Op::bit_and: return a & b;
     case Op::bit_or: return a | b;
     case Op::bit_xor: return a ^ b;
+    case Op::shift_left:
+    case Op::shift_right:
+    case Op::mul_high:
+    case Op::popcount: return on_bits(op, type, a, b);
     default: throw InternalError(std::string(name_of(op)) + " takes no integers");
   }
 }
@@ -95,6 +112,30 @@ std::int64_t compare(Op op, Number a, Number b) {
                      : op == Op::less_equal ? a <= b
                                             : (a == b) == (op == Op::equal);
   return holds ? 1 : 0;
+}
+
+// The number of bits that f64 has in its fraction and the float `type` lacks.
+int missing_bits(Type type) {
+  return 52 - (type == Type::f16 ? 10 : type == Type::bf16 ? 7 : type == Type::f32 ? 23 : 52);
+}
+
+constexpr std::uint64_t kFraction = (std::uint64_t{1} << 52) - 1;
+
+// The processor's conversions would change the fraction of a NaN, so these two move it themselves.
+std::uint64_t bits_from(Type type, double value) {
+  std::uint64_t bits = 0;
+  store_real(type, &bits, value);
+  const std::uint64_t payload =
+      (std::bit_cast<std::uint64_t>(value) & kFraction) >> missing_bits(type);
+  if (!std::isnan(value) || payload == 0) return bits;
+  return (bits & ~(kFraction >> missing_bits(type))) | payload;
+}
+
+double real_from(Type type, std::uint64_t bits) {
+  const double value = load_real(type, &bits);
+  if (!std::isnan(value)) return value;
+  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) & ~kFraction) |
+                               (bits << missing_bits(type) & kFraction));
 }
 
 }  // namespace
@@ -115,6 +156,13 @@ Constant apply_cast(Type to, Type from, const Constant& value) {
   if (!is_float(from)) return {.real = round_to(to, static_cast<double>(value.integer))};
   // A widening cast does not round, so it keeps any extra digits that an earlier `narrow` left.
   return to == arithmetic_type(from) ? value : Constant{.real = round_to(to, value.real)};
+}
+
+Constant apply_bit_cast(Type to, Type from, const Constant& value) {
+  const std::uint64_t bits =
+      is_float(from) ? bits_from(from, value.real) : static_cast<std::uint64_t>(value.integer);
+  if (is_float(to)) return {.real = real_from(to, bits)};
+  return {.integer = wrap_to(to, static_cast<std::int64_t>(bits))};
 }
 
 }  // namespace tw::ir

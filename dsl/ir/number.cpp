@@ -66,7 +66,9 @@ std::int64_t wrap_to(Type type, std::int64_t value) {
     case Type::boolean: return value != 0 ? 1 : 0;
     case Type::u8: return static_cast<std::uint8_t>(value);
     case Type::i8: return static_cast<std::int8_t>(value);
+    case Type::u16: return static_cast<std::uint16_t>(value);
     case Type::i16: return static_cast<std::int16_t>(value);
+    case Type::u32: return static_cast<std::uint32_t>(value);
     case Type::i32: return static_cast<std::int32_t>(value);
     default: return value;
   }
@@ -80,12 +82,12 @@ std::int64_t truncate_to(Type type, double value) {
 
 std::int64_t highest_integer(Type type) {
   if (type == Type::boolean) return 1;
-  if (type == Type::u8) return 255;
+  if (is_unsigned(type)) return (std::int64_t{1} << (8 * bytes_of(type))) - 1;
   return std::numeric_limits<std::int64_t>::max() >> (64 - 8 * bytes_of(type));
 }
 
 std::int64_t lowest_integer(Type type) {
-  return type == Type::boolean || type == Type::u8 ? 0 : -highest_integer(type) - 1;
+  return type == Type::boolean || is_unsigned(type) ? 0 : -highest_integer(type) - 1;
 }
 
 double load_real(Type type, const void* address) {
@@ -104,7 +106,9 @@ std::int64_t load_integer(Type type, const void* address) {
     case Type::boolean:
     case Type::u8:
     case Type::i8: return wrap_to(type, load<std::uint8_t>(address));
+    case Type::u16: return load<std::uint16_t>(address);
     case Type::i16: return load<std::int16_t>(address);
+    case Type::u32: return load<std::uint32_t>(address);
     case Type::i32: return load<std::int32_t>(address);
     case Type::i64: return load<std::int64_t>(address);
     default: return truncate_to(Type::i64, load_real(type, address));
@@ -131,7 +135,9 @@ void store_integer(Type type, void* address, std::int64_t value) {
     case Type::boolean:
     case Type::u8:
     case Type::i8: return store(address, static_cast<std::uint8_t>(wrap_to(type, value)));
+    case Type::u16:
     case Type::i16: return store(address, static_cast<std::int16_t>(value));
+    case Type::u32:
     case Type::i32: return store(address, static_cast<std::int32_t>(value));
     case Type::i64: return store(address, value);
     default: return store_real(type, address, static_cast<double>(value));

@@ -48,6 +48,11 @@ constexpr auto kOps = std::to_array<OpFacts>({
     {Op::equal, "equal", 2, OpKind::comparison, OpDomain::numbers},
     {Op::not_equal, "not_equal", 2, OpKind::comparison, OpDomain::numbers},
     {Op::select, "select", 3, OpKind::selection, OpDomain::any},
+    {Op::shift_left, "shift_left", 2, OpKind::bitwise, OpDomain::integers},
+    {Op::shift_right, "shift_right", 2, OpKind::bitwise, OpDomain::integers},
+    {Op::mul_high, "mul_high", 2, OpKind::arithmetic, OpDomain::integers},
+    {Op::popcount, "popcount", 1, OpKind::bitwise, OpDomain::integers},
+    {Op::bit_cast, "bit_cast", 1, OpKind::bit_cast, OpDomain::numbers},
 });
 static_assert(std::ranges::all_of(kOps,
                                   [](const OpFacts& facts) {

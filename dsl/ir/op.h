@@ -9,7 +9,8 @@ namespace tw::ir {
 
 /// Ops mean what PyTorch's do: min and max keep NaN, `floor_div` and `mod` round down, `trunc_div`
 /// and `fmod` round toward zero, `round` takes ties to even, and `div` is for floats. Integers
-/// wrap, and an integer divided by zero is 0. The bit ops are the logical ones on bool.
+/// wrap, and an integer divided by zero is 0. The bit ops are the logical ones on bool. A shift by a
+/// negative count, or by the type's width or more, shifts every bit out.
 // clang-format off
 enum class Op : std::uint8_t {
   cast,    // Converts to the node's type, and always rounds.
@@ -20,11 +21,14 @@ enum class Op : std::uint8_t {
   bit_and, bit_or, bit_xor,
   less, less_equal, equal, not_equal,
   select,
+  shift_left, shift_right, mul_high, popcount,
+  bit_cast,  // Gives the bits of its operand as a value of the node's type.
 };
 // clang-format on
 
 enum class OpKind : std::uint8_t {
   conversion,
+  bit_cast,
   arithmetic,  ///< Costs about one instruction.
   bitwise,
   rounding,        ///< Rounds to a whole number.
@@ -36,7 +40,7 @@ enum class OpKind : std::uint8_t {
 };
 
 /// The types that an op's operands may have.
-enum class OpDomain : std::uint8_t { any, numbers, floats, bits };
+enum class OpDomain : std::uint8_t { any, numbers, floats, bits, integers };
 
 struct OpFacts {
   Op op;

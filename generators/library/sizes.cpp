@@ -78,6 +78,8 @@ runtime::Type to_runtime(Type type) {
     case Type::boolean: return runtime::Type::boolean;
     case Type::u8: return runtime::Type::u8;
     case Type::i8: return runtime::Type::i8;
+    case Type::u16: return runtime::Type::u16;
+    case Type::u32: return runtime::Type::u32;
     case Type::i16: return runtime::Type::i16;
     case Type::i32: return runtime::Type::i32;
     case Type::i64: return runtime::Type::i64;

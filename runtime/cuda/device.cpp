@@ -58,7 +58,9 @@ class CudaTimer final : public Timer {
 
 int map_type(Type type) {
   switch (type) {
+    case Type::u16:
     case Type::i16: return cu::kMapU16;
+    case Type::u32:
     case Type::i32: return cu::kMapI32;
     case Type::i64: return cu::kMapI64;
     case Type::f16: return cu::kMapF16;

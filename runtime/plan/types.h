@@ -9,7 +9,9 @@ namespace tw::runtime {
 
 /// Plans store these values, so a new type goes last. Only a tensor map has tf32: it reads f32, and
 /// rounds it.
-enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, tf32 };
+// clang-format off
+enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, tf32, u16, u32 };
+// clang-format on
 
 struct TypeFacts {
   /// The values are DLPack's type codes.
@@ -35,6 +37,8 @@ inline constexpr auto kTypeFacts = std::to_array<TypeFacts>({
     {Type::f32,     "f32",  4, TypeFacts::Kind::real,    "F32",  "float"},
     {Type::f64,     "f64",  8, TypeFacts::Kind::real,    "F64",  "double"},
     {Type::tf32,    "tf32", 4, TypeFacts::Kind::real,    "",     "float"},
+    {Type::u16,     "u16",  2, TypeFacts::Kind::natural, "U16",  "uint16_t"},
+    {Type::u32,     "u32",  4, TypeFacts::Kind::natural, "U32",  "uint32_t"},
 });
 // clang-format on
 

@@ -151,6 +151,31 @@ Expr integer_power(const Floats& f, const Expr& base, const Expr& exponent) {
   return select(exponent < 0 && base != 1 && base != -1, cast(type, 0), cast(type, result));
 }
 
+Expr shift(Op op, const Expr& x, const Expr& count) {
+  const Halide::Type type = x.type();
+  // As an unsigned number, a negative count is too large.
+  const Expr last = cast(Halide::UInt(type.bits()), type.bits() - 1);
+  const Expr places = Halide::min(wrapping(count), last);
+  if (op == Op::shift_right && type.is_int()) return x >> places;
+  const Expr bits = op == Op::shift_left ? wrapping(x) << places : x >> places;
+  return cast(type, select(wrapping(count) <= last, bits, cast(bits.type(), 0)));
+}
+
+Expr multiply_high(const Floats& f, const Expr& a, const Expr& b) {
+  const Halide::Type type = a.type();
+  if (type.bits() < 64) {
+    return cast(type, cast(type.widen(), a) * cast(type.widen(), b) >> type.bits());
+  }
+  // Long multiplication of unsigned halves, and then a correction for each negative factor.
+  const Expr x = f.keep(wrapping(a));
+  const Expr y = f.keep(wrapping(b));
+  const auto lower = [](const Expr& it) { return it & Expr(std::uint64_t{0xffffffff}); };
+  const Expr first = f.keep((x >> 32) * lower(y) + (lower(x) * lower(y) >> 32));
+  const Expr second = lower(x) * (y >> 32) + lower(first);
+  const Expr high = (x >> 32) * (y >> 32) + (first >> 32) + (second >> 32);
+  return cast(type, high - (x >> 63) * y - (y >> 63) * x);
+}
+
 Expr integer_op(const Floats& f, Op op, const std::vector<Expr>& args) {
   const Expr& a = args.front();
   const Expr& b = args.back();
@@ -172,6 +197,10 @@ Expr integer_op(const Floats& f, Op op, const std::vector<Expr>& args) {
     case Op::bit_and: return a & b;
     case Op::bit_or: return a | b;
     case Op::bit_xor: return a ^ b;
+    case Op::shift_left:
+    case Op::shift_right: return shift(op, a, b);
+    case Op::mul_high: return multiply_high(f, a, b);
+    case Op::popcount: return cast(type, Halide::popcount(wrapping(a)));
     case Op::floor:
     case Op::ceil:
     case Op::round:
@@ -198,7 +227,7 @@ Expr bool_op(const Floats& f, Op op, std::vector<Expr> args) {
 Halide::Type stored_type(Type type) {
   const int bits = 8 * ir::bytes_of(type);
   if (ir::is_float(type)) return bits == 16 ? Halide::UInt(16) : Halide::Float(bits);
-  return type == Type::boolean || type == Type::u8 ? Halide::UInt(8) : Halide::Int(bits);
+  return type == Type::boolean || ir::is_unsigned(type) ? Halide::UInt(bits) : Halide::Int(bits);
 }
 
 Expr constant_of(const Floats& floats, Type type, const ir::Constant& constant) {

@@ -13,7 +13,7 @@ namespace tw::cpu {
 [[nodiscard]] Expr constant_of(const Floats& floats, Type type, const ir::Constant& constant);
 [[nodiscard]] Expr convert(const Floats& floats, const Expr& value, Type from, Type to);
 
-/// Any op but cast and narrow, with the meaning that dsl/ir/expr.h gives it.
+/// Any op but cast, narrow and bit_cast, with the meaning that dsl/ir/expr.h gives it.
 [[nodiscard]] Expr apply_op(const Floats& floats, ir::Op op, const std::vector<Expr>& args);
 
 }  // namespace tw::cpu

@@ -98,7 +98,7 @@ template <class T> INLINE float round_to(float value) { return from_bits<T>(to_b
 // lowest To.
 template <class To, class From> INLINE To convert(From value) {
   if constexpr (kIsReal<From> && !kIsReal<To> && !kSame<To, bool>) {
-    const To lowest = kSame<To, u8> ? (To)0 : (To)(1ull << (8 * sizeof(To) - 1));
+    const To lowest = (To)-1 > 0 ? (To)0 : (To)(1ull << (8 * sizeof(To) - 1));
     return (value < 0 ? -value : value) < 0x1p63f ? (To)(i64)value : lowest;
   } else {
     return (To)value;
