@@ -165,11 +165,4 @@ std::set<std::string> isolate_updates(ir::Program& program, bool on_gpu,
   return Isolation(program, never_inlined).run(on_gpu);
 }
 
-ir::Conditions slice_fits(const ir::Program& program, const ir::Output& output) {
-  std::vector<ir::Index> room = ir::shape_of(program, output.update->input);
-  const std::vector<ir::Index> slice = ir::shape_of(program, output.func);
-  for (std::size_t d = 0; d < room.size(); ++d) room[d] = room[d] - slice[d] + 1;
-  return ir::unproved_bounds(output.update->offsets, room);
-}
-
 }  // namespace tw::sched

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "dsl/ir/program.h"
+#include "schedules/analysis/stores.h"
 
 namespace tw::sched {
 
@@ -28,9 +29,5 @@ inline constexpr const char* kIndicesAreValid = "tilewright_indices_are_valid";
 /// Funcs that must be at root: each such u, the saved offsets and the flag.
 std::set<std::string> isolate_updates(ir::Program& program, bool on_gpu,
                                       const std::set<std::string>& never_inlined);
-
-/// Returns the conditions under which the update's slice lies inside its input, except those that
-/// can be proved.
-[[nodiscard]] ir::Conditions slice_fits(const ir::Program& program, const ir::Output& output);
 
 }  // namespace tw::sched
