@@ -21,6 +21,7 @@ struct Model {
     bool is_optional = false;       ///< A checkpoint may lack it.
     /// Identifies its memory, so that it is equal for the same tensor in another model.
     std::string memory;
+    bool is_frozen = false;  ///< The importer computed a constant from its value.
   };
   std::map<std::string, Tensor> tensors;  ///< By their names in the pipeline.
   std::vector<Tensor> unused;             ///< The module's tensors that this pipeline does not use.
