@@ -45,11 +45,11 @@ Expr probed(const Operand& condition, const Axis& axis, const Expr& position) {
 Expr bisect(const Axis& axis, const Operand& condition) {
   const Caller& where = condition.where;
   if (condition.type() != boolean) {
-    throw AlgorithmError(fmt::format("bisect takes a condition, such as edges[{}] >= x, but {} is "
-                                     "{}.",
-                                     axis.name(), condition.to_string(),
-                                     ir::name_of(condition.type())),
-                         where);
+    throw AlgorithmError(
+        fmt::format("bisect takes a condition, such as edges[{}] >= x, but {} is "
+                    "{}.",
+                    axis.name(), condition.to_string(), ir::name_of(condition.type())),
+        where);
   }
   const std::int64_t longest = ir::range_of(*front::plain_index(axis.extent())).max;
   const auto pieces = std::max<std::int64_t>(

@@ -5,8 +5,8 @@
 
 namespace tw {
 
-/// A shift has the type of `x`, and its `count` may have any integer type. A count that is negative,
-/// or at least the width of `x`, shifts every bit out, as in PyTorch.
+/// A shift has the type of `x`, and its `count` may have any integer type. A count that is
+/// negative, or at least the width of `x`, shifts every bit out, as in PyTorch.
 [[nodiscard]] Expr operator<<(const Operand& x, const Operand& count);
 /// Shifts in copies of the sign bit if `x` is signed, and zeros if it is unsigned.
 [[nodiscard]] Expr operator>>(const Operand& x, const Operand& count);

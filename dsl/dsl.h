@@ -9,9 +9,12 @@
 //   return Pipeline("linear_gelu", {x, w}, {y});
 #pragma once
 
+#include "dsl/bits.h"
+#include "dsl/cumulative.h"
 #include "dsl/expr.h"
 #include "dsl/maths.h"
 #include "dsl/pipeline.h"
+#include "dsl/random.h"
 #include "dsl/reduce.h"
 #include "dsl/scan.h"
 #include "dsl/tensor.h"

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -90,6 +91,12 @@ Expr bitwise(Op op, const std::vector<Expr>& args, const Caller& where) {
     const double neutral = op == Op::bit_and ? 1 : 0;
     if (number_of(args[0]) == neutral) return args[1];
     if (number_of(args[1]) == neutral) return args[0];
+  }
+  if (op == Op::bit_and && plain_index(args[0]) && is_literal(args[1]) && plain_index(args[1])) {
+    const std::int64_t modulus = *plain_index(args[1])->constant() + 1;
+    if (modulus > 0 && std::has_single_bit(static_cast<std::uint64_t>(modulus))) {
+      return arithmetic(Op::mod, args[0], modulus, where);
+    }
   }
   if (!ir::is_float(type)) return apply(op, type, args, where);
   throw AlgorithmError(fmt::format("~, &, | and ^ take bool or integers, not {}. They bind tighter "

@@ -6,9 +6,11 @@
 #include <tuple>
 
 #include "dsl/front/nesting.h"
+#include "dsl/front/scatter.h"
 #include "dsl/front/value.h"
 #include "dsl/ir/check.h"
 #include "dsl/ir/number.h"
+#include "dsl/ir/scans.h"
 #include "dsl/maths.h"
 
 namespace tw {
@@ -60,7 +62,7 @@ std::vector<ir::Symbol> defining_axes(const Declaration& func, const std::vector
         std::ranges::find(axes, axis->key, &ir::Symbol::name) != axes.end()) {
       throw AlgorithmError(
           fmt::format("{} must be defined over distinct Axes, but index {} is {}. Move "
-                      "arithmetic to the right side, and use select for parts.",
+                      "arithmetic to the right side, or define it first and then scatter onto it.",
                       describe(func), axes.size(), index.to_string()),
           where);
     }
@@ -99,6 +101,12 @@ std::shared_ptr<const Declaration> whole_reduction(const ir::Definition& definit
     whole = uses.at(read->tensor);
   }
   if (whole->reduction.empty() || whole->types.size() != definition.values.size()) return nullptr;
+  if (const ir::Cumulative* cumulative = ir::cumulative_of(whole->definition)) {
+    // A scan in reverse is read from its end, so it stays a Func of its own.
+    const ir::Symbol& along = whole->definition.axes[cumulative->dimension];
+    const ir::Index& read = ir::as<ir::Read>(definition.values[0])->indices[cumulative->dimension];
+    return read == along && ir::dimension_of(definition, along) ? whole : nullptr;
+  }
   const auto& reduced = whole->definition.reduction->axes;
   const bool shadows = std::ranges::find_first_of(reduced, definition.axes, {}, &ir::Symbol::name,
                                                   &ir::Symbol::name) != reduced.end();
@@ -117,6 +125,10 @@ void define(Declaration& func, const std::vector<Expr>& indices, const std::vect
     for (const auto& [key, used] : whole->uses) front::add_use(uses, used, where);
     definition.values = whole->definition.values;
     definition.reduction = whole->definition.reduction;
+    if (auto& cumulative = definition.reduction->cumulative) {
+      cumulative->dimension =
+          *ir::dimension_of(definition, whole->definition.axes[cumulative->dimension]);
+    }
     func.requirements = whole->requirements;
   }
   func.storage_order = ir::checked_order(func.storage_order, indices.size(), describe(func), where);
@@ -198,10 +210,22 @@ Element& Element::operator=(const std::vector<Expr>& tuple) {
         fmt::format("{} cannot be assigned to. {}", describe(func), func.follows_from), caller_);
   }
   if (!func.types.empty()) {
+    if (tuple.size() != 1 || tensor_.boundary_ != Tensor::Boundary::none) {
+      throw AlgorithmError(
+          fmt::format("{} is defined already, on line {}, and a scatter writes one value to a Func "
+                      "with no padding. Use a Func for each value, and `where` to skip positions.",
+                      describe(func), func.definition.where.line),
+          caller_);
+    }
+    front::add_scatter(tensor_.declaration_, indices_, tuple.front(),
+                       tensor_.scatter_ ? *tensor_.scatter_ : front::ScatterOptions{}, caller_);
+    return *this;
+  }
+  if (tensor_.scatter_) {
     throw AlgorithmError(
-        fmt::format("{} is defined already, on line {}. Use a new Func, or a reduction "
-                    "to accumulate.",
-                    describe(func), func.definition.where.line),
+        fmt::format("{} has no initial value to scatter onto. Define it first over Axes, as in "
+                    "y[i] = 0.0.",
+                    describe(func)),
         caller_);
   }
   if (tuple.empty()) throw AlgorithmError(describe(func) + " is given an empty tuple.", caller_);
@@ -213,6 +237,7 @@ Element& Element::operator=(const std::vector<Expr>& tuple) {
     func = undefined;  // Undo the definition, so that the user can correct it.
     throw;
   }
+  front::mark_as_read_by(func);
   return *this;
 }
 
@@ -300,6 +325,10 @@ Result update(const Input& input, const std::vector<Expr>& offsets, const Func& 
   result.updated_ = input;
   result.offsets_ = offsets;
   return result;
+}
+
+Result update(const Input& input, const Func& func) {
+  return update(input, std::vector<Expr>(input.shape().size(), 0), func);
 }
 
 }  // namespace tw

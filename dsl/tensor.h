@@ -1,6 +1,7 @@
 // Inputs and Funcs: the tensors of an algorithm.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,7 +13,8 @@ namespace tw {
 
 namespace front {
 struct Declaration;
-}
+struct ScatterOptions;
+}  // namespace front
 
 /// A readable tensor: an Input or a Func, possibly with a boundary condition. A Tensor is a handle,
 /// so its copies refer to the same tensor.
@@ -36,6 +38,8 @@ class Tensor {
 
  protected:
   explicit Tensor(std::shared_ptr<front::Declaration> declaration);
+
+  std::shared_ptr<const front::ScatterOptions> scatter_;
 
  private:
   enum class Boundary : std::uint8_t { none, constant, edge, reflect };
@@ -63,10 +67,17 @@ class Element {
   Element(Tensor tensor, std::vector<Expr> indices, Caller caller);
   Element(const Element&) = default;
 
-  /// Defines the Func, which may be done only once. The indices must be distinct Axes.
+  /// The first assignment defines the Func, and its indices must be distinct Axes. Each later one
+  /// is a scatter: see Func.
   Element& operator=(const Operand& value);
   Element& operator=(const Element& value);
   Element& operator=(const std::vector<Expr>& tuple);
+  Element& operator+=(const Operand& value);
+  Element& operator-=(const Operand& value);
+  Element& operator*=(const Operand& value);
+  Element& operator&=(const Operand& value);
+  Element& operator|=(const Operand& value);
+  Element& operator^=(const Operand& value);
 
   operator Expr() const;
   /// Reads one component of a Func that holds a tuple.
@@ -101,10 +112,35 @@ class Weight : public Input {
 };
 
 /// A tensor that is defined by a formula: `y(i, j) = x(j, i)`. A schedule refers to it by name.
+///
+/// Until another Func reads it, a Func can take scatters, which send values to any positions:
+///   y(i, j) = 0.0;
+///   y(at(r), j) += rows(r, j);
+/// With `=`, the last value for a position wins. The other combiners are -=, *=, &=, |=, ^=, and
+/// `y(p) = maximum(y(p), v)` or its `minimum`.
 class Func : public Tensor {
  public:
   explicit Func(const std::string& name = "", const std::vector<int>& storage_order = {},
                 const Caller& caller = {});
+
+  // These return a handle to this Func that qualifies the scatter made through it. They chain:
+  //   y.where(keep(r)).distinct()(slot(r)) = x(r);
+
+  /// Skips the values for which `condition` is false, and does not check their positions.
+  [[nodiscard]] Func where(const Operand& condition) const;
+  /// Lists the scatter's Axes, from slowest to fastest. By default they are the Axes that it uses,
+  /// in the order in which they first appear.
+  [[nodiscard]] Func over(const std::vector<Axis>& axes) const;
+  /// Promises that no two values go to one position, which allows plain stores. If two do, the
+  /// reference interpreter throws, and in a library that element's value is unpredictable.
+  [[nodiscard]] Func distinct() const;
+  /// Makes `=` merge each value into its element. `merge` must be associative and commutative, and
+  /// the literal `identity` must be its neutral element.
+  [[nodiscard]] Func merging(const Operand& identity,
+                             const std::function<Expr(const Expr&, const Expr&)>& merge) const;
+
+ private:
+  [[nodiscard]] Func with(const std::function<void(front::ScatterOptions&)>& change) const;
 };
 
 /// An entry in a Pipeline's list of arguments: an Input, a Weight or a Scalar.
@@ -136,5 +172,8 @@ class Result {
 /// a KV cache. The rest of `input` is untouched. Offsets may come from Scalars and Inputs. Reads of
 /// `input` in the same pipeline see the values from before the call.
 [[nodiscard]] Result update(const Input& input, const std::vector<Expr>& offsets, const Func& func);
+/// Writes `func` over all of `input`. If `func` starts as `input` and then takes scatters, only the
+/// scattered elements are written.
+[[nodiscard]] Result update(const Input& input, const Func& func);
 
 }  // namespace tw

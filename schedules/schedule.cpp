@@ -129,6 +129,9 @@ FuncSteps& FuncSteps::compute_with(Name func, Name axis, const Caller& caller) {
 FuncSteps& FuncSteps::store_in(Name memory, const Caller& caller) {
   return add(sched::to_verb({"store_in", {{"", memory}}}, caller), caller);
 }
+FuncSteps& FuncSteps::scatter_by(Name method, const Caller& caller) {
+  return add(sched::to_verb({"scatter_by", {{"", method}}}, caller), caller);
+}
 FuncSteps& FuncSteps::reorder_storage(Names axes, const Caller& caller) {
   return add(sched::ReorderStorage{axes}, caller);
 }
@@ -149,6 +152,9 @@ FuncSteps& FuncSteps::rfactor(Name axis, Name into, const Caller& caller) {
 }
 FuncSteps& FuncSteps::rolling(Name axis, const Caller& caller) {
   return add(sched::Rolling{axis}, caller);
+}
+FuncSteps& FuncSteps::look_back(Count span, const Caller& caller) {
+  return add(sched::LookBack{span}, caller);
 }
 FuncSteps& FuncSteps::partition(Names axes, Name together, const Caller& caller) {
   return add(sched::Partition{axes, together}, caller);

@@ -79,7 +79,9 @@ class FuncSteps {
   FuncSteps& persistent(Count group = 1, const Caller& caller = {});
   FuncSteps& rfactor(Name axis, Name into = "", const Caller& caller = {});
   FuncSteps& rolling(Name axis, const Caller& caller = {});
+  FuncSteps& look_back(Count span, const Caller& caller = {});
   FuncSteps& partition(Names axes, Name together = "", const Caller& caller = {});
+  FuncSteps& scatter_by(Name method, const Caller& caller = {});
   /// Returns a builder whose steps apply only where `condition`, such as "K % 8 == 0", holds.
   FuncSteps specialize(std::string_view condition, const Caller& caller = {});
 

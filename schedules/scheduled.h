@@ -113,6 +113,15 @@ struct Roll {
 };
 inline constexpr int kBefore = 1;
 
+/// A `look_back` step. Each block of a cumulative Func publishes the total of its tile, and merges
+/// the totals of the tiles before it.
+struct Chaining {
+  /// The Func whose buffer holds the totals. Its own kernel only clears that buffer.
+  std::string totals;
+  std::int64_t span = 1;  ///< The positions of the cumulative axis in one tile.
+  SourceLocation where;
+};
+
 struct FuncSchedule {
   /// By default, outputs and reductions are at root and other Funcs are inlined. A reduction is
   /// never inlined, and an output is always at root. If a Func is placed `at` a site, all its
@@ -131,6 +140,7 @@ struct FuncSchedule {
   std::optional<Tensorization> tensorization;
   std::optional<WarpSpecialization> specialization;
   std::optional<Persistence> persistence;
+  std::optional<Chaining> chaining;
   /// On the CPU one tuple reduction does all the rolling, so only Roll::live is used.
   std::optional<Roll> roll;
   /// Set on every Func of a multi-launch scan, to the name of the scan's first state. The runtime
@@ -144,6 +154,9 @@ struct FuncSchedule {
   std::string writes_into;
   /// The Func cannot join its readers' kernels, since it must run before a write in place.
   bool stays_at_root = false;
+  /// The Func writes into an input, and its kernel runs after every kernel that checks an index.
+  /// See schedules/rewrites/updates.h.
+  bool follows_checks = false;
   /// For errors: the step that placed the Func, or else its first step, or else its definition.
   SourceLocation where;
 };

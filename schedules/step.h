@@ -111,9 +111,18 @@ struct Rfactor {
 struct Rolling {
   std::string axis;
 };
+/// Chains a cumulative Func across blocks, each of which takes `span` positions of its axis.
+struct LookBack {
+  std::int64_t span = 1;
+};
 struct Partition {
   std::vector<std::string> axes;
   std::string together;  ///< If not empty, an axis whose phases all stay in one shard.
+};
+/// How a scatter is computed. docs/schedules.md describes each method.
+enum class ScatterMethod : std::uint8_t { direct, atomic, sorted, pairwise, one_hot };
+struct ScatterBy {
+  ScatterMethod method = ScatterMethod::direct;
 };
 /// `variants` (schedules/variants.h) expands every Specialize, so sched::apply never sees one.
 struct Specialize {
@@ -124,7 +133,7 @@ struct Specialize {
 using Verb = std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks,
                           GpuThreads, Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt,
                           ComputeWith, StoreIn, ReorderStorage, Stage, Tensorize, WarpSpecialize,
-                          Persistent, Rfactor, Rolling, Partition, Specialize>;
+                          Persistent, Rfactor, Rolling, LookBack, Partition, ScatterBy, Specialize>;
 
 struct Step {
   std::string func;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "schedules/rewrites/scatters/scatters.h"
 #include "schedules/text/spelling.h"
 #include "schedules/text/text.h"
 
@@ -230,7 +231,17 @@ std::vector<const Section*> sections_for(const Schedule& schedule, const Target&
 
 std::vector<Variant> variants(const ir::Program& program, const Schedule& schedule,
                               const Target& target) {
-  return Expansion(program).run(sections_for(schedule, target));
+  std::vector<Variant> all = Expansion(program).run(sections_for(schedule, target));
+  for (Variant& variant : all) {
+    variant.methods = rewrite_scatters(variant.program, target, variant.steps);
+    std::erase_if(variant.steps, chooses_a_scatter_method);
+  }
+  return all;
+}
+
+bool has_steps_for(const Schedule& schedule, const Target& target) {
+  return std::ranges::any_of(sections_for(schedule, target),
+                             [](const Section* section) { return !section->steps.empty(); });
 }
 
 }  // namespace tw::sched

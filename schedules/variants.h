@@ -17,6 +17,9 @@ struct Variant {
   /// earlier variants take are excluded too.
   ir::Program program;
   Steps steps;  ///< Contains no Specialize. Empty if the schedule has no section for these sizes.
+  /// The scatter_by steps, given or chosen by default, by which `program` has been rewritten
+  /// already. They are not among `steps`, and come first in the whole schedule.
+  Steps methods;
 };
 
 /// Returns the variants for `target`. A call runs the first variant whose guards hold. There is at
@@ -24,5 +27,7 @@ struct Variant {
 /// or if two different sections have the same target and condition.
 [[nodiscard]] std::vector<Variant> variants(const ir::Program& program, const Schedule& schedule,
                                             const Target& target);
+
+[[nodiscard]] bool has_steps_for(const Schedule& schedule, const Target& target);
 
 }  // namespace tw::sched

@@ -19,6 +19,8 @@ using Names = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 5> kMemories{"automatic", "registers", "shared", "stack",
                                                     "heap"};
+constexpr std::array<std::string_view, 5> kScatterMethods{"direct", "atomic", "sorted", "pairwise",
+                                                          "one_hot"};
 
 /// Hands out a call's arguments, each by position or by its keyword.
 class Arguments {
@@ -144,6 +146,11 @@ Verb read_tensorize(Arguments& a) {
   return Tensorize{std::move(instruction)};
 }
 
+Verb read_scatter_by(Arguments& a) {
+  const Names choices(kScatterMethods.begin(), kScatterMethods.end());
+  return ScatterBy{static_cast<ScatterMethod>(a.choice(a.name("method"), choices, "methods"))};
+}
+
 struct Form {
   std::string_view usage;
   Verb (*read)(Arguments&);
@@ -192,8 +199,10 @@ constexpr std::array<Form, std::variant_size_v<Verb>> kForms{{
     {"rfactor(axis[, into=name])",
      [](Arguments& a) -> Verb { return Rfactor{a.name("axis"), a.name("into", "")}; }},
     {"rolling(axis)", [](Arguments& a) -> Verb { return Rolling{a.name("axis")}; }},
+    {"look_back(n)", [](Arguments& a) -> Verb { return LookBack{a.count("n")}; }},
     {"partition(axes...[, together=axis])",
      [](Arguments& a) -> Verb { return Partition{a.run(false), a.name("together", "")}; }},
+    {"scatter_by(direct | atomic | sorted | pairwise | one_hot)", read_scatter_by},
     {"specialize(condition)", nullptr},
 }};
 // clang-format on
@@ -236,8 +245,12 @@ Names argument_texts(const Verb& verb) {
       [](const Persistent& v) -> Names { return {keyword_text("group", v.group)}; },
       [](const Rfactor& v) -> Names { return {v.axis, keyword_text("into", v.into)}; },
       [](const Rolling& v) -> Names { return {v.axis}; },
+      [](const LookBack& v) -> Names { return {count_text(v.span)}; },
       [](const Partition& v) -> Names {
         return {ir::join(v.axes), keyword_text("together", v.together)};
+      },
+      [](const ScatterBy& v) -> Names {
+        return {std::string(kScatterMethods.at(static_cast<std::size_t>(v.method)))};
       },
       [](const Specialize& v) -> Names { return {to_string(v.condition)}; }};
   return std::visit(texts, verb);

@@ -30,6 +30,8 @@ std::optional<std::string> axis_following(const Member& consumer, const ir::Defi
                                           const std::string& shared, bool may_merge) {
   const auto reads = reads_of(consumer.work.values, producer.name);
   for (std::size_t d = 0; d < producer.axes.size(); ++d) {
+    if (const ir::Cumulative* along = ir::cumulative_of(producer); along && along->dimension == d)
+      continue;
     const ir::Index& index = reads.front()->indices[d];
     ir::Index extent = producer.axes[d].extent();
     // A consumer may read only a prefix of the producer's axis. Then only that is computed.
@@ -52,7 +54,9 @@ std::optional<std::string> axis_following(const Member& consumer, const ir::Defi
 /// the group with c split by 8. Applies only to a group of one Func, with no reduction.
 std::optional<FusionGroup> in_groups(const FusionGroup& kernel, const Work& producer) {
   const Work& root = kernel.members.front().work;
-  if (kernel.members.size() > 1 || kernel.grouping || root.definition->reduction) return {};
+  if (kernel.members.size() > 1 || kernel.grouping || root.definition->reduction ||
+      !producer.cumulative.empty())
+    return {};
   for (const ir::Index& index : reads_of(root.values, producer.definition->name).front()->indices) {
     for (const ir::Symbol& axis : root.definition->axes) {
       const std::int64_t extent = axis.extent().constant().value_or(0);
@@ -76,7 +80,8 @@ std::optional<FusionGroup> in_groups(const FusionGroup& kernel, const Work& prod
 std::optional<std::string> free_unit_axis(const Member& member) {
   for (const Axis& own : member.work.axes) {
     const auto is_own = [&](const auto& pair) { return pair.second == own.name; };
-    if (is_unit(own) && !own.reduces && std::ranges::none_of(member.follows, is_own))
+    if (is_unit(own) && !own.reduces && own.name != member.work.cumulative &&
+        std::ranges::none_of(member.follows, is_own))
       return own.name;
   }
   return std::nullopt;
@@ -112,7 +117,7 @@ bool reads_updated_input(const ir::Program& program, const Work& work) {
 FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root) {
   FusionGroup kernel{.scheduled = &scheduled, .members = {{root}}};
   for (const Axis& axis : root.axes) {
-    if (axis.reduces) continue;
+    if (axis.reduces || axis.name == root.cumulative) continue;
     kernel.shared.push_back(axis);
     kernel.members[0].follows[axis.name] = axis.name;
   }
@@ -136,6 +141,11 @@ FusionGroup with_member(FusionGroup kernel, const Work& work) {
   std::erase_if(kernel.shared, [&](const Axis& a) { return !member.follows.contains(a.name); });
   kernel.members.push_back(member);
   return kernel;
+}
+
+bool has_cumulative(const FusionGroup& kernel) {
+  return std::ranges::any_of(kernel.members,
+                             [](const Member& member) { return !member.work.cumulative.empty(); });
 }
 
 std::set<std::string> funcs_fixed_by(const sched::Steps& steps) {

@@ -38,6 +38,8 @@ struct FusionGroup {
   std::optional<sched::Split> grouping;
 };
 
+[[nodiscard]] bool has_cumulative(const FusionGroup& kernel);
+
 /// The Funcs that `steps` schedule or refer to, whose placement must stay as it is.
 [[nodiscard]] std::set<std::string> funcs_fixed_by(const sched::Steps& steps);
 

@@ -30,7 +30,9 @@ class ForwardWalk {
   std::set<std::size_t> waiting_;
 };
 
-bool is_in_scan(const ir::Definition& func) { return !func.carries.empty() || ir::is_state(func); }
+bool is_in_scan(const ir::Definition& func) {
+  return !func.carries.empty() || ir::is_state(func) || ir::cumulative_of(func) != nullptr;
+}
 
 /// Whether `func` can be computed from the Funcs `inside` where they are, element by element. An
 /// output may also reorder them, since the kernel then writes it directly.

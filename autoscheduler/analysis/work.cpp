@@ -63,6 +63,7 @@ double instructions(const ir::Expr& node) {
   const auto* apply = ir::as<ir::Apply>(node);
   if (apply == nullptr) return 0;
   switch (ir::kind_of(apply->op)) {
+    case ir::OpKind::bit_cast:
     case ir::OpKind::conversion: return 0;
     case ir::OpKind::division: return 4;
     case ir::OpKind::elementary: return apply->args.size() == 1 ? 8 : 20;
@@ -127,6 +128,8 @@ Work work_of(const sched::Scheduled& scheduled, const ir::Definition& definition
       work.axes.push_back(axis_of(program, axis, true));
     }
   }
+  if (const ir::Cumulative* cumulative = ir::cumulative_of(definition))
+    work.cumulative = definition.axes[cumulative->dimension].name();
   find_accesses(program, {}, work);
   return work;
 }

@@ -39,6 +39,7 @@ struct Work {
   std::vector<Axis> axes;  ///< The kept axes in storage order, then the reduction axes.
   std::vector<Access> reads;
   Access store;
+  std::string cumulative;  ///< The kept axis along which the Func is cumulative, if any.
 
   [[nodiscard]] const Axis& axis(const std::string& name) const;
   [[nodiscard]] double elements() const;

@@ -24,6 +24,7 @@ Price price_of(const ir::Apply& apply, const tile::Precision& precision) {
   const bool is_fast = precision.may_be_fast(apply);
   switch (op) {
     case narrow:
+    case bit_cast:
     case neg:
     case abs: return {0};
     case cast: return {0.5};

@@ -24,6 +24,7 @@ std::vector<Usage> usages_of(const sched::Scheduled& scheduled, const sched::Ste
     const auto func = scheduled.funcs.find(step.func);
     if (func != scheduled.funcs.end() && func->second.placement != sched::Placement::inlined) {
       roots.insert(sched::kernel_of(scheduled, step.func));
+      if (func->second.chaining) roots.insert(func->second.chaining->totals);
     }
   }
   const std::set<std::string> prepared = sched::prepared_funcs(scheduled);

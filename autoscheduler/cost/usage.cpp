@@ -10,10 +10,12 @@
 #include "autoscheduler/cost/dram.h"
 #include "autoscheduler/cost/instructions.h"
 #include "autoscheduler/cost/scope.h"
+#include "schedules/analysis/scan_items.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/resources/occupancy.h"
 #include "schedules/tile/resources/precision.h"
 #include "schedules/tile/resources/registers.h"
+#include "schedules/tile/resources/scan_levels.h"
 #include "schedules/tile/resources/tensor_map.h"
 
 namespace tw::autoscheduler {
@@ -230,6 +232,39 @@ class Walker {
     all.add(round, rounds * tile::count(kernel_.tiles.at(merge.tiles.front()).layout->offset));
     by_each_thread(all);
     tally()[Unit::shuffles] += rounds * scope_.visits();
+  }
+
+  void count(const Scan& scan) {
+    by_each_thread(arithmetic_for(scan.values, scan.domain, precision_));
+    const Domain one{.layout = Layout{}};
+    const Tally merge =
+        arithmetic_for(combined(scan.combiner, scan.into, one, {}), one, precision_);
+    const double words = sched::words_of(scan.combiner);
+    Tally work;
+    for (const ScanLevel& level : tree_of(scan).levels) {
+      const bool shuffles = level.kind == ScanLevel::Kind::lanes;
+      const bool shares = level.kind == ScanLevel::Kind::warps;
+      const double rounds = shuffles ? std::log2(level.size) : shares ? level.size : 0;
+      work.add(merge, level.items * (2 + (shuffles ? 2 : 1) * rounds));
+      work[Unit::arithmetic] += level.items * rounds * words * (shuffles ? 3 : 1);
+      for (const Unit unit : {Unit::accesses, Unit::wavefronts})
+        work[unit] += level.items * rounds * words;
+      if (shuffles) tally()[Unit::shuffles] += rounds * scope_.visits();
+      if (shares) tally()[Unit::barriers] += scope_.visits();
+    }
+    by_each_thread(work);
+    if (!scan.lookback) return;
+    // A warp waits for the earlier blocks' loads and then for their totals, row after row.
+    const Symbols& dims = scan.domain.dims;
+    const double rows = number(elements_of({dims.begin(), dims.begin() + scan.kept}));
+    tally()[Unit::load_waits] += (1 + std::ceil(rows / warps())) * scope_.visits();
+    tally()[Unit::load_sectors] += rows * words * kWarpSize * scope_.visits();
+    tally()[Unit::barriers] += 2 * scope_.visits();
+  }
+
+  void count(const Ticket& ticket) {
+    count(Let{ticket.variable, block_symbol(kernel_)});
+    tally()[Unit::load_waits] += scope_.visits();
   }
 
   void count(const Multiply& multiply) {

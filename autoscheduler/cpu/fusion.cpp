@@ -40,6 +40,14 @@ sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
     const sched::FuncSchedule& func = scheduled.funcs.at(definition.name);
     if (func.placement != sched::Placement::root || func.roll) continue;
     const Work work = work_of(scheduled, definition);
+    if (!work.cumulative.empty()) {
+      // A task holds the running results of whole rows, so long rows are always cut.
+      if (work.axis(work.cumulative).extent < 16 * kTermsPerPart) continue;
+      sched::add_steps(steps, definition.name,
+                       {sched::Split{work.cumulative, kTermsPerPart / 4},
+                        sched::Rfactor{sched::outer_of(work.cumulative)}});
+      continue;
+    }
     const auto outermost = std::ranges::find_if(
         work.axes, [](const Axis& axis) { return axis.reduces && axis.extent > 1; });
     // Results that are contiguous in memory share a vector, and so a thread. More of them are then

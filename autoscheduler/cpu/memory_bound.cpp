@@ -27,6 +27,9 @@ double cycles_along(const Work& work, const Axis& axis) {
   double cycles = arithmetic_cycles(work) / lanes_of(work);
   for (const Access& read : work.reads) cycles += access_cycles(read.stride(axis.name));
   constexpr double kMergeLanes = 12;
+  // Along a cumulative axis, each merge waits for the one before it.
+  constexpr double kMergeLatency = 3;
+  if (axis.name == work.cumulative) cycles += kMergeLatency;
   cycles += (axis.reduces ? kMergeLanes : 1.5 * access_cycles(work.store.stride(axis.name))) /
             work.terms();
   const auto padded = static_cast<double>(ceil_div(axis.extent, lanes_of(work)) * lanes_of(work));
@@ -184,9 +187,9 @@ void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, T
   // walks along its own cache line.
   const Axis* crossed = chosen != nullptr && !last ? crossed_axis(work, *chosen) : nullptr;
   std::ranges::stable_sort(axes, {}, [&](const Axis& axis) {
-    if (is_vector(axis)) return last ? 4 : 1;
+    if (is_vector(axis)) return last || axis.name == work.cumulative ? 4 : 1;
     if (crossed != nullptr && axis.name == crossed->name) return 2;
-    return axis.reduces ? 3 : 0;
+    return axis.reduces || axis.name == work.cumulative ? 3 : 0;
   });
   const Axis* rows = chosen != nullptr ? rows_to_interleave(work, *chosen, axes) : nullptr;
   const auto width_along = [&](const Axis& axis) {

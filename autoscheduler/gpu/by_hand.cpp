@@ -24,8 +24,12 @@ constexpr std::int64_t kPlainStep = 8;
 sched::Steps finish_begun(const sched::Scheduled& scheduled, const std::string& func) {
   std::vector<std::string> loops;
   std::vector<std::string> plain;
+  const std::string along =
+      work_of(scheduled, *ir::find_definition(scheduled.program, func)).cumulative;
   for (const sched::Leaf& leaf : scheduled.funcs.at(func).leaves) {
-    if (leaf.reduces || is_marked(leaf)) continue;
+    const bool is_serial = !along.empty() && !scheduled.funcs.at(func).chaining &&
+                           (leaf.name + ".").starts_with(along + ".");
+    if (leaf.reduces || is_marked(leaf) || is_serial) continue;
     const bool is_inner = leaf.name.ends_with(".inner");
     if (leaf.kind == sched::Leaf::Kind::loop || !is_inner) plain.push_back(leaf.name);
     if (leaf.kind == sched::Leaf::Kind::loop) loops = plain;
@@ -172,7 +176,7 @@ std::optional<FusionGroup> begun_kernel(const sched::Scheduled& scheduled, const
     const bool shares_loops = schedule.with && (is_placed || schedule.with->func == root);
     if (shares_loops || ((is_placed || func.name == root) && rolls_or_scans(scheduled, func)))
       return {};
-    const bool joins = is_placed || (open.contains(func.name) && func.reduction &&
+    const bool joins = is_placed || (open.contains(func.name) && ir::reduces_axes(func) &&
                                      !rolls_or_scans(scheduled, func) &&
                                      is_read_only_in(kernel, graph, func.name));
     if (!joins) continue;
@@ -218,8 +222,10 @@ sched::Steps finish_plainly(const sched::Scheduled& scheduled, const std::string
   sched::Steps steps;
   Script script(steps, scheduled, func);
   std::vector<std::string> blocks;
-  if (!kept_axes(work).empty()) blocks = {script.split(script.fuse(kept_axes(work)), kPlainTile)};
+  const Axes rows = fusion_group_of(scheduled, work).shared;
+  if (!rows.empty()) blocks = {script.split(script.fuse(rows), kPlainTile)};
   (void)script.make_blocks(blocks);
+  if (!work.cumulative.empty()) (void)script.split(work.cumulative, kPlainStep);
   if (!reduced_axes(work).empty()) (void)script.split(script.fuse(reduced_axes(work)), kPlainStep);
   return steps;
 }

@@ -89,6 +89,9 @@ class OneStep {
       func.reduction.reset();
       program.outputs.push_back({func.name});
     }
+    if (ir::cumulative_of(func) != nullptr &&
+        ir::cumulative_of(func)->dimension > time_of(func.name))
+      --func.reduction->cumulative->dimension;
     func.storage_order = order_of(func);
     drop_time(func.name, func.axes);
     program.definitions.push_back(std::move(func));
@@ -127,15 +130,20 @@ Steps with_time_last(const sched::Scheduled& scheduled, const ir::Scan& scan, co
   return joined(result, steps);
 }
 
-void add_plain_kernel(const sched::FuncSchedule& func, const std::string& name,
+void add_plain_kernel(const sched::FuncSchedule& func, const ir::Definition& definition,
                       const ir::Symbol& time, Steps& steps) {
+  const std::string& name = definition.name;
+  const ir::Cumulative* cumulative = ir::cumulative_of(definition);
   Names kept;
   Names reduced;
   for (const sched::Leaf& leaf : func.leaves) {
     const bool is_free = leaf.kind == sched::Leaf::Kind::tile && !leaf.name.ends_with(".inner") &&
                          leaf.threads + leaf.warps + leaf.cluster == 0 && leaf.vector_width == 0;
     if (leaf.name == time.name() || leaf.name.starts_with(time.name() + ".")) continue;
-    if (is_free) (leaf.reduces ? reduced : kept).push_back(leaf.name);
+    const bool is_serial =
+        leaf.reduces ||
+        (cumulative != nullptr && definition.axes[cumulative->dimension].name() == leaf.name);
+    if (is_free) (is_serial ? reduced : kept).push_back(leaf.name);
   }
   const auto one_axis = [&](const Names& axes) {
     if (axes.size() > 1) steps.push_back({name, sched::Fuse{axes}});
@@ -181,7 +189,7 @@ Steps plain_steps(const sched::Scheduled& scheduled, const ir::Scan& scan, const
   for (const std::string& name : open) {
     const sched::FuncSchedule& func = scheduled.funcs.at(name);
     if (scheduled.target.is_gpu()) {
-      add_plain_kernel(func, name, scan.time, steps);
+      add_plain_kernel(func, *ir::find_definition(scheduled.program, name), scan.time, steps);
       continue;
     }
     const auto last = std::ranges::find_if(std::views::reverse(func.leaves), [&](auto& leaf) {

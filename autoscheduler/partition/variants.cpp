@@ -227,7 +227,7 @@ std::vector<sched::Variant> expanded(const ir::Program& program, const sched::Ta
 std::vector<sched::Variant> variants(const ir::Program& program, const Schedule& schedule,
                                      const sched::Target& target, const tile::ForEach& for_each) {
   std::vector<sched::Variant> given = sched::variants(program, schedule, target);
-  if (!target.is_gpu() || given.size() > 1 || !given.front().steps.empty()) return given;
+  if (!target.is_gpu() || given.size() > 1 || sched::has_steps_for(schedule, target)) return given;
   const sched::SizeTests aligned = rows_are_aligned(program);
   const sched::SizeTests ranges =
       ranges_of(expanded(program, target, {aligned}).front().program, target, for_each);

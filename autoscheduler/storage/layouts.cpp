@@ -111,7 +111,7 @@ class Layouts {
     const auto uses = storage_.uses.find(func.name);
     if (uses == storage_.uses.end()) return {};
     for (const Use& use : uses->second) {
-      for (const int d : use.reader->reduction ? func.storage_order : Order{}) {
+      for (const int d : ir::reduces_axes(*use.reader) ? func.storage_order : Order{}) {
         const auto stride = ir::stride_along(use.indices[d], use.reader->reduction->axes.back());
         if (stride == ir::Index(1) && extent(func.name, d) >= kShortestRun) return {d};
       }

@@ -33,7 +33,7 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
       // A value that spreads over a new axis, as in a step of a Markov chain, normalises nothing.
       if (is_outer) origins.statistics.erase(operand);
       const bool is_statistic = origins.statistics.contains(operand);
-      if (graph.elements(operand) == points && (func.reduction || is_statistic)) {
+      if (graph.elements(operand) == points && (ir::reduces_axes(func) || is_statistic)) {
         origins.statistics.insert(func.name);
       }
       broadcasts = broadcasts || (is_statistic && !is_full(operand));

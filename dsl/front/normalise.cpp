@@ -52,6 +52,14 @@ void add_unit_axes(ir::Definition& nested, const ir::Definition& consumer) {
   }
 }
 
+// Names a nested reduction after its consumer. The rounds of a binary search read each other, and
+// are all named after the consumer of the last one.
+std::string nested_name(const std::string& consumer, const std::string& word) {
+  const std::string suffix = "_" + word;
+  const std::string stem = consumer.substr(0, consumer.find_last_not_of("0123456789") + 1);
+  return word == "bisect" && stem.ends_with(suffix) ? stem : consumer + suffix;
+}
+
 class Normaliser {
  public:
   explicit Normaliser(SourceLocation where) : where_(std::move(where)) {}
@@ -169,7 +177,9 @@ class Normaliser {
       const std::string inner = fresh_name(result.name + "_step");
       added(result.name).name = inner;
       for (ir::Definition& func : program_.definitions) {
-        for (ir::Expr& value : func.values) value = ir::with_renamed(value, result.name, inner);
+        ir::rewrite_expressions(func, [&](const ir::Expr& value) {
+          return ir::with_renamed(value, result.name, inner);
+        });
       }
       ir::Read read{.tensor = inner, .indices = {result.axes.begin(), result.axes.end()}};
       for (ir::Expr& value : result.values) {
@@ -254,13 +264,20 @@ class Normaliser {
       definition.storage_order = func.storage_order;
     } else {
       ir::expect(consumer != nullptr, "a nested reduction has a consumer");
-      definition.name = fresh_name(consumer->name + "_" + func.reduction);
+      definition.name = fresh_name(nested_name(consumer->name, func.reduction));
       add_unit_axes(definition, *consumer);
       definition.storage_order = ir::row_major(definition.axes.size());
       order = order_like(definition.axes, *consumer);
       definition.axes = permuted(definition.axes, order);
+      if (auto& cumulative = definition.reduction->cumulative) {
+        cumulative->dimension =
+            std::ranges::find(order, static_cast<int>(cumulative->dimension)) - order.begin();
+      }
     }
-    for (ir::Expr& value : definition.values) value = with_producers(value, definition);
+    ir::Definition reader = definition;
+    if (definition.scatter) reader.axes = definition.scatter->axes;
+    ir::rewrite_expressions(definition,
+                            [&](const ir::Expr& value) { return with_producers(value, reader); });
     program_.definitions.push_back(definition);
     program_.requirements.insert(program_.requirements.end(), func.requirements.begin(),
                                  func.requirements.end());

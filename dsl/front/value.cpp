@@ -27,7 +27,12 @@ int category_of(Type type) { return ir::is_float(type) ? 2 : type == boolean ? 0
 
 Type promote(Type a, Type b) {
   const auto [low, high] = std::minmax(b, a, [](Type x, Type y) { return ir::is_wider(y, x); });
-  if (low == u8 && high == i8) return i16;
+  // Signed with unsigned gives the narrowest type that holds both.
+  if (category_of(low) == 1 && !ir::is_float(high) &&
+      ir::is_unsigned(low) != ir::is_unsigned(high)) {
+    const Type natural = ir::is_unsigned(low) ? low : high;
+    return ir::wider_of(high, natural == u8 ? i16 : natural == u16 ? i32 : i64);
+  }
   if (low != high && ir::is_float(low)) return ir::wider_of(high, f32);
   return high;
 }

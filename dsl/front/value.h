@@ -39,6 +39,10 @@ struct Declaration {
   std::vector<ir::Requirement> requirements;
   std::string reduction;  ///< For a Func made from a nested reduction, its kind: "sum", "argmax".
 
+  int scatters = 0;  ///< How many scatters a Func has been given.
+  /// Describes the first Func whose definition reads this Func, which can then change no more.
+  mutable std::string first_reader;
+
   /// Links a scan's state and its carrier (the Func `before`) to each other. The two pointers form
   /// a cycle, so a scan's declarations are never freed.
   std::shared_ptr<const Declaration> partner;

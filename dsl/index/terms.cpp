@@ -68,7 +68,9 @@ Range type_range(Type type) {
     case Type::boolean: return {0, 1};
     case Type::u8: return kRangeOf<std::uint8_t>;
     case Type::i8: return {-128, 127};
+    case Type::u16: return kRangeOf<std::uint16_t>;
     case Type::i16: return kRangeOf<std::int16_t>;
+    case Type::u32: return kRangeOf<std::uint32_t>;
     case Type::i32: return kRangeOf<std::int32_t>;
     default: return kEverything;
   }

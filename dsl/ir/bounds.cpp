@@ -33,7 +33,10 @@ class BoundsChecker {
   }
 
   std::vector<Requirement> run() {
-    for (const Definition& func : program_.definitions) check_func(func);
+    for (const Definition& func : program_.definitions) {
+      check_func(func);
+      if (func.scatter) check_scatter(func);
+    }
     for (const Output& output : program_.outputs) {
       if (output.update) check_update(*output.update, *find_definition(program_, output.func));
     }
@@ -62,6 +65,20 @@ class BoundsChecker {
       return;
     Seen seen;
     for (const Expr& value : func.values) check_expr(value, given, seen, func.where);
+  }
+
+  /// Checks a scatter as if, under its condition, it read its value and the element that it writes.
+  void check_scatter(const Definition& func) {
+    const Scatter& scatter = *func.scatter;
+    written_ = make_read(func.values.front()->type, {func.name, 0, scatter.positions}, func.where);
+    Definition accesses{
+        .axes = scatter.axes, .values = {written_, scatter.value}, .where = func.where};
+    for (Expr& access : accesses.values) {
+      if (!scatter.condition) break;
+      access = make_apply(access->type, Op::select,
+                          {scatter.condition, access, make_integer(access->type, 0)});
+    }
+    check_func(accesses);
   }
 
   void check_expr(const Expr& node, const Conditions& given, Seen& seen,
@@ -134,6 +151,14 @@ class BoundsChecker {
     const Read& read = *as<Read>(node);
     const Interval span =
         *interval_of(read.indices[d], [](const Symbol& s) { return s.is_axis(); });
+    if (node == written_) {
+      throw AlgorithmError(
+          fmt::format("{} writes outside {}: index {} runs from {} to {}, and the size there is "
+                      "{}. Shorten the axis, or skip those positions with `where`.",
+                      to_string(node), read.tensor, d, to_string(span.min), to_string(span.max),
+                      to_string(shape_of(program_, read.tensor)[d])),
+          where);
+    }
     throw AlgorithmError(
         fmt::format(
             "{0} reads outside {1}: index {2} runs from {3} to {4}, and the size there is {5}. "
@@ -160,6 +185,7 @@ class BoundsChecker {
   const Program& program_;
   std::map<std::string, std::vector<Index>> shapes_;
   std::vector<Requirement> requirements_;
+  Expr written_;  ///< The element that the scatter being checked writes.
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ bool takes(Op op, Type type) {
     case OpDomain::numbers: return type != Type::boolean;
     case OpDomain::floats: return is_float(type);
     case OpDomain::bits: return !is_float(type);
+    case OpDomain::integers: return !is_float(type) && type != Type::boolean;
     default: return true;
   }
 }
@@ -31,6 +32,10 @@ bool is_well_typed(Type type, const Apply& apply) {
   const Type first = args[0]->type;
   const OpKind kind = kind_of(apply.op);
   if (kind == OpKind::conversion) return takes(apply.op, first) && takes(apply.op, type);
+  if (kind == OpKind::bit_cast) {
+    const auto has_bits = [](Type it) { return it != Type::boolean && it != Type::tf32; };
+    return has_bits(first) && has_bits(type) && bytes_of(first) == bytes_of(type);
+  }
   if (kind == OpKind::selection) {
     return first == Type::boolean && args[1]->type == type && args[2]->type == type;
   }
@@ -173,6 +178,10 @@ class Checker {
              combiner.identity[n]->type == type && combiner.merged[n]->type == type;
       operands.variables[fmt::format("a{}", n)] = operands.variables[fmt::format("b{}", n)] = type;
     }
+    if (const Cumulative* cumulative = cumulative_of(func)) {
+      fits = fits && cumulative->dimension < func.axes.size() && func.reduction->axes.empty() &&
+             combiner.kind != Combiner::Kind::last;
+    }
     if (!fits)
       throw AlgorithmError(func.name + " has a combiner that does not fit its values.", func.where);
     for (const Expr& merged : combiner.merged) check_expr(operands, merged, func.name, func.where);
@@ -190,7 +199,34 @@ class Checker {
       check_expr(scope, value, func.name, func.where);
       type.components.push_back(value->type);
     }
+    if (func.scatter) check_scatter(func);
     tensors_[func.name] = type;
+  }
+
+  void check_scatter(const Definition& func) const {
+    const Scatter& scatter = *func.scatter;
+    const Type type = func.values.front()->type;
+    const auto agrees = [&](const Symbol& axis) {
+      const auto own = std::ranges::find(func.axes, axis.name(), &Symbol::name);
+      return own == func.axes.end() || alike(*own, axis);
+    };
+    if (func.values.size() != 1 || func.reduction || !func.carries.empty() ||
+        scatter.positions.size() != func.axes.size() ||
+        !std::ranges::all_of(scatter.axes, agrees) ||
+        scatter.value->type != (scatter.combiner ? arithmetic_type(type) : type) ||
+        (scatter.condition && scatter.condition->type != Type::boolean) ||
+        (scatter.combiner && scatter.combiner->kind == Combiner::Kind::last)) {
+      throw AlgorithmError(func.name + " has a scatter that does not fit it.", func.where);
+    }
+    Scope scope{dims_, scalars_, &tensors_};
+    bind(scope, scatter.axes, func);
+    for (const Expr& part : expressions_of({.scatter = scatter}))
+      check_expr(scope, part, func.name, func.where);
+    if (!scatter.combiner) return;
+    check_combiner({.name = func.name,
+                    .values = {scatter.value},
+                    .reduction = Reduction{.combiner = *scatter.combiner},
+                    .where = func.where});
   }
 
   void check_output(const Output& output) {

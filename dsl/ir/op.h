@@ -9,8 +9,8 @@ namespace tw::ir {
 
 /// Ops mean what PyTorch's do: min and max keep NaN, `floor_div` and `mod` round down, `trunc_div`
 /// and `fmod` round toward zero, `round` takes ties to even, and `div` is for floats. Integers
-/// wrap, and an integer divided by zero is 0. The bit ops are the logical ones on bool. A shift by a
-/// negative count, or by the type's width or more, shifts every bit out.
+/// wrap, and an integer divided by zero is 0. The bit ops are the logical ones on bool. A shift by
+/// a negative count, or by the type's width or more, shifts every bit out.
 // clang-format off
 enum class Op : std::uint8_t {
   cast,    // Converts to the node's type, and always rounds.

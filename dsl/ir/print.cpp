@@ -28,6 +28,8 @@ std::optional<Text> infix(Op op) {
     case Op::bit_and: return Text{"&", kLogic};
     case Op::bit_or: return Text{"|", kLogic};
     case Op::bit_xor: return Text{"^", kLogic};
+    case Op::shift_left: return Text{"<<", kLogic};
+    case Op::shift_right: return Text{">>", kLogic};
     case Op::less: return Text{"<", kComparison};
     case Op::less_equal: return Text{"<=", kComparison};
     case Op::equal: return Text{"==", kComparison};
@@ -108,7 +110,9 @@ class Printer {
     if (apply.op == Op::neg) return {"-" + operand(apply.args[0], kAtom), kPrefix};
     if (apply.op == Op::bit_not) return {"~" + operand(apply.args[0], kAtom), kPrefix};
     const std::string args = join(apply.args, [&](const Expr& arg) { return text_of(arg).text; });
-    if (apply.op == Op::narrow) return {fmt::format("narrow({}, {})", name_of(type), args)};
+    if (apply.op == Op::narrow || apply.op == Op::bit_cast) {
+      return {fmt::format("{}({}, {})", name_of(apply.op), name_of(type), args)};
+    }
     return {fmt::format("{}({})", apply.op == Op::cast ? name_of(type) : name_of(apply.op), args)};
   }
 
@@ -138,12 +142,35 @@ std::string value_text(const Definition& definition) {
   if (!definition.carries.empty())
     return values + ", then what " + definition.carries + " was given";
   if (!definition.reduction) return values;
-  const auto& [axes, combiner] = *definition.reduction;
+  const auto& [axes, combiner, cumulative] = *definition.reduction;
   if (combiner.kind == Combiner::Kind::custom) {
     values +=
         fmt::format(", from {}, by {}", tuple_text(combiner.identity), tuple_text(combiner.merged));
   }
-  return fmt::format("{}({}: {})", name_of(combiner.kind), axes_text(axes), values);
+  if (!cumulative)
+    return fmt::format("{}({}: {})", name_of(combiner.kind), axes_text(axes), values);
+  return fmt::format("{}({} {}: {})", name_of(combiner.kind),
+                     cumulative->exclusive ? "before" : "up to",
+                     definition.axes[cumulative->dimension].name(), values);
+}
+
+/// "for r < 8, j < 4 where keep(r): y(at(r), j) += rows(r, j)"
+std::string scatter_text(const Definition& func) {
+  const auto& [axes, positions, value, condition, combiner, is_distinct] = *func.scatter;
+  std::string sign = "=";
+  std::string merge;
+  if (combiner && combiner->kind == Combiner::Kind::custom) {
+    sign = "merged with";
+    merge = fmt::format(", from {}, by {}", tuple_text(combiner->identity),
+                        tuple_text(combiner->merged));
+  } else if (combiner) {
+    const Op op = as<Apply>(combiner->merged.front())->op;
+    sign = (infix(op) ? infix(op)->text : std::string(name_of(op))) + "=";
+  }
+  return fmt::format("{}{}{}: {}({}) {} {}{}", axes.empty() ? "once" : "for " + axes_text(axes),
+                     condition ? " where " + to_string(condition) : "",
+                     is_distinct ? ", distinct" : "", func.name, list_of(positions), sign,
+                     to_string(value), merge);
 }
 
 std::string dim_text(const Program& program, const Symbol& dim) {
@@ -180,6 +207,7 @@ std::string to_string(const Program& program) {
   for (const Definition& func : program.definitions) {
     text += fmt::format("  {}({}){} = {}\n", func.name, axes_text(func.axes),
                         order_text(func.storage_order), value_text(func));
+    if (func.scatter) text += fmt::format("    {}\n", scatter_text(func));
   }
   for (const auto& [func, update] : program.outputs) {
     text += "  output " + func;

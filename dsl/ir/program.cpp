@@ -70,7 +70,8 @@ class Inliner {
     return rewrite(expr, [&](const Expr& node) {
       const auto* read = as<Read>(node);
       const Definition* func = read != nullptr ? find_definition(program_, read->tensor) : nullptr;
-      if (func == nullptr || !func->carries.empty() || !chosen_(func->name)) return node;
+      if (func == nullptr || !func->carries.empty() || func->scatter || !chosen_(func->name))
+        return node;
       if (const auto found = values_.find(node); found != values_.end()) return found->second;
       Expr value = value_of(*func, *read);
       return values_.emplace(node, std::move(value)).first->second;
@@ -107,7 +108,8 @@ void substitute_dims(Definition& func, const Substitution& dims) {
   };
   resize(func.axes);
   if (func.reduction) resize(func.reduction->axes);
-  for (Expr& value : func.values) value = substitute(value, with);
+  if (func.scatter) resize(func.scatter->axes);
+  rewrite_expressions(func, [&](const Expr& value) { return substitute(value, with); });
 }
 
 // Rounds `wanted` down to a multiple of the dim's divisor, and clamps it to the dim's range.
@@ -153,6 +155,30 @@ std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& a,
   return merged;
 }
 
+Combiner segmented(const Combiner& combiner) {
+  const auto operand = [](char side, std::size_t n, Type type) {
+    return make_variable(type, side + std::to_string(n));
+  };
+  const std::size_t last = combiner.merged.size();
+  const Expr starts = operand('b', last, Type::boolean);
+  Combiner result{Combiner::Kind::custom, combiner.identity};
+  for (std::size_t n = 0; n < last; ++n) {
+    const Type type = combiner.merged[n]->type;
+    result.merged.push_back(
+        make_apply(type, Op::select, {starts, operand('b', n, type), combiner.merged[n]}));
+  }
+  result.identity.push_back(make_integer(Type::boolean, 0));
+  result.merged.push_back(
+      make_apply(Type::boolean, Op::bit_or, {operand('a', last, Type::boolean), starts}));
+  return result;
+}
+
+const Cumulative* cumulative_of(const Definition& func) {
+  return func.reduction && func.reduction->cumulative ? &*func.reduction->cumulative : nullptr;
+}
+
+bool reduces_axes(const Definition& func) { return func.reduction && !func.reduction->cumulative; }
+
 const Definition* find_definition(const Program& program, const std::string& name) {
   return find_tensor(program.definitions, program.inputs, name);
 }
@@ -176,9 +202,34 @@ std::vector<Index> shape_of(const Program& program, const std::string& tensor) {
   return shape;
 }
 
+std::vector<Expr> expressions_of(const Definition& definition) {
+  if (!definition.scatter) return definition.values;
+  const Scatter& scatter = *definition.scatter;
+  std::vector<Expr> all;
+  for (const Index& position : scatter.positions) all.push_back(make_index_value(position));
+  if (scatter.condition) all.push_back(scatter.condition);
+  all.push_back(scatter.value);
+  all.insert(all.end(), definition.values.begin(), definition.values.end());
+  return all;
+}
+
+void rewrite_expressions(Definition& definition, const std::function<Expr(const Expr&)>& change) {
+  if (definition.scatter) {
+    Scatter& scatter = *definition.scatter;
+    for (Index& position : scatter.positions) {
+      const Expr changed = change(make_index_value(position));
+      const auto* index = as<IndexValue>(changed);
+      position = index != nullptr ? index->index : Index::opaque(changed);
+    }
+    if (scatter.condition) scatter.condition = change(scatter.condition);
+    scatter.value = change(scatter.value);
+  }
+  for (Expr& value : definition.values) value = change(value);
+}
+
 std::vector<std::string> tensors_read(const Definition& definition) {
   std::vector<std::string> names;
-  for (const Expr& value : definition.values) {
+  for (const Expr& value : expressions_of(definition)) {
     ir::visit(value, [&](const Expr& node) {
       const auto* read = as<Read>(node);
       if (read != nullptr && std::ranges::find(names, read->tensor) == names.end()) {

@@ -26,9 +26,38 @@ struct Combiner {
 [[nodiscard]] std::vector<Expr> combine(const Combiner& combiner, const std::vector<Expr>& a,
                                         const std::vector<Expr>& b);
 
+/// Extends `combiner` by a last, boolean component that marks the start of a segment. Merging
+/// then discards whatever precedes the latest start.
+[[nodiscard]] Combiner segmented(const Combiner& combiner);
+
+/// Makes a Func an associative scan along one of its own axes, as a running sum is:
+///   f(i, t) = values(i, 0), values(i, 1), ..., values(i, t), merged in that order.
+/// The merges may be grouped in any way but not swapped, so the combiner need not be commutative.
+struct Cumulative {
+  std::size_t dimension = 0;  ///< The position of t among the Func's axes.
+  bool exclusive = false;     ///< The merge ends at t - 1, so f(i, 0) is the identity.
+};
+
 struct Reduction {
-  std::vector<Symbol> axes;
+  std::vector<Symbol> axes;  ///< Empty if the reduction is cumulative.
   Combiner combiner;
+  std::optional<Cumulative> cumulative;
+};
+
+/// Sends values to positions of a Func, which may come from data. It means the loop
+///   for axes, the last one fastest:  if condition:  f(positions) = merge(f(positions), value)
+/// A position that is out of range where the condition holds sets the call's error flag. An axis
+/// may also be one of the Func's own, as j is in `y(at(r), j) += rows(r, j)`.
+struct Scatter {
+  std::vector<Symbol> axes;
+  std::vector<Index> positions;  ///< One for each dimension of the Func.
+  /// It has the Func's type, or with a combiner the type of that type's arithmetic. An element of
+  /// f16 or bf16 is then rounded once, after all of its values.
+  Expr value;
+  Expr condition;  ///< A bool, or null if every value is stored.
+  /// With no combiner a value replaces the element, so the last value for a position wins.
+  std::optional<Combiner> combiner;
+  bool is_distinct = false;  ///< No two values that are stored have the same position.
 };
 
 /// One Func: `name(axes) = values`, or with a reduction, `name(axes) = values` merged over the
@@ -48,6 +77,8 @@ struct Definition {
   std::vector<int> storage_order;  ///< Dimensions from outermost to contiguous.
   SourceLocation where;
   std::string carries;  ///< Set on a carrier: the name of the state whose previous value it holds.
+  /// If set, `values` is one value that is not a reduction, and the scatter then changes it.
+  std::optional<Scatter> scatter;
 };
 
 struct InputTensor {
@@ -104,8 +135,17 @@ struct Program {
 [[nodiscard]] const InputTensor* find_input(const Program& program, const std::string& name);
 [[nodiscard]] const Output* find_output(const Program& program, const std::string& func);
 
+/// Null unless `func` is an associative scan.
+[[nodiscard]] const Cumulative* cumulative_of(const Definition& func);
+/// Whether `func` reduces axes away, which a cumulative Func does not.
+[[nodiscard]] bool reduces_axes(const Definition& func);
+
 /// The shape of an input or a Func.
 [[nodiscard]] std::vector<Index> shape_of(const Program& program, const std::string& tensor);
+/// Every expression of a Func: a scatter's positions, condition and value, and then `values`.
+[[nodiscard]] std::vector<Expr> expressions_of(const Definition& definition);
+/// Replaces each of those expressions by `change(expression)`. A position is an IndexValue.
+void rewrite_expressions(Definition& definition, const std::function<Expr(const Expr&)>& change);
 /// The inputs and Funcs that `definition` reads directly, each once.
 [[nodiscard]] std::vector<std::string> tensors_read(const Definition& definition);
 

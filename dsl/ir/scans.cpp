@@ -56,6 +56,8 @@ std::optional<Lane> lane_from(const Program& program, const Scan& scan, std::siz
     const Definition& reader = *find_definition(program, waiting.back());
     waiting.pop_back();
     const std::size_t own = lane.at(reader.name);
+    if (const Cumulative* along = cumulative_of(reader); along && along->dimension == own)
+      return {};
     if (!reader.carries.empty() && (own == 0 || !agrees(reader.carries, own - 1))) return {};
     if (is_state(reader) && !agrees(carrier_of(program, reader.name).name, own + 1)) return {};
     for (const std::string& name : tensors_read(reader)) {
@@ -154,8 +156,21 @@ void check_scan(const Program& program, const Scan& scan) {
   }
   for (const std::string& name : scan.funcs) {
     const Definition& reader = *find_definition(program, name);
+    if (reader.scatter) {
+      throw AlgorithmError(
+          name + " is part of a step, so it cannot take a scatter. Use select on its own Axes.",
+          reader.where);
+    }
     if (!is_state(reader) && find_output(program, name) != nullptr) {
       throw AlgorithmError(name + " is both a result and part of a step.", reader.where);
+    }
+    if (const Cumulative* cumulative = cumulative_of(reader);
+        cumulative != nullptr && cumulative->dimension == dimension_of(reader, scan.time)) {
+      throw AlgorithmError(
+          fmt::format("{} is part of a step, so it cannot be cumulative along {}. Carry its "
+                      "running value in another State.",
+                      name, scan.time.name()),
+          reader.where);
     }
     for (const std::string& read : tensors_read(reader)) {
       if (scan.has(read)) check_read(scan, reader, *find_definition(program, read));
@@ -223,6 +238,8 @@ bool reads_in_step(const Definition& reader, const Definition& producer, const S
   if (!theirs || (!ours && !is_state(reader))) return false;
   const Symbol& own = ours ? reader.axes[*ours] : reader.reduction->axes.front();
   if (own.name() != time.name() || own.extent() != time.extent()) return false;
+  if (const Cumulative* along = cumulative_of(reader); along && along->dimension == ours)
+    return false;
   return std::ranges::all_of(reads_of(reader, producer.name), [&](const Expr& read) {
     return as<Read>(read)->indices[*theirs] == own;
   });

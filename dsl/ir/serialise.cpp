@@ -24,7 +24,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kFormat = "tilewright-pipeline";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
+// Each version only adds to the one before, so one reader serves them all. A key for caches and
+// tuning records names the first version, so that a new version leaves the keys as they are.
+constexpr int kFirstVersion = 1;
 // In the order of Atom::Kind.
 constexpr std::array kAtomNames = {"symbol", "div", "mod", "min", "max", "opaque"};
 
@@ -74,7 +77,8 @@ class Writer {
   explicit Writer(Locations locations) : locations_(locations) {}
 
   Json write(const Program& program) {
-    Json json = {{"format", kFormat}, {"version", kVersion}, {"name", program.name}};
+    const int version = locations_ == Locations::keep ? kVersion : kFirstVersion;
+    Json json = {{"format", kFormat}, {"version", version}, {"name", program.name}};
     json["dims"] = list(program.dims);
     json["typical_sizes"] = program.typical_sizes;
     json["inputs"] = list(program.inputs);
@@ -175,6 +179,25 @@ class Writer {
     return {{"name", scalar.name}, {"type", name_of(scalar.type)}, {"where", write(scalar.where)}};
   }
 
+  Json write(const Combiner& combiner) {
+    Json json = {{"kind", name_of(combiner.kind)}};
+    if (combiner.kind == Combiner::Kind::custom) {
+      json["identity"] = list(combiner.identity);
+      json["merged"] = list(combiner.merged);
+    }
+    return json;
+  }
+
+  Json write(const Scatter& scatter) {
+    Json json = {{"axes", list(scatter.axes)},
+                 {"positions", list(scatter.positions)},
+                 {"value", write(scatter.value)},
+                 {"distinct", scatter.is_distinct}};
+    if (scatter.condition) json["condition"] = write(scatter.condition);
+    if (scatter.combiner) json["combiner"] = write(*scatter.combiner);
+    return json;
+  }
+
   Json write(const Definition& func) {
     Json json = {{"name", func.name},
                  {"axes", list(func.axes)},
@@ -182,9 +205,14 @@ class Writer {
                  {"order", func.storage_order},
                  {"where", write(func.where)}};
     if (!func.carries.empty()) json["carries"] = func.carries;
+    if (func.scatter) json["scatter"] = write(*func.scatter);
     if (!func.reduction) return json;
-    const auto& [axes, combiner] = *func.reduction;
+    const auto& [axes, combiner, cumulative] = *func.reduction;
     json["reduction"] = {{"kind", name_of(combiner.kind)}, {"axes", list(axes)}};
+    if (cumulative) {
+      json["reduction"]["cumulative"] = {{"dimension", cumulative->dimension},
+                                         {"exclusive", cumulative->exclusive}};
+    }
     if (combiner.kind == Combiner::Kind::custom) {
       json["reduction"]["identity"] = list(combiner.identity);
       json["reduction"]["merged"] = list(combiner.merged);
@@ -399,6 +427,23 @@ class Reader {
     return {json.at("name"), type(json.at("type")), where(json.at("where"))};
   }
 
+  Combiner combiner(const Json& json, Type of) const {
+    const auto kind = parse_enum(json.at("kind"), Combiner::Kind::last);
+    if (kind != Combiner::Kind::custom) return make_combiner(kind, of);
+    return {kind, list(json.at("identity"), &Reader::expr), list(json.at("merged"), &Reader::expr)};
+  }
+
+  Scatter scatter(const Json& json) const {
+    Scatter result{.axes = list(json.at("axes"), &Reader::symbol),
+                   .positions = list(json.at("positions"), &Reader::index),
+                   .value = expr(json.at("value")),
+                   .is_distinct = json.at("distinct")};
+    if (json.contains("condition")) result.condition = expr(json.at("condition"));
+    if (json.contains("combiner"))
+      result.combiner = combiner(json.at("combiner"), result.value->type);
+    return result;
+  }
+
   Definition definition(const Json& json) const {
     Definition func{.name = json.at("name"),
                     .axes = list(json.at("axes"), &Reader::symbol),
@@ -407,14 +452,14 @@ class Reader {
                     .where = where(json.at("where")),
                     .carries = json.value("carries", "")};
     insist(!func.values.empty(), func.name + " has no value");
+    if (json.contains("scatter")) func.scatter = scatter(json.at("scatter"));
     if (!json.contains("reduction")) return func;
     const Json& reduction = json.at("reduction");
-    const auto kind = parse_enum(reduction.at("kind"), Combiner::Kind::last);
     func.reduction = {list(reduction.at("axes"), &Reader::symbol),
-                      kind != Combiner::Kind::custom
-                          ? make_combiner(kind, func.values[0]->type)
-                          : Combiner{kind, list(reduction.at("identity"), &Reader::expr),
-                                     list(reduction.at("merged"), &Reader::expr)}};
+                      combiner(reduction, func.values[0]->type)};
+    if (const auto found = reduction.find("cumulative"); found != reduction.end()) {
+      func.reduction->cumulative = Cumulative{found->at("dimension"), found->at("exclusive")};
+    }
     return func;
   }
 
@@ -462,7 +507,7 @@ Program deserialise(std::string_view text, const std::string& file) {
                     file, dump(version), kVersion));
   }
   try {
-    insist(version == kVersion, "it has no version");
+    insist(version.is_number_integer() && version >= kFirstVersion, "it has no version");
     Program program = checked(Reader().read(json));
     insist(!json.contains("checksum") || json["checksum"] == checksum_of(json),
            "its checksum is wrong");

@@ -11,6 +11,7 @@
 #include "dsl/ir/sizes.h"
 #include "dsl/ir/text.h"
 #include "dsl/reference/scan_interpreter.h"
+#include "dsl/reference/scatter_interpreter.h"
 #include "dsl/reference/tape.h"
 #include "dsl/transforms/exactness.h"
 
@@ -69,11 +70,9 @@ class FuncSource : public Source {
 
   Constant at(std::int64_t offset, int component) override {
     Page& page = pages_[offset / kPage];
-    const std::size_t place = offset % kPage;
-    if (page.values.empty()) page.values.resize(kPage * values_.size());
-    Constant* const tuple = &page.values[place * values_.size()];
-    if ((page.known >> place & 1U) == 0) compute(offset, tuple);
-    page.known |= std::uint64_t{1} << place;
+    Constant* const tuple = tuple_at(page, offset);
+    if ((page.known & bit_of(offset)) == 0) cumulative_ ? scan_row(offset) : compute(offset, tuple);
+    page.known |= bit_of(offset);
     return tuple[component];
   }
 
@@ -94,7 +93,36 @@ class FuncSource : public Source {
     int merged = 0;
   };
 
+  static std::uint64_t bit_of(std::int64_t offset) { return std::uint64_t{1} << offset % kPage; }
+
+  Constant* tuple_at(Page& page, std::int64_t offset) const {
+    if (page.values.empty()) page.values.resize(kPage * values_.size());
+    return &page.values[offset % kPage * values_.size()];
+  }
+
+  void move_to(std::int64_t offset) {
+    for (std::size_t d = 0; d < axes_.size(); ++d)
+      body_[axes_[d]].integer = offset / strides[d] % shape[d];
+  }
+
+  /// Computes every element of the cumulative Func's row that `offset` lies in.
+  void scan_row(std::int64_t offset) {
+    const auto [d, exclusive] = *cumulative_;
+    offset -= offset / strides[d] % shape[d] * strides[d];
+    std::vector<Constant> running(accumulators_.size());
+    std::ranges::transform(accumulators_, running.begin(), &Accumulator::identity);
+    for (std::int64_t position = 0; position < shape[d]; ++position, offset += strides[d]) {
+      Page& page = pages_[offset / kPage];
+      if (exclusive) std::ranges::copy(running, tuple_at(page, offset));
+      move_to(offset);
+      accumulate(0, running.data());
+      if (!exclusive) std::ranges::copy(running, tuple_at(page, offset));
+      page.known |= bit_of(offset);
+    }
+  }
+
   void prepare(const Reduction& reduction, const Sizes& sizes) {
+    cumulative_ = reduction.cumulative;
     for (const Symbol& axis : reduction.axes) {
       loops_.push_back({body_.parameter(axis.name()), evaluate(axis.extent(), sizes)});
     }
@@ -109,8 +137,7 @@ class FuncSource : public Source {
   }
 
   void compute(std::int64_t offset, Constant* tuple) {
-    for (std::size_t d = 0; d < axes_.size(); ++d)
-      body_[axes_[d]].integer = offset / strides[d] % shape[d];
+    move_to(offset);
     if (accumulators_.empty()) {
       body_.run();
       for (std::size_t n = 0; n < values_.size(); ++n) tuple[n] = body_[values_[n]];
@@ -144,6 +171,7 @@ class FuncSource : public Source {
   std::vector<int> values_;
   std::vector<Loop> loops_;
   std::vector<Accumulator> accumulators_;
+  std::optional<Cumulative> cumulative_;
   std::unordered_map<std::int64_t, Page> pages_;
 };
 
@@ -282,6 +310,8 @@ Interpreter::Interpreter(const Program& program, const Sizes& sizes,
     sources[func.name] = scan != state_->scans.end()
                              ? scan->source_of(func, shape, plain)
                              : plain(func, shape, reference::dense_strides(shape));
+    if (auto& source = sources[func.name]; func.scatter)
+      source = reference::scattered(func, std::move(source), state_->environment);
   }
 }
 

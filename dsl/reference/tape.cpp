@@ -23,6 +23,8 @@ void Tape::run() {
       result = slots[slots[args[0]].integer != 0 ? args[1] : args[2]];
     } else if (step.op == Op::cast) {
       result = apply_cast(step.type, step.operand_type, slots[args[0]]);
+    } else if (step.op == Op::bit_cast) {
+      result = apply_bit_cast(step.type, step.operand_type, slots[args[0]]);
     } else {
       result = apply_op(step.op, step.operand_type, slots[args[0]], slots[step.args.back()]);
     }

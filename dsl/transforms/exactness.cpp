@@ -41,6 +41,7 @@ Demand own_demand(const Expr& node, const Apply& apply) {
   switch (kind_of(apply.op)) {
     case OpKind::comparison:
       return is_infinite(first) || is_infinite(last) || same(first, last) ? kOverflows : kExact;
+    case OpKind::bit_cast:
     case OpKind::rounding:
     case OpKind::whole_division: return kExact;
     case OpKind::conversion:
@@ -105,7 +106,7 @@ Demand demand_on_terms(const Definition& func, Demand demand) {
 }
 
 bool is_sum_of_products(const Definition& func) {
-  return func.reduction && func.reduction->combiner.kind == Combiner::Kind::sum &&
+  return reduces_axes(func) && func.reduction->combiner.kind == Combiner::Kind::sum &&
          as(func.values.front(), Op::mul) != nullptr;
 }
 
@@ -125,7 +126,8 @@ std::unordered_map<std::string, int> count_readers(const Program& program) {
   for (const Definition& func : program.definitions) {
     std::unordered_set<Expr, ExprHash, ExprSame> seen;
     const bool multiplies = is_sum_of_products(func);
-    for (const Expr& value : multiplies ? as<Apply>(func.values.front())->args : func.values) {
+    for (const Expr& value :
+         multiplies ? as<Apply>(func.values.front())->args : expressions_of(func)) {
       const bool is_factor =
           multiplies && is_rounded(value) && as<Read>(as<Apply>(value)->args.front()) != nullptr;
       ir::visit(value, [&](const Expr& node) {
@@ -181,6 +183,10 @@ class Exactness {
     if (func.reduction && func.reduction->combiner.kind == Combiner::Kind::custom) {
       Combiner& combiner = func.reduction->combiner;
       if ((demand & kExact) != 0) combiner.merged = settled(combiner.merged, kExact);
+    }
+    if (func.scatter) {
+      rewrite_expressions(func, [&](const Expr& part) { return settled({part}, demand).front(); });
+      return;
     }
     if (!is_sum_of_products(func)) {
       func.values = settled(func.values, demand);

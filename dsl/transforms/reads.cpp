@@ -13,7 +13,7 @@ std::vector<Expr> reads_of(const Expr& value, const std::string& tensor) {
 
 std::vector<Expr> reads_of(const Definition& reader, const std::string& tensor) {
   std::vector<Expr> reads;
-  for (const Expr& value : reader.values) {
+  for (const Expr& value : expressions_of(reader)) {
     for (const Expr& read : reads_of(value, tensor)) reads.push_back(read);
   }
   return reads;

@@ -15,14 +15,15 @@ bool is_multiple_of(double divisor, const Expr& value) {
 
 Signs::Signs(const Program& program) {
   for (const Definition& func : program.definitions) {
-    for (const Expr& value : func.values) {
+    for (const Expr& value : expressions_of(func)) {
       ir::visit(value, [&](const Expr& node) {
         if (is_never_negative(node)) nodes_.insert(node);
       });
     }
     const bool keeps_sign =
-        !func.reduction || func.reduction->combiner.kind != Combiner::Kind::custom;
-    if (keeps_sign && func.carries.empty() &&
+        !func.reduction || (func.reduction->combiner.kind != Combiner::Kind::custom &&
+                            !(func.reduction->cumulative && func.reduction->cumulative->exclusive));
+    if (keeps_sign && func.carries.empty() && !func.scatter &&
         std::ranges::all_of(func.values,
                             [&](const Expr& value) { return nodes_.contains(value); })) {
       funcs_.insert(func.name);

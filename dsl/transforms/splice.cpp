@@ -60,10 +60,12 @@ Definition moved(Definition func, const std::string& prefix, const Substitution&
                  const Names& taken) {
   Substitution with = dims;
   Names own;
+  std::map<std::string, std::string> names;  // A scatter may share an axis with its Func.
   const auto rename = [&](std::vector<Symbol>& axes) {
     for (Symbol& axis : axes) {
-      std::string name = axis.name();
-      while (taken.contains(name) || !own.insert(name).second) name += '_';
+      const auto [entry, is_new] = names.try_emplace(axis.name(), axis.name());
+      std::string& name = entry->second;
+      while (is_new && (taken.contains(name) || !own.insert(name).second)) name += '_';
       const Symbol renamed = Symbol::axis(name, substitute(axis.extent(), dims));
       with[axis.name()] = renamed;
       axis = renamed;
@@ -71,6 +73,7 @@ Definition moved(Definition func, const std::string& prefix, const Substitution&
   };
   rename(func.axes);
   if (func.reduction) rename(func.reduction->axes);
+  if (func.scatter) rename(func.scatter->axes);
   const auto prefixed = [&](const Expr& node) {
     if (const auto* scalar = as<Variable>(node))
       return make_read(node->type, {.tensor = prefix + scalar->name});
@@ -80,7 +83,8 @@ Definition moved(Definition func, const std::string& prefix, const Substitution&
                      {prefix + read->tensor, read->component, read->indices, read->fill},
                      node->where);
   };
-  for (Expr& value : func.values) value = substitute(rewrite(value, prefixed), with);
+  rewrite_expressions(
+      func, [&](const Expr& value) { return substitute(rewrite(value, prefixed), with); });
   func.name = prefix + func.name;
   if (!func.carries.empty()) func.carries = prefix + func.carries;
   return func;

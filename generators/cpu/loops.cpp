@@ -33,7 +33,7 @@ struct Draft {
 };
 
 std::int64_t terms_per_total(const ir::Definition& definition) {
-  if (!definition.reduction) return 0;
+  if (!ir::reduces_axes(definition)) return 0;
   const ir::Combiner::Kind kind = definition.reduction->combiner.kind;
   if (kind == ir::Combiner::Kind::custom) return kProductsPerTotal;
   if (kind != ir::Combiner::Kind::sum || !ir::is_float(definition.values[0]->type)) return 0;

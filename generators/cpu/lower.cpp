@@ -97,8 +97,11 @@ class NestBuilder {
       }
       array.scope = sites_.at(schedule.site.func).at(schedule.site.axis);
       region = regions_[func] = region_read(nest_, definition, array.scope, schedule.where);
-      if (sched::is_recurrence(definition)) {  // Each step needs all earlier steps.
-        region[0] = regions_[func][0] = whole_region(definition)[0];
+      const ir::Cumulative* cumulative = ir::cumulative_of(definition);
+      if (cumulative != nullptr || sched::is_recurrence(definition)) {
+        // Each position needs all earlier ones.
+        const std::size_t d = cumulative != nullptr ? cumulative->dimension : 0;
+        region[d] = regions_[func][d] = whole_region(definition)[d];
       }
     }
     const std::vector<Loop> shared = loops_to_share(schedule);

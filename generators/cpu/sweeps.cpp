@@ -6,6 +6,7 @@
 
 #include "generators/cpu/indices.h"
 #include "generators/cpu/packing.h"
+#include "generators/cpu/scan_loops.h"
 #include "schedules/analysis/recurrences.h"
 
 namespace tw::cpu {
@@ -78,6 +79,7 @@ class SweepBuilder {
       : nest_(nest), scheduled_(scheduled), definition_(definition), func_(loops) {}
 
   std::map<std::string, Scope> build(Array result, const std::vector<ir::Index>& indices) {
+    if (ir::cumulative_of(definition_) != nullptr) return build_scan(std::move(result), indices);
     const Loops loops = func_.loops;
     const auto cut =
         static_cast<std::size_t>(std::ranges::find_if(loops, accumulates) - loops.begin());
@@ -109,6 +111,32 @@ class SweepBuilder {
         return loop.loop.axis == axis && std::invoke(test, loop);
       });
     };
+  }
+
+  /// A cumulative Func first fills an array of running results, and then copies them.
+  std::map<std::string, Scope> build_scan(Array result, const std::vector<ir::Index>& indices) {
+    const ScanLoops scan(definition_, func_, scheduled_.funcs.at(definition_.name).where);
+    const Scope inside = open(result, scan.outer);
+    Array running = scan.running_results(fresh_name(), inside);
+    std::vector<ir::Expr> terms;
+    if (scan.has_vectors_along()) {
+      Array computed{.name = fresh_name(), .scope = inside, .types = result.types};
+      open(computed, scan.inner);
+      const std::vector<ir::Index> at = scan.indices_at(0);
+      computed.shape = running.shape;
+      computed.sweeps = {{plain(scan.inner), func_.mask, at, values()}};
+      terms = reads_of(add(std::move(computed)), at);
+    } else {
+      open(running, scan.inner);
+      terms = values();
+    }
+    running.sweeps.back().values = cast_to(running.types, terms);
+    const int own = ir::cumulative_of(definition_)->exclusive ? 0 : 1;
+    result.sweeps.push_back({plain(func_.loops), func_.mask, indices,
+                             cast_to(result.types, reads_of(running, scan.indices_at(own)))});
+    add(std::move(running));
+    add(std::move(result));
+    return sites_;
   }
 
   void recur(Sweep& sweep, const Array& array) const {

@@ -265,7 +265,9 @@ std::string content_of(const Task& task) {
 }
 
 sched::Section section_of(const Task& task, const sched::Steps& steps) {
-  return {{task.target.architecture}, task.variant.condition, steps};
+  return {{task.target.architecture},
+          task.variant.condition,
+          autoscheduler::joined(task.variant.methods, steps)};
 }
 
 library::VariantSource lower(const Task& task, const sched::Steps& steps) {

@@ -93,10 +93,12 @@ class Printer {
       if (leaf.kind == Leaf::Kind::block && --blocks > 0) continue;
       print_inside(definition, std::exchange(entered, {}), loops, depth);
     }
-    line(depth,
-         fmt::format("{} {}{}{}", definition.reduction ? "accumulate" : "compute", definition.name,
-                     tile.empty() ? "" : fmt::format(" over the tile [{}]", ir::join(tile)),
-                     func.tensorization ? " on tensor cores" : ""));
+    const char* action = ir::reduces_axes(definition) ? "accumulate"
+                         : definition.reduction       ? "scan"
+                                                      : "compute";
+    line(depth, fmt::format("{} {}{}{}", action, definition.name,
+                            tile.empty() ? "" : fmt::format(" over the tile [{}]", ir::join(tile)),
+                            func.tensorization ? " on tensor cores" : ""));
   }
 
   void print_inside(const ir::Definition& owner, const std::vector<std::string>& axes, int loops,

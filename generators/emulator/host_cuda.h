@@ -66,6 +66,11 @@ double fma(double, double, double);
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
+#define __popc(x) __builtin_popcount(x)
+#define __popcll(x) __builtin_popcountll(x)
+
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
@@ -108,6 +113,12 @@ template <int BYTES> void write_global(void* to, const unsigned* from) { GPU->wr
 template <int BYTES> void write_global_if(bool valid, void* to, const unsigned* from) { if (valid) write_global<BYTES>(to, from); }
 template <int BYTES> void read_shared(unsigned* to, unsigned from) { *to = 0, GPU->read_shared(to, from, BYTES, -1); }
 template <int BYTES> void write_shared(unsigned to, const unsigned* from) { GPU->write_shared(to, from, BYTES); }
+
+// Blocks run one after the other, so a plain access is atomic, and a poll that fails once always will.
+inline unsigned long long read_relaxed(const long long* from) { unsigned long long word; return GPU->read_global(&word, from, 8), word; }
+inline void write_relaxed(long long* to, unsigned long long word) { GPU->write_global(to, &word, 8); }
+inline unsigned take_ticket(long long* counter) { return write_relaxed(counter, read_relaxed(counter) + 1), read_relaxed(counter) - 1; }
+inline void limit_polls(unsigned) { GPU->poll_again(); }
 
 inline void __syncthreads() { GPU->barrier(0, 0, true); }
 inline void __syncwarp() { GPU->sync_warp(); }

@@ -11,7 +11,7 @@
 namespace tw::emulator {
 
 /// The emulator runs kernels of this version and of every earlier one.
-inline constexpr int kInterfaceVersion = 2;
+inline constexpr int kInterfaceVersion = 3;
 
 enum class Element : unsigned char { f16, bf16, tf32, i8 };
 enum class Shuffle : unsigned char { index, butterfly };
@@ -92,6 +92,9 @@ struct Instructions {
   void (*sync_cluster_relaxed)();
   void (*mbarrier_publish_init)();
   void (*pin)(const void* registers, int bytes);
+
+  // Since version 3.
+  void (*poll_again)();  ///< The thread has polled global memory in vain.
 };
 
 /// Describes a compiled kernel. The kernel's shared object exports one Entry, named kEntrySymbol.

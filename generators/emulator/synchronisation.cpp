@@ -135,6 +135,9 @@ void add_synchronisation(Instructions& table) {
   table.barrier = barrier;
   table.sync_cluster = [] { sync_cluster(Order::fenced); };
   table.sync_cluster_relaxed = [] { sync_cluster(Order::executed); };
+  table.poll_again = [] {
+    fault("deadlock: the thread waits for a total that no block which started earlier published");
+  };
   table.set_registers = set_registers;
   table.wait_for_previous_grid = [] { running_thread().has_awaited_previous_grid = true; };
 }

@@ -71,7 +71,36 @@ void bind_tensors(py::module_& module) {
       .def(py::init([](const std::string& name, py::handle order) {
              return Func(name, to_order(order), user_line());
            }),
-           "name"_a = "", py::kw_only(), "storage_order"_a = py::tuple());
+           "name"_a = "", py::kw_only(), "storage_order"_a = py::tuple())
+      .def(
+          "where",
+          [](const Func& self, py::handle condition) { return self.where(to_operand(condition)); },
+          "condition"_a,
+          "Makes a scatter skip the values for which the condition is false: "
+          "y.where(at[r] >= 0)[at[r]] += x[r].")
+      .def(
+          "over",
+          [](const Func& self, py::handle given) {
+            std::vector<Axis> axes;
+            for (const py::object& item : items_of(given)) {
+              if (!py::isinstance<Axis>(item)) refuse(item, "an Axis to scatter over");
+              axes.push_back(item.cast<Axis>());
+            }
+            return self.over(axes);
+          },
+          "axes"_a, "Lists the Axes of a scatter, from slowest to fastest.")
+      .def("distinct", &Func::distinct,
+           "Promises that no two values of a scatter go to one position.")
+      .def(
+          "merging",
+          [](const Func& self, py::handle identity, const py::function& merge) {
+            return self.merging(to_operand(identity), [&](const Expr& a, const Expr& b) -> Expr {
+              return to_operand(merge(a, b));
+            });
+          },
+          "identity"_a, "merge"_a,
+          "Makes a scatter merge each value into its element with merge(a, b), which must be "
+          "associative and commutative.");
   py::class_<State, Func>(module, "State",
                           "The state of a scan, carried along an Axis. Define `initial`, and then "
                           "define `after` in terms of `before`. Reading the State itself gives its "
@@ -103,6 +132,9 @@ void bind_tensors(py::module_& module) {
       "input"_a, "offsets"_a, "func"_a,
       "Returns a result for a Pipeline that writes `func` into `input` in place, starting at "
       "`offsets`.");
+  module.def(
+      "update", [](const Input& input, const Func& func) { return update(input, func); }, "input"_a,
+      "func"_a, "With no offsets, `func` starts at the first element of `input`.");
 }
 
 Pipeline make_pipeline(const std::string& name, py::handle given, py::handle wanted) {

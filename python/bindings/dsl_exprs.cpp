@@ -35,11 +35,11 @@ auto wrap(Ternary function) {
 }
 
 Axes to_axes(py::handle value) {
-  std::vector<Axis> axes;
+  Axes axes = std::vector<Axis>();
   for (const py::object& item : items_of(value)) {
-    if (!py::isinstance<Axis>(item))
+    if (!py::isinstance<Axis>(item) && !py::isinstance<Axes>(item))
       refuse(item, "an Axis to reduce over (tw.minimum and tw.maximum take two values)");
-    axes.push_back(item.cast<Axis>());
+    axes = {axes, py::isinstance<Axis>(item) ? Axes(item.cast<Axis>()) : item.cast<Axes>()};
   }
   return axes;
 }
@@ -59,7 +59,8 @@ void bind_operators(py::class_<Expr>& expr) {
   for (const auto& [name, function] :
        Table<Binary>{{"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"truediv", true_div},
                      {"floordiv", floor_div}, {"mod", operator%}, {"pow", pow}, {"and", operator&},
-                     {"or", operator|}, {"xor", operator^}}) {
+                     {"or", operator|}, {"xor", operator^}, {"lshift", operator<< },
+                     {"rshift", operator>> }}) {
     expr.def(fmt::format("__{}__", name).c_str(), wrap(function));
     expr.def(fmt::format("__r{}__", name).c_str(), wrap(function, true));
   }
@@ -99,13 +100,27 @@ void bind_named_numbers(py::module_& module) {
            }),
            "name"_a, "min"_a = 0, "max"_a = py::none(), py::kw_only(), "multiple_of"_a = 1,
            "typical"_a = py::none());
+  const auto where = [](py::handle self, py::handle condition) {
+    return to_axes(self).where(to_operand(condition));
+  };
+  const char* where_doc = "For a reduction: only the positions at which the condition holds.";
+  py::class_<Axes>(module, "Axes", "The part of an Axis that `between` or `where` has chosen.")
+      .def("where", where, "condition"_a, where_doc);
   py::class_<Axis, Expr>(module, "Axis", "An index variable that runs from 0 to extent - 1.")
       .def(py::init([](const std::string& name, py::handle extent) {
              return Axis(name, to_operand(extent));
            }),
            "name"_a, "extent"_a)
       .def_property_readonly("name", &Axis::name)
-      .def_property_readonly("extent", &Axis::extent);
+      .def_property_readonly("extent", &Axis::extent)
+      .def(
+          "between",
+          [](const Axis& self, py::handle start, py::handle end) {
+            return self.between(to_operand(start), to_operand(end));
+          },
+          "start"_a, "end"_a,
+          "For a reduction: only the positions from start up to, but not including, end.")
+      .def("where", where, "condition"_a, where_doc);
   py::class_<Scalar, Expr>(module, "Scalar", "A number that is given with each call.")
       .def(py::init([](const std::string& name, py::handle type) {
              return Scalar(name, to_type(type), user_line());
@@ -146,6 +161,41 @@ void bind_maths(py::module_& module) {
       "stored.");
 }
 
+void bind_bits(py::module_& module) {
+  module.def(
+      "bit_cast",
+      [](py::handle type, py::handle x) { return bit_cast(to_type(type), to_operand(x)); },
+      "type"_a, "x"_a, "The value of the type that has the bits of x. The widths must be equal.");
+  module.def("mul_high", wrap(mul_high), "a"_a, "b"_a,
+             "The upper half of the double-width product of two integers.");
+  module.def("popcount", wrap(popcount), "x"_a, "The number of set bits in an integer.");
+}
+
+void bind_random(py::module_& module) {
+  module.def(
+      "philox",
+      [](py::handle counter, py::handle key) {
+        const std::vector<Expr> c = to_exprs(counter);
+        const std::vector<Expr> k = to_exprs(key);
+        if (c.size() != 4) refuse(counter, "a counter of four words");
+        if (k.size() != 2) refuse(key, "a key of two words");
+        const auto words = philox({c[0], c[1], c[2], c[3]}, {k[0], k[1]}, user_line());
+        return to_tuple({words.begin(), words.end()});
+      },
+      "counter"_a, "key"_a, "Philox 4x32-10: four random u32 from four words and two.");
+  module.def("random_bits", wrap(random_bits), "seed"_a, "offset"_a, "position"_a,
+             "The random u32 at a position of the stream that the seed and the offset name.");
+  const auto variate = [](auto* function) {
+    return [function](py::handle type, py::handle seed, py::handle offset, py::handle position) {
+      return function(to_type(type), to_operand(seed), to_operand(offset), to_operand(position));
+    };
+  };
+  module.def("random_uniform", variate(random_uniform), "type"_a, "seed"_a, "offset"_a,
+             "position"_a, "Like random_bits, but a float that is uniform in [0, 1).");
+  module.def("random_normal", variate(random_normal), "type"_a, "seed"_a, "offset"_a, "position"_a,
+             "Like random_bits, but a float from the standard normal distribution.");
+}
+
 py::object merged(const py::function& merge, const py::object& a, const py::object& b) {
   try {
     return merge(a, b);
@@ -155,6 +205,61 @@ py::object merged(const py::function& merge, const py::object& a, const py::obje
     if (!error.matches(PyExc_TypeError) || error.trace()) throw;
     refuse(merge, "a merge that takes two values or two tuples, as in lambda a, b: a + b");
   }
+}
+
+/// Calls `define` with `merge` as a function on Tuples. If `values` is one value rather than a
+/// tuple, so are the operands of `merge` and the result.
+template <class Define>
+py::object with_merge(py::handle values, const py::function& merge, const Define& define) {
+  const bool is_tuple = py::isinstance<py::tuple>(values) || py::isinstance<py::list>(values);
+  const auto like_values = [&](const Tuple& tuple) -> py::object {
+    return is_tuple ? py::object(to_tuple(tuple)) : py::cast(tuple[0]);
+  };
+  return like_values(define([&](const Tuple& a, const Tuple& b) {
+    return to_exprs(merged(merge, like_values(a), like_values(b)));
+  }));
+}
+
+Axis to_scanned_axis(py::handle value) {
+  if (!py::isinstance<Axis>(value)) refuse(value, "one Axis to scan along");
+  return value.cast<Axis>();
+}
+
+void bind_associative_scans(py::module_& module) {
+  using Running = Expr (*)(const Axis&, const Operand&, const ScanOptions&);
+  for (const auto& [name, function] : Table<Running>{{"cumsum", cumsum},
+                                                     {"cumprod", cumprod},
+                                                     {"cummin", cummin},
+                                                     {"cummax", cummax},
+                                                     {"logcumsumexp", logcumsumexp}}) {
+    module.def(
+        name,
+        [along = function](py::handle axis, py::handle x, bool exclusive, bool reverse) {
+          return along(to_scanned_axis(axis), to_operand(x), {exclusive, reverse});
+        },
+        "axis"_a, "x"_a, py::kw_only(), "exclusive"_a = false, "reverse"_a = false,
+        "Accumulates x along an Axis, and gives the running result at each position.");
+  }
+  module.def(
+      "segmented_cumsum",
+      [](py::handle axis, py::handle x, py::handle starts) {
+        return segmented_cumsum(to_scanned_axis(axis), to_operand(x), to_operand(starts));
+      },
+      "axis"_a, "x"_a, "starts"_a,
+      "A running sum that starts again at each position where starts is true.");
+  module.def(
+      "associative_scan",
+      [](py::handle axis, py::handle values, py::handle identity, const py::function& merge,
+         bool exclusive, bool reverse) {
+        return with_merge(values, merge, [&](const auto& merge_tuples) {
+          return associative_scan(to_scanned_axis(axis), to_exprs(values), to_exprs(identity),
+                                  merge_tuples, {exclusive, reverse}, user_line());
+        });
+      },
+      "axis"_a, "values"_a, "identity"_a, "merge"_a, py::kw_only(), "exclusive"_a = false,
+      "reverse"_a = false,
+      "Scans a value or a tuple along an Axis, starting from identity. merge(earlier, later) must "
+      "be associative.");
 }
 
 void bind_reductions(py::module_& module) {
@@ -173,17 +278,21 @@ void bind_reductions(py::module_& module) {
         "axes"_a, "x"_a, "Reduces x over one Axis or a list of them.");
   }
   module.def(
+      "bisect",
+      [](py::handle axis, py::handle condition) {
+        if (!py::isinstance<Axis>(axis)) refuse(axis, "the Axis to search along");
+        return bisect(axis.cast<Axis>(), to_operand(condition));
+      },
+      "axis"_a, "condition"_a,
+      "Binary search: the first position at which the condition holds, or the Axis's extent. The "
+      "condition must hold at every later position too.");
+  module.def(
       "reduce",
       [](py::handle axes, py::handle values, py::handle identity, const py::function& merge) {
-        const bool is_tuple = py::isinstance<py::tuple>(values) || py::isinstance<py::list>(values);
-        const auto like_values = [&](const Tuple& tuple) -> py::object {
-          return is_tuple ? py::object(to_tuple(tuple)) : py::cast(tuple[0]);
-        };
-        const auto merge_tuples = [&](const Tuple& a, const Tuple& b) {
-          return to_exprs(merged(merge, like_values(a), like_values(b)));
-        };
-        return like_values(
-            reduce(to_axes(axes), to_exprs(values), to_exprs(identity), merge_tuples, user_line()));
+        return with_merge(values, merge, [&](const auto& merge_tuples) {
+          return reduce(to_axes(axes), to_exprs(values), to_exprs(identity), merge_tuples,
+                        user_line());
+        });
       },
       "axes"_a, "values"_a, "identity"_a, "merge"_a,
       "Reduces a value or a tuple over the axes, starting from identity. merge(a, b) must be "
@@ -218,7 +327,9 @@ std::string to_path(py::handle path) {
 }
 
 Type to_type(py::handle value) {
-  if (py::isinstance<Type>(value) && value.cast<Type>() <= f64) return value.cast<Type>();
+  if (py::isinstance<Type>(value) &&
+      static_cast<std::size_t>(value.cast<Type>()) < ir::all_types().size())
+    return value.cast<Type>();
   std::string name = py::str(py::getattr(value, "__name__", value));
   if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
   for (const auto& [word, letters] :
@@ -228,7 +339,8 @@ Type to_type(py::handle value) {
   try {
     return ir::parse_type(name);
   } catch (const Error&) {
-    refuse(value, "a type: tw.f32, f16, bf16, tf32, f64, i8, u8, i16, i32, i64 or boolean");
+    refuse(value,
+           "a type: tw.f32, f16, bf16, tf32, f64, i8, u8, i16, u16, i32, u32, i64 or boolean");
   }
 }
 
@@ -280,7 +392,10 @@ void bind_exprs(py::module_& module) {
   bind_operators(expr);
   bind_named_numbers(module);
   bind_maths(module);
+  bind_bits(module);
+  bind_random(module);
   bind_reductions(module);
+  bind_associative_scans(module);
 }
 
 }  // namespace tw::python

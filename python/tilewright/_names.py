@@ -25,8 +25,8 @@ HOMES = {
 # Maps names from NumPy and PyTorch to Tilewright's names, to suggest them in errors.
 _OTHER_SPELLINGS = {
     "bool": "boolean",
-    "uint8": "u8",
     "bfloat16": "bf16",
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32)},
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     "where": "select",

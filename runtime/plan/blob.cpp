@@ -30,7 +30,7 @@ void fields(auto& io, TensorPlace& v) { io(v.pipeline, v.tensor); }
 void fields(auto& io, Tensor& v) {
   io(v.name, v.role, v.type, v.shape, v.shape_text, v.strides, v.storage_order, v.gpu_alignment,
      v.keys, v.initial);
-  if (io.version >= 2) io(v.initial_key, v.same_as);
+  if (io.version >= 2) io(v.initial_key, v.same_as, v.frozen_checksum);
 }
 void fields(auto& io, Scalar& v) { io(v.name, v.type); }
 void fields(auto& io, Requirement& v) { io(v.condition, v.message); }

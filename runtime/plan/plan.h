@@ -95,6 +95,9 @@ struct Tensor {
   /// A tensor of an earlier pipeline that is the same weight or state. Only that earlier tensor has
   /// the initial value.
   std::optional<TensorPlace> same_as;
+  /// If not empty, the weight is frozen: the importer computed a constant from it, so it may be set
+  /// only to the value that has this checksum.
+  std::string frozen_checksum;
 };
 
 /// Whether the tensor is state: a buffer of an imported model, such as a KV cache, that the

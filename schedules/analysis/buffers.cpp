@@ -25,7 +25,7 @@ bool is_factor(const ir::Program& program, const ir::Definition& func) {
     return std::ranges::none_of(along_row.terms(), wraps);
   };
   return std::ranges::any_of(program.definitions, [&](const ir::Definition& reader) {
-    return reader.reduction && ir::as(reader.values.front(), ir::Op::mul) != nullptr &&
+    return ir::reduces_axes(reader) && ir::as(reader.values.front(), ir::Op::mul) != nullptr &&
            std::ranges::any_of(ir::reads_of(reader.values.front(), func.name), stays_in_its_row);
   });
 }

@@ -40,8 +40,10 @@ std::optional<ir::Index> integer_as_index(const Expr& value, const std::vector<i
   if (const auto* constant = ir::as<ir::Constant>(value)) return ir::Index(constant->integer);
   if (!uses_one_of(value, over)) {
     const ir::Apply* cast = ir::as(value, ir::Op::cast);
-    const bool widens =
-        cast != nullptr && cast->args[0]->type >= Type::i16 && cast->args[0]->type < value->type;
+    const Type from = cast != nullptr ? cast->args[0]->type : value->type;
+    const bool widens = !ir::is_float(from) && ir::bytes_of(from) > 1 &&
+                        ir::bytes_of(from) < ir::bytes_of(value->type) &&
+                        !ir::is_unsigned(value->type);
     return ir::Index::opaque(widens ? cast->args[0] : value);
   }
   const auto* call = ir::as<ir::Apply>(value);
@@ -202,6 +204,7 @@ class MaskFinder {
       if (fills[0]) return fills[fills[0]->integer != 0 ? 1 : 2];
       return fills[1] && fills[2] && is_equal(type, *fills[1], *fills[2]) ? fills[1] : std::nullopt;
     }
+    if (call.op == ir::Op::bit_cast) return {};  // A fill of 0 may stand for -0.
     const Type from = call.args[0]->type;
     if (fills.front() && fills.back()) {
       if (ir::kind_of(call.op) == ir::OpKind::conversion)
@@ -250,7 +253,8 @@ class NeedFinder {
 
   /// Conditions on the axes of `func`, outside of which no reader needs it.
   ir::Conditions needed(const ir::Definition& func) {
-    if (!is_outside_reductions(func.name)) return {};
+    // An element of a cumulative Func that no reader takes still feeds the later ones.
+    if (!is_outside_reductions(func.name) || ir::cumulative_of(func) != nullptr) return {};
     if (const auto known = needs_.find(func.name); known != needs_.end()) return known->second;
     std::optional<ir::Conditions> needs;
     for (const ir::Definition* reader : kernel_) {
@@ -370,7 +374,8 @@ ir::Conditions live_terms(const std::vector<Expr>& terms, const std::vector<Expr
 ir::Conditions live_conditions(const Scheduled& scheduled, const ir::Definition& func,
                                std::span<const ir::Definition* const> kernel) {
   if (const std::optional<Roll>& roll = scheduled.funcs.at(func.name).roll) return roll->live;
-  if (!func.reduction || func.reduction->combiner.kind == ir::Combiner::Kind::last) return {};
+  if (!ir::reduces_axes(func) || func.reduction->combiner.kind == ir::Combiner::Kind::last)
+    return {};
   // An operand may be stored once for its mask, and once more for its layout.
   MaskFinder masks(&scheduled, 2);
   ir::Conditions all =

@@ -52,6 +52,10 @@ Names prepared_funcs(const Scheduled& scheduled) {
   Names known = known_between_calls(program);
   if (known.empty()) return {};
   std::map<std::string, std::vector<std::string>> dependents;
+  for (const auto& [name, func] : scheduled.funcs) {
+    // The totals of a chained scan must be cleared whenever the scan runs.
+    if (func.chaining) dependents[kernel_of(scheduled, name)].push_back(func.chaining->totals);
+  }
   for (const ir::Definition& definition : program.definitions) {
     const FuncSchedule& func = scheduled.funcs.at(definition.name);
     // A multi-launch scan overwrites its initial values, so it must run again in every call.

@@ -6,7 +6,8 @@ namespace tw::sched {
 
 std::optional<FactorPair> summed_factors(const ir::Definition& func, const ir::Expr& summand) {
   const ir::Apply* product = ir::as(summand, ir::Op::mul);
-  const bool sums = func.reduction && func.reduction->combiner.kind == ir::Combiner::Kind::sum;
+  const bool sums =
+      ir::reduces_axes(func) && func.reduction->combiner.kind == ir::Combiner::Kind::sum;
   if (!sums || product == nullptr) return {};
   return FactorPair{product->args[0], product->args[1]};
 }

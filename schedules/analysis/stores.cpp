@@ -21,9 +21,9 @@ void add_conditions(const ir::Expr& test, ir::Conditions& conditions) {
   const bool compares =
       ir::as(test, ir::Op::less) != nullptr || ir::as(test, ir::Op::less_equal) != nullptr;
   const ir::Conditions implied = compares ? ir::implied_by(test, true) : ir::Conditions{};
-  conditions.push_back(
-      implied.empty() ? ir::Less{0, ir::Index::opaque(ir::make_cast(Type::i32, test))}
-                      : implied.front());
+  conditions.push_back(implied.empty()
+                           ? ir::Less{0, ir::Index::opaque(ir::make_cast(Type::i32, test))}
+                           : implied.front());
 }
 
 /// Whether values with different coordinates along `axis` always differ in `index`. That is so for
@@ -55,8 +55,8 @@ Destination in_scatter(const Scheduled& scheduled, const ir::Definition& scatter
                        const std::vector<ir::Expr>& values) {
   Destination to{.tensor = scatter.name, .indices = position_in(scatter, values)};
   to.inside = ir::unproved_bounds(to.indices, ir::shape_of(scheduled.program, scatter.name));
-  to.outside = fmt::format("an index into {} is out of range",
-                           with_wholes(scheduled, scatter.name).back());
+  to.outside =
+      fmt::format("an index into {} is out of range", with_wholes(scheduled, scatter.name).back());
   const std::size_t condition = to.indices.size() + 1;
   add_conditions(values.at(condition), to.condition);
   for (std::size_t n = 0; condition + 1 + n < values.size(); ++n) {
@@ -79,7 +79,8 @@ Destination in_slice(const Scheduled& scheduled, const ir::Definition& func,
   to.guards = output.update->guards.value_or(to.guards);
   for (const ir::Less& fits : slice_fits(scheduled.program, output)) {
     to.guards.push_back(
-        {fits, fmt::format("the slice that {} updates does not lie inside {}", func.name, to.tensor),
+        {fits,
+         fmt::format("the slice that {} updates does not lie inside {}", func.name, to.tensor),
          func.where});
   }
   for (ir::Requirement& guard : to.guards) {

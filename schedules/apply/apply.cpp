@@ -12,6 +12,7 @@
 #include "schedules/apply/order.h"
 #include "schedules/apply/scan_steps.h"
 #include "schedules/apply/single_kernel_scan.h"
+#include "schedules/rewrites/cumulative.h"
 #include "schedules/rewrites/partition/partition.h"
 #include "schedules/rewrites/rewrites.h"
 #include "schedules/rewrites/updates.h"
@@ -44,7 +45,7 @@ void check_target_has_verb(const Target& target, const Step& step) {
           verb)) {
     refuse(step, "this verb is for GPUs. On the CPU, use parallel and vectorize.");
   }
-  if (!target.is_gpu() && is_one_of<Partition>(verb)) {
+  if (!target.is_gpu() && is_one_of<Partition, LookBack>(verb)) {
     refuse(step, "this verb is for GPUs. Move it to a section such as [sm_90a].");
   }
   if ((is_one_of<WarpSpecialize>(verb) && !target.gpu.has_warp_specialization) ||
@@ -139,7 +140,7 @@ void perform(Draft& draft, const Step& step, const Stage& verb) {
 
 void perform(Draft& draft, const Step& step, const Tensorize& verb) {
   const std::optional<ir::Reduction>& reduction = draft.definition(step).reduction;
-  if (!reduction || reduction->combiner.kind != ir::Combiner::Kind::sum) {
+  if (!reduction || reduction->cumulative || reduction->combiner.kind != ir::Combiner::Kind::sum) {
     refuse(step, step.func + " is not a sum. Put this step on the Func that sums a product.");
   }
   if (!verb.instruction.empty() && verb.instruction != "mma" && verb.instruction != "wgmma") {
@@ -165,9 +166,13 @@ void perform(Draft& draft, const Step& step, const Persistent& verb) {
 }
 
 void perform(Draft& draft, const Step& step, const Rolling& /*verb*/) {
-  if (draft.definition(step).reduction) return;
+  if (ir::reduces_axes(draft.definition(step))) return;
   refuse(step,
          step.func + " is not a reduction. Put this step on the last sum that needs another.");
+}
+
+void perform(Draft& /*draft*/, const Step& /*step*/, const ScatterBy& /*verb*/) {
+  throw ir::InternalError("a draft starts with its scatters rewritten");
 }
 
 void perform(Draft& /*draft*/, const Step& /*step*/, const Specialize& /*verb*/) {
@@ -224,6 +229,7 @@ Scheduled apply(const ir::Program& program, const Target& target, const Steps& s
   const bool rolls =
       std::ranges::any_of(steps, [](const Step& step) { return is_one_of<Rolling>(step.verb); });
   for (const Step& step : steps) {
+    if (is_one_of<ScatterBy>(step.verb)) continue;
     if (rolls && !draft.scheduled.funcs.contains(step.func) &&
         ir::find_input(program, step.func) == nullptr) {
       waiting.push_back(&step);

@@ -13,6 +13,7 @@
 #include "schedules/analysis/long_chains.h"
 #include "schedules/apply/scan_steps.h"
 #include "schedules/rewrites/bad_gathers.h"
+#include "schedules/rewrites/scatters/scatters.h"
 #include "schedules/rewrites/updates.h"
 #include "schedules/text/spelling.h"
 #include "schedules/text/text.h"
@@ -56,7 +57,7 @@ void refuse(const Step& step, const std::string& problem) {
 }
 
 Draft::Draft(const ir::Program& program, const Target& target, const Steps& steps)
-    : scheduled{program, target, {}} {
+    : scheduled{with_direct_scatters(program, target, steps), target, {}} {
   std::set<std::string> staged;
   for (const Step& step : steps) {
     steps_[step.func].push_back(&step);

@@ -21,7 +21,7 @@ ir::Expr exposed(const Draft& draft, const ir::Expr& value) {
 
 std::optional<std::array<ir::Expr, 2>> product_sides(const Draft& draft,
                                                      const ir::Definition& func) {
-  if (!func.reduction || func.reduction->combiner.kind != ir::Combiner::Kind::sum) {
+  if (!ir::reduces_axes(func) || func.reduction->combiner.kind != ir::Combiner::Kind::sum) {
     return std::nullopt;
   }
   const ir::Expr value = exposed(draft, func.values.at(0));

@@ -159,7 +159,9 @@ class Run {
              scan.time.extent() == time.extent();
     };
     const std::optional<std::size_t> d = ir::dimension_of(func, time);
-    const bool steps = d && func.axes[*d].extent() == time.extent();
+    const ir::Cumulative* cumulative = ir::cumulative_of(func);
+    const bool steps = d && func.axes[*d].extent() == time.extent() &&
+                       (cumulative == nullptr || cumulative->dimension != *d);
     const ir::Output* output = ir::find_output(program_, name);
     if (std::ranges::any_of(scans_, is_ours) ||
         (!ir::is_state(func) && funcs_.at(name).multi_launch_state.empty() &&

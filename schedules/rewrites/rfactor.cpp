@@ -5,6 +5,7 @@
 #include "dsl/transforms/editing.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/apply/operands.h"
+#include "schedules/rewrites/cumulative.h"
 #include "schedules/rewrites/rewrites.h"
 
 namespace tw::sched {
@@ -147,6 +148,7 @@ std::vector<ir::Expr> partial_values(const Draft& draft, const Factoring& factor
 }
 
 void perform(Draft& draft, const Step& step, const Rfactor& verb) {
+  if (ir::cumulative_of(draft.definition(step)) != nullptr) return factor_scan(draft, step, verb);
   check_can_factor(draft, step, verb);
   FuncSchedule& func = draft.func(step);
   Relations relations = sorted_relations(draft.definition(step), func);

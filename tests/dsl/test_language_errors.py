@@ -58,7 +58,7 @@ MISTAKES = [
     (lambda: tw.sum([j, j], x[i, j]), "sum lists the axis j twice"),
     (
         lambda: tw.reduce(j, x[i, j], 0, lambda a, b: a + b * M),
-        "the merge of a reduce uses the Dim M",
+        "the merge of this reduce uses the Dim M",
     ),
     (
         lambda: tw.reduce(j, x[i, j], 0, lambda a, b: (a, b)),

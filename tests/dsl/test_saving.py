@@ -71,8 +71,8 @@ def test_a_link_is_written_through(thing, tmp_path: Path):
         (lambda text: "", "is damaged, or is not a saved pipeline"),
         (lambda text: text[: len(text) // 2], "is damaged, or is not a saved pipeline"),
         (
-            lambda text: text.replace('"version":1', '"version":2'),
-            "has format version 2, and this Tilewright reads up to 1",
+            lambda text: text.replace('"version":2', '"version":3'),
+            "has format version 3, and this Tilewright reads up to 2",
         ),
         (lambda text: text.replace('"exp"', '"exq"'), "is damaged ('exq' is unknown)"),
         (lambda text: text.replace('"exp"', '"add"'), "cannot use add"),

@@ -48,7 +48,7 @@ def test_what_the_fuzzer_found(name: str, words: str) -> None:
 
 def test_deep_nesting(saved: Path) -> None:
     saved.write_text(
-        saved.read_text().replace('"version":1', '"version":' + "[" * 10**6 + "]" * 10**6)
+        saved.read_text().replace('"version":2', '"version":' + "[" * 10**6 + "]" * 10**6)
     )
     with pytest.raises(tw.BuildError, match="my.json is damaged"):
         tw.Pipeline.load(saved)

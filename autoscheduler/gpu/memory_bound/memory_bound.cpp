@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/gpu/common/outline.h"
+#include "autoscheduler/gpu/memory_bound/cumulative.h"
 #include "autoscheduler/gpu/memory_bound/tilings.h"
 #include "schedules/apply/apply.h"
 #include "schedules/rewrites/rolling/rolling.h"
@@ -227,6 +228,7 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
   constexpr std::int64_t kFewestBlocks = 32;
   constexpr double kLittleWork = 65536;
   constexpr std::int64_t kLongestHeld = memory_bound::kLongestHeld;
+  if (memory_bound::scans_in_step(kernel)) return true;
   const Work& added = kernel.members.back().work;
   const Work& root = kernel.members.front().work;
   const bool is_little =
@@ -239,6 +241,8 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
     return most_positions(own_axes(kernel, member)) == rows.longest &&
            rows.longest == rows.length && rows.longest <= kLongestHeld && rows.terms <= 16;
   };
+  // Only a kernel that scans in step can spread a long row over blocks.
+  if (has_cumulative(kernel) && rows.longest > kLongestHeld) return false;
   // For a few short rows, one launch is faster than several launches that each fill the GPU.
   const bool is_brief = rows.longest <= kLongestHeld * 8;
   const bool has_given_blocks = is_begun(kernel.scheduled->funcs.at(root.definition->name));
@@ -248,6 +252,7 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
 }
 
 Offers memory_bound_offers(const FusionGroup& kernel) {
+  if (memory_bound::scans_in_step(kernel)) return {memory_bound::scan_tilings(kernel)};
   return memory_bound::Planner(kernel).run();
 }
 

@@ -166,6 +166,10 @@ Translator::Translated Translator::translate(const ir::Expr& expr, const ir::App
     return {convert(floats_, from.expr, source->type, unrounded ? Type::f32 : expr->type),
             from.size + 8};
   }
+  if (apply.op == ir::Op::bit_cast) {
+    const Translated& from = translate(first);
+    return {floats_.hide(Halide::reinterpret(stored_type(expr->type), from.expr)), from.size + 2};
+  }
   if (const auto less = index_comparison(expr)) return {Halide::likely(condition(*less)), 4};
   std::vector<Expr> args;
   int size = 1;

@@ -13,8 +13,17 @@ namespace {
 
 using namespace tile;
 
-/// Assigns `values` to `places` simultaneously, through temporaries, since each value may read any
-/// of the places.
+std::vector<Expr> read_tiles(const tile::Kernel& kernel, const std::vector<std::string>& tiles,
+                             Symbols dims) {
+  dims.erase(dims.begin() + std::ssize(kernel.tiles.at(tiles.front()).shape), dims.end());
+  std::vector<Expr> reads;
+  reads.reserve(tiles.size());
+  for (const std::string& tile : tiles) reads.push_back(read_tile(kernel, tile, dims));
+  return reads;
+}
+
+}  // namespace
+
 void assign(Context& context, const std::vector<Expr>& places, const std::vector<Expr>& values) {
   std::vector<std::string> texts = print(context, values);
   for (std::size_t n = 0; n < texts.size() && texts.size() > 1; ++n) {
@@ -26,17 +35,6 @@ void assign(Context& context, const std::vector<Expr>& places, const std::vector
     context.out.line(fmt::format("{} = {};", print(context, places[n]), texts[n]));
   }
 }
-
-std::vector<Expr> read_tiles(const tile::Kernel& kernel, const std::vector<std::string>& tiles,
-                             Symbols dims) {
-  dims.erase(dims.begin() + std::ssize(kernel.tiles.at(tiles.front()).shape), dims.end());
-  std::vector<Expr> reads;
-  reads.reserve(tiles.size());
-  for (const std::string& tile : tiles) reads.push_back(read_tile(kernel, tile, dims));
-  return reads;
-}
-
-}  // namespace
 
 void emit(Context& context, const Map& map) {
   const Tile& tile = context.kernel.tiles.at(map.to);

@@ -66,7 +66,7 @@ std::string print_atom(Context& context, const Atom& atom) {
       return fmt::format("index_{}({}, {})", atom.kind == Atom::Kind::min ? "min" : "max",
                          print(context, atom.operands[0]), print(context, atom.operands[1]));
     case Atom::Kind::opaque:
-      return fmt::format("{}({})", atom.value->type == Type::i64 ? "i64" : "int",
+      return fmt::format("{}({})", value_name(index_type(ir::index_of(atom))),
                          print(context, atom.value));
   }
   return {};

@@ -12,9 +12,16 @@ void emit(Context& context, const tile::Prefetch& prefetch);
 void emit(Context& context, const tile::Map& map);
 void emit(Context& context, const tile::Reduce& reduce);
 void emit(Context& context, const tile::Merge& merge);
+void emit(Context& context, const tile::Scan& scan);
+void emit(Context& context, const tile::Ticket& ticket);
 void emit(Context& context, const tile::Fail& fail);
 void emit(Context& context, const tile::Multiply& multiply);
 void emit(Context& context, const tile::Sync& sync);
+
+/// Assigns `values` to `places` simultaneously, through temporaries, since each value may read any
+/// of the places.
+void assign(Context& context, const std::vector<ir::Expr>& places,
+            const std::vector<ir::Expr>& values);
 
 /// The address of the "full" or the "free" mbarrier of the slot that `ring` uses for `step`.
 [[nodiscard]] std::string full_barrier(Context& context, int ring, const ir::Index& step);

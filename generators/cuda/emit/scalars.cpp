@@ -126,6 +126,9 @@ class Printer {
     switch (apply.op) {
       case ir::Op::cast:
       case ir::Op::narrow: return conversion(type, apply);
+      case ir::Op::bit_cast:
+        return call(
+            fmt::format("bit_cast<{}, {}>", storage_name(type), storage_name(args[0]->type)), args);
       case ir::Op::add: return addition(type, apply);
       case ir::Op::sub: return arithmetic(type, args, "-", Text::sum);
       case ir::Op::mul:

@@ -29,7 +29,8 @@ void Writer::definition(const std::string& name, const std::string& text) {
   lines_.push_back({indent_ + text, name});
 }
 
-void Writer::braces(const std::string& head, const std::function<void()>& body) {
+void Writer::braces(const std::string& head, const std::function<void()>& body,
+                    const std::string& tail) {
   if (head.starts_with("else")) {
     lines_.back().text += " " + head + " {";
   } else {
@@ -41,7 +42,7 @@ void Writer::braces(const std::string& head, const std::function<void()>& body) 
   indent_.resize(indent_.size() - 2);
   drop_unused(first);
   if (!head.empty() || lines_.size() != first + 1) {
-    line("}");
+    line("}" + tail);
     return;
   }
   lines_.erase(lines_.end() - 2);

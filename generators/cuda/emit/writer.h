@@ -14,8 +14,10 @@ class Writer {
   /// Adds a line that defines `name`. It is dropped unless a later line in its scope uses `name`.
   void definition(const std::string& name, const std::string& text);
   /// Prints `head {`, the lines that `body` adds, and `}`. A head that starts with "else" continues
-  /// the previous closing brace. With an empty head, a single statement gets no braces.
-  void braces(const std::string& head, const std::function<void()>& body);
+  /// the previous closing brace. With an empty head, a single statement gets no braces. `tail`
+  /// follows the closing brace.
+  void braces(const std::string& head, const std::function<void()>& body,
+              const std::string& tail = "");
 
   [[nodiscard]] std::string text() const;
 

@@ -52,7 +52,8 @@ Expr widened(const Expr& value, Type type) {
 
 /// Folds `node` to a constant if all of its operands are constants.
 Expr folded(const Expr& node, const ir::Apply& call) {
-  if (call.op == Op::narrow || !std::ranges::all_of(call.args, is_literal)) return node;
+  if (call.op == Op::narrow || call.op == Op::bit_cast) return node;
+  if (!std::ranges::all_of(call.args, is_literal)) return node;
   const ir::Constant& first = *ir::as<ir::Constant>(call.args.front());
   const Type from = call.args.front()->type;
   if (call.op == Op::cast) return literal(node->type, ir::apply_cast(node->type, from, first));

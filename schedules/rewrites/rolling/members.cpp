@@ -49,7 +49,7 @@ class Search {
   }
 
   bool is_candidate(const ir::Definition& func, const Expr& read) const {
-    return func.reduction && func.reduction->combiner.kind != ir::Combiner::Kind::last &&
+    return ir::reduces_axes(func) && func.reduction->combiner.kind != ir::Combiner::Kind::last &&
            extra_terms(func, over_) && !ir::as<ir::Read>(read)->fill && !uses_any(read, over_) &&
            may_join_(func.name);
   }

@@ -47,7 +47,8 @@ std::vector<std::string> producers_of(const ir::Program& program, const Readers&
     ir::visit(running.func.values[0], [&](const ir::Expr& node) {
       const auto* read = ir::as<ir::Read>(node);
       const auto* func = read != nullptr ? ir::find_definition(program, read->tensor) : nullptr;
-      if (func != nullptr && func->reduction && used_by({node}, axes).size() == axes.size() &&
+      if (func != nullptr && ir::reduces_axes(*func) &&
+          used_by({node}, axes).size() == axes.size() &&
           std::ranges::count(producers, func->name) == 0 &&
           feeds_only(program, all, func->name, readers)) {
         producers.push_back(func->name);

@@ -177,7 +177,7 @@ std::vector<ir::Read> reductions_beside(const ir::Program& program, const ir::De
     const std::optional<std::vector<ir::Index>> wanted = source.indices_in(leader.values);
     if (!wanted) continue;
     for (const ir::Definition& func : program.definitions) {
-      if (!func.reduction || after.contains(func.name) ||
+      if (!ir::reduces_axes(func) || after.contains(func.name) ||
           std::ranges::count(freedom.in_loop, func.name) != 0) {
         continue;
       }

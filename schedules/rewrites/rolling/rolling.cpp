@@ -11,7 +11,7 @@ namespace tw::sched {
 std::optional<Rollable> rollable(const ir::Program& program, const std::string& func,
                                  const std::vector<std::string>& in_loop) {
   const ir::Definition* leader = ir::find_definition(program, func);
-  if (leader == nullptr || !leader->reduction) return std::nullopt;
+  if (leader == nullptr || !ir::reduces_axes(*leader)) return std::nullopt;
   rolling::Freedom freedom{.may_join = [](const std::string& /*name*/) { return true; },
                            .in_loop = in_loop};
   if (in_loop.empty() && rolling::members_of(program, *leader, freedom).empty())

@@ -9,8 +9,8 @@ namespace {
 using ir::Expr;
 
 bool reduces_by(const ir::Program& program, const std::string& name, ir::Combiner::Kind kind) {
-  const std::optional<ir::Reduction>& reduction = ir::find_definition(program, name)->reduction;
-  return reduction && reduction->combiner.kind == kind;
+  const ir::Definition& func = *ir::find_definition(program, name);
+  return ir::reduces_axes(func) && func.reduction->combiner.kind == kind;
 }
 
 /// If `reader` is an elementwise function of `func`, returns its value over the axes of `func`.

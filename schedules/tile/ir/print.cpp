@@ -57,6 +57,18 @@ std::string show(const Sync& sync) {
   return name;
 }
 
+std::string show(const Scan& scan) {
+  const Domain along{{scan.domain.dims.begin() + scan.kept, scan.domain.dims.end()}};
+  std::string text = fmt::format(
+      "scan{}{} {}[{}] along [{}] of {}{}", scan.exclusive ? ".exclusive" : "",
+      scan.reverse ? ".reverse" : "", ir::join(scan.into), show(scan.domain), show(along),
+      ir::join(scan.values, [](const Expr& e) { return ir::to_string(e); }), show_mask(scan.mask));
+  if (!scan.carries.empty()) text += " carrying " + ir::join(scan.carries);
+  if (!scan.lookback) return text;
+  return fmt::format("{} after {} tiles of {}", text, to_string(scan.lookback->tile),
+                     scan.lookback->buffer);
+}
+
 /// The arm that `branch` takes every time. Null if that depends on the block or the iteration.
 const Block* arm_taken(const If& branch) {
   const auto never_holds = [](const ir::Less& test) {
@@ -108,6 +120,10 @@ std::string headline(const Op& op) {
                            show_mask(reduce.mask));
       },
       [](const Merge& merge) { return "merge " + ir::join(merge.tiles); },
+      [](const Scan& scan) { return show(scan); },
+      [](const Ticket& ticket) {
+        return fmt::format("ticket {} from {}", ticket.variable.name(), ticket.buffer);
+      },
       [](const Multiply& multiply) {
         return fmt::format("multiply.{} {} {}= {} * {}", multiply.shape.instruction->name,
                            multiply.into, multiply.overwrites ? "" : "+", multiply.a.tile,

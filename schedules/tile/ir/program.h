@@ -43,6 +43,9 @@ struct Tile {
   bool packed = false;
   /// For a shared tile that reuses the memory of another: that tile, and a byte offset into it.
   std::optional<std::pair<std::string, int>> inside;
+  /// For a shared tile: it passes a butterfly's results on to other threads. See
+  /// schedules/analysis/butterflies.h.
+  bool holds_butterfly = false;
 };
 
 /// The iteration space of an operation, and which thread takes each of its points.
@@ -109,6 +112,42 @@ struct Merge {
   std::vector<int> lane_masks;  ///< The XOR masks of the warp shuffles, set by expand_merges.
 };
 
+/// Where the blocks of a chained Scan publish their totals. See generators/cuda/device/scan.cuh.
+struct Lookback {
+  std::string buffer;
+  Index row;        ///< The number of a row in the buffer, in terms of the Scan's kept dimensions.
+  Conditions mask;  ///< False for the rows of the tile that lie outside the tensor.
+  Index tile;       ///< How many tiles of the row come before this one.
+  Index tiles;      ///< The number of tiles in a row.
+};
+
+/// An associative scan of a whole tile: into[dims] = the values up to that position, merged in
+/// order. The first `kept` dimensions of the domain number independent rows. The others run along a
+/// row, the last of them fastest. A position where `mask` fails counts as the identity.
+struct Scan {
+  Domain domain;
+  int kept = 0;
+  std::vector<std::string> into;
+  std::vector<Expr> values;
+  ir::Combiner combiner;
+  Conditions mask;
+  bool exclusive = false;
+  bool reverse = false;  ///< Each row is scanned from its last position to its first.
+  /// In a loop along the rows: the totals of the earlier iterations, to which the Scan adds its
+  /// own.
+  std::vector<std::string> carries;
+  std::optional<Lookback> lookback;
+  std::string through;  ///< The shared tile in which warps exchange totals, if they have to.
+};
+
+/// Numbers the blocks in the order in which they start, by incrementing element 0 of `buffer`. A
+/// block may then wait for those with lower numbers, since they are known to be running.
+struct Ticket {
+  Symbol variable;
+  std::string buffer;
+  std::string through;  ///< The shared tile in which one thread passes the number to the others.
+};
+
 struct Operand {
   std::string tile;
   /// The format in shared memory. Empty for an operand in registers.
@@ -161,9 +200,16 @@ struct Loop {
   Block body;
 };
 
+/// Names an index. Unlike other operations, a Let may read global buffers directly: a read outside
+/// its buffer gives the read's fill, or else 0.
 struct Let {
   Symbol variable;
   Index value;
+  /// If `value` comes from data: the value that the cost model should expect.
+  std::optional<Index> typical;
+  /// If not empty, the variable gets the greatest `value` as these symbols run over their extents,
+  /// or the least value of its own range if that is greater. Each warp works that out for itself.
+  Symbols over;
 };
 
 /// Assigns to a mutable counter. The first Count of a variable in a scope also declares it.
@@ -221,8 +267,8 @@ struct Roles {
   Block consumer;
 };
 
-struct Op : std::variant<Copy, Prefetch, Map, Reduce, Merge, Multiply, Store, Fail, Loop, Let,
-                         Count, If, Stage, UseSlot, Sync, Roles> {
+struct Op : std::variant<Copy, Prefetch, Map, Reduce, Merge, Scan, Ticket, Multiply, Store, Fail,
+                         Loop, Let, Count, If, Stage, UseSlot, Sync, Roles> {
   using variant::variant;
 };
 

@@ -49,6 +49,12 @@ void add_own_effects(const Op& op, Effects& effects) {
       [&](const Map& map) { effects.writes.insert(map.to); },
       [&](const Reduce& reduce) { update(reduce.into); },
       [&](const Merge& merge) { update(merge.tiles); },
+      [&](const Scan& scan) {
+        effects.writes.insert(scan.into.begin(), scan.into.end());
+        update(scan.carries);
+        if (scan.lookback) update({scan.lookback->buffer});
+      },
+      [&](const Ticket& ticket) { update({ticket.buffer}); },
       [&](const Multiply& multiply) {
         effects.reads.insert({multiply.a.tile, multiply.b.tile});
         effects.writes.insert(multiply.into);
@@ -123,6 +129,10 @@ void change_exprs(Op& op, const std::function<Expr(const Expr&)>& change) {
       op, [&](Copy& copy) { changer(copy.from); },
       [&](Prefetch& prefetch) { changer(prefetch.from); }, [&](Map& map) { changer(map.value); },
       [&](Reduce& reduce) { changer.all(reduce.values, reduce.mask); },
+      [&](Scan& scan) {
+        changer.all(scan.values, scan.mask);
+        if (auto& back = scan.lookback) changer.all(back->row, back->mask, back->tile, back->tiles);
+      },
       [&](Store& store) { changer.all(store.to, store.value); },
       [&](Fail& fail) { changer(fail.when); },
       [&](Loop& loop) { changer.all(loop.begin, loop.end); }, [&](Let& let) { changer(let.value); },

@@ -62,6 +62,13 @@ Block Builder::close() {
 
 void Builder::add(Op op) { scopes_.back().ops.push_back(std::move(op)); }
 
+void Builder::add_before(const Symbol& variable, Op op) {
+  const auto loop =
+      std::ranges::find_if(scopes_, [&](const Scope& scope) { return scope.variable == variable; });
+  ir::expect(loop != scopes_.end(), "the loop is open");
+  loop[-1].ops.push_back(std::move(op));
+}
+
 bool Builder::in_registers(const ir::Read& read) const {
   const auto tile = kernel_.tiles.find(read.tensor);
   return tile != kernel_.tiles.end() && tile->second.space == Space::registers;

@@ -23,6 +23,8 @@ class Builder {
   void open(const std::optional<Symbol>& variable);
   [[nodiscard]] Block close();
   void add(Op op);
+  /// Adds `op` in front of the open loop over `variable`.
+  void add_before(const Symbol& variable, Op op);
 
   /// Adds the Copies that `value` needs over `dims`, and returns `value` rewritten to read only
   /// registers. An out-of-range index from data is reported only where `wanted` holds.

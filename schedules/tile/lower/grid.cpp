@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/lower/cumulative.h"
 #include "schedules/tile/lower/masks.h"
 
 namespace tw::tile {
@@ -182,7 +183,8 @@ void choose_team(const std::vector<Nest>& nests, const Nest& root, Kernel& kerne
   }
 }
 
-void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel) {
+void spread_over_blocks(const std::vector<Nest>& nests, const Nest& root, const Block& one_tile,
+                        Kernel& kernel) {
   std::vector<Index> extents;
   std::vector<Trend> trends;
   kernel.work = 1;
@@ -190,9 +192,17 @@ void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel)
     const int together = block.variable == kernel.cluster_axis ? kernel.cluster : 1;
     extents.push_back(block.variable.extent() / together);
     trends.push_back(trend_along(block.variable, one_tile));
+    // The blocks of a chained scan must start in the order of the scan.
+    if (const ScanWalk* walk = walk_along(nests, block.variable))
+      trends.back() = walk->reverse ? Trend::grows : Trend::even;
     kernel.work = kernel.work * extents.back();
   }
   if (kernel.work == 0) return;
+  if (const std::optional<Ticket> ticket = ticket_for(nests, kernel)) {
+    const Block indices = define_block_indices(root, extents, ticket->variable, trends, kernel);
+    kernel.body = joined(joined({*ticket}, indices), one_tile);
+    return;
+  }
 
   const Symbol tile = root.schedule->persistence
                           ? Symbol::axis(kernel.names.fresh("tile"), kernel.work)

@@ -14,6 +14,7 @@ void choose_team(const std::vector<Nest>& nests, const Nest& root, Kernel& kerne
 
 /// Sets the kernel's `body` and `work`. The body defines the block indices and then runs
 /// `one_tile`. A persistent kernel does both inside a loop over the block's tiles.
-void spread_over_blocks(const Nest& root, const Block& one_tile, Kernel& kernel);
+void spread_over_blocks(const std::vector<Nest>& nests, const Nest& root, const Block& one_tile,
+                        Kernel& kernel);
 
 }  // namespace tw::tile

@@ -8,6 +8,7 @@
 #include "schedules/rewrites/updates.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/builder.h"
+#include "schedules/tile/lower/cumulative.h"
 #include "schedules/tile/lower/masks.h"
 #include "schedules/tile/lower/operands.h"
 #include "schedules/tile/lower/scan_state.h"
@@ -114,7 +115,7 @@ class LoopBuilder {
   void descend(const Group& group, std::size_t level) {
     for (const Nest* nest : group) {
       operands_.build_computed(*nest, level, builder_);
-      if (nest->definition->reduction && reduction_level(*nest) == level) start(*nest);
+      if (ir::reduces_axes(*nest->definition) && reduction_level(*nest) == level) start(*nest);
     }
     Group rest = group;
     while (!rest.empty()) {
@@ -133,7 +134,7 @@ class LoopBuilder {
       rest.erase(rest.begin(), apart.begin());
     }
     for (const Nest* nest : group) {
-      if (nest->definition->reduction && reduction_level(*nest) == level) finish(*nest);
+      if (ir::reduces_axes(*nest->definition) && reduction_level(*nest) == level) finish(*nest);
     }
   }
 
@@ -153,7 +154,10 @@ class LoopBuilder {
               .end = variable.extent(),
               .unrolled = level.leaf->unrolled,
               .body = builder_.close()};
-    skip_dead_tiles(loop, group, depth, kernel_, builder_);
+    // A cumulative Func needs every tile, even those that its reader has no use for.
+    const ScanWalk* walk = walk_along(nests_, variable);
+    if (walk == nullptr) skip_dead_tiles(loop, group, depth, kernel_, builder_);
+    if (walk != nullptr && walk->reverse) reverse_loop(loop, kernel_);
     builder_.add(std::move(loop));
   }
 
@@ -243,6 +247,7 @@ class LoopBuilder {
       values.push_back(builder_.load(value, dims, joined(nest.wanted, iteration.counted)));
     }
     if (nest.carried) return scans_.prepare(nest, values.front());
+    if (nest.walk) return deliver(nest, add_scan(nest, values, kernel_, builder_));
     if (!nest.definition->reduction) {
       deliver(nest, values);
       return;

@@ -30,6 +30,8 @@ std::set<std::string> tensors_of(const sched::Scheduled& scheduled, Members wait
     ir::Definition func = *waiting.back();
     waiting.pop_back();
     tensors.insert({func.name, func.carries});
+    if (const auto& chaining = scheduled.funcs.at(func.name).chaining)
+      tensors.insert(chaining->totals);
     const ir::Output* output = ir::find_output(scheduled.program, func.name);
     if (output != nullptr && output->update) tensors.insert(output->update->input);
     append(func.values, ir::offsets_of(scheduled.program, func.name));
@@ -76,7 +78,8 @@ Kernel lower_kernel(const sched::Scheduled& scheduled, const ir::Definition& def
   }
   kernel.funcs.push_back(root.name());
   choose_team(nests, root, kernel);
-  spread_over_blocks(root, build_loops(program, nests, kernel), kernel);
+  check_walks(nests, root, kernel);
+  spread_over_blocks(nests, root, build_loops(program, nests, kernel), kernel);
   return kernel;
 }
 

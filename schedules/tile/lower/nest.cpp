@@ -50,12 +50,30 @@ class NestBuilder {
       region = region_of(nest);
     }
     const Summand summand = summand_of(scheduled_, *nest.definition);
-    run_over(nest, region, summand.factors ? kDepthBytes / ir::bytes_of(summand.factors->type) : 1);
+    if (ir::cumulative_of(*nest.definition) != nullptr) {
+      walk_over(nest, region);
+    } else {
+      run_over(nest, region,
+               summand.factors ? kDepthBytes / ir::bytes_of(summand.factors->type) : 1);
+    }
     if (region) make_tiles(nest, *region);
     bind_values(scheduled_, summand, nest, kernel_);
     nest.live = live_conditions(scheduled_, members_, nest);
     if (ir::is_state(*nest.definition)) nest.carried = own_read(scheduled_.program, nest);
     return nests_.emplace(func, std::move(nest)).first->second;
+  }
+
+  /// Like run_over, for a cumulative Func. If its readers do not take its axis in order from the
+  /// start, `region` grows to hold that whole axis.
+  void walk_over(Nest& nest, std::optional<Region>& region) {
+    const Nest at_site = nest;
+    run_over(nest, region, 1);
+    nest.walk = walk_of(nest);
+    if (nest.walk || !region) return;
+    nest = at_site;
+    region = region_of(nest, ir::cumulative_of(*nest.definition)->dimension);
+    run_over(nest, region, 1);
+    nest.walk = walk_of(nest);
   }
 
   void enter_site(Nest& nest) {
@@ -96,7 +114,7 @@ class NestBuilder {
     }
   }
 
-  Region region_of(const Nest& nest) {
+  Region region_of(const Nest& nest, std::optional<std::size_t> whole = {}) {
     RegionRequest request{.tensor = nest.name(),
                           .shape = ir::shape_of(scheduled_.program, nest.name()),
                           .scope = nest.scope,
@@ -104,6 +122,7 @@ class NestBuilder {
     for (const Symbol& axis : nest.definition->axes) {
       request.boxed.push_back(reschedules(*nest.schedule, axis.name()));
     }
+    request.whole = whole;
     const std::string& state = nest.definition->carries;
     if (!state.empty()) {
       for_each_reader(nest.name(), [&](Expr& value, const Symbols& /*dims*/) {

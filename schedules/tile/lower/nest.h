@@ -8,6 +8,7 @@
 
 #include "schedules/tile/lower/contraction.h"
 #include "schedules/tile/lower/iteration.h"
+#include "schedules/tile/lower/scan_walk.h"
 
 namespace tw::tile {
 
@@ -44,6 +45,7 @@ struct Nest {
   Expr repair;  ///< The factor that rescales a rolling accumulator at each step. See sched::Roll.
   Conditions live;  ///< A reduction may skip the tiles on which these fail throughout.
   Expr carried;     ///< For the state of a scan: the read of its current value at `position`.
+  std::optional<ScanWalk> walk;  ///< For a cumulative Func.
 
   std::vector<std::string> tiles;  ///< One for each tuple component. Empty for a Func at root.
   /// A tile with the previous step's running result, if some `repair` reads it.

@@ -37,8 +37,8 @@ class Inference {
     Axes aligned;
     for (std::size_t axis = 0; axis < request_.shape.size(); ++axis) {
       const auto follows = [&](const Use& use) { return follows_tile(use, axis); };
-      if (!request_.boxed[axis] && std::ranges::all_of(request_.uses, follows) &&
-          read_alike({axis})) {
+      if (!request_.boxed[axis] && request_.whole != axis &&
+          std::ranges::all_of(request_.uses, follows) && read_alike({axis})) {
         aligned.push_back(axis);
       }
     }
@@ -109,6 +109,7 @@ class Inference {
   }
 
   [[nodiscard]] std::optional<ir::Interval> hull(std::size_t axis) const {
+    if (request_.whole == axis) return {};
     std::optional<ir::Interval> all;
     for (const Use& use : request_.uses) {
       const std::optional<ir::Interval> one = interval(use.indices[axis]);

@@ -27,6 +27,7 @@ struct RegionRequest {
   Symbols scope;            ///< The block indices and loops around the tile.
   std::vector<bool> boxed;  ///< For each axis, whether it must be held as a box.
   SourceLocation where;
+  std::optional<std::size_t> whole;  ///< An axis that must be held whole, whatever is read of it.
 };
 
 struct Region {

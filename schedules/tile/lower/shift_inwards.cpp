@@ -18,7 +18,8 @@ bool may_repeat(const sched::Scheduled& scheduled, const Members& members,
   const ir::Output* output = ir::find_output(scheduled.program, root);
   const auto is_plain = [&](const ir::Definition* member) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(member->name);
-    return !schedule.roll && member->carries.empty() && schedule.multi_launch_state.empty() &&
+    return !schedule.roll && member->carries.empty() && ir::cumulative_of(*member) == nullptr &&
+           schedule.multi_launch_state.empty() &&
            sched::live_conditions(scheduled, *member, members).empty() &&
            (member->name == root || schedule.placement == sched::Placement::at);
   };

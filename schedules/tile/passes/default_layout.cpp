@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "schedules/tile/ir/walk.h"
@@ -116,6 +117,28 @@ int deal_threads(std::vector<Share>& shares, int left) {
   return left;
 }
 
+/// Changes `layout` so that each warp holds consecutive positions of `dim`: a thread's repeats move
+/// below the warps. A scan then needs only one total from each warp.
+void give_warps_whole_runs(Layout& layout, int dim) {
+  const auto repeats = std::ranges::find_if(
+      layout.offset, [&](const Digit& digit) { return digit.dim == dim && digit.stride > 1; });
+  if (repeats == layout.offset.end() || layout.block.dim == dim) return;
+  Digits thread;
+  for (Digit digit : layout.thread) {
+    const int below = count(thread);
+    if (digit.dim == dim) {
+      const int lanes = kWarpSize % below == 0 ? std::gcd(digit.size, kWarpSize / below) : 1;
+      thread.push_back({lanes, dim, digit.stride});
+      digit = {digit.size / lanes, dim, digit.stride * lanes};
+      if (digit.size > 1) repeats->stride = std::min(repeats->stride, digit.stride);
+      if (digit.stride >= repeats->stride) digit.stride *= repeats->size;
+    }
+    thread.push_back(digit);
+  }
+  layout.thread = simplified(thread);
+  layout.offset = simplified(layout.offset);
+}
+
 }  // namespace
 
 Layout default_layout(const Kernel& kernel, const LayoutRequest& request) {
@@ -139,6 +162,8 @@ Layout default_layout(const Kernel& kernel, const LayoutRequest& request) {
   }
   layout.offset = simplified(layout.offset);
   layout.thread = simplified(layout.thread);
+  if (request.scans && request.kept < request.dims.size())
+    give_warps_whole_runs(layout, static_cast<int>(request.kept));
   return layout;
 }
 

@@ -19,6 +19,7 @@ struct LayoutRequest {
   std::vector<Constraint> constraints;
   std::vector<Traffic> traffic;
   int threads = 0;
+  bool scans = false;  ///< The dimensions that are not kept are scanned rather than reduced.
 };
 
 /// A layout that meets the schedule's constraints and otherwise coalesces the largest memory

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <tuple>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/default_layout.h"
@@ -54,6 +55,9 @@ class Inference {
       if (const auto* multiply = std::get_if<Multiply>(&op)) multiplied_.insert(multiply->into);
       if (const auto* reduce = std::get_if<Reduce>(&op)) {
         accumulated_.insert(reduce->into.begin(), reduce->into.end());
+      }
+      if (const auto* scan = std::get_if<Scan>(&op)) {
+        accumulated_.insert(scan->carries.begin(), scan->carries.end());
       }
     });
     accumulated_.insert(multiplied_.begin(), multiplied_.end());
@@ -198,7 +202,8 @@ class Inference {
   bool anchor() {
     Node* largest = nullptr;
     const auto weight = [&](const Node& node) {
-      return std::pair(elements_of(node.domain->dims), !traffic_of(node).empty());
+      return std::tuple(elements_of(node.domain->dims), !traffic_of(node).empty(),
+                        std::holds_alternative<Scan>(*node.op));
     };
     for (Node& node : nodes_) {
       if (!node.domain->layout && (largest == nullptr || weight(node) >= weight(*largest))) {
@@ -217,6 +222,10 @@ class Inference {
     for (std::size_t n = 0; n < dims.size() && !node.staging; ++n) {
       const auto found = kernel_.constraints.find(dims[n].name());
       if (found != kernel_.constraints.end()) request.constraints[n] = found->second;
+    }
+    if (const auto* scan = std::get_if<Scan>(node.op)) {
+      request.kept = scan->kept;
+      request.scans = true;
     }
     const auto* copy = std::get_if<Copy>(node.op);
     if (copy != nullptr && copy->engine == Engine::async && !dims.empty()) {

@@ -22,6 +22,7 @@ constexpr Pass kPasses[] = {
     // All later passes need to know which thread holds which element.
     {"infer_layouts", infer_layouts, Invariant::layouts},
     {"expand_merges", expand_merges},
+    {"prepare_scans", prepare_scans},
     // After expand_merges has taken its shared memory, since a Store can do without.
     {"coalesce_stores", coalesce_stores},
     // After expand_merges, which finds a Merge's Reduce by the tile that this pass renames.

@@ -37,6 +37,10 @@ void coalesce_stores(Kernel& kernel);
 /// then one between the blocks of a cluster, as far as each is needed. Requires layouts.
 void expand_merges(Kernel& kernel);
 
+/// Gives each Scan whose rows span several warps a shared tile for their totals, and in a loop a
+/// barrier before it overwrites that tile. Requires layouts.
+void prepare_scans(Kernel& kernel);
+
 /// Uses Kahan summation for each f32 sum to which one thread may add more than 128 terms in a loop.
 /// Requires expand_merges.
 void compensate_sums(Kernel& kernel);

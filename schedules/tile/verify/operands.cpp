@@ -22,7 +22,7 @@ class OperandCheck {
         [&](const Merge& merge) {
           for (const std::string& name : merge.tiles) tile(name, Space::registers);
         },
-        [&](const Multiply& multiply) { check(multiply); },
+        [&](const Scan& scan) { check(scan); }, [&](const Multiply& multiply) { check(multiply); },
         [&](const Store& store) { check(store); },
         [&](const Stage& stage) { tile(stage.tile, Space::shared); },
         [&](const UseSlot& use) { tile(use.tile, Space::shared); }, [](const auto&) {});
@@ -94,6 +94,17 @@ class OperandCheck {
                    {dims.begin(), dims.begin() + std::min(kept, std::ssize(dims))});
       check_value(reduce.into[n], reduce.values[n]);
     }
+  }
+
+  void check(const Scan& scan) const {
+    const Symbols& dims = scan.domain.dims;
+    require(scan.into.size() == scan.values.size(), op_, "the tiles and values differ in number");
+    for (std::size_t n = 0; n < scan.into.size(); ++n) {
+      check_result(scan.into[n], Space::registers, dims);
+      check_value(scan.into[n], scan.values[n]);
+    }
+    for (const std::string& carry : scan.carries)
+      check_result(carry, Space::registers, {dims.begin(), dims.begin() + scan.kept});
   }
 
   void check(const Multiply& multiply) const {

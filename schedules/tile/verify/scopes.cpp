@@ -8,6 +8,7 @@ using NameSet = std::set<std::string>;
 /// The symbol that a Let or a Count binds. Null for any other operation.
 const Symbol* defined_by(const Op& op) {
   if (const auto* let = std::get_if<Let>(&op)) return &let->variable;
+  if (const auto* ticket = std::get_if<Ticket>(&op)) return &ticket->variable;
   const auto* count = std::get_if<Count>(&op);
   return count != nullptr ? &count->variable : nullptr;
 }
