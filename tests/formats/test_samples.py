@@ -79,3 +79,9 @@ def test_no_record_is_skipped(folder):
         warnings.simplefilter("always")
         tw.build(pipeline, target="cpu", records=folder / "records.jsonl")
     assert [it.message for it in caught if "skipped" in str(it.message).lower()] == []
+
+
+def test_a_pipeline_of_version_2_means_the_same():
+    sample = tw.Pipeline.load(Path(__file__).parent / "0.2.0-pipeline" / "tally.json")
+    totals, running = tw.reference(sample, [10, 20, 30], [2, -1, 0, 2], [1, 2, 4, 8])
+    assert (totals.tolist(), running.tolist()) == ([18, 20, 48], [18, 38, 86])
