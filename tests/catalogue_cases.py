@@ -161,6 +161,9 @@ CASES = [
     case("cumsum", M=7, N=137),
     case("cumsum", rank=3, L=3, M=37, N=19, axis=1, reverse=True),
     case("cumprod", rank=1, N=37),
+    case("cummin", M=7, N=37, axis=0),
+    case("cummax", M=7, N=137, reverse=True),
+    case("logcumsumexp", M=7, N=137),
     case("linear_recurrence", rank=3, L=2, M=19, N=37, axis=1),
     case("hmm", B=3, T=37, S=7),
 ]

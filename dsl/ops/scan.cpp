@@ -3,55 +3,48 @@
 namespace tw::ops {
 namespace {
 
-using Step = std::function<Expr(const Expr& previous, const Indices& at)>;
-
 // The axes of a scan over a tensor of any rank. The setting "axis" picks the scanned dimension, and
 // "reverse" makes the scan start from the end.
 struct Walk {
   explicit Walk(Choices& choices)
       : axes(any_rank(choices)),
-        along(dimension(choices, "axis", axes.size())),
-        reverse(choices.flag("reverse", false)) {}
-
-  [[nodiscard]] Indices others() const {
-    Indices rest = indices_of(axes);
-    rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(along));
-    return rest;
-  }
-
-  // Builds the scan, and returns the state after each step at the position of that step's element.
-  [[nodiscard]] Expr scanned(const Expr& initial, const Step& step) const {
-    const Axis& time = axes[along];
-    const Expr place = reverse ? time.extent() - 1 - time : Expr(time);
-    Indices at = indices_of(axes);
-    at[along] = place;
-    const State running("running", time);
-    running.initial(others()) = initial;
-    running.after(joined({time}, others())) = step(running.before(joined({time}, others())), at);
-    return running.after(joined({place}, others()));
-  }
+        all(indices_of(axes)),
+        along(axes[dimension(choices, "axis", axes.size())]),
+        options{.reverse = choices.flag("reverse", false)} {}
 
   std::vector<Axis> axes;
-  std::size_t along;
-  bool reverse;
+  Indices all;
+  Axis along;
+  ScanOptions options;
 };
 
-Entry cumulative(const std::string& name, const std::string& summary, int identity,
-                 Expr (*merge)(const Operand&, const Operand&)) {
+using Running = Expr (*)(const Axis&, const Operand&, const ScanOptions&);
+
+Entry running_total(const std::string& name, const std::string& summary, Running scan) {
   return {name, summary, [=](Choices& choices) {
             const Precision dtype =
                 choices.precision({"f64", "bool", "u8", "i8", "i16", "i32", "i64"});
-            const Walk walk(choices);
+            Walk walk(choices);
+            walk.options.exclusive = choices.flag("exclusive", false);
             const Input x("x", dtype.storage, extents_of(walk.axes));
             const bool is_integer = !ir::is_float(dtype.storage);
-            // Rounding errors would build up over a long float32 scan, so the state has a wider
-            // type than the elements.
-            const Type carried = is_integer ? i64 : ir::bytes_of(dtype.storage) == 2 ? f32 : f64;
-            const Expr running = walk.scanned(
-                cast(carried, identity),
-                [&](const Expr& previous, const Indices& at) { return merge(previous, x(at)); });
+            // No order of a product's terms keeps their rounding errors from adding up.
+            const bool widens = name == "cumprod" && ir::bytes_of(dtype.storage) == 4;
+            const Type type = is_integer ? i64 : widens ? f64 : dtype.storage;
+            const Expr running = scan(walk.along, cast(type, x(walk.all)), walk.options);
             const Func y("y");
-            y(indices_of(walk.axes)) = is_integer ? running : dtype.result(running);
+            y(walk.all) = is_integer ? running : dtype.result(running);
+            return Pipeline(choices.op(), {x}, {y});
+          }};
+}
+
+Entry running_value(const std::string& name, const std::string& summary, Running scan) {
+  return {name, summary, [=](Choices& choices) {
+            const Precision dtype = choices.precision({"f64"});
+            const Walk walk(choices);
+            const Input x("x", dtype.storage, extents_of(walk.axes));
+            const Func y("y");
+            y(walk.all) = dtype.result(scan(walk.along, x(walk.all), walk.options));
             return Pipeline(choices.op(), {x}, {y});
           }};
 }
@@ -61,9 +54,13 @@ Pipeline linear_recurrence(Choices& choices) {
   const Walk walk(choices);
   const Input a("a", dtype.storage, extents_of(walk.axes));
   const Input x("x", dtype.storage, extents_of(walk.axes));
+  // A pair (a, x) stands for the function h -> a * h + x, and merging composes two of them.
+  const auto compose = [](const Tuple& first, const Tuple& second) {
+    return Tuple{first[0] * second[0], second[0] * first[1] + second[1]};
+  };
   const Func y("y");
-  y(indices_of(walk.axes)) = dtype.result(walk.scanned(
-      0.0, [&](const Expr& previous, const Indices& at) { return a(at) * previous + x(at); }));
+  y(walk.all) = dtype.result(
+      associative_scan(walk.along, {a(walk.all), x(walk.all)}, {1, 0}, compose, walk.options)[1]);
   return Pipeline(choices.op(), {a, x}, {y});
 }
 
@@ -95,8 +92,11 @@ Pipeline hmm(Choices& choices) {
 
 std::vector<Entry> scan_entries() {
   return {
-      cumulative("cumsum", "the running sum of x along axis", 0, operator+),
-      cumulative("cumprod", "the running product of x along axis", 1, operator*),
+      running_total("cumsum", "the running sum of x along axis", cumsum),
+      running_total("cumprod", "the running product of x along axis", cumprod),
+      running_value("cummin", "the running minimum of x along axis", cummin),
+      running_value("cummax", "the running maximum of x along axis", cummax),
+      running_value("logcumsumexp", "the log of the running sum of exp(x) along axis", logcumsumexp),
       {"linear_recurrence", "y[t] = a[t] * y[t - 1] + x[t] along axis, from 0", linear_recurrence},
       {"hmm", "the log-likelihood of each sequence under a hidden Markov model", hmm},
   };

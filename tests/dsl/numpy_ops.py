@@ -290,6 +290,9 @@ FORMULAS = {
     "stft_magnitude": stft_magnitude,
     "cumsum": along(lambda x: x.cumsum(0)),
     "cumprod": along(lambda x: x.cumprod(0)),
+    "cummin": along(np.minimum.accumulate),
+    "cummax": along(np.maximum.accumulate),
+    "logcumsumexp": along(np.logaddexp.accumulate),
     "linear_recurrence": along(linear_recurrence),
     "hmm": hmm,
 }

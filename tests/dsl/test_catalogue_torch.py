@@ -88,6 +88,9 @@ def hmm(s, emissions, transitions):
 FUNCTIONS = {
     "cumsum": along(torch.cumsum),
     "cumprod": along(torch.cumprod),
+    "cummin": along(lambda x, axis: x.cummin(axis).values),
+    "cummax": along(lambda x, axis: x.cummax(axis).values),
+    "logcumsumexp": along(torch.logcumsumexp),
     "linear_recurrence": along(linear_recurrence),
     "hmm": hmm,
     "attention": attention,

@@ -9,6 +9,7 @@ import pytest
 from random_pipelines.cases import Case, check, draw_case
 from random_pipelines.chains import ChainScheduler, draw_chain
 from random_pipelines.cpu_schedules import CpuScheduler
+from random_pipelines.cumulative import draw_cumulative, draw_cumulative_schedule
 from random_pipelines.gpu_schedules import GpuScheduler
 from random_pipelines.scans import draw_scan, draw_scan_schedule
 from targets import ARCHITECTURES, gpu_targets
@@ -46,8 +47,13 @@ def draw_scanning(seed: int, salt: str, capability: int | None) -> tuple[Case, s
     return scan.case, draw_scan_schedule(scan, salt, on_gpu=capability is not None)
 
 
+def draw_associative(seed: int, salt: str, capability: int | None) -> tuple[Case, str]:
+    scan = draw_cumulative(seed)
+    return scan.case, draw_cumulative_schedule(scan, salt, on_gpu=capability is not None)
+
+
 # For each family: the function that draws a case, and n, where every n-th quick seed is run.
-FAMILIES = {"general": (draw_general, 1), "rolling": (draw_rolling, 3), "scan": (draw_scanning, 3)}
+FAMILIES = {"general": (draw_general, 1), "rolling": (draw_rolling, 3), "scan": (draw_scanning, 3), "cumulative": (draw_associative, 7)}
 
 
 def run(family: str, seed: int, target: str) -> tuple[str, str]:

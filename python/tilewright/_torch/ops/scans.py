@@ -1,8 +1,8 @@
 """Running sums, products and extremes."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
+
+import torch
 
 import tilewright as tw
 from tilewright._torch.builder import Op
@@ -12,106 +12,24 @@ from tilewright._torch.values import (
     INFINITY,
     Expr,
     Index,
-    Read,
+    Size,
     Value,
     count,
     flattened,
-    replaced,
-    type_of,
+    holds,
     unflattened,
 )
 
-_LONG, _FEW_LANES, _LONGEST_CHUNK = 4096, 512, 1024
+
+def _counter(size: Size) -> Any:
+    """The narrowest type that can count `size` elements."""
+    return tw.i32 if holds(size < 2**31) else tw.i64
 
 
-class Scan:
-    """A scan along one dimension of `x`. Every index that these methods take has x's rank."""
-
-    def __init__(self, op: Op, x: Value, dim: int) -> None:
-        self._op, self._d = op, dim % x.rank
-        self.at = op.axes(x.shape)
-        self.t = self.at[self._d]
-
-    def state(self, role: str, initial: Expr) -> tuple[Any, Expr]:
-        """Returns a new State, and its value before the current step."""
-        state = tw.State(self._op.name(role), self.t)
-        state.initial[self._by_step(self.at)[1:]] = initial
-        return state, state.before[self._by_step(self.at)]
-
-    def advance(self, state: Any, value: Expr) -> Read:
-        state.after[self._by_step(self.at)] = value
-        return lambda at: state.after[self._by_step(at)]
-
-    def _by_step(self, at: Index) -> tuple[Expr, ...]:
-        return at[self._d], *at[: self._d], *at[self._d + 1 :]
-
-
-def _running(
-    op: Op, x: Value, dim: int, start: float, merge: Callable[[Expr, Expr], Expr]
-) -> Value:
-    term = in_result_type(op, x)
-    if x.rank == 0:
-        return op.result(term)
-    length, lanes = x.shape[dim], count([n for n in x.shape if isinstance(n, int)])
-    if isinstance(length, int) and length >= _LONG and lanes // length <= _FEW_LANES:
-        return op.result(_in_chunks(op, x, dim % x.rank, start, merge))
-    scan = Scan(op, x, dim)
-    total, before = scan.state("running", tw.cast(type_of(op.dtype), start))
-    return op.result(scan.advance(total, merge(before, term(scan.at))))
-
-
-def _in_chunks(op: Op, x: Value, d: int, start: float, merge: Callable[[Expr, Expr], Expr]) -> Read:
-    """Scans a long dimension in chunks. A scan runs in parallel only across its lanes, the other
-    dimensions, so each chunk becomes a lane. A second scan then carries the chunks' totals.
-    """
-    size = min(1 << (x.shape[d].bit_length() // 2), _LONGEST_CHUNK)
-    chunks = (x.shape[d] + size - 1) // size
-    first, endless = tw.cast(type_of(op.dtype), start), op.padded(x)
-
-    def with_step(at: Index, chunk: Expr, step: Expr) -> list[Expr]:
-        return [*at[:d], chunk, step, *at[d + 1 :]]
-
-    cut = Value(
-        tuple(with_step(x.shape, chunks, size)),
-        x.dtype,
-        lambda at: endless([*at[:d], at[d] * size + at[d + 1], *at[d + 2 :]]),
-        tuple(range(x.rank + 1)),
-    )
-    term = in_result_type(op, op.builder.copy(op.name("chunks"), cut, cut.order))
-    inner = Scan(op, cut, d + 1)
-    total, before = inner.state("running", first)
-    within = inner.advance(total, merge(before, term(inner.at)))
-
-    outer = Scan(op, replace(x, shape=tuple(replaced(x.shape, d, chunks))), d)
-    carried, earlier = outer.state("carried", first)
-    outer.advance(carried, merge(earlier, within(with_step(outer.at, outer.t, size - 1))))
-
-    def whole(at: Index) -> Expr:
-        chunk, step = at[d] // size, at[d] % size
-        return merge(
-            carried.before[chunk, *at[:d], *at[d + 1 :]], within(with_step(at, chunk, step))
-        )
-
-    return whole
-
-
-@lowers("cumsum")
-def cumsum(op: Op, x: Value, dim: int) -> Value:
-    return _running(op, x, dim, 0, lambda a, b: a + b)
-
-
-@lowers("cumprod")
-def cumprod(op: Op, x: Value, dim: int) -> Value:
-    return _running(op, x, dim, 1, lambda a, b: a * b)
-
-
-@lowers("logcumsumexp")
-def logcumsumexp(op: Op, x: Value, dim: int) -> Value:
-    def merge(a: Expr, b: Expr) -> Expr:
-        high, low = tw.maximum(a, b), tw.minimum(a, b)
-        return tw.select(abs(high) == INFINITY, high, high + tw.log1p(tw.exp(low - high)))
-
-    return _running(op, x, dim, -INFINITY, merge)
+@lowers("cumsum", "cumprod", "logcumsumexp")
+def running(op: Op, x: Value, dim: int) -> Value:
+    term, scan = in_result_type(op, x), getattr(tw, op.word)
+    return op.result(term if x.rank == 0 else lambda at: scan(at[dim], term(at)))
 
 
 @lowers("cummax", "cummin")
@@ -119,13 +37,23 @@ def running_extreme(op: Op, x: Value, dim: int) -> tuple[Value, Value]:
     """Gives the position of the last of equal values. A NaN replaces any earlier value."""
     if x.rank == 0:
         return x, op[1].result(lambda at: 0)
-    scan = Scan(op, x, dim)
-    best, known = scan.state("best", tw.cast(type_of(x.dtype), 0))
-    place, found_at = scan.state("place", tw.cast(tw.i64, 0))
-    new = x.read(scan.at)
-    wins = (scan.t == 0) | tw.isnan(new) | (new >= known if op.word == "cummax" else new <= known)
-    values = scan.advance(best, tw.select(wins, new, known))
-    return op.result(values), op[1].result(scan.advance(place, tw.select(wins, scan.t, found_at)))
+    is_max, scan = op.word == "cummax", getattr(tw, op.word)
+    dtype = torch.uint8 if x.dtype == torch.bool else x.dtype
+    ends = (
+        (-INFINITY, INFINITY)
+        if dtype.is_floating_point
+        else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    )
+
+    def merge(a: Any, b: Any) -> tuple[Expr, Expr]:
+        wins = (b[1] >= 0) & (tw.isnan(b[0]) | (b[0] >= a[0] if is_max else b[0] <= a[0]))
+        return tw.select(wins, b[0], a[0]), tw.select(wins, b[1], a[1])
+
+    def position(at: Index) -> Expr:
+        pair = x.read(at), tw.cast(_counter(x.shape[dim]), at[dim])
+        return tw.associative_scan(at[dim], pair, (ends[not is_max], -1), merge)[1]
+
+    return op.result(lambda at: scan(at[dim], x.read(at))), op[1].result(position)
 
 
 @lowers("masked_scatter")
@@ -136,12 +64,15 @@ def masked_scatter(op: Op, x: Value, mask: Value, source: Value) -> Value:
         )
 
     chosen, supply = flat(mask, op.shape), op.stored(flat(source, source.shape))
-    scan = Scan(op, chosen, 0)
-    taken, before = scan.state("taken", tw.cast(tw.i64, 0))
-    after = scan.advance(taken, before + tw.cast(tw.i64, chosen.read(scan.at)))
+    counter = _counter(chosen.shape[0])
+    taken = op.func(
+        "taken",
+        chosen.shape,
+        lambda at: tw.cumsum(at[0], tw.cast(counter, chosen.read(at)), exclusive=True),
+    )
 
     def body(at: Index) -> Expr:
-        position = tw.select(mask[at], after([flattened(at, op.shape)]) - 1, 0)
+        position = tw.select(mask[at], taken.read([flattened(at, op.shape)]), 0)
         return tw.select(mask[at], supply[position], x[at])
 
     return op.result(body)
