@@ -96,7 +96,8 @@ std::vector<Entry> scan_entries() {
       running_total("cumprod", "the running product of x along axis", cumprod),
       running_value("cummin", "the running minimum of x along axis", cummin),
       running_value("cummax", "the running maximum of x along axis", cummax),
-      running_value("logcumsumexp", "the log of the running sum of exp(x) along axis", logcumsumexp),
+      running_value("logcumsumexp", "the log of the running sum of exp(x) along axis",
+                    logcumsumexp),
       {"linear_recurrence", "y[t] = a[t] * y[t - 1] + x[t] along axis, from 0", linear_recurrence},
       {"hmm", "the log-likelihood of each sequence under a hidden Markov model", hmm},
   };

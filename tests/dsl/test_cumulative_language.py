@@ -36,7 +36,9 @@ def test_each_scan_in_each_direction(scan, ufunc):
 
     np.testing.assert_allclose(results(ROW), ufunc.accumulate(DATA, 0))
     np.testing.assert_allclose(results(T, exclusive=True)[:, 1:], ufunc.accumulate(DATA, 1)[:, :-1])
-    np.testing.assert_allclose(results(T, reverse=True), ufunc.accumulate(DATA[:, ::-1], 1)[:, ::-1])
+    np.testing.assert_allclose(
+        results(T, reverse=True), ufunc.accumulate(DATA[:, ::-1], 1)[:, ::-1]
+    )
 
 
 def test_a_merge_need_not_commute():

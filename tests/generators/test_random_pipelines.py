@@ -53,7 +53,12 @@ def draw_associative(seed: int, salt: str, capability: int | None) -> tuple[Case
 
 
 # For each family: the function that draws a case, and n, where every n-th quick seed is run.
-FAMILIES = {"general": (draw_general, 1), "rolling": (draw_rolling, 3), "scan": (draw_scanning, 3), "cumulative": (draw_associative, 7)}
+FAMILIES = {
+    "general": (draw_general, 1),
+    "rolling": (draw_rolling, 3),
+    "scan": (draw_scanning, 3),
+    "cumulative": (draw_associative, 7),
+}
 
 
 def run(family: str, seed: int, target: str) -> tuple[str, str]:

@@ -56,5 +56,11 @@ def test_given_steps_are_kept():
 
 
 def test_a_scan_whose_kept_func_is_scheduled_does_not_become_a_recurrence():
-    pipeline = tw.ops.cumsum(M=4, N=(1, 64))
+    length = tw.Dim("N", 1, 64)
+    x, i, j = tw.Input("x", tw.f32, [4, length]), tw.Axis("i", 4), tw.Axis("j", length)
+    running, y = tw.State("running", j), tw.Func("y")
+    running.initial[i] = 0.0
+    running.after[j, i] = running.before[j, i] + x[i, j]
+    y[i, j] = running.after[j, i]
+    pipeline = tw.Pipeline("sums", [x], [y])
     check(build(pipeline, "running_after_kept.compute_root()"), pipeline, normal(4, 9))
