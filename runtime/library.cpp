@@ -92,7 +92,8 @@ struct Library::State {
   }
 
   // The store may already hold this pipeline's weights, if they are constants or were given to
-  // another pipeline of the module. Then the prepare phase runs now.
+  // another pipeline of the module. Then the prepare phase runs now, as it does for a pipeline that
+  // has no weights and prepares only tables.
   Instance& add_instance(const TensorRoles& wanted, OnDevice& there) {
     auto& [device, store, instances] =
         module_in(there, module_of(modules, &wanted - tensor_roles.data()));
@@ -100,7 +101,9 @@ struct Library::State {
         there.instances
             .try_emplace(&wanted, plan, wanted, there.target, there.code, cpu_code, store)
             .first->second;
-    if (wanted.weights.empty()) return added;
+    const auto prepares = [](const Variant& variant) { return !variant.prepared.empty(); };
+    if (wanted.weights.empty() && std::ranges::none_of(wanted.pipeline.variants, prepares))
+      return added;
     const std::scoped_lock lock(store.mutex);
     const OwnStream stream(device);  // The caller's stream may be captured.
     try {
@@ -206,7 +209,13 @@ void Library::set_weights(std::size_t pipeline, std::span<const DLTensor* const>
   Weights weights;
   for (const std::uint32_t i : roles.weights) {
     if (tensors[i] == nullptr) continue;
-    weights.values[module.pipelines.at(pipeline).at(i)] = Array::of(*tensors[i]);
+    const std::size_t place = module.pipelines.at(pipeline).at(i);
+    const Array& value = weights.values[place] = Array::of(*tensors[i]);
+    const Tensor& declared = *module.held[place].tensor;
+    if (declared.frozen_checksum.empty()) continue;
+    Device& context = state_->module_outside_capture(module, device, stream).device;
+    check_not_frozen(module.held[place],
+                     snapshot_from(context, value.data, value.shape, declared, stream));
   }
   state_->expect_calls(module, pipeline, device);
   set_weights(module, weights, device, stream);

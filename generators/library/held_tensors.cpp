@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "generators/library/sharing.h"
+#include "runtime/call/arguments.h"
 #include "runtime/weights/checksum.h"
 
 namespace tw::library {
@@ -64,8 +65,23 @@ class HeldTensors {
     if (sharing_.first_of(n) != n) pipeline.shares_with = sharing_.first_of(n);
     for (std::uint32_t i = 0; i < pipeline.signature.tensors.size(); ++i) {
       const auto given = model.tensors.find(pipeline.signature.tensors[i].name);
-      if (given != model.tensors.end()) add_tensor({n, i}, model, given->second);
+      if (given == model.tensors.end()) continue;
+      add_tensor({n, i}, model, given->second);
+      if (given->second.is_frozen) freeze({n, i});
     }
+  }
+
+  // Marks the tensor that the module holds, which may be that of an earlier pipeline.
+  void freeze(TensorPlace place) {
+    runtime::Tensor& held = at(at(place).same_as.value_or(place));
+    const First& first = firsts_.at(&held);
+    if (first.is_state) {
+      throw BuildError(fmt::format(
+          "{} has a constant that PyTorch computed from '{}', but another pipeline updates that "
+          "tensor. Compute the value outside the model, and pass it in.",
+          plan_.pipelines[place.pipeline].name, runtime::title_of(at(place))));
+    }
+    held.frozen_checksum = runtime::checksum_of(first.value);
   }
 
   void add_tensor(TensorPlace place, const Model& model, const Model::Tensor& given) {

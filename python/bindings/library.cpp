@@ -16,7 +16,7 @@ namespace {
 
 using library::Built;
 using library::Model;
-using HeldRow = std::tuple<std::vector<std::string>, bool, std::string>;
+using HeldRow = std::tuple<std::vector<std::string>, bool, std::string, bool>;
 using RawByName = std::function<py::tuple(const std::string&)>;
 
 runtime::Array snapshot_from(const RawByName& raw, const runtime::Tensor& declared) {

@@ -6,6 +6,16 @@
 
 namespace tw::runtime {
 
+Array snapshot_from(Device& device, const void* address, const Shape& shape, const Tensor& tensor,
+                    Stream stream) {
+  const Order& order = tensor.storage_order;
+  const std::size_t bytes = Array::uniform(tensor.type, shape, nullptr).bytes();
+  const std::shared_ptr<char> memory = allocate_bytes(bytes);
+  device.copy(memory.get(), address, bytes, stream);
+  device.synchronize(stream);
+  return snapshot(Array::frozen(tensor.type, shape, order, memory), tensor.type, order);
+}
+
 Store::Store(const Module& module, Device& device, bool is_host)
     : module_(module), device_(device), is_host_(is_host), slots_(module.held.size()) {}
 
@@ -103,13 +113,8 @@ Weights Store::state(Stream stream) const {
   for (std::size_t place = 0; has_state_ && place < slots_.size(); ++place) {
     const Held& held = module_.held[place];
     if (!held.is_state || slots_[place].lacks_its_start) continue;
-    const Order& order = held.tensor->storage_order;
-    const Type type = held.tensor->type;
-    const std::size_t bytes = Array::uniform(type, held.shape, nullptr).bytes();
-    const std::shared_ptr<char> memory = allocate_bytes(bytes);
-    device_.copy(memory.get(), slots_[place].address, bytes, stream);
-    device_.synchronize(stream);
-    state.values[place] = snapshot(Array::frozen(type, held.shape, order, memory), type, order);
+    state.values[place] =
+        snapshot_from(device_, slots_[place].address, held.shape, *held.tensor, stream);
   }
   return state;
 }

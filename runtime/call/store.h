@@ -9,6 +9,10 @@
 
 namespace tw::runtime {
 
+/// Copies the dense elements of `tensor` at `address` to the host, as `snapshot` gives them.
+[[nodiscard]] Array snapshot_from(Device& device, const void* address, const Shape& shape,
+                                  const Tensor& tensor, Stream stream);
+
 /// A `place` is a tensor's position in Module::held.
 class Store {
  public:

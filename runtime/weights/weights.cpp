@@ -4,6 +4,7 @@
 
 #include "runtime/call/arguments.h"
 #include "runtime/error.h"
+#include "runtime/weights/checksum.h"
 #include "runtime/weights/prefix.h"
 
 namespace tw::runtime {
@@ -141,6 +142,7 @@ class WeightsReader {
     const Held& held = module_.held[place];
     const std::string& last = keys.rbegin()->second;
     const Array& value = weights_.values[place] = read_one(held, last);
+    check_not_frozen(held, value);
     for (const auto& [rank, key] : keys) {
       if (!loading_.strict || key == last || same_elements(read_one(held, key), value)) continue;
       fail(Status::bad_argument, "'", printable(key), "' and '", printable(last),
@@ -212,6 +214,16 @@ Weights read_weights(const Module& module, const Checkpoint& checkpoint, const L
     fail(error.status(), checkpoint.name.empty() ? "" : checkpoint.name + " does not suit ",
          subject, error.what());
   }
+}
+
+std::string checksum_of(const Array& value) { return checksum_text(value.elements()); }
+
+void check_not_frozen(const Held& held, const Array& value) {
+  const std::string& frozen = held.tensor->frozen_checksum;
+  if (frozen.empty() || frozen == checksum_of(value)) return;
+  fail(Status::bad_argument, held.label(), " differs from its value at the import, when PyTorch ",
+       "computed from it an op that the library cannot compute again. Load the new weights into ",
+       "the model, and import it again.");
 }
 
 std::map<std::string, Array> weights_to_store(const Module& module, const Weights& all) {

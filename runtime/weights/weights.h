@@ -42,6 +42,12 @@ struct Loading {
 [[nodiscard]] Weights read_weights(const Module& module, const Checkpoint& checkpoint,
                                    const Loading& loading);
 
+/// The checksum of `value`, a result of `snapshot`, as Tensor::frozen_checksum holds it.
+[[nodiscard]] std::string checksum_of(const Array& value);
+/// Throws bad_argument if the weight is frozen at another value than `value`, a result of
+/// `snapshot`. The message starts with the weight's label.
+void check_not_frozen(const Held& held, const Array& value);
+
 /// These return the tensors of MODULE.safetensors and of MODULE.state.safetensors, by key.
 [[nodiscard]] std::map<std::string, Array> weights_to_store(const Module& module,
                                                             const Weights& all);

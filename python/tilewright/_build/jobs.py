@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewright import _compiler
 from tilewright._library.convention import encode
-from tilewright._library.frameworks import framework_of
+from tilewright._library.frameworks import digest_of, framework_of
 from tilewright._library.model import Model, Weight
 from tilewright.errors import ArgumentError, BuildError
 
@@ -20,6 +20,11 @@ def job_for(pipeline: Any, schedule: Any) -> Any:
     def raw(name: str) -> Any:
         weight = model.weights[name]
         try:
+            if weight.frozen_at and weight.frozen_at != digest_of(weight.value):
+                raise ArgumentError(
+                    "has changed since the import, when PyTorch computed a constant from it. "
+                    "Import the model again."
+                )
             return framework_of(weight.value).raw(weight.value)
         except ArgumentError as error:
             raise BuildError(f"weight '{(*weight.keys, name)[0]}' {error}") from None
@@ -38,8 +43,8 @@ def refuse_unshared_writes(pipelines: Iterable[Any]) -> None:
         reader.require_independent_of(writer)
 
 
-def _row(weight: Weight) -> tuple[tuple[str, ...], bool, str]:
-    return weight.keys, weight.optional, _memory_of(weight)
+def _row(weight: Weight) -> tuple[tuple[str, ...], bool, str, bool]:
+    return weight.keys, weight.optional, _memory_of(weight), bool(weight.frozen_at)
 
 
 def _memory_of(weight: Weight) -> str:

@@ -80,11 +80,18 @@ class Caller:
         defer = bool(kwargs.pop("defer_index_errors", False))
         trains = self.wants_gradients is not None and self.wants_gradients()
         run = instead or (lambda flat: self.call_flat(flat, out, defer, trains))
-        if self._convention is None:
+        if (convention := self._convention) is None:
             return run(self.bind(self._names, args, kwargs, "argument"))
-        leaves = self._convention.flatten(args, kwargs)
-        results = run(tuple([leaves[name] for name in self._names]))
-        return self._convention.rebuild(leaves, (results,) if len(self._results) == 1 else results)
+        given = convention.flatten(args, kwargs)
+        flat = [convention.as_taken(name, given[name], "argument") for name in self._names]
+        if filled := {slot.name: tensor for slot, tensor in self._pair_outputs(out)}:
+            given.update(filled)
+            taken_as = {
+                name: convention.as_taken(name, it, "output") for name, it in filled.items()
+            }
+            out = [taken_as.get(slot.name) for slot in self._outputs]
+        results = run(tuple(flat))
+        return convention.rebuild(given, (results,) if len(self._results) == 1 else results)
 
     def call_flat(
         self, args: tuple[Any, ...], out: Any = None, defer: bool = False, trains: bool = False

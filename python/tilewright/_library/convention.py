@@ -3,6 +3,9 @@
 A library stores the trees of a Model as JSON, in which each is a list that starts with its kind:
 
     ["leaf", name]                         a tensor or a scalar of the pipeline
+    ["complex", name]                      a tensor whose last dimension holds the two parts
+    ["size", name]                         an integer: the first extent of an empty tensor
+    ["number", name]                       a Python number: the element of a tensor of rank 0
     ["constant", value]                    None, a bool, a number or a string
     ["torch", name]                        a dtype or a device
     ["tuple" | "list", [tree, ...]]
@@ -17,11 +20,13 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tilewright._library.frameworks import framework_of
 from tilewright._library.model import Leaf, Model, Parameter, Record
 from tilewright.errors import ArgumentError, BuildError, LoadError
 
 _Tree: TypeAlias = list[Any]
-_VERSION = 1
+_VERSION = 2
+LEAVES = ("leaf", "complex", "size", "number")
 
 
 def encode(model: Model) -> str:
@@ -32,15 +37,23 @@ def encode(model: Model) -> str:
 
 
 class Convention:
-    def __init__(self, name: str, text: str, inputs: Sequence[str], results: Sequence[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        text: str,
+        inputs: Sequence[str],
+        results: Sequence[str],
+    ) -> None:
         """`text` comes from `encode`. `inputs` and `results` are the pipeline's flat names."""
         self._name, self._inputs, self._results = name, inputs, results
         stored = json.loads(text)
-        if stored["version"] != _VERSION:
+        if stored["version"] not in range(1, _VERSION + 1):
             raise LoadError(f"{name} was imported by a newer Tilewright. Upgrade this one.")
         self.parameters = {each["name"]: Parameter(**each) for each in stored["parameters"]}
         self._positional = [n for n, each in self.parameters.items() if not each.keyword_only]
         self._result: _Tree = stored["result"]
+        trees = [self._result, *(each.tree for each in self.parameters.values())]
+        self._complex = {name for tree in trees for name in _complex_leaves(tree)}
 
     @property
     def is_plain(self) -> bool:
@@ -71,8 +84,18 @@ class Convention:
                 raise self._refusal(f"'{name}' is missing")
         return leaves
 
-    def rebuild(self, arguments: Mapping[str, Any], results: Sequence[Any]) -> Any:
-        return _build(self._result, {**arguments, **dict(zip(self._results, results, strict=True))})
+    def as_taken(self, name: str, tensor: Any, label: str) -> Any:
+        """The tensor that the pipeline takes for the model's argument or result `name`."""
+        if name not in self._complex:
+            return tensor
+        try:
+            return framework_of(tensor).as_pairs(tensor, name in self._results)
+        except ArgumentError as error:
+            raise ArgumentError(f"{self._name}: {label} '{name}' {error}") from None
+
+    def rebuild(self, given: Mapping[str, Any], results: Sequence[Any]) -> Any:
+        """`given` holds the caller's own tensors, by name: the arguments and any to be filled."""
+        return _build(self._result, given, dict(zip(self._results, results, strict=True)))
 
     def _refusal(self, problem: str) -> ArgumentError:
         names = ", ".join(n for n, each in self.parameters.items() if not each.has_default)
@@ -80,7 +103,7 @@ class Convention:
 
     def _match(self, tree: _Tree, value: Any, path: str, leaves: dict[str, Any]) -> None:
         kind, content = tree[:2]
-        if kind == "leaf":
+        if kind in LEAVES:
             leaves[content] = value
         elif kind in ("constant", "torch"):
             if not _is_same(_constant(value), tree):
@@ -137,7 +160,7 @@ def _parts_of(value: Any) -> dict[Any, Any] | None:
 
 def _tree_of(value: Any) -> _Tree:
     if isinstance(value, Leaf):
-        return ["leaf", value.name]
+        return [value.kind, value.name]
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = Record(type(value), value._asdict())
     if isinstance(value, Record):
@@ -151,10 +174,25 @@ def _tree_of(value: Any) -> _Tree:
     raise BuildError(f"a library cannot take or give a {type(value).__name__}. Use tensors.")
 
 
-def _build(tree: _Tree, leaves: Mapping[str, Any]) -> Any:
+def _complex_leaves(tree: _Tree) -> list[str]:
     kind, content = tree[:2]
-    if kind == "leaf":
-        return leaves[content]
+    if kind in ("tuple", "list", "dict", "record"):
+        parts = content if kind in ("tuple", "list") else dict(content).values()
+        return [name for part in parts for name in _complex_leaves(part)]
+    return [content] if kind == "complex" else []
+
+
+def _build(tree: _Tree, given: Mapping[str, Any], results: Mapping[str, Any]) -> Any:
+    kind, content = tree[:2]
+    if kind == "size":
+        return results[content].shape[0]
+    if kind == "number":
+        return results[content].item()
+    if kind in LEAVES and content in given:
+        return given[content]
+    if kind in LEAVES:
+        tensor = results[content]
+        return framework_of(tensor).as_complex(tensor) if kind == "complex" else tensor
     if kind == "constant":
         return content
     if kind == "torch":
@@ -163,9 +201,9 @@ def _build(tree: _Tree, leaves: Mapping[str, Any]) -> Any:
             return content
         return getattr(torch, content[6:]) if content[:6] == "torch." else torch.device(content)
     if kind in ("tuple", "list"):
-        items = [_build(part, leaves) for part in content]
+        items = [_build(part, given, results) for part in content]
         return tuple(items) if kind == "tuple" else items
-    parts = {key: _build(part, leaves) for key, part in content}
+    parts = {key: _build(part, given, results) for key, part in content}
     return parts if kind == "dict" else _record(parts, *tree[2:])
 
 

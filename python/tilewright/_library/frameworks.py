@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import hashlib
 import sys
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -47,6 +48,12 @@ class Framework(Protocol):
     def raw(self, tensor: Any) -> tuple[str, Any]:
         """Returns its type's name, such as 'f16', and its bits as a NumPy integer array."""
 
+    def as_pairs(self, tensor: Any, is_written: bool) -> Any:
+        """Views a complex tensor as a real one with a last dimension of 2."""
+
+    def as_complex(self, pairs: Any) -> Any:
+        """The inverse of `as_pairs`."""
+
     def footprint(self, tensor: Any) -> Footprint: ...
 
     def is_writable(self, tensor: Any) -> bool: ...
@@ -85,6 +92,10 @@ def _refuse_a_mask(array: Any) -> None:
         raise ArgumentError("is a masked array, whose mask would be lost. Fill it first.")
 
 
+def _not_complex(tensor: Any) -> ArgumentError:
+    return ArgumentError(f"has type {tensor.dtype}, but the model was imported with a complex one.")
+
+
 class _NumPy:
     is_pytorch = False
 
@@ -104,6 +115,17 @@ class _NumPy:
         if (name := _OUR_TYPE_NAMES.get(str(tensor.dtype))) is None:
             raise ArgumentError(f"has type {tensor.dtype}, which Tilewright lacks. Convert it.")
         return name, np.require(tensor, requirements={"A", "E"}).view(f"u{tensor.itemsize}")
+
+    def as_pairs(self, tensor: Any, is_written: bool) -> Any:
+        _refuse_a_mask(tensor)
+        if tensor.dtype.kind != "c":
+            raise _not_complex(tensor)
+        return np.asarray(tensor)[..., np.newaxis].view(tensor.real.dtype)
+
+    def as_complex(self, pairs: Any) -> Any:
+        if pairs.itemsize < 4:
+            raise ArgumentError("NumPy has no complex type of 16-bit parts. Pass PyTorch tensors.")
+        return pairs.view(f"c{2 * pairs.itemsize}")[..., 0]
 
     def footprint(self, tensor: Any) -> Footprint:
         array = np.asarray(tensor)
@@ -208,12 +230,19 @@ class _PyTorch:
         copied = stored.clone(memory_format=self._torch.contiguous_format)
         return copied.permute(inverse(order)) if order else copied
 
-    def _as_real(self, tensor: Any) -> Any:
-        """An imported model holds a complex weight as pairs."""
-        return self._torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    def as_pairs(self, tensor: Any, is_written: bool) -> Any:
+        if not tensor.is_complex():
+            raise _not_complex(tensor)
+        if is_written and tensor.is_conj():
+            raise ArgumentError("is written, but is a lazy conjugate. Call resolve_conj() first.")
+        return self._torch.view_as_real(tensor.resolve_conj())
+
+    def as_complex(self, pairs: Any) -> Any:
+        return self._torch.view_as_complex(pairs)
 
     def raw(self, tensor: Any) -> tuple[str, Any]:
-        tensor = self._as_real(tensor)
+        if tensor.is_complex():  # An imported model holds a complex weight as pairs.
+            tensor = self.as_pairs(tensor, is_written=False)
         self._check(tensor)
         self._check_storage(tensor)
         if tensor.is_cuda and self._torch.cuda.is_current_stream_capturing():
@@ -299,3 +328,9 @@ def framework_of(tensor: object) -> Framework:
     kind = type(tensor).__name__
     article = "an" if kind[0] in "aeiouAEIOU" else "a"
     raise ArgumentError(f"is {article} {kind}, but expected a NumPy array or a PyTorch tensor.")
+
+
+def digest_of(tensor: Any) -> str:
+    """A hash of the tensor's elements."""
+    _, bits = framework_of(tensor).raw(tensor)
+    return hashlib.sha256(bits.tobytes()).hexdigest()

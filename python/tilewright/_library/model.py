@@ -15,6 +15,8 @@ from typing import Any
 @dataclass(frozen=True)
 class Leaf:
     name: str
+    kind: str = "leaf"
+    """How the tensor stands for the model's value: one of `LEAVES` in convention.py."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Weight:
     """Its names in a state_dict: several if it is tied, and none if it is a constant."""
     optional: bool = False
     """Whether a checkpoint may lack it, as a state_dict lacks a buffer that is not persistent."""
+    frozen_at: str = ""
+    """If the import computed a constant from the weight, the `digest_of` the value that it had."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Constant folding: if an op has no lowering and depends only on literals, PyTorch computes its
-result once, during the import.
+"""Constant folding: if an op has no lowering and depends only on literals and weights, PyTorch
+computes its result once, during the import. The library could not compute that result again, so
+the weights that it came from are frozen: the library refuses any other values for them.
 """
 
 from collections.abc import Mapping
@@ -18,10 +19,10 @@ from tilewright._torch.origins import Refusal
 class Constants:
     def __init__(self, nodes: Any, weights: Mapping[Node, Weight]) -> None:
         """`weights` holds only the weights that the model does not change."""
-        self._values: dict[Node, Any] = {
-            node: weight.value for node, weight in weights.items() if not weight.keys
-        }
+        self._values: dict[Node, Any] = {node: weight.value for node, weight in weights.items()}
         self._known = {*self._values}
+        self.used: set[Node] = set()
+        """The nodes that `value` has computed or read."""
         for node in nodes:
             if _is_pure(node) and all(each in self._known for each in node.all_input_nodes):
                 self._known.add(node)
@@ -38,6 +39,7 @@ class Constants:
         for each in node.graph.nodes:
             if each in needed and each not in self._values:
                 self._values[each] = self._computed(each)
+        self.used |= needed
         return self._values[node]
 
     def _computed(self, node: Any) -> Any:
@@ -45,9 +47,22 @@ class Constants:
         try:
             args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, given)
             on_host = {**kwargs, "device": "cpu"} if "device" in kwargs else kwargs
+            if _is_checked(node):
+                on_host = {**on_host, "check_errors": True}
             return node.target(*args, **on_host)
         except (RuntimeError, IndexError) as error:
             raise Refusal(f"fails on its constants: {str(error).splitlines()[0]:.200}") from error
+
+
+def _is_checked(node: Any) -> bool:
+    """Whether the graph checks the op's status, as linalg.inv does to reject a singular matrix. No
+    result depends on that check, so it is never lowered.
+    """
+    schema = getattr(node.target, "_schema", None)
+    if schema is None or all(each.name != "check_errors" for each in schema.arguments):
+        return False
+    check = torch.ops.aten._linalg_check_errors.default
+    return any(check in (it.target, *it.args) for result in node.users for it in result.users)
 
 
 def _is_pure(node: Node) -> bool:

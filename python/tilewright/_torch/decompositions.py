@@ -8,6 +8,7 @@ import torch
 from torch._decomp import get_decompositions
 
 from tilewright._torch import ops as ops  # Importing the package registers every lowering.
+from tilewright._torch.foreach import foreach_decompositions
 from tilewright._torch.recurrent_cells import FUSED_CELLS
 from tilewright._torch.registry import has_lowering
 
@@ -32,6 +33,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = torch.export.default_decompositions().materialize()
     table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE]))
     table.update({**FUSED_CELLS, torch.ops.aten.mse_loss.default: _mse_loss})
+    table.update(foreach_decompositions())
     loss = torch.ops.aten.cross_entropy_loss.default
     cross_entropy = partial(_cross_entropy, table[loss])
     table = {op: function for op, function in table.items() if not has_lowering(op)}

@@ -14,6 +14,9 @@ from tilewright._torch.values import Complex, Value
 Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
 
+TWINS = "tilewright_twins"
+"""The namespace of ops that stand for the ATen ops of the same names, but take dynamic sizes."""
+
 _REAL: dict[str, Lowering] = {}
 _COMPLEX: dict[str, Lowering] = {}
 # These arguments only describe the result, whose type and layout PyTorch has worked out already.
@@ -74,9 +77,9 @@ def lower(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 def _find(table: Mapping[str, Lowering], target: Any) -> Lowering | None:
     schema = getattr(target, "_schema", None)
-    if schema is None or schema.is_mutable or target.namespace not in ("aten", "prims"):
+    if schema is None or schema.is_mutable or target.namespace not in ("aten", "prims", TWINS):
         return None
-    name = str(target).removeprefix("aten.")
+    name = str(target).removeprefix("aten.").removeprefix(f"{TWINS}.")
     return table.get(name) or table.get(name.rpartition(".")[0])
 
 

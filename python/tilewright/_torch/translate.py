@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map
 
 import tilewright as tw
 from tilewright import _compiler
+from tilewright._library.frameworks import digest_of
 from tilewright._library.model import Leaf, Model, Parameter, Weight
 from tilewright._torch import ops as ops  # Importing the package registers every lowering.
 from tilewright._torch.algebra import WITHOUT_TF32, use_linearity
@@ -26,10 +27,13 @@ from tilewright._torch.trees import described
 from tilewright._torch.values import (
     SYMBOLIC,
     Complex,
+    Order,
     Value,
     as_complex,
+    as_pairs,
     converted,
     count,
+    dtype_of,
     holds,
     order_of,
     type_of,
@@ -119,6 +123,7 @@ class _Translation:
         self._arguments: dict[Any, Any] = {}
         self._weights: dict[str, Weight] = {}
         self._outputs: dict[Node, Any] = {}
+        self._leaves: dict[Node, Leaf] = {}
         self._funcs_returned: set[str] = set()
         unchanged = {node: it for node, it in source.weights.items() if node not in source.updates}
         self._constants = Constants(source.module.graph.nodes, unchanged)
@@ -194,19 +199,37 @@ class _Translation:
         return self._argument(node, tw.Input, source.inputs[node], node.meta["val"])
 
     def _held(self, key: Any, weight: Weight) -> Value | Complex:
-        """Declares a weight or a state. A complex weight is held as pairs of real numbers."""
+        """Declares a weight or a state."""
         is_state = key in self._source.updates
-        if weight.value.is_complex() and not is_state:
-            pairs = torch.view_as_real(weight.value.resolve_conj())
-            return as_complex(self._held(key, replace(weight, value=pairs)))
         name = self._source.names.fresh((*weight.keys, "constant")[0])
         self._weights[name] = weight
         return self._argument(key, tw.Input if is_state else tw.Weight, name, weight.value)
 
-    def _argument(self, key: Any, kind: Any, name: str, example: torch.Tensor) -> Value:
+    def _argument(self, key: Any, kind: Any, name: str, example: torch.Tensor) -> Value | Complex:
+        """A complex tensor is declared as a real one, with its two parts in a last dimension."""
         shape, order = [self._source.sizes.of(size) for size in example.shape], order_of(example)
-        self._arguments[key] = kind(name, type_of(example.dtype), shape, storage_order=order)
-        return held_in(self._arguments[key], order)
+        if example.is_complex():
+            shape, order = [*shape, 2], (*order, len(order))
+        type = type_of(example.dtype.to_real())
+        self._arguments[key] = kind(name, type, shape, storage_order=order)
+        value = held_in(self._arguments[key], order)
+        return as_complex(value) if example.is_complex() else value
+
+    def _freeze_weights(self) -> None:
+        for node in self._constants.used & self._source.weights.keys():
+            name = self._arguments[node].name
+            if (weight := self._weights[name]).keys:
+                self._weights[name] = replace(weight, frozen_at=digest_of(weight.value))
+
+    def _parameters(self) -> tuple[Parameter, ...]:
+        names = {
+            name for node, name in self._source.inputs.items() if node.meta["val"].is_complex()
+        }
+
+        def marked(leaf: Leaf, path: Any) -> Leaf:
+            return Leaf(leaf.name, "complex") if leaf.name in names else leaf
+
+        return tuple(replace(it, tree=described(it.tree, marked)) for it in self._source.parameters)
 
     def _assemble(self) -> tw.Pipeline:
         source = self._source
@@ -224,7 +247,8 @@ class _Translation:
         bare = tw.Pipeline(identifier(source.name), arguments, results)
         pipeline = _compiler._completed(bare, source.sizes.requirements, self._builder.calls)
         unused = tuple(it for node, it in source.weights.items() if node not in self._arguments)
-        model = Model(self._weights, source.parameters, result, source.is_trainable, unused)
+        self._freeze_weights()
+        model = Model(self._weights, self._parameters(), result, source.is_trainable, unused)
         pipeline._model = replace(model, owner=source.owner, forgotten=source.forgotten)
         return cast(tw.Pipeline, pipeline)
 
@@ -233,6 +257,9 @@ class _Translation:
         changed, the update writes only that slice.
         """
         before, after = self._values[node], self._values[last]
+        if isinstance(after, Complex):
+            after = as_pairs(after, before.real.order)
+            before = held_in(self._arguments[node], after.order)
         offsets = (0,) * after.rank
         if after.patch is not None and after.patch.base is before:
             offsets, after = after.patch.offsets, after.patch.content
@@ -260,23 +287,34 @@ class _Translation:
         value = self._values[node]
         if isinstance(value, bool | int | float):
             return value
-        if not isinstance(value, Value):
-            what = "a complex tensor" if isinstance(value, Complex) else "a size or a number"
-            way = "abs() or view_as_real()" if isinstance(value, Complex) else "a tensor"
-            origin = origin_of(node, self._source.origin)
-            raise origin.error(f"{self._source.name} returns {what}. Return {way} instead.")
         if node not in self._outputs:
-            self._outputs[node] = self._returnable(self._asserting(value), node)
-        return Leaf(self._outputs[node].name)
+            kind, tensor, order = _as_a_tensor(value, node.meta["val"])
+            self._outputs[node] = self._returnable(self._asserting(tensor), order, node)
+            self._leaves[node] = Leaf(self._outputs[node].name, kind)
+        return self._leaves[node]
 
-    def _returnable(self, value: Value, node: Node) -> Any:
-        """Returns `value` as a Func in eager's memory format that is not already another result."""
-        func, order = value.tensor, order_of(node.meta["val"])
+    def _returnable(self, value: Value, order: Order, node: Node) -> Any:
+        """Returns `value` as a Func in `order` that is not already another result."""
+        func = value.tensor
         fits = isinstance(func, tw.Func) and value.order == order
         if not fits or func.name in self._funcs_returned or _is_better_made_again(node):
             func = self._builder.copy(self._source.names.fresh("output"), value, order).tensor
         self._funcs_returned.add(func.name)
         return func
+
+
+def _as_a_tensor(value: Any, example: Any) -> tuple[str, Value, Order]:
+    """Returns the kind of Leaf for a result, the tensor that stands for it, and its memory format.
+    A size becomes the extent of an empty tensor, which the caller reads without waiting for a GPU.
+    """
+    if isinstance(value, Value):
+        return "leaf", value, order_of(example)
+    if isinstance(value, Complex):
+        pairs = as_pairs(value, order_of(example))
+        return "complex", pairs, pairs.order
+    if isinstance(example, torch.SymInt) and _compiler._range_of(value) and holds(value >= 0):
+        return "size", Value((value, 0), torch.uint8, lambda at: 0, (0, 1)), (0, 1)
+    return "number", Value((), dtype_of(value.type), lambda at: value, ()), ()
 
 
 def _is_better_made_again(node: Node) -> bool:

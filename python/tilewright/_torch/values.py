@@ -100,6 +100,15 @@ def as_complex(pairs: Any) -> Complex:
     return Complex(part(0), part(1))
 
 
+def as_pairs(x: Complex, order: Order) -> Value:
+    """The inverse of `as_complex`. `order` is that of the complex tensor."""
+
+    def read(at: Index) -> Expr:
+        return tw.select(at[-1] == 0, x.real.read(at[:-1]), x.imag.read(at[:-1]))
+
+    return Value((*x.real.shape, 2), x.real.dtype, read, (*order, len(order)))
+
+
 def type_of(dtype: torch.dtype) -> Any:
     if dtype not in _TYPES:
         raise Refusal(f"has the type {dtype}, which is not supported")

@@ -112,17 +112,12 @@ def branches_in_the_graph(x):
     return torch.while_loop(lambda x: x.sum() > 0, lambda x: (x - 1,), (x,))
 
 
-def returns_complex(x):
-    return torch.fft.rfft(x)
-
-
 @pytest.mark.parametrize(
     ("model", "text"),
     [
         (branches_on_data, "Python needs a tensor's value here.*torch.where"),
         (branches_in_the_graph, "an op that takes a function, .* not supported"),
         (has_a_bug, "the model failed while it was traced. RuntimeError"),
-        (returns_complex, r"returns a complex tensor. Return abs\(\)"),
     ],
 )
 def test_a_model_that_cannot_be_traced_names_its_line(model, text, capsys):

@@ -3,21 +3,24 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._dynamo.convert_frame import compile_lock
+from torch._export.verifier import Verifier
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter
 from torch.fx.experimental import _config as shapes_config
+from torch.fx.experimental.symbolic_shapes import DimConstraints
 
 from tilewright._torch.capture.autocast import reaching_every_op
 from tilewright._torch.capture.guesses import NEEDS_A_VALUE
 from tilewright._torch.capture.isolation import isolated
 from tilewright._torch.capture.old_pytorch import mended
-from tilewright._torch.capture.threads import ignored_here, silenced_here
+from tilewright._torch.capture.threads import ignored_here, replaced_here, silenced_here
 from tilewright._torch.decompositions import decompositions
 from tilewright._torch.origins import Origin, is_the_users
 from tilewright.errors import Error
@@ -27,6 +30,17 @@ _SHAPES = "torch.fx.experimental.symbolic_shapes"
 
 class Untraceable(Exception):
     """The model does something that a graph cannot express. `args` has an Origin and a message."""
+
+
+def _with_functions_of_sizes(verifier: Any, theirs: Any = Verifier.allowed_op_types) -> Any:
+    """An export can record math.log2(n) of a dynamic size, but its verifier would reject that."""
+    return (*theirs(verifier), FunctionType)
+
+
+def _solved_if_possible(constraints: Any, theirs: Any = DimConstraints.solve) -> None:
+    """An export solves its guards only to suggest Dims, and fails on nested floor divisions."""
+    with suppress(ValueError):
+        theirs(constraints)
 
 
 @contextmanager
@@ -44,6 +58,8 @@ def exporting(origin: Origin) -> Iterator[set[Any]]:
         ignored_here(Warning, "Dynamo does not know"),  # Our own error follows it.
         # This logger would report a branch on data in PyTorch's terms, before our own error.
         silenced_here(logging.getLogger(_SHAPES)),
+        replaced_here(Verifier, "allowed_op_types", _with_functions_of_sizes),
+        replaced_here(DimConstraints, "solve", _solved_if_possible),
         mended() as idle_guards,
         explaining(origin),
     ):

@@ -1,7 +1,8 @@
 """Replacements for the PyTorch functions whose own trace would differ from what eager does."""
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 from torch.nn.modules import transformer
 from torch.utils._pytree import tree_map
 
+from tilewright._torch.capture.dynamic_pools import dynamic_pool_for
 from tilewright._torch.capture.threads import replaced_here
 from tilewright._torch.values import channels_last, order_of
 
@@ -71,14 +73,33 @@ def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: Any = No
     return is_causal is True
 
 
-def _sqrt(number: Any, plain: Any = math.sqrt) -> Any:
-    is_symbolic = isinstance(number, torch.SymInt | torch.SymFloat)
-    return torch.sym_float(number).__sym_sqrt__() if is_symbolic else plain(number)
+def _symbolic(name: str) -> Callable[[Any], Any]:
+    """The function `name` of math, for a SymInt or a SymFloat."""
+    return lambda number: getattr(torch.sym_float(number), f"__sym_{name}__")()
 
 
-def _pow(base: Any, exponent: Any, plain: Any = math.pow) -> Any:
-    is_symbolic = any(isinstance(it, torch.SymInt | torch.SymFloat) for it in (base, exponent))
-    return base**exponent if is_symbolic else plain(base, exponent)
+def _log(number: Any, base: Any = math.e) -> Any:
+    return math.log2(number) / math.log2(base)
+
+
+def _on_sizes(plain: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*numbers: Any) -> Any:
+        is_symbolic = any(isinstance(it, torch.SymInt | torch.SymFloat) for it in numbers)
+        return (symbolic if is_symbolic else plain)(*numbers)
+
+    return function
+
+
+# The functions of math convert their arguments to floats, which would fix a dynamic size.
+_SYMBOLIC_MATH: dict[str, Callable[..., Any]] = {
+    **{name: _symbolic(name) for name in ("sqrt", "log2", "sin", "cos", "tanh")},
+    "log": _log,
+    "log10": lambda number: _log(number, 10),
+    "log1p": lambda number: _log(number + 1),
+    "exp": lambda number: math.e ** torch.sym_float(number),
+    "pow": operator.pow,
+}
+_MATH = {name: _on_sizes(getattr(math, name), it) for name, it in _SYMBOLIC_MATH.items()}
 
 
 @contextmanager
@@ -89,9 +110,8 @@ def plain_functions_substituted(is_dynamic: bool) -> Iterator[None]:
         stack.enter_context(
             replaced_here(transformer, "_detect_is_causal_mask", _is_declared_causal)
         )
-        if is_dynamic:
-            stack.enter_context(replaced_here(math, "sqrt", _sqrt))
-            stack.enter_context(replaced_here(math, "pow", _pow))
+        for name, function in _MATH.items() if is_dynamic else ():
+            stack.enter_context(replaced_here(math, name, function))
         yield
 
 
@@ -105,5 +125,7 @@ _IF_DYNAMIC = {
 }
 
 
-def substitute_for(func: Any, is_dynamic: bool) -> Any:
-    return _ALWAYS.get(func) or (_IF_DYNAMIC.get(func, func) if is_dynamic else func)
+def substitute_for(func: Any, args: Any, kwargs: dict[str, Any], is_dynamic: bool) -> Any:
+    if not is_dynamic:
+        return _ALWAYS.get(func, func)
+    return _ALWAYS.get(func) or dynamic_pool_for(func, args, kwargs) or _IF_DYNAMIC.get(func, func)

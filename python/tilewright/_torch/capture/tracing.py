@@ -186,7 +186,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         if func == Tensor.data.__get__:  # torch.export cannot trace a read of .data.
             func = Tensor.detach
         known = len(self.guards)
-        ours, guesses = substitute_for(func, self.log is not None), self._guesses
+        ours, guesses = substitute_for(func, args, kwargs, self.log is not None), self._guesses
         result = guesses.call(ours, origin, args, kwargs) if guesses else ours(*args, **kwargs)
         self.gradients.follow(func, args, kwargs, result)
         if self.log:

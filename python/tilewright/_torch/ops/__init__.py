@@ -6,6 +6,7 @@ from tilewright._torch.ops import (
     convolution as convolution,
     creation as creation,
     gathers as gathers,
+    grid_sample as grid_sample,
     joins as joins,
     nearest as nearest,
     norms as norms,

@@ -1,6 +1,6 @@
 """Arithmetic on complex tensors, which are held as pairs of real ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,28 +8,39 @@ import torch
 import tilewright as tw
 from tilewright._torch.builder import Op
 from tilewright._torch.ops import functions, products
+from tilewright._torch.ops.creation import filled
 from tilewright._torch.ops.elementwise import element
 from tilewright._torch.ops.joins import pad_constant
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers_complex
-from tilewright._torch.values import INFINITY, Complex, Expr, Index, Size, Value, converted
+from tilewright._torch.values import (
+    INFINITY,
+    Complex,
+    Expr,
+    Index,
+    Size,
+    Value,
+    as_pairs,
+    converted,
+)
 
 Pair = tuple[Expr, Expr]
 
 
-def _parts(x: Any, at: Index, dtype: torch.dtype) -> Pair:
+def parts_of(x: Any, at: Index, dtype: torch.dtype) -> Pair:
     real, imag = (x.real, x.imag) if isinstance(x, Complex | complex) else (x, 0.0)
     return converted(element(real, at, dtype), dtype), converted(element(imag, at, dtype), dtype)
 
 
-def _from_parts(op: Op, formula: Any, *operands: Any) -> Complex:
-    def part(n: int) -> Value:
-        return op.result(lambda at: formula(*(_parts(x, at, op.dtype) for x in operands))[n])
-
-    return Complex(part(0), part(1))
+def from_parts(op: Op, body: Callable[[Index], Pair]) -> Complex:
+    return Complex(op.result(lambda at: body(at)[0]), op.result(lambda at: body(at)[1]))
 
 
-def _times(a: Pair, b: Pair) -> Pair:
+def _pointwise(op: Op, formula: Callable[..., Pair], *operands: Any) -> Complex:
+    return from_parts(op, lambda at: formula(*(parts_of(x, at, op.dtype) for x in operands)))
+
+
+def times(a: Pair, b: Pair) -> Pair:
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
@@ -66,11 +77,32 @@ def _sqrt(a: Pair) -> Pair:
     return real, functions.with_sign_of(a[1], imag)
 
 
+def _log(a: Pair) -> Pair:
+    return tw.log(functions.hypot(*a)), tw.atan2(a[1], a[0])
+
+
+def _sign(a: Pair) -> Pair:
+    size = functions.hypot(*a)
+    return tw.select(size == 0, 0, a[0] / size), tw.select(size == 0, 0, a[1] / size)
+
+
+def _whole_power(a: Pair, n: int) -> Pair:
+    if n < 2:
+        return a if n == 1 else (1.0, 0.0) if n == 0 else _over((1.0, 0.0), _whole_power(a, -n))
+    half = _whole_power(a, n // 2)
+    return times(times(half, half), a) if n % 2 else times(half, half)
+
+
+def _power(a: Pair, b: Pair) -> Pair:
+    """0 to the power 0 is 1, and to a positive power 0. The logarithm would make both NaN."""
+    real, imag = _exp(times(_log(a), b))
+    is_plain = (a[0] == 0) & (a[1] == 0) & (b[0] >= 0) & (b[1] == 0)
+    return tw.select(is_plain, b[0] == 0, real), tw.select(is_plain, 0, imag)
+
+
 _FORMULAS: dict[str, Any] = {
-    "mul": _times,
+    "mul": times,
     "div": _over,
-    "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    "sub": lambda a, b: (a[0] - b[0], a[1] - b[1]),
     "complex": lambda a, b: (a[0], b[0]),
     "polar": lambda a, b: (a[0] * tw.cos(b[0]), a[0] * tw.sin(b[0])),
 }
@@ -82,19 +114,65 @@ _UNARY: dict[str, Any] = {
     "exp": _exp,
     "reciprocal": lambda a: _over((1.0, 0.0), a),
     "sqrt": _sqrt,
+    "log": _log,
+    "sgn": _sign,
+    "sin": lambda a: (tw.sin(a[0]) * functions.cosh(a[1]), tw.cos(a[0]) * functions.sinh(a[1])),
+    "cos": lambda a: (tw.cos(a[0]) * functions.cosh(a[1]), -tw.sin(a[0]) * functions.sinh(a[1])),
 }
 
 
 @lowers_complex(*_FORMULAS)
 def binary(op: Op, a: Any, b: Any) -> Complex:
-    return _from_parts(op, _FORMULAS[op.word], a, b)
+    return _pointwise(op, _FORMULAS[op.word], a, b)
+
+
+@lowers_complex("add", "sub")
+def add(op: Op, a: Any, b: Any, *, alpha: complex) -> Complex:
+    def total(a: Pair, b: Pair, factor: Pair) -> Pair:
+        b = b if alpha == 1 else times(b, factor)
+        return (a[0] + b[0], a[1] + b[1]) if op.word == "add" else (a[0] - b[0], a[1] - b[1])
+
+    return _pointwise(op, total, a, b, alpha)
+
+
+@lowers_complex("pow")
+def power(op: Op, x: Any, exponent: Any) -> Complex:
+    if isinstance(exponent, int | float) and exponent in range(-16, 17):
+        return _pointwise(op, lambda a: _whole_power(a, int(exponent)), x)
+    return _pointwise(op, _power, x, exponent)
+
+
+@lowers_complex("where.self")
+def where(op: Op, condition: Value, a: Any, b: Any) -> Complex:
+    def chosen(at: Index) -> Pair:
+        yes, no = parts_of(a, at, op.dtype), parts_of(b, at, op.dtype)
+        return tw.select(condition[at], yes[0], no[0]), tw.select(condition[at], yes[1], no[1])
+
+    return from_parts(op, chosen)
+
+
+@lowers_complex("scalar_tensor")
+def scalar(op: Op, number: complex) -> Complex:
+    return Complex(filled(op, number.real), filled(op, number.imag))
+
+
+@lowers_complex("full", "full_like", "fill.Scalar")
+def full(op: Op, shape: Any, number: complex) -> Complex:
+    return scalar(op, number)
+
+
+def _as_real(op: Op, x: Complex) -> Value:
+    """A conversion to a real type drops the imaginary part, unless that type is bool."""
+    if op.dtype == torch.bool:
+        return op.result(lambda at: (x.real[at] != 0) | (x.imag[at] != 0))
+    return op.result(lambda at: converted(x.real[at], op.dtype))
 
 
 @lowers_complex(*_UNARY)
 def unary(op: Op, x: Any) -> Any:
     if not op.example.is_complex():
-        return op.result(lambda at: converted(x.real[at], op.dtype))
-    return _from_parts(op, _UNARY[op.word], x)
+        return _as_real(op, x)
+    return _pointwise(op, _UNARY[op.word], x)
 
 
 @lowers_complex("constant_pad_nd")
@@ -106,9 +184,7 @@ def padded(op: Op, x: Complex, widths: Sequence[Size], fill: complex) -> Complex
 
 @lowers_complex("copy")
 def copied(op: Op, destination: Any, x: Any, non_blocking: bool) -> Any:
-    if not op.example.is_complex():
-        return op.result(lambda at: converted(x.real[at], op.dtype))
-    return _from_parts(op, lambda a: a, x)
+    return _pointwise(op, lambda a: a, x) if op.example.is_complex() else _as_real(op, x)
 
 
 def _bilinear(op: Op, product: Any, a: Complex, b: Complex) -> Complex:
@@ -122,6 +198,12 @@ def _bilinear(op: Op, product: Any, a: Complex, b: Complex) -> Complex:
 @lowers_complex("matmul", "mm", "bmm", "mv", "dot")
 def matmul(op: Op, a: Complex, b: Complex) -> Complex:
     return _bilinear(op, lambda x, y: products.matmul(op, x, y), a, b)
+
+
+@lowers_complex("linear")
+def linear(op: Op, x: Complex, weight: Complex, bias: Complex | None) -> Complex:
+    y = _bilinear(op, lambda a, b: products.linear(op, a, b, None), x, weight)
+    return y if bias is None else _pointwise(op, lambda a, b: (a[0] + b[0], a[1] + b[1]), y, bias)
 
 
 @lowers_complex("einsum")
@@ -143,9 +225,7 @@ def angle(op: Op, x: Complex) -> Value:
 
 @lowers_complex("view_as_real")
 def view_as_real(op: Op, x: Complex) -> Value:
-    return op.view(
-        lambda at: tw.select(at[-1] == 0, x.real[at[:-1]], x.imag[at[:-1]]), x.real, x.imag
-    )
+    return op.view(as_pairs(x, x.real.order).read, x.real, x.imag)
 
 
 @lowers_complex("view_as_complex")

@@ -34,6 +34,11 @@ def identity(op: Op, x: Value) -> Value:
     return x if x.order == op.order else op.view(x.read, x)
 
 
+@lowers("prims.copy_strided", moves=True)
+def restrided(op: Op, x: Value, strides: Any) -> Value:
+    return identity(op, x)
+
+
 @lowers("expand", moves=True)
 def expand(op: Op, x: Value, shape: Any, *, implicit: bool) -> Value:
     return x if same_shape(x.shape, op.shape) else op.view(x.__getitem__, x)
