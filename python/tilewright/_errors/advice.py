@@ -68,7 +68,6 @@ def _explain_exprs(compiler: ModuleType) -> None:
     expr = compiler.Expr
     refuse(expr, _TO_A_NUMBER, _OWN_FUNCTIONS)
     refuse(expr, ["index"], f"{_UNKNOWN} In place of a Python loop or list, use a tw.Axis.")
-    refuse(expr, _both_ways("lshift", "rshift"), "has no shifts. Use * or // with a power of 2.")
     refuse(expr, _both_ways("divmod"), "has no divmod. Use // and %.")
     refuse(expr, _both_ways("matmul"), "is one number. Write tw.sum(k, a[i, k] * b[k, j]).")
     refuse(expr, [*AS_A_CONTAINER, "getitem", "call"], "is one number, and has no elements.")
