@@ -314,7 +314,7 @@ class Reader {
   Index index(const Json& number) const {
     return earlier<Symbol>(number) != nullptr ? Index(symbol(number)) : required<Index>(number);
   }
-  static Type type(const Json& name) { return parse_enum(name, Type::f64); }
+  static Type type(const Json& name) { return parse_enum(name, all_types().back().type); }
 
   SourceLocation where(const Json& json) const {
     return json.is_null() ? SourceLocation{} : SourceLocation{files_.at(json.at(0)), json.at(1)};

@@ -15,7 +15,7 @@ def tally() -> tw.Pipeline:
     p, r = tw.Axis("p", 3), tw.Axis("r", count)
     new, running = tw.Func("new"), tw.Func("running")
     new[p] = totals[p]
-    new.where(at[r] >= 0)[at[r]] += amounts[r] << 1
+    new.where(at[r] >= 0)[at[r]] += tw.popcount(amounts[r]) * amounts[r] * 2
     running[p] = tw.cumsum(p, new[p])
     return tw.Pipeline("tally", [totals, at, amounts], [tw.update(totals, new), running])
 
