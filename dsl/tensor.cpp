@@ -44,7 +44,9 @@ ir::Index reflected(const ir::Index& index, const ir::Index& extent) {
 
 ir::Expr fill_of(const Expr& fill, Type type, const Caller& where) {
   const double number = *front::number_of(fill);
-  if (!ir::is_float(type) && static_cast<double>(ir::truncate_to(type, number)) != number) {
+  // Every integer fits in an i64, though a double may not hold it.
+  const bool surely_fits = ir::is_float(type) || (type == i64 && !ir::is_float(fill.type()));
+  if (!surely_fits && static_cast<double>(ir::truncate_to(type, number)) != number) {
     throw AlgorithmError(
         fmt::format("a tensor of {} cannot be padded with {}. Choose a value of that type.",
                     ir::name_of(type), fill.to_string()),

@@ -4,6 +4,8 @@
 
 #include "dsl/dsl.h"
 #include "dsl/ops/catalogue.h"
+#include "dsl/ops/histogram.h"
+#include "dsl/ops/sort.h"
 #include "generators/command/export.h"
 #include "schedules/recipes/recipes.h"
 #include "schedules/schedule.h"

@@ -10,7 +10,12 @@ DTYPES = {
     tw.f16: np.float16,
     tw.bf16: ml_dtypes.bfloat16,
     tw.f32: np.float32,
+    tw.f64: np.float64,
+    tw.u8: np.uint8,
     tw.i8: np.int8,
+    tw.u16: np.uint16,
+    tw.i16: np.int16,
+    tw.u32: np.uint32,
     tw.i32: np.int32,
     tw.i64: np.int64,
 }

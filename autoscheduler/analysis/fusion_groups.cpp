@@ -6,6 +6,7 @@
 #include "autoscheduler/analysis/graph.h"
 #include "dsl/index/analysis.h"
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
@@ -29,9 +30,11 @@ std::set<std::string> funcs_with_named_loops(const sched::Scheduled& scheduled) 
 std::optional<std::string> axis_following(const Member& consumer, const ir::Definition& producer,
                                           const std::string& shared, bool may_merge) {
   const auto reads = reads_of(consumer.work.values, producer.name);
+  const std::optional<std::string> results = sched::butterfly_axis(producer);
   for (std::size_t d = 0; d < producer.axes.size(); ++d) {
     if (const ir::Cumulative* along = ir::cumulative_of(producer); along && along->dimension == d)
       continue;
+    if (producer.axes[d].name() == results) continue;
     const ir::Index& index = reads.front()->indices[d];
     ir::Index extent = producer.axes[d].extent();
     // A consumer may read only a prefix of the producer's axis. Then only that is computed.
@@ -55,7 +58,7 @@ std::optional<std::string> axis_following(const Member& consumer, const ir::Defi
 std::optional<FusionGroup> in_groups(const FusionGroup& kernel, const Work& producer) {
   const Work& root = kernel.members.front().work;
   if (kernel.members.size() > 1 || kernel.grouping || root.definition->reduction ||
-      !producer.cumulative.empty())
+      !producer.cumulative.empty() || has_butterflies(kernel))
     return {};
   for (const ir::Index& index : reads_of(root.values, producer.definition->name).front()->indices) {
     for (const ir::Symbol& axis : root.definition->axes) {
@@ -116,12 +119,19 @@ bool reads_updated_input(const ir::Program& program, const Work& work) {
 
 FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root) {
   FusionGroup kernel{.scheduled = &scheduled, .members = {{root}}};
+  const std::optional<std::string> results = sched::butterfly_axis(*root.definition);
   for (const Axis& axis : root.axes) {
-    if (axis.reduces || axis.name == root.cumulative) continue;
+    if (axis.reduces || axis.name == root.cumulative || axis.name == results) continue;
     kernel.shared.push_back(axis);
     kernel.members[0].follows[axis.name] = axis.name;
   }
   return kernel;
+}
+
+bool has_butterflies(const FusionGroup& kernel) {
+  return std::ranges::any_of(kernel.members, [](const Member& member) {
+    return sched::is_butterfly(*member.work.definition);
+  });
 }
 
 FusionGroup with_member(FusionGroup kernel, const Work& work) {

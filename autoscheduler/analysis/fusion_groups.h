@@ -45,6 +45,7 @@ struct FusionGroup {
 
 /// The fusion group whose only member is `root`.
 [[nodiscard]] FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root);
+[[nodiscard]] bool has_butterflies(const FusionGroup& kernel);
 /// Returns `kernel` with the producer `work` as a new member. Axes that `work` does not follow stop
 /// being shared.
 [[nodiscard]] FusionGroup with_member(FusionGroup kernel, const Work& work);

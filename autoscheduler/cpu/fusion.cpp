@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/cpu/contraction.h"
+#include "schedules/analysis/butterflies.h"
 
 namespace tw::autoscheduler::cpu {
 namespace {
@@ -80,6 +81,8 @@ sched::Steps store_reused_funcs(const sched::Scheduled& scheduled,
     if (scheduled.funcs.at(definition.name).placement != sched::Placement::inlined) {
       count =
           elements * (definition.reduction ? positions(program, definition.reduction->axes) : 1);
+      if (const auto results = sched::butterfly_axis(definition))
+        count /= number(work_of(scheduled, definition).axis(*results).extent);
     } else if (!fixed.contains(definition.name) &&
                (count / elements - 1) * instructions(definition.values) >
                    kInstructionsWorthStoring &&

@@ -4,6 +4,8 @@
 #include <array>
 #include <ranges>
 
+#include "schedules/analysis/butterflies.h"
+
 namespace tw::autoscheduler::cpu {
 namespace {
 
@@ -42,6 +44,8 @@ double scalar_cycles(const Work& work) {
 
 /// The cheapest axis to vectorize, or null if scalar code is faster.
 const Axis* vector_axis(const Work& work) {
+  // A butterfly is computed once, by scalar code, and its results are stored as one vector.
+  if (const auto results = sched::butterfly_axis(*work.definition)) return &work.axis(*results);
   const Axis* best = nullptr;
   for (const Axis& axis : work.axes) {
     const double bar = best != nullptr ? cycles_along(work, *best) : 1.5 * scalar_cycles(work);
@@ -193,6 +197,7 @@ void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, T
   });
   const Axis* rows = chosen != nullptr ? rows_to_interleave(work, *chosen, axes) : nullptr;
   const auto width_along = [&](const Axis& axis) {
+    if (sched::is_butterfly(*work.definition)) return axis.extent;
     const std::int64_t most = lanes_of(work) * std::int64_t{crossed != nullptr ? 1
                                                             : rows != nullptr  ? 2
                                                                                : 4};

@@ -36,7 +36,8 @@ constexpr std::size_t kProbe = 5;
 // The GPU's FusionRule. A matmul always joins its reader here; the matmul planner then compares the
 // fused kernel with the unfused ones.
 bool is_worth_fusing(const FusionGroup& /*before*/, const FusionGroup& after) {
-  if (has_cumulative(after)) return !has_contraction(after) && can_fuse_memory_bound(after);
+  if (has_cumulative(after) || has_butterflies(after))
+    return !has_contraction(after) && can_fuse_memory_bound(after);
   if (is_product(after.members.back().work)) return true;
   if (!has_contraction(after)) return can_fuse_memory_bound(after);
   return can_tile_contractions(after);

@@ -62,7 +62,7 @@ bool are_alike(const FusionGroup& a, const FusionGroup& b) {
          first.definition->storage_order == second.definition->storage_order &&
          (names_of(a.shared) == names_of(b.shared) || only_maps(a) || only_maps(b)) &&
          !has_cumulative(a) && !has_cumulative(b) && !a.grouping && !b.grouping &&
-         has_contraction(a) == has_contraction(b) &&
+         !has_butterflies(a) && !has_butterflies(b) && has_contraction(a) == has_contraction(b) &&
          std::ranges::any_of(large_reads(b), [&](auto& tensor) { return reads.contains(tensor); });
 }
 

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/work.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/products.h"
 
 namespace tw::autoscheduler {
@@ -121,6 +122,7 @@ class Layouts {
 
   /// The dimension that `func` writes most cheaply as its contiguous one.
   [[nodiscard]] int natural_last(const ir::Definition& func) const {
+    if (sched::is_butterfly(func)) return func.storage_order.back();
     if (sums_product(func)) {
       const auto [first, second, batch] = axes_by_factor(func);
       if (!first.empty() && !second.empty()) {

@@ -6,6 +6,7 @@
 #include "autoscheduler/analysis/fusion_groups.h"
 #include "autoscheduler/storage/origins.h"
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/rewrites/updates.h"
@@ -161,10 +162,21 @@ class Chooser {
     if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
     if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr) return func.name;
     const bool joins =
-        placement == sched::Placement::at ||
+        placement == sched::Placement::at || continues_passes(func, uses) ||
         (func.reduction && !is_needed_apart(func, uses) && !ends_preparing(func, uses) &&
          reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
     return joins ? uses.front().home : func.name;
+  }
+
+  /// Whether `func` is a butterfly that may share a kernel with its readers. A block could not tell
+  /// which part of it to compute for a reader that gathers.
+  [[nodiscard]] bool continues_passes(const ir::Definition& func,
+                                      const std::vector<Use>& uses) const {
+    const auto is_gather = [](const Use& use) {
+      return std::ranges::any_of(use.indices, ir::is_data_dependent);
+    };
+    return sched::is_butterfly(func) && !is_needed_apart(func, uses) &&
+           !ends_preparing(func, uses) && std::ranges::none_of(uses, is_gather);
   }
 
   /// Whether `func` cannot join the home of its readers. A statistic does join a pool that rereads

@@ -1,8 +1,8 @@
 // Recompute or store: decides which Funcs of a whole pipeline are written to memory.
 //
 // A walk from the outputs back to the inputs finds where each Func is read, looking through inlined
-// Funcs. Each stored Func starts a *home*: the Func itself, and the reductions that only it needs.
-// A home usually becomes one kernel. A Func is stored if it
+// Funcs. Each stored Func starts a *home*: the Func itself, and the reductions and butterflies that
+// only it needs. A home usually becomes one kernel. A Func is stored if it
 //   - depends on a reduction, and is needed by several homes or reread by a later reduction;
 //   - costs more to recompute at each read than to store and load; or
 //   - does arithmetic on weights alone, which is then done once, when the weights are set.

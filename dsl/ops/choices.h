@@ -74,6 +74,7 @@ struct Entry {
 [[nodiscard]] std::vector<Entry> softmax_entries();
 [[nodiscard]] std::vector<Entry> attention_entries();
 [[nodiscard]] std::vector<Entry> reduction_entries();
+[[nodiscard]] std::vector<Entry> ordering_entries();
 [[nodiscard]] std::vector<Entry> movement_entries();
 [[nodiscard]] std::vector<Entry> signal_entries();
 [[nodiscard]] std::vector<Entry> scan_entries();

@@ -30,6 +30,12 @@ std::optional<std::int64_t> fixed_size(const Expr& size) {
   return front::plain_index(size)->constant();
 }
 
+Expr index_up_to(const Expr& value, const Expr& most) {
+  const ir::Index index =
+      ir::min(ir::max(front::to_index(value, {}), 0), *front::plain_index(most));
+  return front::derive(ir::make_index_value(index), {value, most}, {});
+}
+
 Indices indices_of(const std::vector<Axis>& axes) { return {axes.begin(), axes.end()}; }
 
 Indices extents_of(const std::vector<Axis>& axes) {

@@ -15,6 +15,9 @@ using Indices = std::vector<Expr>;
 
 /// Returns the value of `size`, or nothing if it depends on a Dim.
 [[nodiscard]] std::optional<std::int64_t> fixed_size(const Expr& size);
+/// Clamps `value`, which may come from data, to 0 .. most, and makes an index of it. A read there
+/// needs no check, and the index algebra simplifies arithmetic on it, such as a split into digits.
+[[nodiscard]] Expr index_up_to(const Expr& value, const Expr& most);
 [[nodiscard]] Indices indices_of(const std::vector<Axis>& axes);
 [[nodiscard]] Indices extents_of(const std::vector<Axis>& axes);
 [[nodiscard]] Indices joined(Indices first, const Indices& rest);

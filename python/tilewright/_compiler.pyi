@@ -312,6 +312,21 @@ class Schedule:
     def section(self, header: str) -> Self: ...
     def func(self, func: _Name) -> FuncSteps: ...
 
+def sort(
+    x: Tensor,
+    *,
+    axis: int = -1,
+    descending: bool = False,
+    bound: Expr | int | None = None,
+    name: str = "",
+) -> tuple[Func, Func]: ...
+def top_k(
+    x: Tensor, k: Expr | int, *, axis: int = -1, largest: bool = True, name: str = ""
+) -> tuple[Func, Func]: ...
+def histogram(
+    x: Tensor, bins: Expr | int, low: _Operand, high: _Operand, *, name: str = ""
+) -> Func: ...
+
 class AttentionRecipe:
     y: str
     mixed: str

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "schedules/analysis/butterflies.h"
+
 namespace tw::sched {
 namespace {
 
@@ -72,7 +74,7 @@ std::set<std::string> funcs_that_cut_long_chains(const ir::Program& program) {
     };
     for (const ir::Expr& value : func.values) ir::visit(value, measure);
     if (func.reduction || !func.carries.empty()) continue;
-    if (own.depth > kDeepestInlining) {
+    if (own.depth > kDeepestInlining || is_butterfly(func)) {
       cuts.insert(func.name);
     } else {
       inlined.emplace(func.name, std::move(own));

@@ -15,8 +15,8 @@ inline constexpr int kDeepestInlining = 1000;
 /// reshape of a transpose repeats the indices that it is given, so each such view doubles them.
 inline constexpr int kLargestInlinedIndices = 200;
 
-/// Returns the Funcs whose inlining would exceed one of these limits. They are never inlined, which
-/// cuts the chain there.
+/// Returns the Funcs whose inlining would exceed one of these limits, and the butterflies, a chain
+/// of which would grow exponentially. They are never inlined, which cuts the chain there.
 [[nodiscard]] std::set<std::string> funcs_that_cut_long_chains(const ir::Program& program);
 
 }  // namespace tw::sched

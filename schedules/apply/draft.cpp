@@ -8,6 +8,7 @@
 #include "dsl/ir/text.h"
 #include "dsl/transforms/editing.h"
 #include "dsl/transforms/exactness.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/gathers.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/long_chains.h"
@@ -81,6 +82,11 @@ void Draft::keep_funcs_at_root() {
   for (const std::string& func : cuts) {
     const Step* placing = placing_step(func);
     if (placing == nullptr || !holds_alternative<ComputeInline>(placing->verb)) continue;
+    if (is_butterfly(*ir::find_definition(program(), func))) {
+      refuse(*placing,
+             "this Func is a butterfly, so each read of it would compute all its results. "
+             "Remove this step.");
+    }
     refuse(*placing, fmt::format("this would nest more than {} operations, or give a read's "
                                  "indices more than {} terms. Remove this step.",
                                  kDeepestInlining, kLargestInlinedIndices));

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/gpu/common/outline.h"
+#include "autoscheduler/gpu/memory_bound/butterflies.h"
 #include "autoscheduler/gpu/memory_bound/cumulative.h"
 #include "autoscheduler/gpu/memory_bound/tilings.h"
 #include "schedules/apply/apply.h"
@@ -225,6 +226,7 @@ class Planner {
 }  // namespace memory_bound
 
 bool can_fuse_memory_bound(const FusionGroup& kernel) {
+  if (has_butterflies(kernel)) return memory_bound::can_hold_butterflies(kernel);
   constexpr std::int64_t kFewestBlocks = 32;
   constexpr double kLittleWork = 65536;
   constexpr std::int64_t kLongestHeld = memory_bound::kLongestHeld;
@@ -252,6 +254,7 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
 }
 
 Offers memory_bound_offers(const FusionGroup& kernel) {
+  if (has_butterflies(kernel)) return {.tilings = memory_bound::butterfly_tilings(kernel)};
   if (memory_bound::scans_in_step(kernel)) return {memory_bound::scan_tilings(kernel)};
   return memory_bound::Planner(kernel).run();
 }

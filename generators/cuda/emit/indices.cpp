@@ -56,15 +56,22 @@ std::string print_division(Context& context, const Atom& atom) {
                      is_div ? '/' : '%', tight(context, divisor));
 }
 
+std::string print_extreme(Context& context, const Atom& atom) {
+  const std::string text =
+      fmt::format("index_{}({}, {})", atom.kind == Atom::Kind::min ? "min" : "max",
+                  print(context, atom.operands[0]), print(context, atom.operands[1]));
+  // An index from data is printed as an i64, but once it is clamped 32 bits may hold it.
+  const Index whole = ir::index_of(atom);
+  return ir::is_data_dependent(whole) && !is_wide(whole) ? "int(" + text + ")" : text;
+}
+
 std::string print_atom(Context& context, const Atom& atom) {
   switch (atom.kind) {
     case Atom::Kind::symbol: return print_symbol(context, *atom.symbol);
     case Atom::Kind::div:
     case Atom::Kind::mod: return print_division(context, atom);
     case Atom::Kind::min:
-    case Atom::Kind::max:
-      return fmt::format("index_{}({}, {})", atom.kind == Atom::Kind::min ? "min" : "max",
-                         print(context, atom.operands[0]), print(context, atom.operands[1]));
+    case Atom::Kind::max: return print_extreme(context, atom);
     case Atom::Kind::opaque:
       return fmt::format("{}({})", value_name(index_type(ir::index_of(atom))),
                          print(context, atom.value));

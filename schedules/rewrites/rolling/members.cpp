@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedules/analysis/butterflies.h"
 #include "schedules/rewrites/rolling/algebra.h"
 
 namespace tw::sched::rolling {
@@ -83,7 +84,9 @@ class Search {
 
 }  // namespace
 
-bool is_map(const ir::Definition& func) { return !func.reduction && func.carries.empty(); }
+bool is_map(const ir::Definition& func) {
+  return !func.reduction && func.carries.empty() && !is_butterfly(func);
+}
 
 std::set<std::string> with_dependents(const ir::Program& program, std::set<std::string> funcs) {
   const auto is_listed = [&](const std::string& name) { return funcs.contains(name); };

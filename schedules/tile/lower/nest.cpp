@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/rewrites/multi_launch_scan.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/masks.h"
@@ -119,10 +120,12 @@ class NestBuilder {
                           .shape = ir::shape_of(scheduled_.program, nest.name()),
                           .scope = nest.scope,
                           .where = nest.schedule->where};
+    const std::optional<std::string> results = sched::butterfly_axis(*nest.definition);
     for (const Symbol& axis : nest.definition->axes) {
-      request.boxed.push_back(reschedules(*nest.schedule, axis.name()));
+      request.boxed.push_back(axis.name() == results || reschedules(*nest.schedule, axis.name()));
     }
     request.whole = whole;
+    request.is_costly = results.has_value();
     const std::string& state = nest.definition->carries;
     if (!state.empty()) {
       for_each_reader(nest.name(), [&](Expr& value, const Symbols& /*dims*/) {

@@ -38,7 +38,8 @@ class Inference {
     for (std::size_t axis = 0; axis < request_.shape.size(); ++axis) {
       const auto follows = [&](const Use& use) { return follows_tile(use, axis); };
       if (!request_.boxed[axis] && request_.whole != axis &&
-          std::ranges::all_of(request_.uses, follows) && read_alike({axis})) {
+          std::ranges::all_of(request_.uses, follows) && read_alike({axis}) &&
+          !moves_with_a_box(axis)) {
         aligned.push_back(axis);
       }
     }
@@ -74,6 +75,20 @@ class Inference {
     const Symbols dims = dims_along(use, {axis});
     return dims.size() <= 1 || ir::range_of(span->max - span->min).max + 1 >= elements_of(dims) ||
            !ir::stride_along(index, dims.back());
+  }
+
+  /// Whether a dimension moves both this axis and one that must be a box, as j does in
+  /// p(j / 16, j % 16). In the reader's coordinates, the tile would hold that box for each j.
+  [[nodiscard]] bool moves_with_a_box(std::size_t axis) const {
+    const Use& use = request_.uses.front();
+    const std::size_t own = dims_along(use, {axis}).size();
+    for (std::size_t other = 0; other < request_.shape.size(); ++other) {
+      if (request_.boxed[other] &&
+          dims_along(use, {axis, other}).size() < own + dims_along(use, {other}).size()) {
+        return true;
+      }
+    }
+    return false;
   }
 
   [[nodiscard]] bool read_alike(const Axes& axes) const {
@@ -128,7 +143,7 @@ class Inference {
           std::max<std::int64_t>(ir::proved_maximum(span->max - span->min).value_or(ir::kUnbounded),
                                  0) +
           1;
-      if (spanned / 2 < extent) {
+      if (request_.is_costly ? spanned <= extent : spanned / 2 < extent) {
         start = span->min;
         extent = spanned;
       }

@@ -28,6 +28,8 @@ struct RegionRequest {
   std::vector<bool> boxed;  ///< For each axis, whether it must be held as a box.
   SourceLocation where;
   std::optional<std::size_t> whole;  ///< An axis that must be held whole, whatever is read of it.
+  /// Whether elements cost so much to compute that a box must not be longer than its axis.
+  bool is_costly = false;
 };
 
 struct Region {

@@ -26,6 +26,18 @@ std::vector<int> source_order(const Kernel& kernel, const std::string& name) {
   return order;
 }
 
+/// Whether each thread stores whole rows of the tile, as it does the results of a butterfly.
+bool is_stored_by_rows(const Kernel& kernel, const std::string& name) {
+  return any_within(kernel.body, [&](const Op& op) {
+    const auto* store = std::get_if<Store>(&op);
+    if (store == nullptr || store->to.memory != name || store->to.indices.empty()) return false;
+    const std::optional<Symbol> last = store->to.indices.back().symbol();
+    const auto found = last ? kernel.constraints.find(last->name()) : kernel.constraints.end();
+    return found != kernel.constraints.end() &&
+           found->second.vector == kernel.tiles.at(name).shape.back();
+  });
+}
+
 }  // namespace
 
 void lay_out_shared_tiles(Kernel& kernel) {
@@ -33,8 +45,8 @@ void lay_out_shared_tiles(Kernel& kernel) {
     if (tile.space != Space::shared || tile.layout) continue;
     // A sliding window starts at any row, so its swizzled addresses would cost more than the bank
     // conflicts that they avoid.
-    tile.layout =
-        shared_layout(tile, source_order(kernel, name), !is_read_in_windows(kernel, name));
+    const bool swizzles = !is_read_in_windows(kernel, name) || is_stored_by_rows(kernel, name);
+    tile.layout = shared_layout(tile, source_order(kernel, name), swizzles);
   }
 }
 

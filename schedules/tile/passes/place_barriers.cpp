@@ -23,7 +23,8 @@ void include(Effects& into, const Effects& more) {
 
 class Placer {
  public:
-  explicit Placer(const Kernel& kernel) : kernel_(kernel) {
+  explicit Placer(const Kernel& kernel)
+      : kernel_(kernel), offsets_(allocate_shared_memory(kernel).tiles) {
     for_each_op(kernel.body, [&](const Op& op) {
       if (const Multiply* multiply = asynchronous(op)) {
         read_by_tensor_cores_.insert({multiply->a.tile, multiply->b.tile});
@@ -57,6 +58,18 @@ class Placer {
     std::erase_if(effects.reads, is_safe);
     std::erase_if(effects.writes, is_safe);
     return effects;
+  }
+
+  /// Whether one of `writes` goes to memory that another tile, one of `earlier`, had before it.
+  [[nodiscard]] bool takes_memory_of(const Tiles& writes, const Tiles& earlier) const {
+    const auto starts_in = [&](const std::string& a, const std::string& b) {
+      const std::int64_t distance = offsets_.at(a) - offsets_.at(b);
+      return a != b && distance >= 0 && distance < slot_bytes(kernel_.tiles.at(b));
+    };
+    return std::ranges::any_of(writes, [&](const std::string& a) {
+      return std::ranges::any_of(earlier,
+                                 [&](auto& b) { return starts_in(a, b) || starts_in(b, a); });
+    });
   }
 
   void end_phase(Effects& pending, Block& placed) const {
@@ -95,7 +108,8 @@ class Placer {
     const Effects effects = shared_effects(op);
     if (asynchronous(op) != nullptr)
       being_multiplied_.insert(effects.reads.begin(), effects.reads.end());
-    if (overlap(effects.reads, pending.writes) || overlap(effects.writes, pending.reads)) {
+    if (overlap(effects.reads, pending.writes) || overlap(effects.writes, pending.reads) ||
+        takes_memory_of(effects.writes, pending.reads)) {
       add_barrier(pending, placed);
     }
     include(pending, effects);
@@ -123,6 +137,7 @@ class Placer {
   }
 
   const Kernel& kernel_;
+  std::map<std::string, std::int64_t> offsets_;
   Tiles read_by_tensor_cores_;
   Tiles in_flight_;
   Tiles being_multiplied_;

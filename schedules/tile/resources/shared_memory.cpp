@@ -11,6 +11,60 @@ namespace {
 /// A swizzle pattern repeats every 8 rows, and TMA needs 128-byte alignment.
 int alignment_of(const Tile& tile) { return std::max(128, 8 * tile.layout->swizzle_bytes); }
 
+std::int64_t aligned_for(const Tile& tile, std::int64_t offset) {
+  return (offset + alignment_of(tile) - 1) / alignment_of(tile) * alignment_of(tile);
+}
+
+/// The positions in the kernel's body of the first and the last operation that touch a tile.
+using Lifetimes = std::map<std::string, std::pair<std::size_t, std::size_t>>;
+
+/// The tiles that may take each other's memory: those that threads store and load outside all
+/// loops, as the passes of an FFT do. Reuse costs barriers, so small tiles keep their own memory.
+Lifetimes passing_tiles(const Kernel& kernel) {
+  constexpr std::int64_t kLittleMemory = 16384;
+  if (kernel.cluster > 1 || kernel.specialization) return {};
+  Lifetimes lifetimes;
+  Effects others;
+  for (std::size_t n = 0; n < kernel.body.size(); ++n) {
+    const auto* copy = std::get_if<Copy>(&kernel.body[n]);
+    const auto* store = std::get_if<Store>(&kernel.body[n]);
+    if (copy != nullptr && copy->engine == Engine::threads) {
+      if (lifetimes.contains(copy->from.memory)) lifetimes[copy->from.memory].second = n;
+    } else if (store != nullptr && kernel.tiles.contains(store->to.memory)) {
+      lifetimes.try_emplace(store->to.memory, n, n).first->second.second = n;
+    } else if (copy != nullptr || std::holds_alternative<Multiply>(kernel.body[n]) ||
+               !blocks_in(kernel.body[n]).empty()) {
+      Effects effects = effects_of(kernel.body[n]);
+      others.reads.merge(effects.reads);
+      others.writes.merge(effects.writes);
+    }
+  }
+  std::erase_if(lifetimes, [&](const auto& entry) { return others.touches(entry.first); });
+  std::int64_t bytes = 0;
+  for (const auto& entry : lifetimes) bytes += slot_bytes(kernel.tiles.at(entry.first));
+  return bytes > kLittleMemory && lifetimes.size() > 1 ? lifetimes : Lifetimes{};
+}
+
+/// Gives each passing tile the lowest address that no other holds during its lifetime.
+void place_passing_tiles(const Kernel& kernel, SharedMemory& memory) {
+  const Lifetimes lifetimes = passing_tiles(kernel);
+  std::map<std::size_t, std::string> by_birth;
+  for (const auto& [name, lifetime] : lifetimes) by_birth.emplace(lifetime.first, name);
+  std::map<std::int64_t, std::string> live;
+  for (const auto& [birth, name] : by_birth) {
+    std::erase_if(live,
+                  [&, now = birth](auto& held) { return lifetimes.at(held.second).second < now; });
+    const Tile& tile = kernel.tiles.at(name);
+    std::int64_t start = 0;
+    for (const auto& [offset, other] : live) {
+      if (start + slot_bytes(tile) <= offset) break;
+      start = aligned_for(tile, offset + slot_bytes(kernel.tiles.at(other)));
+    }
+    live.emplace(memory.tiles[name] = start, name);
+    memory.bytes = std::max(memory.bytes, start + slot_bytes(tile));
+  }
+}
+
 }  // namespace
 
 Layout shared_layout(const Tile& tile, std::vector<int> order, bool may_swizzle) {
@@ -34,9 +88,8 @@ Layout shared_layout(const Tile& tile, std::vector<int> order, bool may_swizzle)
 }
 
 int slot_bytes(const Tile& tile) {
-  const int alignment = alignment_of(tile);
-  return (count(tile.layout->offset) * ir::bytes_of(tile.type) + alignment - 1) / alignment *
-         alignment;
+  return static_cast<int>(
+      aligned_for(tile, std::int64_t{count(tile.layout->offset)} * ir::bytes_of(tile.type)));
 }
 
 bool is_in_ring(const Kernel& kernel, const std::string& tile) {
@@ -73,10 +126,11 @@ SharedMemory allocate_shared_memory(const Kernel& kernel) {
     return alignment_of(kernel.tiles.at(name));
   });
   SharedMemory memory;
+  place_passing_tiles(kernel, memory);
   for (const std::string& name : names) {
     const Tile& tile = kernel.tiles.at(name);
-    if (tile.inside) continue;
-    memory.tiles[name] = memory.bytes;
+    if (tile.inside || memory.tiles.contains(name)) continue;
+    memory.tiles[name] = memory.bytes = aligned_for(tile, memory.bytes);
     memory.bytes += std::int64_t{slot_bytes(tile)} * tile.slots *
                     (is_in_ring(kernel, name) ? 1 : kernel.teams());
   }

@@ -26,7 +26,8 @@ inline constexpr int kBarrierBytes = 8;
 
 struct SharedMemory {
   /// The byte offset of each tile. Under pingpong, each team has its own copy of a tile that is not
-  /// in a ring, and the copies follow each other.
+  /// in a ring, and the copies follow each other. A tile may take the memory of one that has
+  /// been read for the last time, and place_barriers then separates the two.
   std::map<std::string, std::int64_t> tiles;
   /// The byte offset of each ring's "full" mbarriers. Its "free" mbarriers follow them.
   std::vector<std::int64_t> rings;

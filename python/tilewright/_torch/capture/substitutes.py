@@ -39,6 +39,21 @@ def _linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options:
     return (start + (end - start) * share).to(dtype or torch.get_default_dtype())
 
 
+def _bincount(input: Tensor, weights: Tensor | None = None, minlength: Any = 0) -> Tensor:
+    """Takes `minlength` as the number of bins, so that the result's size is known. A call with a
+    larger element, for which eager's result would be longer, fails on that index.
+    """
+    if input.dim() != 1 or input.is_floating_point() or input.dtype == torch.bool:
+        raise ValueError("bincount takes a tensor of integers that has one dimension")
+    if isinstance(minlength, int) and minlength <= 0:
+        raise ValueError("bincount's size depends on data. Give a minlength above every element")
+    if weights is None:
+        weights = torch.ones_like(input, dtype=torch.int64)
+    elif weights.dtype != torch.float32:
+        weights = weights.double()
+    return weights.new_zeros(minlength).index_add(0, input.long(), weights)
+
+
 def _keeping_channels_last(convolve: Any) -> Any:
     """Keeps a convolution's result channels-last, as cuDNN does. The trace runs without cuDNN,
     where a GPU's convolution gives channels first.
@@ -116,7 +131,11 @@ def plain_functions_substituted(is_dynamic: bool) -> Iterator[None]:
 
 
 _CONVOLUTIONS = (torch.conv2d, torch.conv3d, torch.conv_transpose2d, torch.conv_transpose3d)
-_ALWAYS = {each: _keeping_channels_last(each) for each in _CONVOLUTIONS}
+_ALWAYS = {
+    **{each: _keeping_channels_last(each) for each in _CONVOLUTIONS},
+    torch.bincount: _bincount,
+    Tensor.bincount: _bincount,
+}
 # PyTorch's own versions of these would fix a dynamic size.
 _IF_DYNAMIC = {
     functional.max_pool1d: _max_pool1d,

@@ -1,123 +1,192 @@
-"""Sorting and searching by counting: an element's place is the number of elements before it."""
+"""Sorts, and the statistics that are read off a sorted row: medians, quantiles and modes."""
 
+import math
 from typing import Any
 
 import torch
 
 import tilewright as tw
-from tilewright._torch.builder import Op
+from tilewright._torch.builder import Op, held_in
 from tilewright._torch.ops.elementwise import element, promoted
 from tilewright._torch.ops.rows import Rows
+from tilewright._torch.ops.scalars import assertion
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import INFINITY, Expr, Index, Size, Value, replaced
+from tilewright._torch.values import (
+    Expr,
+    Index,
+    Read,
+    Size,
+    Value,
+    count,
+    holds,
+    replaced,
+    type_of,
+    unflattened,
+)
 
-Item = tuple[Expr, Expr]
-"""A value and its position."""
 
-_MOST_PASSES = 64
+def _as_one_row(x: Value) -> Value:
+    def read(at: Index) -> Expr:
+        return x.read(unflattened(at[0], x.shape))
 
-
-def _precedes(a: Item, b: Item, descending: bool) -> Expr:
-    """NaN is the greatest value, and equal values keep their order."""
-    high, low = (a[0], b[0]) if descending else (b[0], a[0])
-    ties = (high == low) | (tw.isnan(high) & tw.isnan(low))
-    return (high > low) | (tw.isnan(high) & ~tw.isnan(low)) | (ties & (a[1] < b[1]))
+    return Value((count(x.shape),), x.dtype, read, (0,))
 
 
-def _in_order(op: Op, x: Value, dim: int, descending: bool, first: Size = 0) -> tuple[Value, Value]:
-    """Returns the sorted values and their positions, from place `first` on. The work is quadratic
-    in the length of a row.
+class _Sorted:
+    """The elements of `x` in order along `dim`, or only the first `k`, and their positions. A
+    tensor of rank 0 counts as one row of one element, and any tensor as one row if `dim` is None.
     """
-    if x.rank == 0:
-        return x, op[1].result(lambda at: 0)
-    d = dim % x.rank
-    (k,) = op.axes([x.shape[d]], "k")
 
-    def item(at: Index) -> Item:
-        return x.read(at), at[d]
+    def __init__(
+        self, op: Op, x: Value, dim: int | None, descending: bool = False, k: Size = None
+    ) -> None:
+        self._op = op
+        self.x = x if x.rank and dim is not None else _as_one_row(x)
+        self.dim = (dim or 0) % self.x.rank
+        self.rows = Rows(op, self.x, self.dim)
+        self.length: Size = self.rows.count
+        tensor, name = op.stored(self.x), op.name("sorted")
+        self._funcs = (
+            tw.sort(tensor, axis=self.dim, descending=descending, name=name)
+            if k is None
+            else tw.top_k(tensor, k, axis=self.dim, largest=descending, name=name)
+        )
 
-    place = op.func(
-        "place",
-        x.shape,
-        lambda at: tw.sum(k, _precedes(item(replaced(at, d, k)), item(at), descending)),
-    )
+    def whole(self) -> tuple[Value, Value]:
+        def result(n: int) -> Value:
+            held = held_in(self._funcs[n], self.x.order)
+            return self._op[n].result(lambda at: held.read(at or [0]))
 
-    def picked(n: int) -> Value:
-        def body(at: Index) -> Expr:
-            full = at if len(at) == x.rank else [*at[:d], 0, *at[d:]]
-            other = replaced(full, d, k)
-            return tw.sum(k, tw.select(place.read(other) == first + full[d], item(other)[n], 0))
+        return result(0), result(1)
 
-        return op[n].result(op.func("picked", op.shape, body).read)
+    def at(self, row: Index, place: Expr, n: int = 0) -> Expr:
+        """The value (n = 0) or the position (n = 1) at a place of the row, clamped to the row."""
+        return tw.pad_edge(self._funcs[n])[tuple(replaced(row, self.dim, place))]
 
-    return picked(0), picked(1)
+    def picked(self, place: Read) -> Any:
+        """The op's results: for each row the value at `place`, and perhaps its position."""
+
+        def result(n: int) -> Value:
+            def body(row: Index) -> Expr:
+                return self.at(row, place(row), n)
+
+            if self.x.rank == 1:
+                return self._op[n].result(lambda at: body([0]))
+            return self.rows.result(body, self._op[n])
+
+        return result(0) if len(self._op) == 1 else (result(0), result(1))
+
+    def numbers(self) -> Read:
+        """For each row, how many of its elements are not NaN. The NaNs follow them."""
+        if not self.x.dtype.is_floating_point:
+            return lambda row: self.length
+        return self.rows.reduce("numbers", tw.sum, lambda at: ~tw.isnan(self.x.read(at)))
 
 
 @lowers("sort.default")
 def sort(op: Op, x: Value, dim: int, descending: bool) -> Any:
-    return _in_order(op, x, dim, descending)
+    return _Sorted(op, x, dim, descending).whole()
 
 
 @lowers("sort.stable")
 def stable_sort(op: Op, x: Value, *, stable: Any, dim: int, descending: bool) -> Any:
-    return _in_order(op, x, dim, descending)
-
-
-@lowers("kthvalue.default")
-def kth(op: Op, x: Value, k: Size, dim: int, keepdim: bool) -> Any:
-    return _in_order(op, x, dim, False, k - 1)
-
-
-@lowers("median.dim")
-def median(op: Op, x: Value, dim: int, keepdim: bool) -> Any:
-    """Gives the lower of the two middle values, or the first NaN if the row has one."""
-    rows = Rows(op, x, dim)
-    found = _in_order(op, x, dim, False, (rows.count - 1) // 2)
-    peak = rows.result(rows.reduce("peak", tw.max, x.read))
-    place = rows.result(rows.reduce("peak_place", tw.argmax, x.read), op[1])
-
-    def chosen(n: int, if_nan: Value) -> Value:
-        return op[n].result(lambda at: tw.select(tw.isnan(peak[at]), if_nan[at], found[n][at]))
-
-    return chosen(0, peak), chosen(1, place)
+    return _Sorted(op, x, dim, descending).whole()
 
 
 @lowers("topk")
 def top(op: Op, x: Value, k: Size, dim: int, largest: bool, is_sorted: bool) -> Any:
-    """For a small k and a long row, makes k passes over the row. Each pass finds the best of the
-    items that rank after the previous pass's item. In any other case the whole row is sorted.
-    """
-    length = x.shape[dim] if x.rank else 1
-    is_few = isinstance(k, int) and 0 < k <= _MOST_PASSES and x.dtype != torch.bool
-    if not is_few or (isinstance(length, int) and length <= 32 * k):
-        return _in_order(op, x, dim, largest)
-    d, at = dim % x.rank, op.axes(x.shape)
-    row = (*at[:d], *at[d + 1 :])
-    if x.dtype.is_floating_point:
-        worst = -INFINITY if largest else float("nan")
-    else:
-        worst = torch.iinfo(x.dtype).min if largest else torch.iinfo(x.dtype).max
-    nothing, item = (worst, torch.iinfo(torch.int32).max), (x.read(at), tw.cast(tw.i32, at[d]))
+    return _Sorted(op, x, dim, largest, k if x.rank else 1).whole()
 
-    def merge(a: Item, b: Item) -> Item:
-        wins = _precedes(a, b, largest)
-        return tw.select(wins, a[0], b[0]), tw.select(wins, a[1], b[1])
 
-    passes: list[Any] = []
-    for _ in range(k):
-        is_left = _precedes(passes[-1][row], item, largest) if passes else True
-        rest = tuple(tw.select(is_left, *pair) for pair in zip(item, nothing, strict=True))
-        passes.append(tw.Func(op.name("pass")))
-        passes[-1][row] = tw.reduce(at[d], rest, nothing, merge)
+@lowers("kthvalue.default")
+def kth(op: Op, x: Value, k: Size, dim: int, keepdim: bool) -> Any:
+    return _Sorted(op, x, dim, k=k).picked(lambda row: k - 1)
 
-    def picked(at: Index, n: int) -> Expr:
-        found = [each[(*at[:d], *at[d + 1 :])][n] for each in passes]
-        value = found[0]
-        for place in range(1, k):
-            value = tw.select(at[d] == place, found[place], value)
-        return value
 
-    return op.result(lambda at: picked(at, 0)), op[1].result(lambda at: picked(at, 1))
+@lowers("median.default", "median.dim", "nanmedian.default", "nanmedian.dim")
+def median(op: Op, x: Value, dim: int | None = None, keepdim: bool = False) -> Any:
+    """Gives the lower of the two middle values. `median` gives a row's first NaN, if it has one."""
+    if dim is None and holds(count(x.shape) == 0):
+        nothing = math.nan if x.dtype.is_floating_point else torch.empty(0, dtype=x.dtype).median()
+        return op.result(lambda at: tw.cast(type_of(x.dtype), float(nothing)))
+    ordered = _Sorted(op, x, dim)
+    numbers = ordered.numbers()
+
+    def place(row: Index) -> Expr:
+        if op.word == "nanmedian":
+            return (numbers(row) - 1) // 2
+        return tw.select(numbers(row) < ordered.length, numbers(row), (ordered.length - 1) // 2)
+
+    return ordered.picked(place)
+
+
+@lowers("mode.default")
+def mode(op: Op, x: Value, dim: int, keepdim: bool) -> Any:
+    """Gives the least of the most frequent values, at its last position."""
+    ordered = _Sorted(op, x, dim)
+
+    def start(at: Index) -> Expr:
+        place = at[ordered.dim]
+        is_new = ordered.at(at, place) != ordered.at(at, place - 1)
+        return tw.cummax(place, tw.select(is_new, tw.cast(tw.i32, place), 0))
+
+    starts = op.func("start", ordered.x.shape, start)
+    return ordered.picked(
+        ordered.rows.reduce("longest", tw.argmax, lambda at: at[ordered.dim] - starts.read(at))
+    )
+
+
+@lowers("quantile.default", "quantile.scalar", "nanquantile.default", "nanquantile.scalar")
+def quantile(
+    op: Op, x: Value, q: Any, dim: int | None, keepdim: bool, *, interpolation: str
+) -> Value:
+    ordered, real = _Sorted(op, x, dim), type_of(x.dtype)
+    numbers, is_list = ordered.numbers(), isinstance(q, Value) and q.rank == 1
+    if isinstance(q, Value):
+        outside = Rows(op, q, None).reduce(
+            "outside", tw.sum, lambda at: ~((q.read(at) >= 0) & (q.read(at) <= 1))
+        )
+        assertion(op, outside([0]) == 0)
+
+    def body(at: Index) -> Expr:
+        share = q.read(at[:is_list]) if isinstance(q, Value) else q
+        row = at[is_list:] if ordered.x.rank > 1 else [0]
+        if len(row) < ordered.x.rank:
+            row = [*row[: ordered.dim], 0, *row[ordered.dim :]]
+        # A row with NaN takes its last place, which holds NaN, and so does a row of nothing else.
+        place = tw.cast(real, share) * tw.cast(real, numbers(row) - 1)
+        if op.word == "quantile":
+            place = tw.select(numbers(row) < ordered.length, ordered.length - 1, place)
+
+        def value(rounding: Any) -> Expr:
+            return ordered.at(row, tw.cast(tw.i64, rounding(place)))
+
+        if rounding := {"lower": tw.floor, "higher": tw.ceil, "nearest": tw.round}.get(
+            interpolation
+        ):
+            return value(rounding)
+        low, high = value(tw.floor), value(tw.ceil)
+        weight = tw.cast(real, 0.5) if interpolation == "midpoint" else place - tw.floor(place)
+        # As torch.lerp does, interpolate from the nearer end.
+        return tw.select(
+            weight < 0.5, low + weight * (high - low), high - (high - low) * (1 - weight)
+        )
+
+    return op.result(body)
+
+
+@lowers("histc")
+def histogram(op: Op, x: Value, bins: Size, low: Any, high: Any) -> Value:
+    """An empty range stands for that of the elements, which is widened by 1 if it is empty too."""
+    if low == high and not holds(count(x.shape) == 0):
+        rows, anywhere = Rows(op, x, None), [0] * x.rank
+        low, high = (rows.reduce(it.__name__, it, x.read)(anywhere) for it in (tw.min, tw.max))
+        assertion(op, (abs(low) < math.inf) & (abs(high) < math.inf))
+        low, high = low - (low == high), high + (low == high)
+    elif low == high:
+        low, high = low - 1, high + 1
+    counts = tw.histogram(op.stored(x), bins, low, high, name=op.name("counts"))
+    return op.result(lambda at: counts[at[0]])
 
 
 @lowers("searchsorted")

@@ -138,10 +138,11 @@ def _judged(sample, results, target):
 
 def _points_at_equal_values(got, want, sample):
     """Whether both positions hold equal values. These ops may return the position of any tie."""
-    if sample.op.name not in ("topk", "kthvalue", "median") or got.shape != want.shape:
+    middles = ("median", "nanmedian", "mode")
+    if sample.op.name not in ("topk", "kthvalue", *middles) or got.shape != want.shape:
         return False
     (x,), (_, args, kwargs) = sample.tensors, pytree.tree_unflatten(sample.leaves, sample.structure)
-    dim = kwargs.get("dim", (*args, -1)[sample.op.name != "median"])
+    dim = kwargs.get("dim", (*args, -1)[sample.op.name not in middles])
     got, want = (it if it.dim() == x.dim() else it.unsqueeze(dim) for it in (got, want))
     are_distinct = got.sort(dim).values.diff(dim=dim).all()
     return bool(are_distinct) and x.gather(dim, got).equal(x.gather(dim, want))
