@@ -31,6 +31,32 @@ bool is_placed_at(const sched::Scheduled& scheduled, const std::string& tensor) 
   return found != scheduled.funcs.end() && found->second.placement == sched::Placement::at;
 }
 
+/// A task holds the running results of whole rows, so a long row is cut in parts. A contiguous part
+/// is then scanned by the task that stores it.
+sched::Steps cut_long_rows(const Work& work) {
+  constexpr std::int64_t kLongRow = 1 << 17;
+  constexpr std::int64_t kPart = 2048;
+  const std::string& name = work.definition->name;
+  const std::string parts = sched::outer_of(work.cumulative);
+  if (work.axis(work.cumulative).extent < kLongRow) return {};
+  sched::Steps steps;
+  sched::add_steps(steps, name, {sched::Split{work.cumulative, kPart}, sched::Rfactor{parts}});
+  // With a custom combiner, the parts' totals come from the scanned parts, which must be stored.
+  if (work.axes.back().name != work.cumulative ||
+      work.definition->axes.back().name() != work.cumulative ||
+      work.definition->reduction->combiner.kind == ir::Combiner::Kind::custom) {
+    return steps;
+  }
+  const std::string within = sched::inner_of(work.cumulative);
+  const std::int64_t lanes = 2 * std::int64_t{lanes_of(work)};
+  sched::add_steps(steps, name,
+                   {sched::ComputeRoot{}, sched::Parallel{parts}, sched::Vectorize{within, lanes}});
+  sched::add_steps(
+      steps, name + "_partial",
+      {sched::ComputeAt{name, parts}, sched::Vectorize{sched::plain_name(within), lanes}});
+  return steps;
+}
+
 }  // namespace
 
 sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
@@ -42,11 +68,7 @@ sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
     if (func.placement != sched::Placement::root || func.roll) continue;
     const Work work = work_of(scheduled, definition);
     if (!work.cumulative.empty()) {
-      // A task holds the running results of whole rows, so long rows are always cut.
-      if (work.axis(work.cumulative).extent < 16 * kTermsPerPart) continue;
-      sched::add_steps(steps, definition.name,
-                       {sched::Split{work.cumulative, kTermsPerPart / 4},
-                        sched::Rfactor{sched::outer_of(work.cumulative)}});
+      append(steps, cut_long_rows(work));
       continue;
     }
     const auto outermost = std::ranges::find_if(

@@ -19,6 +19,8 @@ constexpr std::int64_t kTransposeTile = 64;
 constexpr double kMostRowsAtOnce = 64;
 constexpr std::int64_t kMostUnrolledTerms = 9;
 constexpr std::int64_t kInterleavedRows = 4;
+// Along a cumulative axis, each merge waits for the one before it.
+constexpr double kSerialMergeCycles = 2;
 
 double arithmetic_cycles(const Work& work) {
   return (instructions(work.values) + (work.definition->reduction ? 1 : 0)) / 2.5;
@@ -29,9 +31,7 @@ double cycles_along(const Work& work, const Axis& axis) {
   double cycles = arithmetic_cycles(work) / lanes_of(work);
   for (const Access& read : work.reads) cycles += access_cycles(read.stride(axis.name));
   constexpr double kMergeLanes = 12;
-  // Along a cumulative axis, each merge waits for the one before it.
-  constexpr double kMergeLatency = 3;
-  if (axis.name == work.cumulative) cycles += kMergeLatency;
+  if (axis.name == work.cumulative) cycles += kSerialMergeCycles;
   cycles += (axis.reduces ? kMergeLanes : 1.5 * access_cycles(work.store.stride(axis.name))) /
             work.terms();
   const auto padded = static_cast<double>(ceil_div(axis.extent, lanes_of(work)) * lanes_of(work));
@@ -42,6 +42,12 @@ double scalar_cycles(const Work& work) {
   return arithmetic_cycles(work) + static_cast<double>(work.reads.size()) * 0.5 + 1;
 }
 
+/// Whether `axis` is cumulative, and so short that its running results can stay in registers.
+bool is_short_scan(const Work& work, const Axis& axis) {
+  constexpr std::int64_t kMostUnrolledMerges = 32;
+  return axis.name == work.cumulative && axis.is_constant && axis.extent <= kMostUnrolledMerges;
+}
+
 /// The cheapest axis to vectorize, or null if scalar code is faster.
 const Axis* vector_axis(const Work& work) {
   // A butterfly is computed once, by scalar code, and its results are stored as one vector.
@@ -49,7 +55,8 @@ const Axis* vector_axis(const Work& work) {
   const Axis* best = nullptr;
   for (const Axis& axis : work.axes) {
     const double bar = best != nullptr ? cycles_along(work, *best) : 1.5 * scalar_cycles(work);
-    if (axis.extent > 1 && cycles_along(work, axis) <= bar) best = &axis;
+    if (axis.extent > 1 && !is_short_scan(work, axis) && cycles_along(work, axis) <= bar)
+      best = &axis;
   }
   return best;
 }
@@ -210,6 +217,8 @@ void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, T
     order.insert(order.begin(), leaf);
     if (is_vector(axis) && axis.extent > 1) {
       then.insert(then.begin(), sched::Vectorize{leaf, width_along(axis)});
+    } else if (is_short_scan(work, axis)) {
+      then.emplace_back(sched::Unroll{leaf});
     } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1) {
       unrolled *= axis.extent;
       if (unrolled <= kMostUnrolledTerms) then.emplace_back(sched::Unroll{leaf});

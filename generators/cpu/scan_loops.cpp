@@ -30,12 +30,17 @@ ir::Expr in_float64(const ir::Expr& value) {
 }
 
 ir::Combiner widened(ir::Combiner combiner) {
-  using enum ir::Combiner::Kind;
-  bool stays = combiner.kind == min || combiner.kind == max;
-  for (const ir::Expr& merged : combiner.merged)
-    ir::visit(merged, [&](const ir::Expr& node) { stays = stays || depends_on_width(node); });
-  combiner.kind = custom;  // A sum of products would be taken for a contraction.
-  if (stays) return combiner;
+  bool rounds = false;
+  bool may_widen = true;
+  for (const ir::Expr& merged : combiner.merged) {
+    ir::visit(merged, [&](const ir::Expr& node) {
+      rounds =
+          rounds || ir::as(node, ir::Op::add) != nullptr || ir::as(node, ir::Op::mul) != nullptr;
+      may_widen = may_widen && !depends_on_width(node);
+    });
+  }
+  combiner.kind = ir::Combiner::Kind::custom;  // A sum of products would pass for a contraction.
+  if (!rounds || !may_widen) return combiner;
   for (ir::Expr& identity : combiner.identity) identity = in_float64(identity);
   for (ir::Expr& merged : combiner.merged) merged = in_float64(merged);
   return combiner;

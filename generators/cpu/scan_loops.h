@@ -23,7 +23,7 @@ class ScanLoops {
   std::span<const FuncLoop> outer;  ///< Each of their iterations has its own running results.
   std::span<const FuncLoop> inner;  ///< The first loop along the axis, and all loops inside it.
 
-  /// Whether the axis is vectorized. The values are then computed in a sweep of their own.
+  /// Whether the axis is vectorized. The merges still run one by one.
   [[nodiscard]] bool has_vectors_along() const;
   /// The indices of the running result that lies `offset` positions after the current one.
   [[nodiscard]] std::vector<ir::Index> indices_at(int offset) const;

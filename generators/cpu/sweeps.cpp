@@ -119,7 +119,13 @@ class SweepBuilder {
     const Scope inside = open(result, scan.outer);
     Array running = scan.running_results(fresh_name(), inside);
     std::vector<ir::Expr> terms;
-    if (scan.has_vectors_along()) {
+    // Values that take arithmetic are computed in vectors first, unless the axis has none.
+    const auto is_computed = [&](const ir::Expr& value) {
+      const ir::Apply* cast = ir::as(value, ir::Op::cast);
+      return ir::as<ir::Apply>(cast != nullptr ? cast->args[0] : value) != nullptr;
+    };
+    if (scan.has_vectors_along() &&
+        std::ranges::any_of(sched::inlined_values(scheduled_, definition_), is_computed)) {
       Array computed{.name = fresh_name(), .scope = inside, .types = result.types};
       open(computed, scan.inner);
       const std::vector<ir::Index> at = scan.indices_at(0);

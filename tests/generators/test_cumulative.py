@@ -70,6 +70,11 @@ def test_default_schedules(op, settings, target):
     assert check(getattr(tw.ops, op)(**settings), None, target).launches <= 2
 
 
+def test_the_cpu_cuts_a_long_row_in_parts():
+    library = check(tw.ops.cumsum(M=2, N=2**17 + 3), None, "cpu")
+    assert "rfactor" in str(library.schedule)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_softmax_its_running_sum_and_a_count_share_a_kernel(target):
     x, i, t = tw.Input("x", tw.f32, [5, 200]), tw.Axis("i", 5), tw.Axis("t", 200)

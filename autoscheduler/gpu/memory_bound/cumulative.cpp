@@ -1,6 +1,7 @@
 #include "autoscheduler/gpu/memory_bound/cumulative.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <ranges>
@@ -75,8 +76,8 @@ class ScanPlanner {
 
   [[nodiscard]] std::vector<Candidate> run() const {
     std::set<ScanTiling> tilings;
-    for (const std::int64_t size : {1024, 2048, 4096, 8192}) {
-      if (size * words_ > kMostWords && size > 1024) continue;
+    for (const std::int64_t size : kSizes) {
+      if (size * words_ > kMostWords && size > kSizes.front()) continue;
       for (const std::int64_t rows : rows_for(size)) add_tilings(size, rows, tilings);
     }
     const bool is_unbounded = !axis_.is_constant && axis_.most > kLongRow;
@@ -95,7 +96,9 @@ class ScanPlanner {
   }
 
  private:
+  static constexpr std::array<std::int64_t, 4> kSizes = {1024, 2048, 4096, 8192};
   static constexpr std::int64_t kMostWords = 16384;  // Of a tile: 64 registers for each thread.
+  static constexpr std::int64_t kWordsLookingBack = 8192;
   static constexpr std::int64_t kLongRow = 1 << 18;
   static constexpr std::int64_t kMostRowsLookingBack = 16;
 
@@ -132,8 +135,13 @@ class ScanPlanner {
     if (!has_columns() && axis_.most <= kLongestWindow && rows >= 32)
       tilings.insert({rows, tiling.along, false, true});
     const bool are_few = positions(kernel_.shared) < 8 * subject_.multiprocessors * rows;
+    // A block that looks back holds its tile while it waits. Where there are many tiles, only the
+    // largest keep enough bytes in flight.
+    const bool are_many =
+        positions(kernel_.shared) * axis_.extent >= 8 * subject_.multiprocessors * size;
+    const bool fits = size * words_ <= kWordsLookingBack || size == kSizes.front();
     if (are_few && !axis_.reduces && axis_.most > 2 * length && rows <= kMostRowsLookingBack &&
-        (size >= 4096 || !traffic_.is_large || 4096 * words_ > kMostWords)) {
+        fits && (!are_many || 2 * size * words_ > kWordsLookingBack)) {
       tilings.insert({rows, length, true});
     }
   }

@@ -39,10 +39,8 @@ class ScanPrinter {
     for (std::size_t level = 0; level < top; ++level) scan_level(level);
     if (!scan_.carries.empty()) carry();
     if (scan_.lookback) look_back(*scan_.lookback);
-    const bool continues = !scan_.carries.empty() || scan_.lookback;
-    for (std::size_t level = continues ? top : top - 1; level-- > 0;) {
-      out_.line(fmt::format("prepend_items({}, {}, {});", items(level), items(level + 1), merge_));
-    }
+    if (!scan_.carries.empty() || scan_.lookback) unmerged_.push_back(top);
+    merge_down();
     for_each_vector(context_, domain, 1, [&](const Index& number) {
       for (std::size_t n = 0; n < scan_.into.size(); ++n) {
         const Expr place = read_tile(context_.kernel, scan_.into[n], domain.dims);
@@ -148,8 +146,20 @@ class ScanPrinter {
 
   void barrier() { emit(context_, Sync{Sync::Kind::barrier}); }
 
+  /// Merges the prefixes of all levels so far into the elements, from the top down.
+  void merge_down() {
+    for (; unmerged_.size() > 1; unmerged_.pop_back()) {
+      out_.line(fmt::format("prepend_items({}, {}, {});", items(unmerged_.end()[-2]),
+                            items(unmerged_.back()), merge_));
+    }
+  }
+
   void scan_level(std::size_t n) {
     const ScanLevel& level = tree_.levels[n];
+    // One more cheap merge for each element frees the prefixes' registers while the block waits.
+    if (level.kind == ScanLevel::Kind::warps && scan_.combiner.kind != ir::Combiner::Kind::custom)
+      merge_down();
+    unmerged_.push_back(n);
     declare_items(n + 1);
     const std::string arrays = fmt::format("{}, {}", items(n), items(n + 1));
     const std::string combiner = fmt::format("{}, {}", identity_, merge_);
@@ -247,6 +257,7 @@ class ScanPrinter {
   const std::string item_;  ///< The C++ type of an item.
   const std::string identity_;
   const std::string merge_;
+  std::vector<std::size_t> unmerged_;  ///< The levels whose items still hold results of their own.
 };
 
 }  // namespace
