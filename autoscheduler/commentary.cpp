@@ -75,6 +75,8 @@ class Commentator {
     std::string text =
         fmt::format("# {} stores {}({}): {}", name, kernel, ir::join(root.axes, extent),
                     ir::name_of(root.values.front()->type));
+    if (const std::string& scatter = scheduled_.funcs.at(kernel).writes_into; !scatter.empty())
+      text += " into " + scatter;
     if (const Names read = operands_of(kernel); !read.empty()) text += " from " + ir::join(read);
     if (prepared_.contains(kernel)) text += ", once for each set of weights";
     return text + "\n";

@@ -275,12 +275,14 @@ std::vector<Chain> chains_in(const sched::Scheduled& scheduled, const std::set<s
   bounds.is_free = [&](const std::string& func) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(func);
     return schedule.placement != sched::Placement::at && !schedule.roll && !taken.contains(func) &&
+           !schedule.is_partitioned && schedule.writes_into.empty() && !schedule.follows_checks &&
            (!is_free || is_free(func));
   };
   bounds.is_stored = [&](const std::string& func) {
     if (!graph.func(func)->reduction)
       return scheduled.funcs.at(func).placement != sched::Placement::inlined;
-    return stored.contains(func) || ir::find_output(scheduled.program, func) != nullptr;
+    return stored.contains(func) || ir::find_output(scheduled.program, func) != nullptr ||
+           scheduled.funcs.at(func).stays_at_root;
   };
   std::map<std::string, Spread> spreads;
   for (const ir::Definition& func : scheduled.program.definitions) {

@@ -7,7 +7,6 @@
 #include "dsl/index/analysis.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/butterflies.h"
-#include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -179,7 +178,6 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
   }
   const std::set<std::string> pinned = funcs_with_named_loops(scheduled);
   auto consumers = consumers_in(scheduled, stored);
-  const bool updates_stay_apart = sched::updates_wait_for_checks(scheduled.program);
   std::vector<FusionGroup> kernels;
   std::map<std::string, std::size_t> homes;
   for (const std::string& func : std::views::reverse(open)) {
@@ -190,7 +188,8 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
       needed_in.insert(homes.contains(consumer) ? std::optional(homes.at(consumer)) : std::nullopt);
     }
     const auto home = needed_in.size() == 1 ? *needed_in.begin() : std::nullopt;
-    if (home && !fixed.contains(func) && !reads_updated_input(scheduled.program, work)) {
+    if (home && !fixed.contains(func) && !scheduled.funcs.at(func).stays_at_root &&
+        !reads_updated_input(scheduled.program, work)) {
       FusionGroup larger = with_member(kernels[*home], work);
       if (rule(kernels[*home], larger)) {
         kernels[*home] = std::move(larger);
@@ -198,8 +197,7 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
         continue;
       }
     }
-    const ir::Output* output = ir::find_output(scheduled.program, func);
-    if (!updates_stay_apart || output == nullptr || !output->update) homes[func] = kernels.size();
+    homes[func] = kernels.size();
     kernels.push_back(fusion_group_of(scheduled, work));
   }
   std::ranges::reverse(kernels);

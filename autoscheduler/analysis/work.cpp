@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedules/analysis/stores.h"
 #include "schedules/step.h"
 
 namespace tw::autoscheduler {
@@ -51,6 +52,11 @@ void find_accesses(const ir::Program& program, const ir::Substitution& position,
   work.reads.clear();
   for (const ir::Expr& value : work.values) {
     for (Access& read : accesses_in(program, value)) work.reads.push_back(std::move(read));
+  }
+  if (work.scatter != nullptr) {
+    work.store =
+        access_of(program, {work.scatter->name, 0, sched::position_in(*work.scatter, work.values)});
+    return;
   }
   ir::Read store{work.definition->name};
   for (const ir::Symbol& axis : work.definition->axes) {
@@ -120,9 +126,16 @@ std::vector<Access> accesses_in(const ir::Program& program, const ir::Expr& valu
 Work work_of(const sched::Scheduled& scheduled, const ir::Definition& definition) {
   const ir::Program& program = scheduled.program;
   Work work{.definition = &definition, .values = sched::inlined_values(scheduled, definition)};
+  std::vector<ir::Symbol> serial;
+  if (scheduled.funcs.contains(definition.name)) {
+    work.scatter = sched::scatter_of(scheduled, definition.name);
+    if (!scheduled.target.is_gpu()) serial = sched::colliding_axes(scheduled, definition);
+  }
   for (const int d : definition.storage_order) {
+    if (std::ranges::count(serial, definition.axes[d]) != 0) continue;
     work.axes.push_back(axis_of(program, definition.axes[d], false));
   }
+  for (const ir::Symbol& axis : serial) work.axes.push_back(axis_of(program, axis, true));
   if (definition.reduction) {
     for (const ir::Symbol& axis : definition.reduction->axes) {
       work.axes.push_back(axis_of(program, axis, true));

@@ -36,10 +36,13 @@ inline constexpr std::int64_t kIrregular = std::int64_t{1} << 40;
 struct Work {
   const ir::Definition* definition = nullptr;
   std::vector<ir::Expr> values;
-  std::vector<Axis> axes;  ///< The kept axes in storage order, then the reduction axes.
+  /// The kept axes in storage order, then the reduction axes. On the CPU, the axes along which a
+  /// scatter's values may collide count as reduction axes, since they too must run serially.
+  std::vector<Axis> axes;
   std::vector<Access> reads;
   Access store;
   std::string cumulative;  ///< The kept axis along which the Func is cumulative, if any.
+  const ir::Definition* scatter = nullptr;  ///< Set if the Func is the writes of this scatter.
 
   [[nodiscard]] const Axis& axis(const std::string& name) const;
   [[nodiscard]] double elements() const;

@@ -107,7 +107,7 @@ Transfer::Transfer(const tile::Kernel& kernel, const tile::Store& store)
     : Transfer(kernel, store.to, store.domain, true) {
   is_by_threads_ = store.engine != tile::Engine::tensor;
   if (store.through.empty()) {
-    take_vectors(tile::held_vector(kernel, access_, domain_));
+    take_vectors(store.atomic ? tile::Vector{} : tile::held_vector(kernel, access_, domain_));
   } else {
     const tile::Pieces pieces =
         *tile::pieces_of(kernel, store, kernel.tiles.at(store.through).shape.back());

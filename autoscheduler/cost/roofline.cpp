@@ -80,6 +80,7 @@ Counts counts_of(const KernelWork& kernel) {
     std::vector<ir::Index>& widest = widest_access[tensor];
     if (size_of(extents) > size_of(widest)) widest = extents;
   };
+  std::string scattered;  // The buffer that a scatter writes.
   for (const std::string& func : kernel.funcs) {
     const sched::FuncSchedule& schedule = kernel.scheduled.funcs.at(func);
     if (schedule.placement == sched::Placement::inlined) continue;
@@ -94,6 +95,10 @@ Counts counts_of(const KernelWork& kernel) {
       note_access(output->update->input, ir::shape_of(program, func));
     }
     if (kernel.scheduled.shards.contains(func)) note_access(func, ir::shape_of(program, func));
+    if (!schedule.writes_into.empty()) {
+      scattered = sched::with_wholes(kernel.scheduled, schedule.writes_into).back();
+      note_access(scattered, points);
+    }
     if (schedule.tensorization) {
       counts.tensor_flops.push_back({2, points});
       counts.tensor_operands = operand_type(values.front());
@@ -107,17 +112,20 @@ Counts counts_of(const KernelWork& kernel) {
     if (!kernel.scheduled.shards.contains(tensor)) continue;
     wholes.insert(sched::with_wholes(kernel.scheduled, tensor).back());
     const Type type = ir::find_definition(program, tensor)->values.front()->type;
-    counts.bytes.push_back(
-        {static_cast<double>(ir::bytes_of(type)), ir::shape_of(program, tensor)});
+    const std::vector<ir::Index> shape = ir::shape_of(program, tensor);
+    counts.bytes.push_back({static_cast<double>(ir::bytes_of(type)),
+                            size_of(shape) > 4 * size_of(extents) ? extents : shape});
   }
   for (const sched::Buffer& buffer : kernel.buffers) {
     const auto uses = std::ranges::count(kernel.reads, buffer.name) +
                       std::ranges::count(kernel.writes, buffer.name);
     if (uses == 0 || wholes.contains(buffer.name)) continue;
-    // A gather from a large table, or an update of a slice, touches only part of its buffer.
+    // A gather from a large table, a scatter or an update of a slice touches only part of its
+    // buffer.
     const std::vector<ir::Index>& touched = widest_access[buffer.name];
-    const bool partly = ir::find_input(program, buffer.name) != nullptr &&
-                        size_of({buffer.elements}) > 4 * size_of(touched);
+    const bool partly =
+        (ir::find_input(program, buffer.name) != nullptr || buffer.name == scattered) &&
+        size_of({buffer.elements}) > 4 * size_of(touched);
     counts.bytes.push_back({static_cast<double>(uses * ir::bytes_of(buffer.type)),
                             partly ? touched : std::vector{buffer.elements}});
   }

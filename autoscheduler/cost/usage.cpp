@@ -12,6 +12,7 @@
 #include "autoscheduler/cost/scope.h"
 #include "schedules/analysis/scan_items.h"
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/resources/atomics.h"
 #include "schedules/tile/resources/occupancy.h"
 #include "schedules/tile/resources/precision.h"
 #include "schedules/tile/resources/registers.h"
@@ -188,7 +189,8 @@ class Walker {
 
   void count(const Store& store) {
     const Transfer transfer(kernel_, store);
-    (void)count_transfer(transfer, true, false);
+    const Tally once = count_transfer(transfer, true, false);
+    if (store.atomic) count_atomic(store, once);
     by_each_thread(arithmetic_for({store.value}, store.domain, precision_));
     if (store.engine != Engine::tensor) {
       count_indexing(transfer.offset(), store.to.mask, transfer.instructions());
@@ -197,6 +199,18 @@ class Walker {
     const double registers = tile::count(store.domain.layout->offset);
     if (bytes < 4) by_each_thread(Unit::arithmetic, registers / 2);
     if (!store.through.empty()) by_each_thread(Unit::wavefronts, 2 * registers * bytes / 4);
+  }
+
+  /// What an atomic costs beyond a store, which takes `once`.
+  void count_atomic(const Store& store, const Tally& once) {
+    // The L2 cache also reads each sector.
+    tally()[Unit::load_sectors] += once[Unit::store_sectors] * scope_.visits();
+    if (!lanes_may_collide(kernel_, store)) return;
+    // A vote and a sum each take five rounds, with four shuffles between them.
+    constexpr double kRounds = 5;
+    by_each_thread(Unit::accesses, 4 * kRounds);
+    by_each_thread(Unit::arithmetic, 10 * kRounds + 3 * tile::count(store.domain.layout->offset));
+    tally()[Unit::shuffles] += 2 * kRounds * scope_.visits();
   }
 
   void count(const Map& map) {

@@ -54,6 +54,8 @@ const Axis* vector_axis(const Work& work) {
   if (const auto results = sched::butterfly_axis(*work.definition)) return &work.axis(*results);
   const Axis* best = nullptr;
   for (const Axis& axis : work.axes) {
+    // A scatter is vectorized only where its vectors are stored whole.
+    if (work.scatter != nullptr && (axis.reduces || work.store.stride(axis.name) != 1)) continue;
     const double bar = best != nullptr ? cycles_along(work, *best) : 1.5 * scalar_cycles(work);
     if (axis.extent > 1 && !is_short_scan(work, axis) && cycles_along(work, axis) <= bar)
       best = &axis;
@@ -76,7 +78,8 @@ const Axis* crossed_axis(const Work& work, const Axis& vector) {
 /// a long tail.
 std::int64_t vector_width(const Work& work, const Axis& axis) {
   constexpr double kManyInstructions = 48;
-  const bool is_light = work.values.size() == 1 && instructions(work.values) < kManyInstructions;
+  const bool is_light = (work.values.size() == 1 || work.scatter != nullptr) &&
+                        instructions(work.values) < kManyInstructions;
   std::int64_t width = lanes_of(work) * std::int64_t{is_light ? 4 : 2};
   if (axis.is_constant && axis.extent <= lanes_of(work)) return axis.extent;
   const auto padded = [&](std::int64_t w) { return ceil_div(axis.extent, w) * w; };

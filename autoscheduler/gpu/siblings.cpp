@@ -70,9 +70,12 @@ bool are_alike(const FusionGroup& a, const FusionGroup& b) {
 
 std::vector<std::vector<FusionGroup>> siblings_among(const std::vector<FusionGroup>& kernels) {
   if (kernels.empty()) return {};
-  const bool has_updates =
-      std::ranges::any_of(kernels.front().scheduled->program.outputs,
-                          [](auto& output) { return output.update.has_value(); });
+  const sched::Scheduled& scheduled = *kernels.front().scheduled;
+  // The depths leave out that a write in place must follow the readers of the old values.
+  const bool has_updates = std::ranges::any_of(scheduled.program.outputs,
+                                               [](auto& it) { return it.update.has_value(); }) ||
+                           std::ranges::any_of(scheduled.program.definitions,
+                                               [](auto& it) { return it.scatter.has_value(); });
   // Kernels at the same depth cannot depend on each other.
   const std::map<std::string, int> depths = depths_of(kernels);
   std::map<int, std::vector<std::size_t>> groups_at;

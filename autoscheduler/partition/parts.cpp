@@ -25,9 +25,9 @@ using Set = std::set<std::string>;
 /// which store different tensors, can be compared with each other.
 constexpr std::size_t kMostFuncsAroundScans = 64;
 
-bool has_updates(const ir::Program& program) {
-  return std::ranges::any_of(program.outputs,
-                             [](auto& output) { return output.update.has_value(); });
+bool has_updates_or_scatters(const ir::Program& program) {
+  return std::ranges::any_of(program.outputs, [](auto& it) { return it.update.has_value(); }) ||
+         std::ranges::any_of(program.definitions, [](auto& it) { return it.scatter.has_value(); });
 }
 
 /// Finds siblings, such as the Q, K and V projections, which may be fused horizontally and so go
@@ -45,6 +45,7 @@ std::map<std::string, std::string> eldest_siblings(const Graph& graph, const Sto
   }
   std::map<std::string, std::string> eldest;
   std::map<std::string, int> depths;
+  std::map<std::string, int> last_reads;  // For each tensor, the depth of its deepest reader.
   // The sets of siblings, keyed by their depth and by the tensor that they share.
   std::map<std::pair<int, std::string>, std::vector<Names>> families;
   for (const ir::Definition& func : graph.program().definitions) {
@@ -58,6 +59,13 @@ std::map<std::string, std::string> eldest_siblings(const Graph& graph, const Sto
       if (source != storage.homes.end() && source->second == func.name) continue;
       if (source != storage.homes.end()) depth = std::max(depth, depths[source->second] + 1);
       if (largest.empty() || graph.elements(tensor) > graph.elements(largest)) largest = tensor;
+    }
+    for (const std::string& tensor : reads[func.name]) {
+      // A scatter may overwrite its initial value, once the other readers of that have run.
+      if (func.scatter) depth = std::max(depth, last_reads[tensor] + 1);
+    }
+    for (const std::string& tensor : reads[func.name]) {
+      last_reads[tensor] = std::max(last_reads[tensor], depth);
     }
     const ir::Output* output = ir::find_output(graph.program(), func.name);
     if (largest.empty() || apart.contains(func.name) || (output != nullptr && output->update))
@@ -94,8 +102,13 @@ class Divider {
       if (is_settled) settled.insert(step.func);
     }
     std::map<std::string, std::string> eldest;
-    if (scheduled_.target.is_gpu() && !is_settled)
-      eldest = eldest_siblings(graph_, storage_, prepared_, users);
+    if (scheduled_.target.is_gpu() && !is_settled) {
+      Set apart = users;
+      for (const auto& [name, func] : scheduled_.funcs) {
+        if (func.stays_at_root) apart.insert(name);
+      }
+      eldest = eldest_siblings(graph_, storage_, prepared_, apart);
+    }
     std::map<std::size_t, Slice> slices;
     Slice users_slice{.source = &program_, .keeps_names = true};
     for (const ir::Definition& func : scheduled_.program.definitions) {
@@ -250,9 +263,9 @@ Division with_storage(const ir::Program& program, const sched::Target& target,
 
 }  // namespace
 
-// The part with the user's steps is cut out of the algorithm as it was written. `rolling` and
-// in-place updates add Funcs that the written algorithm lacks, so with either the pipeline stays
-// whole.
+// The part with the user's steps is cut out of the algorithm as it was written. `rolling`,
+// scatters and in-place updates add Funcs that the written algorithm lacks, so with any of them the
+// pipeline stays whole.
 Division divide(const ir::Program& program, const sched::Target& target,
                 const sched::Steps& given) {
   const auto rolls = [](const sched::Step& step) {
@@ -260,7 +273,7 @@ Division divide(const ir::Program& program, const sched::Target& target,
   };
   return with_storage(
       program, target, given,
-      (given.empty() || !has_updates(program)) && std::ranges::none_of(given, rolls));
+      (given.empty() || !has_updates_or_scatters(program)) && std::ranges::none_of(given, rolls));
 }
 
 Division divide_at(const ir::Program& program, const sched::Target& target, sched::Steps partitions,

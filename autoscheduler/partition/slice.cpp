@@ -7,6 +7,7 @@
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/stores.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -82,10 +83,37 @@ class Slicer {
   }
 
   void add_func(ir::Definition func) {
+    // A part leaves out the guards of updates, so that the tuner measures a kernel that stores.
+    if (const ir::Definition* scatter = sched::scatter_of(scheduled_, func.name)) {
+      func.values.resize(scatter->axes.size() + 2);
+    }
     for (ir::Expr& value : func.values) value = add_operands(value);
+    if (const ir::Definition* scatter = sched::scatter_of(scheduled_, func.name)) {
+      return add_scatter(*scatter, func);
+    }
     if (!slice_.keeps_names) func.storage_order = stored(func.name).storage_order;
     func.name = name_for(func.name, "func");
     program().definitions.push_back(std::move(func));
+  }
+
+  /// Adds the scatter that has `writes`. It updates an input in place, so its one kernel is theirs.
+  void add_scatter(ir::Definition scatter, const ir::Definition& writes) {
+    const Type type = argument_type(scatter.values.front());
+    const std::string buffer = fresh("outside");
+    add_input({.type = type,
+               .shape = ir::shape_of(scheduled_.program, scatter.name),
+               .storage_order = scatter.storage_order,
+               .where = scatter.where},
+              buffer);
+    scatter.values = {ir::make_read(type, {buffer, 0, indices_of(scatter)})};
+    scatter.scatter = sched::scatter_from(scatter, writes.values);
+    if (!scatter.scatter->combiner) scatter.scatter->value = ir::make_cast(type, writes.values[0]);
+    scatter.name = name_for(scatter.name, "func");
+    names_[writes.name] = scatter.name + "_writes";
+    const std::vector<ir::Index> offsets(scatter.axes.size());
+    program().outputs.push_back(
+        {scatter.name, {{buffer, offsets, std::vector<ir::Requirement>{}}}});
+    program().definitions.push_back(std::move(scatter));
   }
 
   [[nodiscard]] const ir::Definition& stored(const std::string& func) const {
@@ -125,12 +153,14 @@ class Slicer {
   }
 
   void add_result(const std::string& name) {
+    if (sched::scatter_of(scheduled_, name) != nullptr) return;
     const ir::Definition& func = stored(name);
     const ir::Output* output = ir::find_output(scheduled_.program, name);
     if (output != nullptr || (is_like_argument(func) && !slice_.keeps_names)) {
       std::optional<ir::Update> update = output != nullptr ? output->update : std::nullopt;
       if (update) {
         update->input = add(update->input);
+        update->guards.emplace();
         for (ir::Index& offset : update->offsets) {
           offset = ir::map_opaque(offset, [&](const ir::Expr& it) { return add_operands(it); });
         }
@@ -165,7 +195,10 @@ class Slicer {
     for (const ir::Definition& func : program().definitions) {
       for (const ir::Symbol& axis : sched::all_axes(func)) note(ir::symbols_of(axis.extent()));
       std::vector<ir::Expr> values = ir::offsets_of(program(), func.name);
-      values.insert(values.end(), func.values.begin(), func.values.end());
+      std::ranges::move(ir::expressions_of(func), std::back_inserter(values));
+      for (const ir::Symbol& axis : func.scatter ? func.scatter->axes : func.axes) {
+        note(ir::symbols_of(axis.extent()));
+      }
       for (const ir::Expr& value : values) {
         note(ir::symbols_of(value));
         ir::visit(value, [&](const ir::Expr& node) {

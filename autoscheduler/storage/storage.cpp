@@ -9,7 +9,6 @@
 #include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
-#include "schedules/rewrites/updates.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -75,20 +74,11 @@ class Chooser {
         prepared_(sched::prepared_funcs(scheduled)),
         kept_inline_(kept_inline(scheduled, graph, given)),
         origins_(origins_in(graph, prepared_)) {
-    const bool updates_wait = sched::updates_wait_for_checks(scheduled.program);
-    for (const ir::Output& output : scheduled.program.outputs) {
-      if (updates_wait && output.update) late_updates_.insert(output.func);
-    }
     for (const Chain& chain : chains) {
       // A rolling loop cannot hand one of its reductions to a later kernel.
-      const auto is_update = [&](const std::string& func) { return late_updates_.contains(func); };
-      const auto feeds_update = [&](auto& func) {
-        return std::ranges::any_of(graph.readers(func), is_update);
-      };
-      if (chain.rolls && std::ranges::any_of(chain.reductions, feeds_update)) continue;
-      Names funcs = chain.funcs;
-      std::erase_if(funcs, is_update);
-      for (const std::string& func : funcs) claimed_[func] = funcs.back();
+      const auto stays = [&](auto& func) { return scheduled.funcs.at(func).stays_at_root; };
+      if (chain.rolls && std::ranges::any_of(chain.reductions, stays)) continue;
+      for (const std::string& func : chain.funcs) claimed_[func] = chain.funcs.back();
     }
   }
 
@@ -109,11 +99,10 @@ class Chooser {
       if (const std::optional<std::string> home = home_of(func, uses)) {
         storage_.homes[func.name] = *home;
         reductions_in_[*home] += func.reduction ? 1 : 0;
-        for (const ir::Read* read : reads_in(func.values)) {
-          add_use(read->tensor, {*home, &func, read->indices});
-        }
-        const std::vector<ir::Expr> offsets = ir::offsets_of(scheduled_.program, func.name);
-        for (const ir::Read* read : reads_in(offsets)) {
+        std::vector<ir::Expr> values = ir::expressions_of(func);
+        std::ranges::move(ir::offsets_of(scheduled_.program, func.name),
+                          std::back_inserter(values));
+        for (const ir::Read* read : reads_in(values)) {
           add_use(read->tensor, {*home, &func, read->indices});
         }
       } else {
@@ -160,7 +149,10 @@ class Chooser {
       return claim->second;
     }
     if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
-    if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr) return func.name;
+    if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr ||
+        scheduled_.funcs.at(func.name).stays_at_root) {
+      return func.name;
+    }
     const bool joins =
         placement == sched::Placement::at || continues_passes(func, uses) ||
         (func.reduction && !is_needed_apart(func, uses) && !ends_preparing(func, uses) &&
@@ -186,7 +178,7 @@ class Chooser {
     return has_several_homes(uses) || std::ranges::any_of(uses, [&](const Use& use) {
              return (is_reread(use) &&
                      !(origins_.statistics.contains(func.name) && is_pooled(use))) ||
-                    claimed_.contains(use.reader->name) || late_updates_.contains(use.reader->name);
+                    claimed_.contains(use.reader->name);
            });
   }
 
@@ -320,7 +312,6 @@ class Chooser {
   Set released_;  ///< The Funcs that stay inlined although the first walk stored them.
   Origins origins_;
   Set pools_;  ///< The reductions that reread a statistic, if their operands are to be stored.
-  Set late_updates_;  ///< In-place updates that run last, so that nothing can join their kernels.
   /// Maps each Func of a chain to the last Func of that chain, which is its home.
   std::map<std::string, std::string> claimed_;
   Storage storage_;

@@ -148,8 +148,14 @@ class Exactness {
   void run() {
     for (Output& output : program_.outputs) {
       if (!output.update) continue;
-      for (Index& offset : output.update->offsets) {
-        offset = map_opaque(offset, [&](const Expr& value) { return settled({value}, 0).front(); });
+      const auto settle_index = [&](Index& index) {
+        index = map_opaque(index, [&](const Expr& value) { return settled({value}, 0).front(); });
+      };
+      std::ranges::for_each(output.update->offsets, settle_index);
+      if (!output.update->guards) continue;
+      for (Requirement& guard : *output.update->guards) {
+        settle_index(guard.condition.left);
+        settle_index(guard.condition.right);
       }
     }
     // Visiting readers before producers takes one sweep, except that a scan's carrier passes its

@@ -38,6 +38,9 @@ std::vector<Expr> offsets_of(const Program& program, const std::string& func) {
   const Output* output = find_output(program, func);
   if (output == nullptr || !output->update) return values;
   for (const Index& offset : output->update->offsets) values.push_back(make_index_value(offset));
+  for (const Requirement& guard : output->update->guards.value_or(std::vector<Requirement>{})) {
+    values.push_back(make_index_value(guard.condition.right - guard.condition.left));
+  }
   return values;
 }
 

@@ -68,7 +68,7 @@ void describe_arguments(const Nest& nest, const HalideOutput& output, CompiledKe
   kernel.sizes.insert(kernel.sizes.end(), output.sizes.begin(), output.sizes.end());
   kernel.sizes.insert(kernel.sizes.end(), output.limits.begin(), output.limits.end());
   kernel.scalars = output.scalars;
-  for (const auto& [name, input] : nest.inputs) kernel.reads.push_back(name);
+  for (const auto& [name, input] : nest.inputs) kernel.reads.push_back(input.name);
   for (const auto& [name, array] : nest.arrays) {
     for (const sched::Buffer& buffer : array.buffers) kernel.writes.push_back(buffer.name);
   }

@@ -12,12 +12,15 @@
 #include "generators/cpu/loops.h"
 #include "generators/cpu/prefetch.h"
 #include "generators/cpu/skips.h"
+#include "generators/cpu/stores.h"
 #include "generators/cpu/sweeps.h"
 #include "generators/cpu/unit_loops.h"
 #include "schedules/analysis/launch_order.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/masks.h"
 #include "schedules/analysis/recurrences.h"
+#include "schedules/analysis/shards.h"
+#include "schedules/analysis/stores.h"
 #include "schedules/rewrites/multi_launch_scan.h"
 #include "schedules/rewrites/updates.h"
 
@@ -53,7 +56,10 @@ class NestBuilder {
   Nest build() {
     for (const std::string& func : nest_.funcs) add(func);
     for (const auto& [loop, live] : live_) skip_dead_tiles(nest_, loop, live);
-    separate_branches(nest_, program_);
+    const auto may_reorder = [&](const ir::Definition* member) {
+      return sched::colliding_axes(scheduled_, *member).empty();
+    };
+    if (std::ranges::all_of(members_, may_reorder)) separate_branches(nest_, program_);
     guard_reads(nest_, program_, buffers_, regions_);
     add_prefetches(nest_);
     drop_unit_loops(nest_);
@@ -61,11 +67,6 @@ class NestBuilder {
   }
 
  private:
-  const ir::Update* update_of(const std::string& func) const {
-    const ir::Output* output = ir::find_output(program_, func);
-    return output != nullptr && output->update ? &*output->update : nullptr;
-  }
-
   bool reads(const std::string& consumer, const std::string& producer) const {
     std::vector<ir::Expr> values = ir::find_definition(program_, consumer)->values;
     for (const ir::Expr& offset : ir::offsets_of(program_, consumer)) values.push_back(offset);
@@ -112,11 +113,13 @@ class NestBuilder {
       array.with = Place{schedule.with->func, shared[depth].axis.name()};
     }
 
-    const std::vector<ir::Index> indices = schedule.placement == sched::Placement::at
-                                               ? store_locally(array, definition, loops)
-                                               : store_in_buffers(array, definition, loops);
+    const bool is_local = schedule.placement == sched::Placement::at;
+    const std::vector<ir::Index> indices =
+        is_local ? store_locally(array, definition, loops) : position_of(definition, loops);
     const Scope outside = array.scope;
+    if (!is_local) give_buffers(array, scheduled_, buffers_);
     sites_[func] = add_sweeps(nest_, scheduled_, definition, loops, std::move(array), indices);
+    if (!is_local) aim_last_sweep(nest_, scheduled_, definition);
     leading_[func] = loops.loops;
     note_live_tiles(definition, loops);
     // In Halide, a loop shared by compute_with belongs to the Func that was named in that step.
@@ -165,35 +168,12 @@ class NestBuilder {
     return indices;
   }
 
-  std::vector<ir::Index> store_in_buffers(Array& array, const ir::Definition& definition,
-                                          FuncLoops& loops) {
-    const ir::Update* update = update_of(array.name);
-    for (int component = 0; component < std::ssize(array.types); ++component) {
-      const std::string name =
-          update != nullptr ? update->input : sched::buffer_name(array.name, component);
-      array.buffers.push_back(buffers_.at(name));
-    }
-    array.shape = array.buffers[0].shape;
+  static std::vector<ir::Index> position_of(const ir::Definition& definition,
+                                            const FuncLoops& loops) {
     std::vector<ir::Index> indices;
+    indices.reserve(definition.axes.size());
     for (const ir::Symbol& axis : definition.axes) indices.push_back(loops.axes.at(axis.name()));
-    if (update != nullptr) offset_slice(*update, definition, array, indices, loops.mask);
     return indices;
-  }
-
-  void offset_slice(const ir::Update& update, const ir::Definition& definition, Array& array,
-                    std::vector<ir::Index>& indices, ir::Conditions& mask) {
-    const std::vector<ir::Index>& shape = array.shape;
-    for (std::size_t d = 0; d < shape.size(); ++d) indices[d] = indices[d] + update.offsets[d];
-    const ir::Conditions fits =
-        sched::slice_fits(program_, *ir::find_output(program_, definition.name));
-    if (fits.empty()) return;
-    const std::string message = fmt::format("the slice that {} updates does not lie inside {}",
-                                            definition.name, update.input);
-    // This sweep writes nothing: its mask is never true, but evaluating the mask runs the check.
-    array.sweeps.push_back({.mask = {{0, check(nest_, fits, message, definition.where)}},
-                            .indices = std::vector<ir::Index>(shape.size()),
-                            .values = {ir::make_constant(array.types[0], 0)}});
-    mask.insert(mask.end(), fits.begin(), fits.end());
   }
 
   const sched::Scheduled& scheduled_;
@@ -209,32 +189,30 @@ class NestBuilder {
   std::vector<std::pair<Scope, ir::Conditions>> live_;
 };
 
-/// For each kernel, the kernels that must run after it: those that read a Func that it computes,
-/// and any that updates in place an input that it reads.
-sched::Followers followers_of(const std::vector<Nest>& nests) {
-  std::map<std::string, std::size_t> writers;
-  for (std::size_t n = 0; n < nests.size(); ++n) {
-    for (const auto& [name, array] : nests[n].arrays) {
-      for (const sched::Buffer& buffer : array.buffers) writers[buffer.name] = n;
+sched::KernelAccesses accesses_of(const sched::Scheduled& scheduled, const Nest& nest) {
+  sched::KernelAccesses accesses;
+  for (const auto& [name, buffer] : nest.inputs) accesses.reads.insert(name);
+  for (const auto& [name, array] : nest.arrays) {
+    if (array.buffers.empty()) continue;
+    const std::string tensor = tensor_written_by(scheduled, name);
+    for (int component = 0; component < std::ssize(array.buffers); ++component) {
+      accesses.writes.insert(sched::buffer_name(tensor, component));
     }
   }
-  sched::Followers followers(nests.size());
-  for (std::size_t reader = 0; reader < nests.size(); ++reader) {
-    for (const auto& [name, buffer] : nests[reader].inputs) {
-      const auto writer = writers.find(name);
-      if (writer == writers.end() || writer->second == reader) continue;
-      if (buffer.role == sched::Buffer::Role::input) {
-        followers[reader].push_back(writer->second);
-      } else {
-        followers[writer->second].push_back(reader);
-      }
-    }
+  // The runtime keeps the flag that a GPU would keep in a buffer.
+  if (scheduled.funcs.at(nest.funcs.back()).follows_checks) {
+    accesses.reads.insert(sched::kIndicesAreValid);
+  } else if (!nest.failures.empty()) {
+    accesses.writes.insert(sched::kIndicesAreValid);
   }
-  return followers;
+  return accesses;
 }
 
-std::vector<Nest> in_launch_order(std::vector<Nest> nests) {
-  const auto [order, stuck] = sched::launch_order(followers_of(nests));
+std::vector<Nest> in_launch_order(const sched::Scheduled& scheduled, std::vector<Nest> nests) {
+  std::vector<sched::KernelAccesses> accesses;
+  accesses.reserve(nests.size());
+  for (const Nest& nest : nests) accesses.push_back(accesses_of(scheduled, nest));
+  const auto [order, stuck] = sched::launch_order(scheduled, accesses);
   if (!stuck.empty()) {
     const Nest& blamed = nests[stuck.front()];
     throw ScheduleError(fmt::format("the kernel of {} and another each need the other to run "
@@ -254,10 +232,15 @@ std::vector<Nest> lower(const sched::Scheduled& scheduled) {
   Buffers buffers;
   for (const sched::Buffer& buffer : sched::buffers_of(scheduled))
     buffers.emplace(buffer.name, buffer);
+  // The CPU's only shards are those of scatters, which fill their wholes.
+  for (const auto& [name, shard] : scheduled.shards) {
+    buffers.emplace(name, buffers.at(sched::with_wholes(scheduled, name).back()));
+  }
   std::vector<std::string> roots;
   std::map<std::string, std::vector<std::string>> members;
   for (const ir::Definition& func : scheduled.program.definitions) {
-    if (scheduled.funcs.at(func.name).placement == sched::Placement::inlined) continue;
+    const sched::FuncSchedule& schedule = scheduled.funcs.at(func.name);
+    if (schedule.placement == sched::Placement::inlined || schedule.is_partitioned) continue;
     const std::string root = sched::kernel_of(scheduled, func.name);
     (root == func.name ? roots : members[root]).push_back(func.name);
   }
@@ -267,7 +250,7 @@ std::vector<Nest> lower(const sched::Scheduled& scheduled) {
     members[root].push_back(root);
     nests.push_back(NestBuilder(scheduled, buffers, std::move(members[root])).build());
   }
-  return in_launch_order(std::move(nests));
+  return in_launch_order(scheduled, std::move(nests));
 }
 
 }  // namespace tw::cpu

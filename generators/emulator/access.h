@@ -22,6 +22,7 @@ struct Access {
     mbarrier_init,
     mbarrier_arrive,
     mbarrier_wait,
+    atomic,
   };
   struct Facts {
     const char* name;
@@ -43,7 +44,7 @@ struct Access {
   [[nodiscard]] const Facts& facts() const { return kFacts[static_cast<std::size_t>(kind)]; }
 
  private:
-  static constexpr std::array<Facts, 10> kFacts = {{
+  static constexpr std::array<Facts, 11> kFacts = {{
       {"a load", false, false},
       {"a store", true, false},
       {"a cp.async", true, false},
@@ -54,6 +55,7 @@ struct Access {
       {"an mbarrier's initialisation", true, false},
       {"an arrival at an mbarrier", true, false},
       {"a wait at an mbarrier", false, false},
+      {"an atomic", true, false},
   }};
 };
 

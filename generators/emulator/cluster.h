@@ -23,6 +23,7 @@
 #include "generators/emulator/instructions.h"
 #include "generators/emulator/mbarrier.h"
 #include "generators/emulator/ordering.h"
+#include "generators/emulator/scattered_stores.h"
 #include "generators/emulator/shared_memory.h"
 #include "generators/emulator/tensor_map.h"
 
@@ -41,6 +42,7 @@ struct Launch {
   std::span<void*> arguments;
   /// The global memory that the kernel may access. Empty if unknown.
   std::span<const runtime::Region> regions;
+  mutable ScatteredStores scattered;
 
   /// Kernels of interface version 1 are not checked for races. They report neither their source
   /// lines nor mbarrier_publish_init, and they must keep running even if they have a harmless race,

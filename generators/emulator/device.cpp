@@ -67,6 +67,17 @@ void check(const Launch& launch) {
   }
 }
 
+// Whether the kernel has reported a bad index. What it has computed from one means nothing.
+bool has_failed(const Launch& launch) {
+  for (std::size_t i = 0; i < launch.shape.arguments.size(); ++i) {
+    if (std::holds_alternative<runtime::ErrorFlagArgument>(launch.shape.arguments[i]) &&
+        **static_cast<const std::int32_t* const*>(launch.arguments[i]) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void run(const Launch& launch) {
   check(launch);
   std::mt19937 random(seed());
@@ -76,6 +87,7 @@ void run(const Launch& launch) {
   for (const std::uint32_t cluster : order) {
     Cluster(launch, cluster * launch.shape.cluster, random).run();
   }
+  if (!launch.scattered.race().empty() && !has_failed(launch)) fault(launch.scattered.race());
 }
 
 class EmulatedKernel final : public runtime::CheckedKernel {

@@ -113,6 +113,20 @@ template <int BYTES> void write_global(void* to, const unsigned* from) { GPU->wr
 template <int BYTES> void write_global_if(bool valid, void* to, const unsigned* from) { if (valid) write_global<BYTES>(to, from); }
 template <int BYTES> void read_shared(unsigned* to, unsigned from) { *to = 0, GPU->read_shared(to, from, BYTES, -1); }
 template <int BYTES> void write_shared(unsigned to, const unsigned* from) { GPU->write_shared(to, from, BYTES); }
+template <int BYTES> void write_global_alone(void* to, const unsigned* from) { GPU->write_global_alone(to, from, BYTES); }
+
+// A thread is never interrupted between a load and a store.
+template <char OP, class T> void merge_in_place(T& old, T value) {
+  old = OP == '+' ? old + value : OP == '<' ? (old < value ? old : value) : OP == '>' ? (old < value ? value : old)
+      : OP == '&' ? old & value : OP == '|' ? old | value : old ^ value;
+}
+template <char OP, class T> void atomic_merge(T* to, T value) {
+  T old;
+  GPU->read_global(&old, to, sizeof old), merge_in_place<OP>(old, value), GPU->write_global(to, &old, sizeof old);
+}
+template <char OP, class T> void atomic_merge(unsigned shared, T value) {
+  merge_in_place<OP>(*(T*)GPU->shared_for_atomic(shared, sizeof value), value);
+}
 
 // Blocks run one after the other, so a plain access is atomic, and a poll that fails once always will.
 inline unsigned long long read_relaxed(const long long* from) { unsigned long long word; return GPU->read_global(&word, from, 8), word; }

@@ -95,6 +95,10 @@ struct Instructions {
 
   // Since version 3.
   void (*poll_again)();  ///< The thread has polled global memory in vain.
+  /// A store that races if another puts a different value at the same address during the launch.
+  void (*write_global_alone)(void* to, const void* from, int bytes);
+  /// Logs an atomic on shared memory, and returns the bytes for the caller to change.
+  void* (*shared_for_atomic)(unsigned address, int bytes);
 };
 
 /// Describes a compiled kernel. The kernel's shared object exports one Entry, named kEntrySymbol.

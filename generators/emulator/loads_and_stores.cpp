@@ -44,6 +44,17 @@ void write_global(void* to, const void* from, int bytes) {
   std::memcpy(to, from, bytes);
 }
 
+void write_global_alone(void* to, const void* from, int bytes) {
+  write_global(to, from, bytes);
+  const Thread& thread = running_thread();
+  thread.block->cluster.launch().scattered.add(thread, to, from, bytes);
+}
+
+void* shared_for_atomic(unsigned address, int bytes) {
+  const Thread& thread = running_thread();
+  return thread.block->shared.access(thread.access(Access::Kind::atomic), address, bytes);
+}
+
 void read_shared(void* to, unsigned from, int bytes, int rank) {
   const Thread& thread = running_thread();
   Block& block = thread.block->cluster.block_of_rank(thread, rank);
@@ -166,6 +177,8 @@ void fence_async_proxy() {
 void add_memory_accesses(Instructions& table) {
   table.read_global = read_global;
   table.write_global = write_global;
+  table.write_global_alone = write_global_alone;
+  table.shared_for_atomic = shared_for_atomic;
   table.read_shared = read_shared;
   table.write_shared = write_shared;
   table.copy_async = copy_async;

@@ -53,17 +53,21 @@ std::byte* SharedMemory::access(Access access, std::uint32_t address, int bytes)
   if (!access.thread->block->cluster.launch().checks_races()) return data;
   access.bytes = bytes_in_piece(address, bytes);
   Log& log = logs_[offset_of(address) / kPiece];
-  if (!access.facts().writes) {
-    for (const Access& write : log.writes) {
-      if (is_race(write, access)) report(write, access, address);
+  const bool is_atomic = access.kind == Access::Kind::atomic;
+  if (is_atomic || !access.facts().writes) {
+    for (const std::vector<Access>* others : {&log.writes, is_atomic ? &log.reads : &log.atomics}) {
+      for (const Access& earlier : *others) {
+        if (is_race(earlier, access)) report(earlier, access, address);
+      }
     }
-    if (log.reads.size() == log.reads.capacity()) drop_repeated(log.reads);
-    log.reads.push_back(access);
+    std::vector<Access>& alike = is_atomic ? log.atomics : log.reads;
+    if (alike.size() == alike.capacity()) drop_repeated(alike);
+    alike.push_back(access);
     return data;
   }
   // This write is ordered after the logged accesses to its bytes, so whatever follows the write
   // follows those accesses too. They can therefore be dropped from the log.
-  for (std::vector<Access>* accesses : {&log.writes, &log.reads}) {
+  for (std::vector<Access>* accesses : {&log.writes, &log.reads, &log.atomics}) {
     for (Access& earlier : *accesses) {
       if (is_race(earlier, access)) report(earlier, access, address);
       earlier.bytes &= ~access.bytes;

@@ -1,9 +1,10 @@
 // One block's shared memory, which checks every access for data races.
 //
 // The memory is divided into pieces of 16 bytes. Each piece logs the last write of each of its
-// bytes, and the reads since that write. A new access must be ordered after each logged access to
-// the same bytes, unless both are reads. The check uses the thread's History (ordering.h), so its
-// result does not depend on the order in which the threads happened to run.
+// bytes, and the reads and atomics since that write. A new access must be ordered after each logged
+// access to the same bytes, unless both are reads or both are atomics. The check uses the thread's
+// History (ordering.h), so its result does not depend on the order in which the threads happened to
+// run.
 #pragma once
 
 #include <cstddef>
@@ -34,6 +35,7 @@ class SharedMemory {
   struct Log {
     std::vector<Access> writes;
     std::vector<Access> reads;
+    std::vector<Access> atomics;
   };
 
   [[noreturn]] void report(const Access& earlier, const Access& later, std::uint32_t address) const;

@@ -88,6 +88,8 @@ void VariantPlanner::add(const cpu::CompiledKernel& kernel, std::uint32_t image)
   for (const std::string& buffer : kernel.buffers) call.buffers.push_back({use_buffer(buffer)});
   for (const std::string& scalar : kernel.scalars) call.scalars.push_back(use_scalar(scalar));
   if (!kernel.failures.empty()) call.flag = use_flag(kernel.failures);
+  const sched::FuncSchedule& root = scheduled_.funcs.at(kernel.funcs.back());
+  call.is_undo = root.follows_checks && !root.writes_into.empty();
   call.facts = facts_for(kernel);
   place(std::move(call), kernel.writes);
 }

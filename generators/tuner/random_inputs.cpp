@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <ranges>
 
 #include "autoscheduler/storage/uses.h"
 #include "dsl/ir/number.h"
+#include "dsl/ir/scatters.h"
 
 namespace tw::tuner {
 namespace {
@@ -18,7 +20,7 @@ constexpr std::int64_t kPeriod = 100'003;
 
 void visit_values(const ir::Program& program, const std::function<void(const ir::Expr&)>& see) {
   for (const ir::Definition& definition : program.definitions) {
-    for (const ir::Expr& value : definition.values) ir::visit(value, see);
+    for (const ir::Expr& value : ir::expressions_of(definition)) ir::visit(value, see);
   }
 }
 
@@ -61,19 +63,32 @@ std::vector<double> deviations_for(const ir::Program& program) {
   return deviations;
 }
 
+// Element `n` of `size` integers in 0..bound.
+std::int64_t integer_at(std::int64_t n, std::int64_t size, std::int64_t bound,
+                        Distribution::Integers integers, std::mt19937_64& generator) {
+  using enum Distribution::Integers;
+  if (integers == ascending) return static_cast<std::int64_t>(__int128_t{n} * bound / size);
+  // A step that shares no factor with the bound visits every value.
+  if (integers == shuffled) return n * (bound % kPeriod == 0 ? 1 : kPeriod) % bound;
+  return std::uniform_int_distribution<std::int64_t>(0, bound - 1)(generator);
+}
+
 }  // namespace
 
 std::int64_t integer_bound_of(const ir::Program& program) {
   std::optional<std::int64_t> bound;
-  visit_values(program, [&](const ir::Expr& expr) {
-    const auto* read = ir::as<ir::Read>(expr);
-    if (read == nullptr) return;
-    const auto shape = typical_shape(program, read->tensor);
+  const auto note = [&](const std::string& tensor, const std::vector<ir::Index>& indices) {
+    const auto shape = typical_shape(program, tensor);
     for (std::size_t d = 0; d < shape.size(); ++d) {
-      if (!ir::is_data_dependent(read->indices[d])) continue;
-      bound = std::min(bound.value_or(shape[d]), shape[d]);
+      if (ir::is_data_dependent(indices[d])) bound = std::min(bound.value_or(shape[d]), shape[d]);
     }
+  };
+  visit_values(program, [&](const ir::Expr& expr) {
+    if (const auto* read = ir::as<ir::Read>(expr)) note(read->tensor, read->indices);
   });
+  for (const ir::Definition& func : program.definitions) {
+    if (func.scatter) note(func.name, func.scatter->positions);
+  }
   return std::max<std::int64_t>(1, bound.value_or(100));
 }
 
@@ -98,8 +113,9 @@ std::vector<ir::HostTensor> random_inputs(const ir::Program& program,
       } else {
         const std::int64_t highest =
             std::min(distribution.integer_bound - 1, ir::highest_integer(input.type));
+        const std::int64_t n = (at - tensor.data) / ir::bytes_of(input.type);
         ir::store_integer(input.type, at,
-                          std::uniform_int_distribution<std::int64_t>(0, highest)(random));
+                          integer_at(n, tensor.size(), highest + 1, distribution.integers, random));
       }
     }
     for (std::size_t done = period; done < bytes; done += period) {
@@ -109,12 +125,32 @@ std::vector<ir::HostTensor> random_inputs(const ir::Program& program,
   return tensors;
 }
 
+void check_positions(ir::Program program, const std::vector<ir::HostTensor>& inputs,
+                     const std::map<std::string, ir::Constant>& scalars) {
+  for (ir::Definition& func : program.definitions) {
+    if (!func.scatter || !func.scatter->is_distinct) continue;
+    const ir::Definition whole = func;
+    ir::Scatter& scatter = *func.scatter;
+    scatter.value = ir::make_constant(scatter.value->type, 0);
+    func.values = {ir::make_constant(func.values.front()->type, 0)};
+    ir::Substitution first;
+    for (const std::string& axis : ir::axes_told_apart(whole)) first[axis] = 0;
+    std::erase_if(scatter.axes, [&](const ir::Symbol& it) { return first.contains(it.name()); });
+    ir::rewrite_expressions(func, [&](const ir::Expr& it) { return ir::substitute(it, first); });
+    (void)ir::Interpreter(program, program.typical_sizes, inputs, scalars).at(func.name, 0);
+    func = whole;
+  }
+}
+
 std::size_t bytes_in(const ir::HostTensor& tensor) {
   return tensor.size() * ir::bytes_of(tensor.type);
 }
 
 std::size_t period_of(const ir::HostTensor& input) {
-  return std::min(input.size(), kPeriod) * ir::bytes_of(input.type);
+  // Indices do not repeat, since they may have to be distinct.
+  const bool holds_indices = !ir::is_float(input.type) && ir::bytes_of(input.type) >= 4;
+  return (holds_indices ? input.size() : std::min(input.size(), kPeriod)) *
+         ir::bytes_of(input.type);
 }
 
 std::vector<std::int64_t> typical_shape(const ir::Program& program, const std::string& tensor) {

@@ -29,7 +29,15 @@ double terms_for_a_sample(const ir::Program& program) {
       terms *= positions[axis.name()] = d < box.size() ? std::min(box[d], extent) : extent;
     }
     total += terms;
-    for (const ir::Read* read : autoscheduler::reads_in(func.values)) {
+    // Any element of a scatter needs all of its values.
+    double values = func.scatter ? 1 : 0;
+    for (const ir::Symbol& axis : func.scatter ? func.scatter->axes : std::vector<ir::Symbol>{}) {
+      values *= positions[axis.name()] =
+          static_cast<double>(ir::evaluate(axis.extent(), program.typical_sizes));
+    }
+    total += values;
+    const std::vector<ir::Expr> expressions = ir::expressions_of(func);
+    for (const ir::Read* read : autoscheduler::reads_in(expressions)) {
       std::vector<double>& needed = boxes[read->tensor];
       needed.resize(read->indices.size(), 1);
       for (std::size_t d = 0; d < needed.size(); ++d) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -109,13 +110,20 @@ TrialData::TrialData(ir::Program program, double seconds, StandIn stand_in)
     : program_(std::move(program)), tolerance_(tolerance_of(program_)) {
   if (terms_for_a_sample(program_) <= kMostTermsForASample) stand_in = nullptr;
   driver::require_memory(program_.name, bytes_of_tensors(program_));
-  Distribution distribution{integer_bound_of(program_)};
-  try {
-    draw(distribution, seconds, stand_in);
-  } catch (const Error&) {
-    // An index computed from the random integers was out of range, so use only zeros.
-    distribution.integer_bound = 1;
-    draw(distribution, seconds, stand_in);
+  Distribution distribution;
+  // An index computed from the integers may be out of range, or break a promise of distinct
+  // positions. The last resort is to use only zeros.
+  const std::int64_t bound = integer_bound_of(program_);
+  using enum Distribution::Integers;
+  const std::array<Distribution, 4> attempts = {
+      {{bound, false, random}, {bound, false, shuffled}, {bound, false, ascending}, {}}};
+  for (const Distribution& attempt : attempts) {
+    try {
+      draw(distribution = attempt, seconds, stand_in);
+      break;
+    } catch (const Error&) {
+      if (&attempt == &attempts.back()) throw;
+    }
   }
   if (is_mostly_finite()) return;
   // Logarithms or roots of negative inputs gave NaN, and comparing NaNs would prove little.
@@ -133,6 +141,7 @@ void TrialData::draw(const Distribution& distribution, double seconds, const Sta
   for (const ir::ScalarParameter& scalar : program_.scalars) {
     scalars_[scalar.name] = {.real = 0.5, .integer = distribution.integer_bound > 1 ? 1 : 0};
   }
+  check_positions(program_, inputs_, scalars_);
   reference_ =
       std::make_unique<ir::Interpreter>(program_, program_.typical_sizes, inputs_, scalars_);
   const std::vector<ir::HostTensor> wholes =

@@ -54,7 +54,7 @@ class Launcher {
   }
 
   void call(const CpuCall& call, CpuEntry entry) {
-    if (met_bad_index_ && updates_an_input(call)) return;
+    if (call.is_undo ? !met_bad_index_ : met_bad_index_ && updates_an_input(call)) return;
     const CpuResult result = run_cpu_kernel(entry, parameters_.of(call));
     if (result.error != nullptr) {
       fail(Status::device_error, "cannot run ", call.entries.front().symbol, ": ", result.error);

@@ -91,6 +91,7 @@ std::vector<Buffer> buffers_of(const Scheduled& scheduled) {
     if (scheduled.funcs.at(definition.name).placement != Placement::root) continue;
     if (output != nullptr && output->update) continue;
     if (scheduled.shards.contains(definition.name)) continue;
+    if (!scheduled.funcs.at(definition.name).writes_into.empty()) continue;
     Role role = prepared.contains(definition.name) ? Role::prepared : Role::workspace;
     if (output != nullptr) role = Role::output;
     for (int component = 0; const ir::Expr& value : definition.values) {

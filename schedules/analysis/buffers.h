@@ -34,7 +34,8 @@ struct Buffer {
 [[nodiscard]] std::string buffer_name(const std::string& tensor, int component = 0);
 
 /// Returns the buffers of the inputs and weights in order, then those of the Funcs at root. An
-/// output that updates an input in place has no buffer of its own, and neither has a shard.
+/// output that updates an input in place has no buffer of its own. Nor has a shard, or the writes
+/// of a scatter.
 [[nodiscard]] std::vector<Buffer> buffers_of(const Scheduled& scheduled);
 
 }  // namespace tw::sched

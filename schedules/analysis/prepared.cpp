@@ -64,7 +64,8 @@ Names prepared_funcs(const Scheduled& scheduled) {
     const bool is_set_by_calls =
         ir::find_output(program, definition.name) != nullptr || definition.name == kIndicesAreValid;
     // The kernels that fill one buffer must all run in the same phase.
-    const bool shares_buffer = func.is_partitioned || scheduled.shards.contains(definition.name);
+    const bool shares_buffer = func.is_partitioned || !func.writes_into.empty() ||
+                               scheduled.shards.contains(definition.name);
     if (!is_set_by_calls && !repeats && !shares_buffer) known.insert(definition.name);
     for (const std::string& need : needs_of(definition))
       dependents[need].push_back(definition.name);

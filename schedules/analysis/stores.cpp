@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/scatters.h"
 #include "schedules/analysis/shards.h"
 
 namespace tw::sched {
@@ -26,22 +27,6 @@ void add_conditions(const ir::Expr& test, ir::Conditions& conditions) {
                            : implied.front());
 }
 
-/// Whether values with different coordinates along `axis` always differ in `index`. That is so for
-/// j < 8 in `j`, `start + j`, `8 * at(r) + j` and `4 * j + k % 4`.
-bool tells_apart(const ir::Index& index, const ir::Symbol& axis) {
-  const std::optional<ir::Index> stride = ir::stride_along(index, axis);
-  const std::int64_t step = stride ? std::abs(stride->constant().value_or(0)) : 0;
-  if (step == 0) return false;
-  ir::Index others;
-  const ir::Index rest = index - *stride * axis;
-  for (const ir::Term& term : rest.terms()) {
-    const ir::Index part = ir::index_of(term);
-    if (std::ranges::any_of(ir::symbols_of(part), &ir::Symbol::is_axis)) others = others + part;
-  }
-  const ir::Range range = ir::range_of(others);
-  return range.max - step < range.min || ir::known_factor(others) / step > axis.range().max;
-}
-
 /// The update that writes the buffer of `tensor` into an input, or null.
 const ir::Update* update_holding(const Scheduled& scheduled, const std::string& tensor) {
   for (const std::string& whole : with_wholes(scheduled, tensor)) {
@@ -59,10 +44,13 @@ Destination in_scatter(const Scheduled& scheduled, const ir::Definition& scatter
       fmt::format("an index into {} is out of range", with_wholes(scheduled, scatter.name).back());
   const std::size_t condition = to.indices.size() + 1;
   add_conditions(values.at(condition), to.condition);
+  ir::Conditions guarded;
   for (std::size_t n = 0; condition + 1 + n < values.size(); ++n) {
+    guarded.push_back({0, ir::Index::opaque(values[condition + 1 + n])});
     to.guards.push_back(update_holding(scheduled, scatter.name)->guards->at(n));
-    to.guards.back().condition = {0, ir::Index::opaque(values[condition + 1 + n])};
+    to.guards.back().condition = guarded.back();
   }
+  std::erase_if(to.inside, [&](const ir::Less& bound) { return ir::proves(bound, guarded); });
   return to;
 }
 
@@ -136,12 +124,12 @@ ir::Scatter scatter_from(const ir::Definition& scatter, const std::vector<ir::Ex
 std::vector<ir::Symbol> colliding_axes(const Scheduled& scheduled, const ir::Definition& func) {
   const ir::Definition* scatter = scatter_of(scheduled, func.name);
   if (scatter == nullptr || scatter->scatter->is_distinct) return {};
-  const std::vector<ir::Index> position = position_in(*scatter, func.values);
+  ir::Definition whole = *scatter;
+  whole.scatter = scatter_from(*scatter, func.values);
+  const std::set<std::string> apart = ir::axes_told_apart(whole);
   std::vector<ir::Symbol> axes = func.axes;
   std::erase_if(axes, [&](const ir::Symbol& axis) {
-    return axis.extent() == 1 || std::ranges::any_of(position, [&](const ir::Index& index) {
-             return tells_apart(index, axis);
-           });
+    return axis.extent() == 1 || apart.contains(axis.name());
   });
   return axes;
 }

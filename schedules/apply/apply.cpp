@@ -11,11 +11,11 @@
 #include "schedules/apply/nesting.h"
 #include "schedules/apply/order.h"
 #include "schedules/apply/scan_steps.h"
+#include "schedules/apply/scatter_steps.h"
 #include "schedules/apply/single_kernel_scan.h"
 #include "schedules/rewrites/cumulative.h"
 #include "schedules/rewrites/partition/partition.h"
 #include "schedules/rewrites/rewrites.h"
-#include "schedules/rewrites/updates.h"
 #include "schedules/text/spelling.h"
 #include "schedules/verbs.h"
 
@@ -81,11 +81,7 @@ void perform(Draft& draft, const Step& step, const ComputeAt& verb) {
 }
 
 void perform(Draft& draft, const Step& step, const ComputeWith& verb) {
-  const auto updates = [&](const std::string& func) {
-    const ir::Output* output = ir::find_output(draft.program(), func);
-    return output != nullptr && output->update.has_value();
-  };
-  if (updates(step.func) != updates(verb.func) && updates_wait_for_checks(draft.program())) {
+  if (draft.func(step).follows_checks != draft.func(step, verb.func).follows_checks) {
     refuse(step,
            "all indices are checked before an update is written, so an update can share its kernel "
            "only with other updates. Remove this step.");
@@ -182,6 +178,7 @@ void perform(Draft& /*draft*/, const Step& /*step*/, const Specialize& /*verb*/)
 void perform_step(Draft& draft, const Step& step) {
   check_target_has_verb(draft.scheduled.target, step);
   check_respects_time(draft, step);
+  check_respects_scatters(draft, step);
   check_respects_shards(draft, step);
   const ir::InputTensor* input = ir::find_input(draft.program(), step.func);
   if (const auto* storage = std::get_if<ReorderStorage>(&step.verb);
@@ -244,6 +241,7 @@ Scheduled apply(const ir::Program& program, const Target& target, const Steps& s
   settle_scans(draft);
   for (const Step& step : steps) check_placement(draft, step);
   check_shards_are_stored(draft);
+  check_writes_keep_their_order(draft.scheduled);
   order_definitions(draft);
   return std::move(draft.scheduled);
 }

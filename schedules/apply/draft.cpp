@@ -15,7 +15,6 @@
 #include "schedules/apply/scan_steps.h"
 #include "schedules/rewrites/bad_gathers.h"
 #include "schedules/rewrites/scatters/scatters.h"
-#include "schedules/rewrites/updates.h"
 #include "schedules/text/spelling.h"
 #include "schedules/text/text.h"
 
@@ -93,17 +92,20 @@ void Draft::keep_funcs_at_root() {
   }
   at_root_ = cuts;
   at_root_.merge(funcs_that_check_gathers(program()));
-  const bool waits = updates_wait_for_checks(program());
-  for (const std::string& func : isolate_updates(program(), on_gpu(), cuts)) {
-    at_root_.insert(func);
+  stores_ = plan_stores(program(), on_gpu(), cuts);
+  scheduled.shards = stores_.shards;
+  at_root_.insert(stores_.at_root.begin(), stores_.at_root.end());
+  for (const std::string& func : stores_.staying_at_root) {
     const Step* placing = placing_step(func);
-    if (waits && placing != nullptr &&
-        (holds_alternative<ComputeInline>(placing->verb) ||
-         holds_alternative<ComputeAt>(placing->verb))) {
-      refuse(*placing,
-             "all indices are checked before an update is written, so this Func needs a "
-             "kernel of its own. Remove this step.");
+    if (placing == nullptr || (!holds_alternative<ComputeInline>(placing->verb) &&
+                               !holds_alternative<ComputeAt>(placing->verb))) {
+      continue;
     }
+    const bool is_in_scatter = ir::find_definition(program(), func)->scatter ||
+                               stores_.writes_into.contains(func) || stores_.shards.contains(func);
+    refuse(*placing, is_in_scatter ? "a scatter is always stored at root. Remove this step."
+                                   : "this Func must be finished before a write in place, so it "
+                                     "needs a kernel of its own. Remove this step.");
   }
 }
 
@@ -119,6 +121,11 @@ FuncSchedule Draft::fresh_schedule(const ir::Definition& definition) const {
                            .where = func.where});
   }
   if (ir::is_state(definition)) func.leaves.back().kind = Leaf::Kind::loop;
+  func.is_partitioned = definition.scatter.has_value();
+  if (stores_.writes_into.contains(definition.name))
+    func.writes_into = stores_.writes_into.at(definition.name);
+  func.stays_at_root = stores_.staying_at_root.contains(definition.name);
+  func.follows_checks = stores_.following_checks.contains(definition.name);
   return func;
 }
 

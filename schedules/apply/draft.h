@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "schedules/rewrites/stores/plan.h"
 #include "schedules/scheduled.h"
 #include "schedules/step.h"
 
@@ -78,13 +79,14 @@ class Draft {
 
  private:
   /// Finds the Funcs that are at root by default rather than inlined, and adds the helper Funcs of
-  /// in-place updates.
+  /// scatters and in-place updates.
   void keep_funcs_at_root();
   [[nodiscard]] const std::vector<const Step*>& steps_on(const std::string& func) const;
 
   std::map<std::string, std::vector<const Step*>> steps_;  ///< Keyed by Func.
   std::deque<Step> placements_;                            ///< The steps that `place` has added.
   std::set<std::string> at_root_;  ///< The Funcs that are at root unless a step places them.
+  StorePlan stores_;
 };
 
 }  // namespace tw::sched

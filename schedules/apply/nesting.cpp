@@ -8,6 +8,7 @@
 #include "schedules/apply/axis_steps.h"
 #include "schedules/apply/order.h"
 #include "schedules/apply/scan_steps.h"
+#include "schedules/apply/scatter_steps.h"
 
 namespace tw::sched {
 namespace {
@@ -82,6 +83,7 @@ class Nesting {
     if (enclosing == step.func)
       refuse(step, "a Func cannot be placed in its own loops. Name another.");
     if (draft_.func(step, enclosing).is_partitioned) {
+      refuse_if_scatter(draft_, step, enclosing);
       refuse(step, enclosing + " is partitioned, so it has no loops. Name one of its shards.");
     }
     if (draft_.func(step, enclosing).placement != Placement::inlined) return;
@@ -135,7 +137,7 @@ class Nesting {
   }
 
   void take_placement(const Step& step, FuncSchedule& func, const FuncSchedule& owner) const {
-    const bool unplaced = draft_.placing_step(step.func) == &step &&
+    const bool unplaced = draft_.placing_step(step.func) == &step && !func.stays_at_root &&
                           ir::find_output(draft_.program(), step.func) == nullptr;
     const auto same_place = [&] {
       if (func.placement != owner.placement) return false;

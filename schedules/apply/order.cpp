@@ -6,6 +6,7 @@
 
 #include "dsl/ir/scans.h"
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/stores.h"
 
 namespace tw::sched {
 namespace {
@@ -16,14 +17,18 @@ using Names = std::vector<std::string>;
 class Ordering {
  public:
   explicit Ordering(const Draft& draft) : draft_(draft), program_(draft.scheduled.program) {
-    const bool has_updates = std::ranges::any_of(
-        program_.outputs, [](const ir::Output& output) { return output.update.has_value(); });
+    for (const ir::Output& output : program_.outputs) {
+      if (output.update) overwritten_[output.func] = output.update->input;
+    }
+    for (const auto& [tensor, writes] : overwriters_in(draft.scheduled)) {
+      overwritten_[writes] = tensor;
+    }
     for (const ir::Definition& definition : program_.definitions) {
       groups_[owner_of(definition.name)].push_back(&definition);
-      // Without updates the direct reads are enough, since inlined Funcs are sorted too, and so
-      // pass their own dependencies on.
+      // If nothing is overwritten, the direct reads are enough, since inlined Funcs are sorted too,
+      // and so pass their own dependencies on.
       needs_[definition.name] =
-          has_updates ? needs_of(draft, definition.name) : ir::tensors_read(definition);
+          overwritten_.empty() ? ir::tensors_read(definition) : needs_of(draft, definition.name);
     }
   }
 
@@ -44,10 +49,13 @@ class Ordering {
       before.push_back(ir::carrier_of(program_, func).name);
     }
     std::erase_if(before, [&](const std::string& name) { return !needs_.contains(name); });
-    const ir::Output* output = ir::find_output(program_, func);
-    if (output == nullptr || !output->update) return before;
+    const auto overwritten = overwritten_.find(func);
+    if (overwritten == overwritten_.end()) return before;
+    if (needs_.contains(overwritten->second)) before.push_back(overwritten->second);
+    const std::string& scatter = draft_.scheduled.funcs.at(func).writes_into;
     for (const auto& [reader, needs] : needs_) {
-      if (reader != func && std::ranges::count(needs, output->update->input) != 0) {
+      if (reader != func && reader != scatter &&
+          std::ranges::count(needs, overwritten->second) != 0) {
         before.push_back(reader);
       }
     }
@@ -83,6 +91,8 @@ class Ordering {
   const ir::Program& program_;
   std::map<std::string, std::vector<const ir::Definition*>> groups_;
   std::map<std::string, Names> needs_;
+  /// For each update and each scatter's writes, the tensor whose buffer it writes into.
+  std::map<std::string, std::string> overwritten_;
   Names open_;
   std::set<std::string> placed_;
   std::vector<ir::Definition> sorted_;

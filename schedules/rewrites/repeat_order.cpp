@@ -7,6 +7,7 @@
 
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/stores.h"
 
 namespace tw::sched {
 namespace {
@@ -42,7 +43,8 @@ class UnitOrder {
   void add_needs(const ir::Definition& func) {
     const ir::Program& program = scheduled_.program;
     ir::Definition whole{.values = ir::offsets_of(program, func.name)};
-    whole.values.insert(whole.values.begin(), func.values.begin(), func.values.end());
+    const std::vector<ir::Expr> own = ir::expressions_of(func);
+    whole.values.insert(whole.values.begin(), own.begin(), own.end());
     whole.values = inlined_values(scheduled_, whole);
     const std::string unit = unit_of(func.name);
     for (const std::string& name : ir::tensors_read(whole)) {
@@ -53,6 +55,13 @@ class UnitOrder {
       for (const ir::Output& output : program.outputs) {
         if (output.update && output.update->input == name)
           needs_[unit_of(output.func)].insert(unit);
+      }
+      const auto writes = overwriters_.find(name);
+      if (writes == overwriters_.end()) continue;
+      if (scheduled_.funcs.at(writes->second).writes_into != func.name) {
+        needs_[unit_of(writes->second)].insert(unit);
+      } else if (scheduled_.funcs.contains(name)) {
+        needs_[unit_of(writes->second)].insert(unit_of(name));
       }
     }
   }
@@ -75,6 +84,7 @@ class UnitOrder {
   }
 
   const Scheduled& scheduled_;
+  std::map<std::string, std::string> overwriters_ = overwriters_in(scheduled_);
   std::map<std::string, std::set<std::string>> needs_;
   std::map<std::string, int> units_;
   std::map<std::string, int> ranks_;

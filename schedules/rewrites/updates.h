@@ -1,33 +1,31 @@
-// Rewrites in-place updates so that they are free of races, and so that a failed call changes no
-// input.
+// Makes in-place updates free of races, and keeps a failed call from changing any input.
 //
-// A call fails if a gather index is out of range, or if an update's slice does not fit its input.
-// So each update writes new values only if every update's slice fits. In a pipeline that checks
-// gather indices, the updates also run last, as plain copies. On a GPU those copies read a flag,
-// which the first kernel sets and a bad index clears. On the CPU the runtime skips them after an
-// error.
+// A call fails if an index from data is out of range, or if an update's slice does not fit its
+// input. So every write into an input has guards: that all slices fit, and that the indices which
+// come straight from inputs are valid (stores/index_checks.h).
+//
+// An index that the pipeline computes, such as an argmax, is checked only where it is used. In a
+// pipeline with such an index, slices are written last. On a GPU their kernels read a flag, which
+// the first kernel sets and a bad index clears. On the CPU the runtime skips them after an error.
+// A scatter cannot wait, since other kernels may read it. It saves the elements that it overwrites,
+// and a last kernel puts them back if the call has failed.
 #pragma once
 
 #include <set>
 #include <string>
 
-#include "dsl/ir/program.h"
-#include "schedules/analysis/stores.h"
+#include "schedules/rewrites/stores/index_checks.h"
 
 namespace tw::sched {
 
-/// The name of the scalar Func that holds the flag: 1 until a gather index is out of range.
+/// The name of the scalar Func that holds the flag: 1 until an index is out of range.
 inline constexpr const char* kIndicesAreValid = "tilewright_indices_are_valid";
 
-/// Whether the pipeline has both in-place updates and gather indices to check. If so, no other Func
-/// may share an update's kernel.
-[[nodiscard]] bool updates_wait_for_checks(const ir::Program& program);
-
-/// Splits each unsafe update u into an ordinary Func u and a new output u_write, which copies it
-/// into the input. An update is unsafe if other Funcs read it, if it reads an updated input
-/// anywhere but at the element that it writes, or if it must wait for index checks. Returns the
-/// Funcs that must be at root: each such u, the saved offsets and the flag.
-std::set<std::string> isolate_updates(ir::Program& program, bool on_gpu,
-                                      const std::set<std::string>& never_inlined);
+/// Gives each update its guards, and splits each unsafe update u into an ordinary Func u and a new
+/// output u_write, which copies it into the input. A slice is unsafe if other Funcs read it, if it
+/// reads an updated input anywhere but at the element that it writes, or if its kernel might check
+/// a computed index. A scatter is unsafe unless it overwrites its input.
+void protect_inputs(ir::Program& program, const IndexChecks& checks, bool on_gpu,
+                    const std::set<std::string>& never_inlined, StorePlan& plan);
 
 }  // namespace tw::sched

@@ -1,5 +1,7 @@
 """A call that meets a bad index changes none of its inputs, and returns no plausible result."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -10,23 +12,30 @@ pytestmark = pytest.mark.usefixtures("one_instruction_set")
 I32, F32 = np.int32, np.float32
 
 
-def accumulate():
-    """Adds looked-up rows to `total`, their sum to `mass`, and counts the calls."""
+def accumulate(computed=False):
+    """Adds looked-up rows to `total`, their sum to `mass`, and counts the calls. The indices come
+    straight from `ids`, or are `computed` by a reduction.
+    """
     table, ids = tw.Input("table", tw.f32, [4, 40]), tw.Input("ids", tw.i32, [300])
     total, mass = tw.Input("total", tw.f32, [300, 40]), tw.Input("mass", tw.f32, [40])
     calls = tw.Input("calls", tw.i32, [1])
     i, j, u = tw.Axis("i", 300), tw.Axis("j", 40), tw.Axis("u", 1)
     more, summed, next_call = tw.Func("more"), tw.Func("summed"), tw.Func("next_call")
     next_call[u] = calls[u] + 1
-    more[i, j] = total[i, j] + table[ids[i], j]
-    summed[j] = tw.sum(i, table[ids[i], j])
+    row = tw.Func("row")
+    row[i] = tw.max(j, ids[i] - tw.cast(tw.i32, j)) if computed else ids[i]
+    more[i, j] = total[i, j] + table[row[i], j]
+    summed[j] = tw.sum(i, table[row[i], j])
     updates = [(calls, [0], next_call), (total, [0, 0], more), (mass, [0], summed)]
     arguments = [table, ids, calls, total, mass]
     return tw.Pipeline("accumulate", arguments, [tw.update(*each) for each in updates])
 
 
-def test_a_bad_index_leaves_every_input_as_it_was(target):
-    lib = tw.build(accumulate(), target=target)
+@pytest.mark.parametrize("computed", [False, True])
+def test_a_bad_index_leaves_every_input_as_it_was(target, computed):
+    lib = tw.build(accumulate(computed), target=target)
+    copies = set(re.findall(r"stores (\w+)_write\b", str(lib.schedule)))
+    assert copies == ({"more", "summed"} if computed else set())
     table, ids = np.arange(160, dtype=F32).reshape(4, 40), np.arange(300, dtype=I32) % 4
     state = np.zeros(1, I32), np.ones((300, 40), F32), np.ones(40, F32)
     for place, bad in [(0, -1), (299, 4)]:
@@ -60,8 +69,8 @@ def test_a_slice_that_does_not_fit_leaves_every_input_as_it_was(target):
 
 
 def test_a_func_that_waits_for_the_checks_keeps_its_own_kernel():
-    with pytest.raises(tw.ScheduleError, match="all indices are checked before an update"):
-        tw.build(accumulate(), "[cpu]\nmore.compute_inline()", target="cpu")
+    with pytest.raises(tw.ScheduleError, match="must be finished before a write in place"):
+        tw.build(accumulate(computed=True), "[cpu]\nmore.compute_inline()", target="cpu")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +78,7 @@ def test_a_func_that_waits_for_the_checks_keeps_its_own_kernel():
 )
 def test_an_update_shares_no_kernel_with_a_check(step):
     with pytest.raises(tw.ScheduleError, match="can share its kernel only with other updates"):
-        tw.build(accumulate(), step, target="cpu")
+        tw.build(accumulate(computed=True), step, target="cpu")
 
 
 def test_a_gather_from_a_rolled_reduction_of_one_row_is_checked(target):
@@ -104,9 +113,10 @@ def test_a_bad_read_gives_nan_where_its_error_is_deferred(target):
 
 
 @pytest.mark.gpu
-def test_a_replay_with_a_bad_index_changes_nothing_and_the_next_one_works():
+@pytest.mark.parametrize("computed", [False, True])
+def test_a_replay_with_a_bad_index_changes_nothing_and_the_next_one_works(computed):
     torch = pytest.importorskip("torch")
-    lib = tw.build(accumulate())
+    lib = tw.build(accumulate(computed))
     table, ids = torch.ones(4, 40).cuda(), torch.zeros(300, dtype=torch.int32).cuda()
     state = ids[:1].clone(), torch.zeros(300, 40).cuda(), torch.zeros(40).cuda()
     graph = torch.cuda.CUDAGraph()

@@ -114,7 +114,10 @@ int result_bytes(const FusionGroup& kernel) {
   int bytes = 0;
   for (const Member& member : kernel.members) {
     if (&member != kernel.members.data() && !member.is_beside) continue;
-    for (const ir::Expr& value : member.work.values) bytes += ir::bytes_of(value->type);
+    const Work& work = member.work;
+    for (const ir::Expr& value : work.scatter != nullptr ? work.scatter->values : work.values) {
+      bytes += ir::bytes_of(value->type);
+    }
   }
   return bytes;
 }

@@ -116,8 +116,11 @@ class HeldTilings {
     // A large pointwise kernel is fastest with one vector for each thread, unless its indices have
     // divisions, whose cost several vectors could share.
     const bool streams = is_plain && traffic_.is_large && traffic_.middle.empty();
-    const std::int64_t most =
-        is_plain ? (streams ? 1 : 4) * kThreads * vector : kLargestTile * (pools ? 2 : 1);
+    // The more values a block merges by itself, the fewer atomics reach global memory.
+    const ir::Definition* scatter = kernel_.members.front().work.scatter;
+    const bool is_atomic = scatter != nullptr && !scatter->scatter->is_distinct;
+    const std::int64_t most = is_plain && !is_atomic ? (streams ? 1 : 4) * kThreads * vector
+                                                     : kLargestTile * (pools ? 2 : 1);
     for (std::int64_t points = least; points <= most;
          points *= points < kThreads * vector / 2 ? 4 : 2) {
       if (points >= points_ * sector_of(traffic_) || (!traffic_.is_large && points >= points_)) {

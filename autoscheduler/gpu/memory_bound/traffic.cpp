@@ -117,6 +117,7 @@ bool pads_rows(const FusionGroup& kernel) {
   const ir::Program& program = kernel.scheduled->program;
   const ir::Definition& root = *kernel.members.front().work.definition;
   return ir::find_output(program, root.name) == nullptr &&
+         kernel.members.front().work.scatter == nullptr &&
          kernel.shared.back().extent * result_bytes(kernel) % 16 != 0 &&
          sched::has_padded_rows(program, root);
 }
@@ -149,7 +150,10 @@ void group_axes(const FusionGroup& kernel, const std::vector<Stream>& reads, Tra
       return follows.at(outer.name) == follows.at(inner.name) ||
              continues(*read.access, follows.at(outer.name), follows.at(inner.name), inner.extent);
     };
+    const Work& root = kernel.members.front().work;
     return std::ranges::all_of(reads, is_joined) &&
+           (root.scatter == nullptr || root.store.stride(inner.name) != 1 ||
+            continues(root.store, outer.name, inner.name, inner.extent)) &&
            !(inner.name == kernel.shared.back().name && pads_rows(kernel));
   });
   traffic.middle = axes;

@@ -105,7 +105,9 @@ std::string print(Context& context, const Index& index) {
     const std::string part =
         print_term(context, term, wide && (text.empty() || is_wide(index_of(term))));
     if (text.empty()) {
-      text = term.coefficient < 0 ? "-(" + part + ")" : part;
+      // C++ would read (i64(int(x))) + 1 as a cast to a function type.
+      const bool is_call = term.factors.size() == 1 && term.factors[0].kind == Atom::Kind::opaque;
+      text = term.coefficient > 0 ? part : is_call ? "-" + part : "-(" + part + ")";
     } else {
       text += (term.coefficient < 0 ? " - " : " + ") + part;
     }

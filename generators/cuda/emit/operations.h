@@ -17,6 +17,7 @@ void emit(Context& context, const tile::Ticket& ticket);
 void emit(Context& context, const tile::Fail& fail);
 void emit(Context& context, const tile::Multiply& multiply);
 void emit(Context& context, const tile::Sync& sync);
+void emit_atomic(Context& context, const tile::Store& store);
 
 /// Assigns `values` to `places` simultaneously, through temporaries, since each value may read any
 /// of the places.

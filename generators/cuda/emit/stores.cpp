@@ -15,6 +15,13 @@ namespace {
 
 using namespace tile;
 
+/// Whether the address has a part from data that differs from one element to another.
+bool is_scattered(const Access& access) {
+  return std::ranges::any_of(
+      register_reads(Copy{.from = {.indices = access.indices}}),
+      [](const Expr& read) { return !ir::as<ir::Read>(read)->indices.empty(); });
+}
+
 void store_directly(Context& context, const Store& store) {
   const tile::Kernel& kernel = context.kernel;
   const Vector vector = held_vector(kernel, store.to, store.domain);
@@ -22,12 +29,15 @@ void store_directly(Context& context, const Store& store) {
   const bool to_global = kernel.buffers.contains(store.to.memory);
   const Conditions mask = joined(joined(within_tile(domain), store.to.mask),
                                  is_first_replica(context, *domain.layout, to_global));
+  const char* function = !to_global               ? "store_shared"
+                         : is_scattered(store.to) ? "scatter_global"
+                                                  : "store_global";
   for_each_vector(context, domain, vector.width, [&](const Index& first) {
     const std::string packed = compute_packed(
         context, domain, store.value, type_of(kernel, store.to.memory), first, vector.width);
-    context.out.line(guarded(context, mask,
-                             fmt::format("store_{}({}, {});", to_global ? "global" : "shared",
-                                         address_of(context, store.to), packed)));
+    context.out.line(
+        guarded(context, mask,
+                fmt::format("{}({}, {});", function, address_of(context, store.to), packed)));
   });
 }
 
@@ -210,7 +220,9 @@ class PieceWriter {
 }  // namespace
 
 void emit(Context& context, const Store& store) {
-  if (store.through.empty()) {
+  if (store.atomic) {
+    emit_atomic(context, store);
+  } else if (store.through.empty()) {
     for_interior_and_edge(context, store.to, store.domain, [&](const Access& to) {
       store_directly(context, {store.domain, to, store.value});
     });

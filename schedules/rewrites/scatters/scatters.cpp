@@ -5,6 +5,7 @@
 
 #include "dsl/ir/scatters.h"
 #include "dsl/transforms/editing.h"
+#include "schedules/analysis/stores.h"
 #include "schedules/apply/draft.h"
 #include "schedules/rewrites/scatters/methods.h"
 #include "schedules/text/spelling.h"
@@ -82,7 +83,7 @@ Steps rewrite_scatters(ir::Program& program, const Target& target, const Steps& 
     if (std::ranges::count(ir::extents_of(func.scatter->axes), ir::Index(0)) != 0) {
       func.scatter.reset();
     } else {
-      rewrite_by(ScatterMethod::one_hot, program, name);  // UNTIL_STORES
+      rewrite_by(std::get<ScatterBy>(step.verb).method, program, name);
     }
   }
   if (!names.empty()) ir::drop_unread(program);
@@ -91,7 +92,7 @@ Steps rewrite_scatters(ir::Program& program, const Target& target, const Steps& 
 
 ir::Program with_direct_scatters(ir::Program program, const Target& target, const Steps& steps) {
   const auto needs_a_method = [&](const ir::Definition& func) {
-    return func.scatter.has_value();  // UNTIL_STORES
+    return func.scatter && !is_direct(*func.scatter, target.is_gpu());
   };
   if (std::ranges::any_of(steps, chooses_a_scatter_method) ||
       std::ranges::any_of(program.definitions, needs_a_method)) {

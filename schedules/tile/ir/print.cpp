@@ -130,9 +130,11 @@ std::string headline(const Op& op) {
                            multiply.b.tile);
       },
       [](const Store& store) {
-        return fmt::format("store{} {} = {}{}{}", show(store.engine), show(store.to),
-                           ir::to_string(store.value), show_mask(store.to.mask),
-                           store.through.empty() ? "" : " through " + store.through);
+        return fmt::format(
+            "store{}{} {} = {}{}{}", show(store.engine),
+            store.atomic ? fmt::format(".atomic_{}", ir::name_of(*store.atomic)) : "",
+            show(store.to), ir::to_string(store.value), show_mask(store.to.mask),
+            store.through.empty() ? "" : " through " + store.through);
       },
       [](const Fail& fail) { return "fail" + show_mask(fail.when); },
       [](const Loop& loop) {

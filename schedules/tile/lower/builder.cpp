@@ -168,15 +168,16 @@ Expr Builder::hold(const Expr& value, const Symbols& dims, const std::string& na
 }
 
 void Builder::check(const Conditions& mask, const Symbols& dims, Conditions wanted,
-                    const std::string& message) {
+                    const std::string& message, const Conditions& only_where) {
   Conditions risky;
   for (const ir::Less& part : mask) (depends_on_data(part) ? risky : wanted).push_back(part);
   for (const ir::Less& part : risky) {
-    Conditions when = {{part.right - 1, part.left}};
-    const Symbols used = used_by(as_expr(when), dims);
+    const Conditions fails = joined({{part.right - 1, part.left}}, only_where);
+    Conditions when = fails;
+    const Symbols used = used_by(as_expr(fails), dims);
     // Drop the conditions that use other dimensions: they hold at some position of those.
     for (const ir::Less& condition : wanted) {
-      if (used_by(as_expr({condition, when.front()}), dims) == used) when.push_back(condition);
+      if (used_by(as_expr(joined({condition}, fails)), dims) == used) when.push_back(condition);
     }
     add(Fail{.domain = {used}, .when = when, .message = message});
   }

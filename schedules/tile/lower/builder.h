@@ -37,9 +37,10 @@ class Builder {
   /// tile. The tile has only those of `dims` that `value` uses.
   [[nodiscard]] Expr hold(const Expr& value, const Symbols& dims, const std::string& name);
   /// Adds a Fail that reports `message` where `wanted` holds and a data-dependent condition of
-  /// `mask` does not.
+  /// `mask` does not. Each of `wanted` must hold somewhere along every dimension, as the bounds of
+  /// a tile do. Conditions that need not, such as those from data, go in `only_where`.
   void check(const Conditions& mask, const Symbols& dims, Conditions wanted,
-             const std::string& message);
+             const std::string& message, const Conditions& only_where = {});
 
  private:
   struct Scope {

@@ -1,11 +1,8 @@
 #include "schedules/tile/lower/loops.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "dsl/transforms/reads.h"
-#include "schedules/rewrites/updates.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/builder.h"
 #include "schedules/tile/lower/cumulative.h"
@@ -13,6 +10,7 @@
 #include "schedules/tile/lower/operands.h"
 #include "schedules/tile/lower/scan_state.h"
 #include "schedules/tile/lower/staging.h"
+#include "schedules/tile/lower/stores.h"
 
 namespace tw::tile {
 namespace {
@@ -41,8 +39,8 @@ bool rolls(const Nest* nest) { return nest->schedule->roll.has_value(); }
 
 class LoopBuilder {
  public:
-  LoopBuilder(const ir::Program& program, const std::vector<Nest>& nests, Kernel& kernel)
-      : program_(program),
+  LoopBuilder(const sched::Scheduled& scheduled, const std::vector<Nest>& nests, Kernel& kernel)
+      : scheduled_(scheduled),
         nests_(nests),
         kernel_(kernel),
         builder_(kernel),
@@ -278,13 +276,13 @@ class LoopBuilder {
 
   /// Writes finished values to the nest's tiles, or for a Func at root to its global buffers.
   void deliver(const Nest& nest, const std::vector<Expr>& values) {
-    for (std::size_t n = 0; n < values.size(); ++n) {
-      if (!nest.tiles.empty()) {
-        put(nest, nest.tiles[n], values[n]);
-        continue;
-      }
-      Store store{{nest.iteration.dims}, destination(nest, static_cast<int>(n)), values[n]};
-      follows_steps(nest) ? scans_.store(nest, std::move(store)) : builder_.add(std::move(store));
+    for (std::size_t n = 0; n < nest.tiles.size(); ++n) put(nest, nest.tiles[n], values[n]);
+    if (!nest.tiles.empty()) return;
+    // A scan may hold its steps' stores back, but not those whose addresses are loaded at each
+    // step.
+    const bool may_wait = follows_steps(nest) && nest.schedule->writes_into.empty();
+    for (Store& store : stores_of(scheduled_, nest, values, builder_)) {
+      may_wait ? scans_.store(nest, std::move(store)) : builder_.add(std::move(store));
     }
   }
 
@@ -297,29 +295,7 @@ class LoopBuilder {
     }
   }
 
-  Access destination(const Nest& nest, int component) {
-    const ir::Output* output = ir::find_output(program_, nest.name());
-    Access to{sched::buffer_name(nest.name(), component), nest.position, nest.iteration.inside};
-    if (output == nullptr || !output->update) return to;
-    to.memory = output->update->input;
-    const auto loaded = [&](const Index& index) {
-      return *as_index(builder_.load(ir::make_index_value(index), nest.iteration.dims, {}));
-    };
-    for (std::size_t d = 0; d < to.indices.size(); ++d) {
-      to.indices[d] = to.indices[d] + loaded(output->update->offsets[d]);
-    }
-    // A slice that does not fit is not written at all.
-    Conditions fits = sched::slice_fits(program_, *output);
-    for (ir::Less& fit : fits) fit = {loaded(fit.left), loaded(fit.right)};
-    builder_.check(
-        fits, nest.iteration.dims, {},
-        located(nest.definition->where,
-                fmt::format("the slice that {} updates leaves {}", nest.name(), to.memory)));
-    append(to.mask, fits);
-    return to;
-  }
-
-  const ir::Program& program_;
+  const sched::Scheduled& scheduled_;
   const std::vector<Nest>& nests_;
   Kernel& kernel_;
   Builder builder_;
@@ -330,8 +306,9 @@ class LoopBuilder {
 
 }  // namespace
 
-Block build_loops(const ir::Program& program, const std::vector<Nest>& nests, Kernel& kernel) {
-  return LoopBuilder(program, nests, kernel).run();
+Block build_loops(const sched::Scheduled& scheduled, const std::vector<Nest>& nests,
+                  Kernel& kernel) {
+  return LoopBuilder(scheduled, nests, kernel).run();
 }
 
 }  // namespace tw::tile

@@ -9,7 +9,7 @@ namespace tw::tile {
 
 /// The operations that compute one output tile: the loops of all `nests`, with each producer inside
 /// the loop that its compute_at names.
-[[nodiscard]] Block build_loops(const ir::Program& program, const std::vector<Nest>& nests,
+[[nodiscard]] Block build_loops(const sched::Scheduled& scheduled, const std::vector<Nest>& nests,
                                 Kernel& kernel);
 
 }  // namespace tw::tile

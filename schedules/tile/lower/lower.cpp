@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "dsl/transforms/reads.h"
@@ -29,7 +28,7 @@ std::set<std::string> tensors_of(const sched::Scheduled& scheduled, Members wait
   while (!waiting.empty()) {
     ir::Definition func = *waiting.back();
     waiting.pop_back();
-    tensors.insert({func.name, func.carries});
+    tensors.insert({func.name, func.carries, scheduled.funcs.at(func.name).writes_into});
     if (const auto& chaining = scheduled.funcs.at(func.name).chaining)
       tensors.insert(chaining->totals);
     const ir::Output* output = ir::find_output(scheduled.program, func.name);
@@ -79,7 +78,7 @@ Kernel lower_kernel(const sched::Scheduled& scheduled, const ir::Definition& def
   kernel.funcs.push_back(root.name());
   choose_team(nests, root, kernel);
   check_walks(nests, root, kernel);
-  spread_over_blocks(nests, root, build_loops(program, nests, kernel), kernel);
+  spread_over_blocks(nests, root, build_loops(scheduled, nests, kernel), kernel);
   return kernel;
 }
 
@@ -99,35 +98,17 @@ void report_to_updates(const sched::Scheduled& scheduled, const sched::Buffer& f
   }
 }
 
-/// For each kernel, the kernels that must run after it. A buffer's readers follow its writer, or
-/// the writers of its shards. The readers of an input precede the kernel that updates it in place.
-sched::Followers followers_of(const sched::Scheduled& scheduled,
-                              const std::vector<Kernel>& kernels) {
-  // For each buffer: the kernels that go first, and those that go second.
-  std::map<std::string, std::array<std::vector<std::size_t>, 2>> turns;
-  for (std::size_t n = 0; n < kernels.size(); ++n) {
-    const Effects effects = effects_of(kernels[n].body);
-    for (const auto& [name, buffer] : kernels[n].buffers) {
-      const bool is_input = buffer.role == sched::Buffer::Role::input;
-      if (effects.reads.contains(name)) turns[name][is_input ? 0 : 1].push_back(n);
-      if (!effects.writes.contains(name)) continue;
-      for (const std::string& written : sched::with_wholes(scheduled, name)) {
-        turns[written][is_input ? 1 : 0].push_back(n);
-      }
-    }
-  }
-  sched::Followers followers(kernels.size());
-  for (const auto& [name, turn] : turns) {
-    for (const std::size_t earlier : turn[0]) {
-      std::ranges::remove_copy(turn[1], std::back_inserter(followers[earlier]), earlier);
-    }
-  }
-  return followers;
-}
-
 std::vector<Kernel> in_launch_order(const sched::Scheduled& scheduled,
                                     std::vector<Kernel> kernels) {
-  const auto [order, stuck] = sched::launch_order(followers_of(scheduled, kernels));
+  std::vector<sched::KernelAccesses> accesses;
+  for (const Kernel& kernel : kernels) {
+    auto [reads, writes] = effects_of(kernel.body);
+    const auto is_tile = [&](const std::string& name) { return kernel.tiles.contains(name); };
+    std::erase_if(reads, is_tile);
+    std::erase_if(writes, is_tile);
+    accesses.push_back({std::move(reads), std::move(writes)});
+  }
+  const auto [order, stuck] = sched::launch_order(scheduled, accesses);
   if (!stuck.empty()) {
     const Kernel& blamed = kernels[stuck.front()];
     throw ScheduleError(fmt::format("the kernel of {} needs a kernel that needs it.\nRemove a "

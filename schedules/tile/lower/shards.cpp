@@ -15,8 +15,9 @@ using BuffersByName = std::map<std::string, sched::Buffer>;
 /// padding, since a sector that is only partly written must first be read from DRAM.
 std::vector<Index> writable_shape(const ir::Program& program, const sched::Buffer& whole) {
   std::vector<Index> shape = whole.shape;
+  if (!whole.is_padded) return shape;
   const std::vector<int>& order = ir::find_definition(program, whole.name)->storage_order;
-  if (whole.is_padded) shape[order.back()] = whole.strides[order.end()[-2]];
+  shape[order.back()] = whole.strides[order.end()[-2]];
   return shape;
 }
 

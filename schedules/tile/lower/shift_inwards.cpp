@@ -19,7 +19,7 @@ bool may_repeat(const sched::Scheduled& scheduled, const Members& members,
   const auto is_plain = [&](const ir::Definition* member) {
     const sched::FuncSchedule& schedule = scheduled.funcs.at(member->name);
     return !schedule.roll && member->carries.empty() && ir::cumulative_of(*member) == nullptr &&
-           schedule.multi_launch_state.empty() &&
+           schedule.multi_launch_state.empty() && schedule.writes_into.empty() &&
            sched::live_conditions(scheduled, *member, members).empty() &&
            (member->name == root || schedule.placement == sched::Placement::at);
   };

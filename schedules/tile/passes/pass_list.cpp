@@ -11,6 +11,8 @@ namespace {
 constexpr Pass kPasses[] = {
     // First, because the other passes count a tile's elements in an int.
     {"check_tile_sizes", check_tile_sizes},
+    // Before infer_layouts, since it adds operations that need layouts.
+    {"privatise_atomics", privatise_atomics},
     // Whether TMA or cp.async can fill a shared tile depends on the tile's layout.
     {"lay_out_shared_tiles", lay_out_shared_tiles, Invariant::shared_layouts},
     // A ring's barriers count bytes for TMA and threads for cp.async, so engines precede rings.

@@ -6,6 +6,10 @@
 
 namespace tw::tile {
 
+/// Where a block has more values than places to merge them into, as in a histogram, its atomics go
+/// to a table in shared memory, and only the table's totals to global memory.
+void privatise_atomics(Kernel& kernel);
+
 /// Gives each shared tile without a layout one that is contiguous along the same dimension as the
 /// tile's source in global memory.
 void lay_out_shared_tiles(Kernel& kernel);

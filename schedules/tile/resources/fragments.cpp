@@ -71,7 +71,7 @@ std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int lo
   const int bytes = ir::bytes_of(type_of(kernel, store.to.memory));
   const Digits threads = bits_of(layout.thread);
   if (!kernel.buffers.contains(store.to.memory) || is_global_without_multiply(kernel, store.to) ||
-      (bytes != 2 && bytes != 4) || (kernel.cluster > 1 && !kernel.cluster_axis) ||
+      store.atomic || (bytes != 2 && bytes != 4) || (kernel.cluster > 1 && !kernel.cluster_axis) ||
       !register_reads(Copy{.from = store.to}).empty() ||
       std::ranges::count(threads, kReplicated, &Digit::dim) != 0 ||
       std::ssize(threads) < kLaneBits || count(slice(threads, 0, kLaneBits)) != kWarpSize) {

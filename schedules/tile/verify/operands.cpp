@@ -121,6 +121,8 @@ class OperandCheck {
     check_access(store.to);
     check_value(store.to.memory, store.value);
     if (!store.through.empty()) tile(store.through, Space::shared);
+    require(!store.atomic || (!ir::is_float(store.value->type) && store.through.empty()), op_,
+            "an atomic takes integers straight from registers");
     const auto buffer = kernel_.buffers.find(store.to.memory);
     require(buffer == kernel_.buffers.end() || buffer->second.role != sched::Buffer::Role::weight,
             op_, "{} is a weight", store.to.memory);
