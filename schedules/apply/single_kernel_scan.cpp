@@ -143,6 +143,13 @@ class Run {
     for (auto& [name, func] : funcs_) {
       if (func.placement == Placement::inlined || !kernels.contains(kernel_of(name))) continue;
       check_belongs(name);
+      if (func.chaining) {
+        throw ScheduleError(
+            fmt::format("{}.look_back: its kernel is launched for each step of {}, but its totals "
+                        "are cleared only once.\nRemove this step, or use rfactor.",
+                        name, first_),
+            func.chaining->where);
+      }
       func.multi_launch_state = first_;
     }
   }

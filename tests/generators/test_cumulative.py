@@ -118,14 +118,24 @@ def test_the_sums_of_a_matmul_are_scanned_in_their_registers(target):
     assert check(tw.Pipeline("scanned", [a, b], [y]), schedule, target).launches == 1
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_step_of_a_state_may_scan_along_another_axis(target):
+def alignment():
     x, t, j = tw.Input("x", tw.f32, [4, 150]), tw.Axis("t", 4), tw.Axis("j", 150)
     h, y = tw.State("h", t), tw.Func("y")
     h.initial[j] = 0.0
     h.after[t, j] = tw.cummax(j, h.before[t, j]) + x[t, j]
     y[t, j] = tw.cumsum(t, h.after[t, j])
-    check(tw.Pipeline("alignment", [x], [y]), None, target)
+    return tw.Pipeline("alignment", [x], [y])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_step_of_a_state_may_scan_along_another_axis(target):
+    check(alignment(), None, target)
+
+
+def test_a_kernel_that_is_launched_for_each_step_cannot_look_back():
+    schedule = "h_after_cummax.split(j, 32).gpu_blocks(j.outer).look_back(32)"
+    with pytest.raises(tw.ScheduleError, match="cleared only once"):
+        tw.build(alignment(), schedule, target="sm_90a")
 
 
 @pytest.mark.parametrize(
