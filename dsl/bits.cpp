@@ -89,6 +89,11 @@ Expr bit_cast(Type type, const Operand& x) {
     refuse(fmt::format("their widths are {} and {} bits. Use cast first", 8 * ir::bytes_of(from),
                        8 * ir::bytes_of(type)));
   }
+  // A round trip through a float could change the bits of a NaN, so it is skipped.
+  const ir::Apply* earlier = ir::as(x.value().node, ir::Op::bit_cast);
+  if (earlier != nullptr && !ir::is_float(earlier->args[0]->type)) {
+    return bit_cast(type, {front::derive(earlier->args[0], {x}, x.where), x.where});
+  }
   const Expr source = front::derive(front::converted(x, from), {x}, x.where);
   // Between integers of one width, a cast already keeps the bits.
   if (from == type || !(ir::is_float(from) || ir::is_float(type))) {

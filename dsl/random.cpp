@@ -14,6 +14,7 @@ namespace {
 
 using Words = std::array<Expr, 4>;
 
+constexpr int kQuarterTurn = 1 << 30;
 constexpr int kPhiloxRounds = 10;
 constexpr std::array<std::uint32_t, 2> kPhiloxMultipliers = {0xd2511f53, 0xcd9e8d57};
 constexpr std::array<std::uint32_t, 2> kPhiloxKeySteps = {0x9e3779b9, 0xbb67ae85};
@@ -51,10 +52,22 @@ Expr double_from(const Expr& lower, const Expr& upper) {
   return cast(f64, cast(i64, upper) << 21 | cast(i64, lower >> 11)) * 0x1p-53;
 }
 
-// Box-Muller: `fraction` in (0, 1] gives the radius. Taking the absolute value of the logarithm,
-// rather than negating it, tells the compiler that the root needs no exact operand.
-Expr on_circle(const Expr& fraction, const Expr& turns) {
-  return sqrt(2 * abs(log(abs(fraction)))) * cos(turns * (2 * std::numbers::pi));
+// The radius of the Box-Muller transform, for a `fraction` in (0, 1]. The absolute values tell the
+// compiler that neither the logarithm nor the root needs an exact operand.
+Expr radius_for(const Expr& fraction) { return sqrt(2 * abs(log(abs(fraction)))); }
+
+// The cosine of an angle of `word` / 2^32 turns, within 2e-7. Integers reduce the angle exactly,
+// which is much cheaper than in `cos`, and the rest is Taylor's series for the sine.
+Expr cosine_of(const Expr& word) {
+  const Expr x = cast(f32, kQuarterTurn - abs(cast(i32, word))) * (std::numbers::pi * 0x1p-31);
+  const Expr square = x * x;
+  double coefficient = -1.0 / 39916800;  // -1 / 11!
+  Expr sum = coefficient;
+  for (int power = 11; power > 1; power -= 2) {
+    coefficient *= -power * (power - 1);
+    sum = sum * square + coefficient;
+  }
+  return x * sum;
 }
 
 }  // namespace
@@ -105,14 +118,15 @@ Expr random_normal(Type type, const Operand& seed, const Operand& offset, const 
   if (type == f64) {
     const Words words = words_at(seed, offset, position / 2);
     const Expr turns = double_from(words[2], words[3]);
-    return on_circle(1 - double_from(words[0], words[1]), select(is_even, turns, turns - 0.25));
+    return radius_for(1 - double_from(words[0], words[1])) *
+           cos(select(is_even, turns, turns - 0.25) * (2 * std::numbers::pi));
   }
   const Words words = words_at(seed, offset, position / 4);
   const Expr is_first_pair = position % 4 < 2;
   const Expr radius = select(is_first_pair, words[0], words[2]);
   const Expr angle = select(is_first_pair, words[1], words[3]);
-  const Expr turns = cast(f32, cast(i32, select(is_even, angle, angle - (1 << 30)))) * 0x1p-32;
-  return narrow(type, on_circle(cast(f32, radius | 1) * 0x1p-32, turns));
+  return narrow(type, radius_for(cast(f32, radius | 1) * 0x1p-32) *
+                          cosine_of(select(is_even, angle, angle - kQuarterTurn)));
 }
 
 }  // namespace tw

@@ -5,6 +5,8 @@
 #include <limits>
 #include <unordered_map>
 
+#include "autoscheduler/analysis/shared_runs.h"
+
 namespace tw::autoscheduler {
 namespace {
 
@@ -60,11 +62,40 @@ Dims dims_of(const ir::Index& index, const tile::Domain& domain) {
   return dims;
 }
 
-/// How many values a thread has of something that varies along `dims`.
-double values_along(Dims dims, const tile::Domain& domain) {
+/// The dimensions along which a value varies.
+struct Variation {
+  Dims by_element = 0;
+  Dims by_run = 0;  ///< Along these, `run` neighbours have one value.
+  int run = kLongestSharedRun;
+
+  void add(const Variation& other) {
+    by_element |= other.by_element;
+    by_run |= other.by_run;
+    run = std::min(run, other.run);
+  }
+};
+
+Variation variation_of(const ir::IndexValue& value, const tile::Domain& domain) {
+  Variation variation;
+  for (const ir::Symbol& symbol : ir::symbols_of(value.index)) {
+    const Dims dim = dims_of(symbol, domain);
+    if (dim == 0) continue;
+    const int run = shared_run(value.index, symbol);
+    variation.add(run > 1 ? Variation{.by_run = dim, .run = run} : Variation{dim});
+  }
+  return variation;
+}
+
+/// How many values a thread has of something that varies so.
+double values_along(const Variation& variation, const tile::Domain& domain) {
   double count = 1;
   for (const tile::Digit& digit : domain.layout->offset) {
-    if (digit.dim >= 0 && (dims >> digit.dim % 64 & 1) != 0) count *= digit.size;
+    const Dims dim = digit.dim >= 0 ? Dims{1} << digit.dim % 64 : 0;
+    if ((variation.by_element & dim) != 0) {
+      count *= digit.size;
+    } else if ((variation.by_run & dim) != 0) {
+      count *= std::clamp(digit.size * digit.stride / variation.run, 1, digit.size);
+    }
   }
   return count;
 }
@@ -110,7 +141,7 @@ class IndexCounter {
 
  private:
   [[nodiscard]] double each_register(const ir::Index& index) const {
-    return values_along(dims_of(index, domain_), domain_);
+    return values_along({dims_of(index, domain_)}, domain_);
   }
 
   /// Returns false if `value` has been counted already.
@@ -128,18 +159,20 @@ class IndexCounter {
 Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& domain,
                      const tile::Precision& precision) {
   Tally tally;
-  std::unordered_map<ir::Expr, Dims, ir::ExprHash, ir::ExprSame> varies;
+  std::unordered_map<ir::Expr, Variation, ir::ExprHash, ir::ExprSame> varies;
   const auto count = [&](const ir::Expr& node) {
     if (varies.contains(node)) return;
-    Dims dims = 0;
-    for (const ir::Index& index : ir::indices_of(node)) dims |= dims_of(index, domain);
-    for (const ir::Expr& operand : ir::operands_of(node)) dims |= varies[operand];
-    varies[node] = dims;
-    if (const auto* index = ir::as<ir::IndexValue>(node)) {
-      for (const IndexWork& work : indexing_for(index->index, {}, domain)) {
+    Variation variation;
+    if (const auto* value = ir::as<ir::IndexValue>(node)) {
+      variation = variation_of(*value, domain);
+      for (const IndexWork& work : indexing_for(value->index, {}, domain)) {
         tally[work.unit] += work.instructions;
       }
+    } else {
+      for (const ir::Index& index : ir::indices_of(node)) variation.add({dims_of(index, domain)});
     }
+    for (const ir::Expr& operand : ir::operands_of(node)) variation.add(varies[operand]);
+    varies[node] = variation;
     const auto* apply = ir::as<ir::Apply>(node);
     if (apply == nullptr) return;
     const auto is_product = [](const ir::Expr& arg) { return ir::as(arg, ir::Op::mul) != nullptr; };
@@ -148,7 +181,7 @@ Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& do
     const Price price = price_of(*apply, precision);
     // The reciprocal in a division depends only on the divisor.
     const bool is_division = apply->op == ir::Op::div;
-    const double each = values_along(dims, domain);
+    const double each = values_along(variation, domain);
     const double hard = is_division ? values_along(varies[apply->args[1]], domain) : each;
     const double easy = is_division ? price.instructions / 2 : 0;
     const double width = ir::bytes_of(node->type) == 8 ? 2 : 1;

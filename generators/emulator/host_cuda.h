@@ -68,8 +68,8 @@ double fma(double, double, double);
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
-#define __popc(x) __builtin_popcount(x)
-#define __popcll(x) __builtin_popcountll(x)
+inline int __popcll(unsigned long long x) { return x ? (x & 1) + __popcll(x >> 1) : 0; }  // The built-in needs libgcc.
+inline int __popc(unsigned x) { return __popcll(x); }
 
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 inline float __fadd_rn(float a, float b) { return a + b; }
@@ -83,8 +83,8 @@ inline float __fmul_rd(float a, float b) {
 
 inline float widen_f16(unsigned short bits) {
   const unsigned rest = bits & 0x7fff;
-  const float size = rest >= 0x7c00 ? __uint_as_float(rest << 13 | 0x7f800000)
-                                    : __uint_as_float(rest << 13) * 0x1p112f;
+  if (rest > 0x7c00) return __uint_as_float(0x7fffffff);
+  const float size = rest == 0x7c00 ? __builtin_inff() : __uint_as_float(rest << 13) * 0x1p112f;
   return bits >> 15 ? -size : size;
 }
 inline unsigned short narrow_f16(float value) {

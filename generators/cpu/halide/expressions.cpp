@@ -103,7 +103,12 @@ Expr Translator::atom_as(Halide::Type type, const ir::Atom& atom) {
     const ir::Symbol& symbol = *atom.symbol;
     return cast(type, symbol.is_axis() ? loops_.at(symbol.name()) : environment_.size(symbol));
   }
-  if (atom.kind == Kind::opaque) return cast(type, value(atom.value));
+  if (atom.kind == Kind::opaque) {
+    const Expr data = value(atom.value);
+    // Halide would clamp a u32 in its own type, and then lose the bounds in the cast to an index.
+    const bool is_hidden = atom.value->type == Type::u32;
+    return cast(type, is_hidden ? floats_.hide(cast<std::int64_t>(data)) : data);
+  }
   const ir::Index& left = atom.operands[0];
   const ir::Index& right = atom.operands[1];
   const bool divides = atom.kind == Kind::div || atom.kind == Kind::mod;

@@ -22,12 +22,14 @@ template <class T> INLINE T popcount(T x) {
   return sizeof(T) == 8 ? __popcll(x) : __popc((u32)to_bits<T>(x));
 }
 
-// Converting a bf16 NaN would change its bits, so a value that is a bf16 already is only shifted.
-template <class To, class From> INLINE Value<To> bit_cast(Value<From> x) {
-  if constexpr (kSame<From, bf16>) {
-    if ((u16)__float_as_uint(x) == 0) return from_bits<To>(__float_as_uint(x) >> 16);
-  }
-  return from_bits<To>(to_bits<From>(x));
+template <class To, class From> INLINE Value<To> bit_cast(Value<From> x) { return from_bits<To>(to_bits<From>(x)); }
+
+// Takes the bits as they are stored, since converting a 16-bit NaN to a float changes them.
+template <class To, class From, int N> INLINE Packed<To, N> bit_cast_packed(const Packed<From, N>& from) {
+  Packed<To, N> to;
+#pragma unroll
+  for (int i = 0; i < (int)sizeof(to) / 4; ++i) to.words[i] = from.words[i];
+  return to;
 }
 
 }  // namespace math

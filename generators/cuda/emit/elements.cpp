@@ -50,6 +50,11 @@ void for_each_vector(Context& context, const Domain& domain, int width,
 
 std::string compute_packed(Context& context, const Domain& domain, const Expr& value, Type type,
                            const Index& first, int width) {
+  if (const ir::Apply* bits = ir::as(value, ir::Op::bit_cast); bits && value->type == type) {
+    const Expr& source = bits->args[0];
+    return fmt::format("math::bit_cast_packed<{}>({})", storage_name(type),
+                       compute_packed(context, domain, source, source->type, first, width));
+  }
   const auto* read = ir::as<ir::Read>(value);
   const bool only_moves = read != nullptr && context.kernel.tiles.at(read->tensor).packed &&
                           context.kernel.tiles.at(read->tensor).type == type;

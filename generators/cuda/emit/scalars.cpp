@@ -126,9 +126,7 @@ class Printer {
     switch (apply.op) {
       case ir::Op::cast:
       case ir::Op::narrow: return conversion(type, apply);
-      case ir::Op::bit_cast:
-        return call(
-            fmt::format("bit_cast<{}, {}>", storage_name(type), storage_name(args[0]->type)), args);
+      case ir::Op::bit_cast: return reinterpretation(type, args[0]);
       case ir::Op::add: return addition(type, apply);
       case ir::Op::sub: return arithmetic(type, args, "-", Text::sum);
       case ir::Op::mul:
@@ -201,12 +199,36 @@ class Printer {
     const Expr& from = apply.args[0];
     const Type held = ir::arithmetic_type(type);
     const auto* index = ir::as<ir::IndexValue>(from);
-    Text text = index != nullptr ? Text{print(context_, index->index), Text::sum} : (*this)(from);
+    Text text = index != nullptr ? index_as(type, index->index) : (*this)(from);
     if (ir::arithmetic_type(from->type) != held) {
       text = {fmt::format("convert<{}>({})", value_name(type), text.text)};
     }
     if (held == type || apply.op == ir::Op::narrow) return text;
     return {fmt::format("round_to<{}>({})", storage_name(type), text.text)};
+  }
+
+  /// Prints a quotient in terms of the thread and the register, so that neighbours for which it is
+  /// equal get equal code. NVRTC then computes what they share, such as a call of Philox, once.
+  Text index_as(Type type, const ir::Index& index) {
+    const bool divides = std::ranges::any_of(index.terms(), [](const ir::Term& term) {
+      return term.factors.front().kind == ir::Atom::Kind::div;
+    });
+    const bool expands = divides && !ir::is_float(type) && !ir::is_data_dependent(index);
+    return {print(context_, expands ? substitute(index, context_.coordinates) : index), Text::sum};
+  }
+
+  Text reinterpretation(Type type, const Expr& from) {
+    const std::string to = storage_name(type);
+    const auto* read = ir::as<ir::Read>(from);
+    if (read != nullptr && context_.kernel.buffers.contains(read->tensor)) {
+      return {fmt::format("load_scalar((const {}*)({}))", to,
+                          address_of(context_, {read->tensor, read->indices}))};
+    }
+    if (read != nullptr && context_.kernel.tiles.at(read->tensor).packed) {
+      return {fmt::format("math::bit_cast_packed<{}>({})[{}]", to, context_.ids.of(read->tensor),
+                          print_register(context_, *read))};
+    }
+    return call(fmt::format("bit_cast<{}, {}>", to, storage_name(from->type)), {from});
   }
 
   /// The constant by which `apply` multiplies its first operand, if it does.

@@ -13,6 +13,7 @@ from tilewright import _runtime
 from tilewright._errors.mistakes import brief
 from tilewright._library.convention import Convention
 from tilewright._library.frameworks import NUMPY, Framework, Order, framework_of
+from tilewright._library.random_state import new_random_state
 from tilewright.errors import ArgumentError
 
 
@@ -83,6 +84,8 @@ class Caller:
         if (convention := self._convention) is None:
             return run(self.bind(self._names, args, kwargs, "argument"))
         given = convention.flatten(args, kwargs)
+        if convention.random_state:
+            given[convention.random_state] = new_random_state(given.values(), self._stages_arrays)
         flat = [convention.as_taken(name, given[name], "argument") for name in self._names]
         if filled := {slot.name: tensor for slot, tensor in self._pair_outputs(out)}:
             given.update(filled)

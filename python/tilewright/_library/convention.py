@@ -31,9 +31,10 @@ LEAVES = ("leaf", "complex", "size", "number")
 
 def encode(model: Model) -> str:
     parameters = [{**vars(each), "tree": _tree_of(each.tree)} for each in model.parameters]
-    return json.dumps(
-        {"version": _VERSION, "parameters": parameters, "result": _tree_of(model.result)}
-    )
+    stored = {"version": _VERSION, "parameters": parameters, "result": _tree_of(model.result)}
+    if model.random_state:
+        stored["random_state"] = model.random_state
+    return json.dumps(stored)
 
 
 class Convention:
@@ -54,6 +55,8 @@ class Convention:
         self._result: _Tree = stored["result"]
         trees = [self._result, *(each.tree for each in self.parameters.values())]
         self._complex = {name for tree in trees for name in _complex_leaves(tree)}
+        self.random_state: str = stored.get("random_state", "")
+        """The input that each call fills with a new seed and offset, if the model has one."""
 
     @property
     def is_plain(self) -> bool:

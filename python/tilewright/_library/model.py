@@ -61,6 +61,8 @@ class Model:
     """`name_of_owner` for the module that the keys start from, if there is one."""
     forgotten: tuple[str, ...] = ()
     """Attributes to which a call assigns a tensor that is no state, since it never reads them."""
+    random_state: str = ""
+    """The name of the input that holds a seed and an offset, if the model draws random numbers."""
     call: Any = None
     """The ImportedCall of _torch/capture/effects/siblings.py, if from_torch traced the model."""
 

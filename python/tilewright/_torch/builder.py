@@ -11,8 +11,10 @@ import torch
 from torch.fx import Node
 
 import tilewright as tw
+from tilewright import _compiler
 from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin
+from tilewright._torch.origins import Origin, Refusal
+from tilewright._torch.randomness import Randomness
 from tilewright._torch.sizes import Sizes
 from tilewright._torch.values import (
     Expr,
@@ -58,6 +60,7 @@ class Builder:
     """The conditions that the model asserts. Evaluating one that is false fails the call."""
     concatenations: dict[tuple[Any, ...], Value] = field(default_factory=dict)
     """The concatenations that are Funcs, by their dimension, type and parts."""
+    randomness: Randomness = field(default_factory=Randomness)
 
     def axes(self, shape: Sequence[Size], letters: str = "") -> list[Any]:
         """Makes an Axis for each size. The axes take their names from the end of `letters`."""
@@ -137,6 +140,16 @@ class Op:
         follows the kernel for the examples' device.
         """
         return bool(self.example.is_cuda)
+
+    def require_positive(self, size: Size, wanted: str) -> None:
+        """Refuses the op, or any call, in which `size` is not positive. `wanted` says what the op
+        needs. A number that comes from a tensor is not checked.
+        """
+        if holds(size <= 0):
+            raise Refusal(f"needs {wanted}")
+        if not holds(size > 0) and _compiler._range_of(size):
+            reason = f"{self.word} needs {wanted}"
+            self.builder.sizes.requirements.append((size, reason, self.origin[:2]))
 
     def name(self, role: str = "") -> str:
         word = self.word.strip("_").removeprefix("native_").removesuffix("_legit_no_training")

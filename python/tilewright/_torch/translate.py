@@ -244,11 +244,17 @@ class _Translation:
         for weight, value in self._builder.constants:
             arguments.insert(len(source.inputs), weight)
             self._weights[weight.name] = value
+        randomness = self._builder.randomness
+        if randomness.state is not None:
+            arguments.insert(len(source.inputs), randomness.state)
+            results.append(randomness.advance(source.names))
         bare = tw.Pipeline(identifier(source.name), arguments, results)
         pipeline = _compiler._completed(bare, source.sizes.requirements, self._builder.calls)
         unused = tuple(it for node, it in source.weights.items() if node not in self._arguments)
         self._freeze_weights()
         model = Model(self._weights, self._parameters(), result, source.is_trainable, unused)
+        if randomness.state is not None:
+            model = replace(model, random_state=randomness.state.name)
         pipeline._model = replace(model, owner=source.owner, forgotten=source.forgotten)
         return cast(tw.Pipeline, pipeline)
 

@@ -9,6 +9,7 @@ from numerics import as_tuple
 import tilewright as tw
 
 from . import stages
+from .bits import BITWISE
 from .graph import DTYPES, MOST_ELEMENTS, Graph, Node, Size, rms
 
 GUARD_BYTES = 256
@@ -65,7 +66,7 @@ def _draw_input(graph: Graph) -> Node:
     for _ in range(graph.random.choice([1, 2, 2, 2, 2, 3, 3, 4])):
         shape.insert(0, graph.size(room, least=graph.random.choice([1, 8]) if room >= 8 else 1))
         room //= shape[0].value
-    types = ["f32", "f16", "bf16"] * 4 + ["i8", "i8", "u8", "i32", "i64"]
+    types = ["f32", "f16", "bf16"] * 4 + ["i8", "i8", "u8", "u16", "i32", "u32", "i64"]
     return graph.input(graph.random.choice(types), shape)
 
 
@@ -77,7 +78,7 @@ def _draw_chain(graph: Graph) -> Node:
     length = graph.random.randint(1, 4 if graph.starts_with_product else 6)
     while len(graph.funcs) < length and node.shape:
         (kind,) = graph.random.choices(kinds, weights=[4, 2.5, 1.5, 2.5])
-        node = graph.random.choice(kind)(graph, node) or node
+        node = graph.random.choice(BITWISE if graph.chance(0.08) else kind)(graph, node) or node
     return node
 
 

@@ -75,7 +75,7 @@ def convert(graph: Graph, x: Node, to: str | None = None) -> Node | None:
     fits = not np.any(np.abs(x.eager.astype(np.float64)) > 30_000)
     floats = ["f32", "bf16", "f16"] if fits else ["f32", "bf16"]
     may_truncate = x.exact and fits and not np.isnan(x.eager).any()
-    integers = ["i8", "u8", "i16", "i32", "i64"] if may_truncate else []
+    integers = ["i8", "u8", "i16", "u16", "i32", "u32", "i64"] if may_truncate else []
     to = to or graph.random.choice(floats * 3 + integers)
     if to == "f16" and not fits:
         return None

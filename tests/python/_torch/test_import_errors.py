@@ -18,7 +18,7 @@ def helper(x):
 
 def test_one_error_lists_everything_with_the_innermost_line():
     cell = {"torch": torch}
-    exec(compile("\n\nnoisy = lambda x: x + torch.rand(3)", "<cell 7>", "exec"), cell)
+    exec(compile("\n\nnoisy = lambda x: torch.poisson(x)", "<cell 7>", "exec"), cell)
 
     def model(x):
         for _ in range(3):
@@ -31,7 +31,7 @@ def test_one_error_lists_everything_with_the_innermost_line():
     first = model.__code__.co_firstlineno
     wanted = [
         rf"errors.py:{helper.__code__.co_firstlineno + 1}: linalg_inv \(aten.*\) is not supported",
-        r"<cell 7>:3: rand .* draws random numbers",
+        r"<cell 7>:3: poisson .* draws random numbers",
         rf"errors.py:{first + 3}: searchsorted .* only with sorter=None",
         rf"errors.py:{first + 4}: .* has a size that depends on data",
         rf"errors.py:{first + 4}: to .* torch.float8_e5m2",
@@ -49,15 +49,14 @@ def test_training_is_refused_with_what_to_call():
 
         def forward(self, x):
             x = self.norm(x)
-            self.drop(x)  # This dropout's result is unused.
             x = self.drop(x)
             return F.scaled_dot_product_attention(x, x, x, dropout_p=0.1 * self.training)
 
     model = Forgotten()
     with pytest.raises(tw.AlgorithmError) as caught:
         tw.from_torch(model, (X,))
-    lines = str(caught.value).splitlines()[:-1]
-    assert len(lines) == 3 and all("model.eval()" in line for line in lines), lines
+    (line,) = str(caught.value).splitlines()
+    assert "running statistics" in line and "model.eval()" in line
     assert model.norm.num_batches_tracked == 0
     tw.from_torch(model.eval(), (X,))
 
@@ -67,11 +66,11 @@ def test_a_branch_on_a_value_hides_nothing():
         x = x.i0()
         x = helper(x) if x.sum() > 0 else x.digamma()
         while x.max().item() > 1:
-            x = x.erfinv()
+            x = x.polygamma(1)
         x = x + x.numpy().sum()
         if x.isnan().any():
             raise ValueError
-        return x.repeat(int(x[0, 0]), 1) + torch.rand(3)
+        return x.repeat(int(x[0, 0]), 1) + torch.poisson(x[0])
 
     with pytest.raises(tw.AlgorithmError) as caught:
         tw.from_torch(model, (X,))
@@ -79,7 +78,7 @@ def test_a_branch_on_a_value_hides_nothing():
     first = model.__code__.co_firstlineno
     assert {(int(line) - first, word) for line, word in found} == {
         (helper.__code__.co_firstlineno + 1 - first, "linalg_inv"),
-        *[(1, "i0"), (2, "digamma"), (4, "erfinv"), (8, "rand")],
+        *[(1, "i0"), (2, "digamma"), (4, "polygamma"), (8, "poisson")],
         *((line, "Python") for line in (2, 3, 5, 6, 8)),
     }
 

@@ -117,6 +117,13 @@ _SYMBOLIC_MATH: dict[str, Callable[..., Any]] = {
 _MATH = {name: _on_sizes(getattr(math, name), it) for name, it in _SYMBOLIC_MATH.items()}
 
 
+def _random_(x: Tensor, *bounds: Any, **options: Any) -> Tensor:
+    """PyTorch cannot trace the overload `random_.from`, whose name is a keyword of Python."""
+    if len(bounds) == 2 and bounds[1] is not None:
+        return x.copy_(torch.randint_like(x, *bounds))
+    return x.random_(*bounds, **options)
+
+
 @contextmanager
 def plain_functions_substituted(is_dynamic: bool) -> Iterator[None]:
     """Replaces the functions that are plain Python, which no torch function mode intercepts."""
@@ -135,6 +142,7 @@ _ALWAYS = {
     **{each: _keeping_channels_last(each) for each in _CONVOLUTIONS},
     torch.bincount: _bincount,
     Tensor.bincount: _bincount,
+    Tensor.random_: _random_,
 }
 # PyTorch's own versions of these would fix a dynamic size.
 _IF_DYNAMIC = {

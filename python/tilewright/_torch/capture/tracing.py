@@ -15,6 +15,7 @@ from torch.nn.attention.bias import CausalBias
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from tilewright._torch.capture.call_log import CallLog
+from tilewright._torch.capture.generators import Generators
 from tilewright._torch.capture.gradients import Gradients
 from tilewright._torch.capture.guesses import Guesses
 from tilewright._torch.capture.introspection.writes import Writes
@@ -83,10 +84,12 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         """The real tensors that ops were given and that have no stand-in, by their ids."""
         self.replaced: dict[int, Replacement] = {}
         """The assignments to `.data`, by the id of the tensor that was assigned to."""
+        self._generators = Generators()
 
     def run(self, call: Callable[[], Any], writes: Writes) -> Any:
         first, self._outermost = len(self.guards), sys._getframe()
-        with self, plain_functions_substituted(self.log is not None), causal_biases_allowed():
+        substituted = plain_functions_substituted(self.log is not None)
+        with self, substituted, causal_biases_allowed(), self._generators.watching():
             if self._guesses is None:
                 with writes:
                     result = call()
@@ -185,7 +188,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         func, args = self._on_our_device(func, args, kwargs)
         if func == Tensor.data.__get__:  # torch.export cannot trace a read of .data.
             func = Tensor.detach
-        known = len(self.guards)
+        known, marks = len(self.guards), {KEY: tuple(origin), **self._generators.marks(kwargs)}
         ours, guesses = substitute_for(func, args, kwargs, self.log is not None), self._guesses
         result = guesses.call(ours, origin, args, kwargs) if guesses else ours(*args, **kwargs)
         self.gradients.follow(func, args, kwargs, result)
@@ -194,7 +197,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         for node in reversed(self.graph.nodes):
             if node.op == "placeholder" or KEY in node.meta.get("custom", ()):
                 break
-            node.meta["custom"] = {**node.meta.get("custom", {}), KEY: tuple(origin)}
+            node.meta["custom"] = {**node.meta.get("custom", {}), **marks}
         self.guarded_in.update(dict.fromkeys(range(known, len(self.guards)), origin))
         return result
 

@@ -2,6 +2,7 @@
 
 from tilewright._torch.ops import (
     attention as attention,
+    bits as bits,
     complex_numbers as complex_numbers,
     convolution as convolution,
     creation as creation,
@@ -15,12 +16,14 @@ from tilewright._torch.ops import (
     products as products,
     reductions as reductions,
     resize as resize,
+    sampling as sampling,
     scans as scans,
     scatters as scatters,
     signal as signal,
     softmax as softmax,
     sorting as sorting,
+    training as training,
     views as views,
 )
+from tilewright._torch.ops.random import RANDOM as RANDOM
 from tilewright._torch.ops.scalars import must_run as must_run
-from tilewright._torch.ops.training import RANDOM as RANDOM

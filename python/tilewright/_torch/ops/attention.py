@@ -8,9 +8,8 @@ import torch
 
 import tilewright as tw
 from tilewright._torch.builder import Op
+from tilewright._torch.ops.draws import Draws, dropout_factor
 from tilewright._torch.ops.products import factor
-from tilewright._torch.ops.training import DROPOUT
-from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
 from tilewright._torch.values import INFINITY, Expr, Index, Value, holds, is_one, rounded, widened
 
@@ -30,8 +29,6 @@ def attention(
     diagonal: Any = 0,
 ) -> Value:
     """With `is_causal`, query i sees the keys up to i + `diagonal`."""
-    if dropout:
-        raise Refusal(DROPOUT)
     if holds(k.shape[-2] == 0):
         return op.result(lambda at: 0.0)
     *batch, i, e = op.axes(op.shape, "abhie")
@@ -56,9 +53,11 @@ def attention(
     weight = define("weight", [i, j], tw.exp(scores - peak))
     total = define("total", [i], tw.sum(j, weight))
     # A query that sees no key gives 0, where softmax itself gives NaN.
-    share = define(
-        "share", [i, j], rounded(tw.select(peak == -INFINITY, 0, weight / total), op.dtype)
-    )
+    share = tw.select(peak == -INFINITY, 0, weight / total)
+    if dropout:
+        is_kept = Draws(op, [*op.shape[:-1], k.shape[-2]]).chance([*batch, i, j], 1 - dropout)
+        share = share * dropout_factor(is_kept, dropout, op.dtype)
+    share = define("share", [i, j], rounded(share, op.dtype))
     mixed = define("mixed", [i, e], tw.sum(j, factor(v, share, allows_tf32) * operand(v, j, e)))
     return op.builder.define(op.name(), [*batch, i, e], rounded(mixed, op.dtype), op.order)
 

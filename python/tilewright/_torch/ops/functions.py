@@ -147,6 +147,36 @@ def _erfcx_coefficients(degree: int) -> list[float]:
     return [float(each) for each in reversed(np.polynomial.chebyshev.cheb2poly(series))]
 
 
+def erfinv(x: Expr) -> Expr:
+    """erfinv(x) / x is nearly linear in sqrt(w + 4), where w = -log(1 - x * x)."""
+    farthest, degree = (37, 30) if x.type == tw.f64 else (17, 11)
+    root = tw.sqrt(abs(tw.log((1 - x) * (1 + x))) + 4)
+    t = (root - 2) * (2 / (math.sqrt(farthest + 4) - 2)) - 1
+    value, *lower = _erfinv_coefficients(farthest, degree)
+    for coefficient in lower:
+        value = value * t + coefficient
+    return x * tw.select(abs(x) == 1, INFINITY, value)
+
+
+@functools.cache
+def _erfinv_coefficients(farthest: int, degree: int) -> list[float]:
+    """The coefficients, highest first, of the polynomial in t that interpolates erfinv(x) / x at
+    the Chebyshev points. As t runs from -1 to 1, w runs from 0 to `farthest`.
+    """
+
+    def smooth(t: Any) -> Any:
+        w = (2 + (t + 1) / 2 * (math.sqrt(farthest + 4) - 2)) ** 2 - 4
+        x = np.sqrt(-np.expm1(-w))
+        with unset_fake_temporarily():
+            near = torch.erfinv(torch.from_numpy(x)).numpy()
+            # Near 1, x has lost the digits that matter, but 1 - x is exp(-w) / (1 + x).
+            far = torch.special.ndtri(torch.from_numpy(np.exp(-w) / (2 + 2 * x))).numpy()
+        return np.where(x < 0.5, near, -far * math.sqrt(0.5)) / x
+
+    series = np.polynomial.chebyshev.chebinterpolate(smooth, degree)
+    return [float(each) for each in reversed(np.polynomial.chebyshev.cheb2poly(series))]
+
+
 def lgamma(x: Expr) -> Expr:
     """Evaluates Stirling's series at x + 8 in f64, and steps back to x by the recurrence of the
     gamma function. Below 0.5 it uses the reflection formula.

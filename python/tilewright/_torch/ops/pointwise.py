@@ -16,7 +16,6 @@ from tilewright._torch.ops.elementwise import (
     promoted,
     require_in_range,
 )
-from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
 from tilewright._torch.values import (
     HALVES,
@@ -33,7 +32,7 @@ from tilewright._torch.values import (
 
 _VIEWS = ("clone", "expand", "permute", "slice", "transpose", "view")
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
-_OUR_OWN = "acos acosh asin asinh atanh cosh erfc hardsigmoid lgamma log10 sinh tan"
+_OUR_OWN = "acos acosh asin asinh atanh cosh erfc erfinv hardsigmoid lgamma log10 sinh tan"
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{name: getattr(tw, name) for name in (*_SAME_NAME.split(), "trunc")},
     **{name: getattr(functions, name) for name in _OUR_OWN.split()},
@@ -187,25 +186,6 @@ def round_to_decimals(op: Op, x: Value, *, decimals: int) -> Value:
     return pointwise(op, lambda x: tw.round(x * unit) / unit, x)
 
 
-@lowers("__lshift__", "bitwise_left_shift", "__rshift__", "bitwise_right_shift")
-def shift(op: Op, x: Any, bits: Any) -> Value:
-    is_left = "ls" in op.word or "left" in op.word
-
-    def formula(x: Expr, bits: Expr) -> Expr:
-        wide = converted(x, torch.int64)
-        if isinstance(bits, int) and 0 <= bits < 63:
-            return wide * (1 << bits) if is_left else wide // (1 << bits)
-        bits = converted(bits, torch.int64)
-        unit = tw.cast(tw.i64, 1)
-        for bit in range(6):
-            unit = unit * tw.select((bits & (1 << bit)) != 0, 1 << (1 << bit), 1)
-        if is_left:
-            return tw.select((bits < 0) | (bits > 63), 0, wide * unit)
-        return tw.select((bits < 0) | (bits > 62), -1 * (wide < 0), wide // unit)
-
-    return pointwise(op, formula, x, bits)
-
-
 @lowers("clamp", "hardtanh")
 def clamp(op: Op, x: Value, low: Any, high: Any) -> Value:
     def formula(x: Expr, low: Expr, high: Expr) -> Expr:
@@ -235,13 +215,6 @@ def gelu(op: Op, x: Value, *, approximate: str) -> Value:
 @lowers("leaky_relu")
 def leaky_relu(op: Op, x: Value, slope: float) -> Value:
     return pointwise(op, lambda x: functions.leaky_relu(x, slope), x)
-
-
-@lowers("rrelu_with_noise_functional")
-def rrelu(op: Op, x: Value, noise: Value, lower: float, upper: float, training: bool) -> Any:
-    if training:
-        raise Refusal("draws random slopes, as in training. Call model.eval() first")
-    return leaky_relu(op, x, (lower + upper) / 2), noise
 
 
 @lowers("elu")
@@ -313,10 +286,3 @@ def _is_of_a_softmax(node: Any) -> bool:
         return with_own(node.args[0], "sub", "logsumexp")
     is_quotient = with_own(node, "div", "sum") and calls(node.args[0], "exp")
     return is_quotient or calls(node, "_softmax", "_safe_softmax")
-
-
-@lowers("view.dtype")
-def reinterpret(op: Op, x: Value) -> Value:
-    if x.dtype == op.dtype:
-        return x
-    raise Refusal("reads the bits of one type as another, which is not supported")

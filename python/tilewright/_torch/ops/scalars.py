@@ -10,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 import tilewright as tw
 from tilewright._torch.builder import Op
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import Value, converted
+from tilewright._torch.values import Expr, Value, converted
 
 aten = torch.ops.aten
 _WITHOUT_USERS = (
@@ -41,13 +41,18 @@ def item(op: Op, x: Value) -> Any:
 
 @lowers("_assert_async", "_assert_scalar")
 def assertion(op: Op, condition: Any, message: str = "") -> None:
-    """A call reports a bad index with the name of its tensor. So a failed assertion reads past the
-    end of a one-element tensor that is named after the assertion's source line.
+    is_tensor = isinstance(condition, Value)
+    require(
+        op, condition.read([0] * condition.rank) if is_tensor else condition, "failed_assertion"
+    )
+
+
+def require(op: Op, condition: Expr, failure: str) -> None:
+    """Makes a call fail unless `condition` holds. A call reports a bad index with the name of its
+    tensor, so it reads past the end of one that is named after `failure` and the op's source line.
     """
-    if isinstance(condition, Value):
-        condition = condition.read([0] * condition.rank)
     place = f"{Path(op.origin.file).name}_line_{op.origin.line}"
-    name = op.builder.names.fresh(f"failed_assertion_at_{place}")
+    name = op.builder.names.fresh(f"{failure}_at_{place}")
     table = op.builder.define(name, op.axes([1]), tw.cast(tw.i32, 1)).tensor
     index = tw.cast(tw.i64, ~converted(condition, torch.bool))
     op.builder.assertions.append(op.func("", [], lambda at: table[index]).read([]) != 0)

@@ -108,7 +108,7 @@ def test_changes_in_place_and_views_of_results_behave_as_in_eager():
     assert got[2].data_ptr() == x.data_ptr()
 
 
-@pytest.mark.parametrize("last", [nn.Tanh(), nn.Dropout(), nn.BatchNorm1d(3)], ids=type)
+@pytest.mark.parametrize("last", [nn.Tanh(), nn.BatchNorm1d(3)], ids=type)
 def test_gradients_are_eagers(last):
     warnings.simplefilter("ignore", tw.UnsupportedWarning)
     model = nn.Sequential(nn.Linear(4, 3), last)
@@ -123,6 +123,15 @@ def test_gradients_are_eagers(last):
     (results[1] * x[:, :3]).sum().backward()
     assert_close([it.grad for it in model.parameters()], [it.grad for it in twin.parameters()])
     assert_close(model.state_dict(), twin.state_dict())
+
+
+def test_the_gradient_of_a_dropout_uses_the_mask_of_its_forward():
+    warnings.simplefilter("ignore", tw.UnsupportedWarning)
+    x = torch.ones(200, requires_grad=True)
+    y = compiled(nn.Dropout(0.75))(x)
+    y.sum().backward()
+    assert {*y.tolist()} == {0, 4}
+    assert_close(x.grad, y.detach())
 
 
 def test_options_choose_the_target_and_a_wrong_one_is_named():
