@@ -52,6 +52,7 @@ Expr bisect(const Axis& axis, const Operand& condition) {
         where);
   }
   const std::int64_t longest = ir::range_of(*front::plain_index(axis.extent())).max;
+  if (longest == 0) return cast(i64, Operand(0, where));
   const auto pieces = std::max<std::int64_t>(
       4, std::llround(std::ceil(std::pow(static_cast<double>(longest), 1.0 / kMostRounds))));
   std::int64_t length = 1;  // Of a piece. The answer is one of `longest` + 1 positions.

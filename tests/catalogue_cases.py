@@ -45,6 +45,11 @@ class Case:
             labels = random.integers(self.settings["N"], size=spec.shape)
             labels[1::4] = -100  # The loss ignores the label -100.
             return labels
+        if spec.name == "offsets":
+            return np.sort(random.integers(self.settings["M"] + 1, size=spec.shape))
+        if self.op == "search_sorted":
+            whole = random.integers(9, size=spec.shape)  # Many values equal an edge.
+            return np.sort(whole) if spec.name == "edges" else whole
         if spec.name == "lengths":
             # The first row has length 0.
             return np.linspace(0, self.settings["N"] - 2, spec.shape[0])
@@ -149,6 +154,9 @@ CASES = [
     case("top_k", M=5, N=19, k=3),
     case("histogram", M=7, N=37, bins=8, low=-2, high=2),
     case("embedding", M=9, V=5, N=19),
+    case("segment_sum", M=37, N=5, S=9),
+    case("search_sorted", M=19, N=21),
+    case("search_sorted", M=19, N=3, right=True),
     case("rotary", B=2, H=3, T=5, D=14),
     case("transpose", M=19, N=37),
     case("transpose", rank=4, K=2, L=3, M=5, N=7, order=(0, 2, 3, 1)),

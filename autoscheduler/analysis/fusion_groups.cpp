@@ -7,6 +7,7 @@
 #include "dsl/index/analysis.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/butterflies.h"
+#include "schedules/analysis/segments.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -176,6 +177,10 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
     if (scheduled.funcs.at(definition.name).placement == sched::Placement::inlined) continue;
     stored.emplace(definition.name, work_of(scheduled, definition));
   }
+  // A loop can follow only those bounds that were stored before its kernel started.
+  std::set<std::string> bounds;
+  for (const Work& work : stored | std::views::values)
+    bounds.merge(sched::tensors_in_bounds(*work.definition, work.values));
   const std::set<std::string> pinned = funcs_with_named_loops(scheduled);
   auto consumers = consumers_in(scheduled, stored);
   std::vector<FusionGroup> kernels;
@@ -188,8 +193,8 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
       needed_in.insert(homes.contains(consumer) ? std::optional(homes.at(consumer)) : std::nullopt);
     }
     const auto home = needed_in.size() == 1 ? *needed_in.begin() : std::nullopt;
-    if (home && !fixed.contains(func) && !scheduled.funcs.at(func).stays_at_root &&
-        !reads_updated_input(scheduled.program, work)) {
+    if (home && !fixed.contains(func) && !bounds.contains(func) &&
+        !scheduled.funcs.at(func).stays_at_root && !reads_updated_input(scheduled.program, work)) {
       FusionGroup larger = with_member(kernels[*home], work);
       if (rule(kernels[*home], larger)) {
         kernels[*home] = std::move(larger);

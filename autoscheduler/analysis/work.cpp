@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "dsl/transforms/guards.h"
+#include "schedules/analysis/segments.h"
 #include "schedules/analysis/stores.h"
 #include "schedules/step.h"
 
@@ -114,7 +116,7 @@ std::int64_t ceil_power(std::int64_t at_least) {
 
 std::vector<Access> accesses_in(const ir::Program& program, const ir::Expr& value) {
   std::vector<Access> reads;
-  ir::visit(value, [&](const ir::Expr& node) {
+  ir::visit(ir::without_guards(value), [&](const ir::Expr& node) {
     if (const auto* read = ir::as<ir::Read>(node)) {
       reads.push_back(access_of(program, *read));
       reads.back().is_short = ir::bytes_of(node->type) < 4;
@@ -143,6 +145,10 @@ Work work_of(const sched::Scheduled& scheduled, const ir::Definition& definition
   }
   if (const ir::Cumulative* cumulative = ir::cumulative_of(definition))
     work.cumulative = definition.axes[cumulative->dimension].name();
+  for (const auto& [name, length] : sched::segment_lengths(program, definition, work.values)) {
+    Axis& axis = *std::ranges::find(work.axes, name, &Axis::name);
+    axis = {name, length, false, true, axis.most, true};
+  }
   find_accesses(program, {}, work);
   return work;
 }

@@ -16,6 +16,8 @@ struct Axis {
   bool is_constant = true;
   bool reduces = false;
   std::int64_t most = 1;  ///< The extent at the largest allowed sizes.
+  /// Whether data chooses a segment of this reduction axis. `extent` is then a segment's length.
+  bool is_segmented = false;
 };
 
 /// A read or a store.

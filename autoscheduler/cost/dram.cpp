@@ -35,7 +35,9 @@ DramTraffic::DramTraffic(const tile::Kernel& kernel,
       tiles_(ir::evaluate(kernel.work, sizes)),
       wave_(kernel, sizes, first_wave(kernel, tiles_)) {}
 
-void DramTraffic::define(const tile::Let& let) { wave_.define(let.variable, let.value); }
+void DramTraffic::define(const tile::Let& let) {
+  wave_.define(let.variable, let.typical.value_or(let.value));
+}
 
 double DramTraffic::bytes_in(const std::string& name) const {
   const sched::Buffer& buffer = kernel_.buffers.at(name);

@@ -9,22 +9,33 @@
 
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/segments.h"
 #include "schedules/analysis/shards.h"
 
 namespace tw::autoscheduler {
 namespace {
 
-std::vector<ir::Index> extents_of(const ir::Definition& definition) {
+/// The axes of `func`, whose values are `terms`. A segmented one gets a segment's expected length.
+std::vector<ir::Symbol> axes_run_by(const ir::Program& program, const ir::Definition& func,
+                                    const std::vector<ir::Expr>& terms) {
+  std::vector<ir::Symbol> axes = sched::all_axes(func);
+  for (const auto& [name, length] : sched::segment_lengths(program, func, terms)) {
+    *std::ranges::find(axes, name, &ir::Symbol::name) = ir::Symbol::axis(name, length);
+  }
+  return axes;
+}
+
+std::vector<ir::Index> extents_of(const std::vector<ir::Symbol>& axes) {
   std::vector<ir::Index> extents;
-  for (const ir::Symbol& axis : sched::all_axes(definition)) extents.push_back(axis.extent());
+  for (const ir::Symbol& axis : axes) extents.push_back(axis.extent());
   return extents;
 }
 
-/// The extents of the reader's axes that appear in the read's indices. Their product is an upper
-/// bound on the number of elements that the read touches.
-std::vector<ir::Index> extents_of(const ir::Read& read, const ir::Definition& reader) {
+/// The extents of those of the reader's `axes` that appear in the read's indices. Their product is
+/// an upper bound on the number of elements that the read touches.
+std::vector<ir::Index> extents_of(const ir::Read& read, const std::vector<ir::Symbol>& axes) {
   std::vector<ir::Index> extents;
-  for (const ir::Symbol& axis : sched::all_axes(reader)) {
+  for (const ir::Symbol& axis : axes) {
     const auto moves = [&](const ir::Index& index) { return ir::uses(index, axis.name()); };
     if (std::ranges::any_of(read.indices, moves)) extents.push_back(axis.extent());
   }
@@ -86,9 +97,10 @@ Counts counts_of(const KernelWork& kernel) {
     if (schedule.placement == sched::Placement::inlined) continue;
     const ir::Definition& definition = *ir::find_definition(program, func);
     const std::vector<ir::Expr> values = sched::inlined_values(kernel.scheduled, definition);
-    const std::vector<ir::Index> points = extents_of(definition);
+    const std::vector<ir::Symbol> axes = axes_run_by(program, definition, values);
+    const std::vector<ir::Index> points = extents_of(axes);
     for (const ir::Read* read : reads_in(values)) {
-      note_access(read->tensor, extents_of(*read, definition));
+      note_access(read->tensor, extents_of(*read, axes));
     }
     const ir::Output* output = ir::find_output(program, func);
     if (output != nullptr && output->update) {

@@ -331,7 +331,7 @@ class Walker {
   }
 
   void count(const Let& let) {
-    scope_.define(let.variable, let.value);
+    scope_.define(let.variable, let.typical.value_or(let.value));
     dram_.define(let);
     if (!is_producer_) count_indexing(let.value, {}, {.layout = Layout{}});
   }

@@ -9,6 +9,7 @@
 #include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/segments.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -242,9 +243,11 @@ class Chooser {
     double most = 0;
     for (const Use& use : uses) {
       double points = 1;
+      auto lengths = sched::segment_lengths(scheduled_.program, *use.reader, use.reader->values);
       for (const ir::Symbol& axis : sched::all_axes(*use.reader)) {
         if (!with_broadcasts && !uses_axis(use, axis)) continue;
-        points *= static_cast<double>(typical(scheduled_.program, axis.extent()));
+        lengths.try_emplace(axis.name(), typical(scheduled_.program, axis.extent()));
+        points *= number(lengths.at(axis.name()));
       }
       most = std::max(most, counts[use.reader] += points);
     }

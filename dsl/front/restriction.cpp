@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
-#include <unordered_set>
+
+#include "dsl/transforms/guards.h"
 
 namespace tw::front {
 namespace {
@@ -16,23 +17,9 @@ std::set<std::string> axes_used_by(const ir::Expr& value) {
   return names;
 }
 
-/// Builds `select(condition, term, otherwise)`, and guards each gather of `term` but those that
-/// `condition` makes itself.
 ir::Expr only_where(const ir::Expr& condition, const ir::Expr& term, const ir::Expr& otherwise) {
-  std::unordered_set<ir::Expr, ir::ExprHash, ir::ExprSame> in_condition;
-  ir::visit(condition, [&](const ir::Expr& node) { in_condition.insert(node); });
-  const ir::Expr guarded = ir::rewrite(term, [&](const ir::Expr& node) {
-    const auto* read = ir::as<ir::Read>(node);
-    if (read == nullptr || read->fill || in_condition.contains(node)) return node;
-    ir::Read safe = *read;
-    for (ir::Index& index : safe.indices) {
-      if (!ir::is_data_dependent(index)) continue;
-      index = ir::Index::opaque(ir::make_apply(
-          i64, ir::Op::select, {condition, ir::make_index_value(index), ir::make_integer(i64, 0)}));
-    }
-    return ir::make_read(node->type, safe, node->where);
-  });
-  return ir::make_apply(term->type, ir::Op::select, {condition, guarded, otherwise}, term->where);
+  return ir::make_apply(term->type, ir::Op::select,
+                        {condition, ir::with_guards(term, condition), otherwise}, term->where);
 }
 
 /// Whether `term` is a matmul's product, and both factors use every axis of `condition`. Masking

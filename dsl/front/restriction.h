@@ -1,11 +1,9 @@
 // Turns `between` and `where` into selects, so that the IR needs no other kind of reduction:
 //
-//   sum(k.between(a, b), table(ids(k)))
-//     =>  sum(k, select(k < b - a, table(select(k < b - a, ids(select(k < b - a, a + k, 0)), 0)),
-//     0))
+//   sum(k.between(a, b), x(k))   =>   sum(k, select(k < b - a, x(a + k), 0))
 //
-// The selects in the indices are *guards*. They keep a term that is left out from failing a bounds
-// check. schedules/analysis/guards.h recognises this form, and the back ends predicate the loads.
+// The gathers under the select get guards (dsl/transforms/guards.h), so that a term that is left
+// out cannot fail a bounds check.
 #pragma once
 
 #include "dsl/front/value.h"

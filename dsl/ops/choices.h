@@ -78,5 +78,6 @@ struct Entry {
 [[nodiscard]] std::vector<Entry> movement_entries();
 [[nodiscard]] std::vector<Entry> signal_entries();
 [[nodiscard]] std::vector<Entry> scan_entries();
+[[nodiscard]] std::vector<Entry> segment_entries();
 
 }  // namespace tw::ops

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_map>
 
 #include "generators/cpu/indices.h"
 
@@ -18,12 +19,11 @@ class Guard {
 
   void apply(Sweep& sweep) {
     // The mask's own reads happen before it is evaluated, so they cannot rely on it.
+    // The values reuse those reads as they are, so that a condition on data proves their bounds.
     known_ = {};
-    const ir::Conditions mask = sweep.mask;
+    done_.clear();
     for (ir::Less& less : sweep.mask) less = {guarded(less.left), guarded(less.right)};
-    for (const ir::Less& less : mask) {
-      if (!ir::is_data_dependent(less.left - less.right)) known_.push_back(less);
-    }
+    known_ = sweep.mask;
     for (ir::Index& index : sweep.indices) index = guarded(index);
     for (ir::Expr& value : sweep.values) value = guarded(value);
   }
@@ -36,8 +36,10 @@ class Guard {
   ir::Expr guarded(const ir::Expr& expr) {
     return ir::rewrite(expr, [this](const ir::Expr& node) {
       const auto* read = ir::as<ir::Read>(node);
-      return read != nullptr && is_tensor(program_, read->tensor) ? guarded_read(node, *read)
-                                                                  : node;
+      if (read == nullptr || !is_tensor(program_, read->tensor)) return node;
+      ir::Expr& safe = done_[node];
+      if (!safe) safe = guarded_read(node, *read);
+      return safe;
     });
   }
 
@@ -120,6 +122,7 @@ class Guard {
   const Buffers& buffers_;
   const std::map<std::string, Region>& regions_;
   ir::Conditions known_;
+  std::unordered_map<ir::Expr, ir::Expr, ir::ExprHash, ir::ExprSame> done_;
 };
 
 }  // namespace

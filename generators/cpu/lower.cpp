@@ -55,7 +55,10 @@ class NestBuilder {
 
   Nest build() {
     for (const std::string& func : nest_.funcs) add(func);
-    for (const auto& [loop, live] : live_) skip_dead_tiles(nest_, loop, live);
+    // Inner loops go first, so that the arrays of their bounds get the masks of the outer loops.
+    std::ranges::stable_sort(masked_, std::greater{},
+                             [](const MaskedLoop& loop) { return loop.inside.loops.size(); });
+    for (const MaskedLoop& loop : masked_) skip_dead_tiles(nest_, scheduled_, loop);
     const auto may_reorder = [&](const ir::Definition* member) {
       return sched::colliding_axes(scheduled_, *member).empty();
     };
@@ -121,7 +124,7 @@ class NestBuilder {
     sites_[func] = add_sweeps(nest_, scheduled_, definition, loops, std::move(array), indices);
     if (!is_local) aim_last_sweep(nest_, scheduled_, definition);
     leading_[func] = loops.loops;
-    note_live_tiles(definition, loops);
+    note_masked_loops(definition, loops, outside);
     // In Halide, a loop shared by compute_with belongs to the Func that was named in that step.
     for (std::size_t i = 0; i < depth; ++i) {
       sites_[func][loops.loops[i].leaf] =
@@ -130,14 +133,21 @@ class NestBuilder {
   }
 
   /// Records the masks of a reduction, for each of its reducing loops that can skip iterations.
-  void note_live_tiles(const ir::Definition& func, const FuncLoops& loops) {
-    const ir::Conditions live =
-        ir::substitute(sched::live_conditions(scheduled_, func, members_), loops.axes);
-    for (const FuncLoop& loop : loops.loops) {
-      if (live.empty() || !loop.reduces || loop.leaf.empty()) continue;
-      const auto site = sites_[func.name].find(loop.leaf);
-      if (site != sites_[func.name].end() && loop.loop.kind == Loop::Kind::serial)
-        live_.emplace_back(site->second, live);
+  void note_masked_loops(const ir::Definition& func, const FuncLoops& loops, Scope outside) {
+    ir::Conditions live = sched::live_conditions(scheduled_, func, members_);
+    if (live.empty()) return;
+    const auto inlined = [&](const ir::Expr& data) { return inline_funcs(scheduled_, data); };
+    for (ir::Less& it : live) {
+      it = ir::substitute(
+          ir::Less{ir::map_opaque(it.left, inlined), ir::map_opaque(it.right, inlined)},
+          loops.axes);
+    }
+    for (std::size_t n = 0; n < loops.loops.size(); ++n) {
+      const FuncLoop& loop = loops.loops[n];
+      const Scope& inside = sites_[func.name].at(loop.loop.axis.name());
+      if (loop.reduces && !loop.is_lane && loop.loop.kind == Loop::Kind::serial)
+        masked_.push_back({loops, n, outside, inside, live});
+      outside = inside;
     }
   }
 
@@ -185,8 +195,7 @@ class NestBuilder {
   std::map<std::string, Region> regions_;
   std::map<std::string, std::map<std::string, Scope>> sites_;
   std::map<std::string, std::vector<FuncLoop>> leading_;
-  /// Each masked reducing loop, and where its tiles are needed.
-  std::vector<std::pair<Scope, ir::Conditions>> live_;
+  std::vector<MaskedLoop> masked_;
 };
 
 sched::KernelAccesses accesses_of(const sched::Scheduled& scheduled, const Nest& nest) {

@@ -8,6 +8,7 @@
 #include "generators/cpu/packing.h"
 #include "generators/cpu/scan_loops.h"
 #include "schedules/analysis/recurrences.h"
+#include "schedules/analysis/segments.h"
 
 namespace tw::cpu {
 namespace {
@@ -170,6 +171,7 @@ class SweepBuilder {
     Scope scope = array.scope;
     for (const FuncLoop& loop : loops) {
       scope = enter(scope, array.name, {&loop.loop, 1});
+      sites_[loop.loop.axis.name()] = scope;
       if (!loop.leaf.empty()) sites_[loop.leaf] = scope;
     }
     return scope;
@@ -248,8 +250,24 @@ class SweepBuilder {
       sweep.loops.insert(sweep.loops.end(), rest.begin(), rest.end());
     }
     sweep.mask = mask_of_totals(sweep, scope, cut < loops.size());
+    if (cut == loops.size()) mask_by_condition(sweep);
     totals.sweeps = {{.loops = kept, .indices = sweep.indices, .values = combiner.identity}, sweep};
     return add(std::move(totals));
+  }
+
+  /// Moves the outermost condition on the terms into the mask, if gathers are under it. The reads
+  /// of a mask are not predicated, so any further conditions keep their guards.
+  void mask_by_condition(Sweep& sweep) const {
+    const ir::Program& program = scheduled_.program;
+    const auto is_checked = [&](const ir::Read& read) {
+      return is_tensor(program, read.tensor) && !read.fill &&
+             !ir::unproved_bounds(read.indices, ir::shape_of(program, read.tensor)).empty();
+    };
+    auto [conditions, values] =
+        sched::chosen_terms(sweep.values, definition_.reduction->combiner.identity, is_checked, 1);
+    if (conditions.empty()) return;
+    std::ranges::copy(conditions.front(), std::back_inserter(sweep.mask));
+    sweep.values = std::move(values);
   }
 
   /// The mask of a sweep that accumulates. Totals past the end of an axis are never stored, so

@@ -72,19 +72,24 @@ std::set<std::string> funcs_that_check_gathers(const ir::Program& program) {
   return funcs;
 }
 
-bool checks_an_index(const ir::Program& program, const ir::Expr& value) {
-  bool found = false;
+std::vector<CheckedIndex> checked_indices(const ir::Program& program, const ir::Expr& value) {
+  std::vector<CheckedIndex> checked;
   ir::visit(value, [&](const ir::Expr& node) {
     const auto* read = ir::as<ir::Read>(node);
-    if (found || read == nullptr || read->fill) return;
+    if (read == nullptr || read->fill) return;
     if (std::ranges::none_of(read->indices, ir::is_data_dependent)) return;
     const std::vector<ir::Index> shape = ir::shape_of(program, read->tensor);
     for (std::size_t d = 0; d < shape.size(); ++d) {
       const ir::Index& index = read->indices[d];
-      found |= ir::is_data_dependent(index) && !ir::unproved_bounds({index}, {shape[d]}).empty();
+      if (ir::is_data_dependent(index) && !ir::unproved_bounds({index}, {shape[d]}).empty())
+        checked.push_back({node, index});
     }
   });
-  return found;
+  return checked;
+}
+
+bool checks_an_index(const ir::Program& program, const ir::Expr& value) {
+  return !checked_indices(program, value).empty();
 }
 
 }  // namespace tw::sched

@@ -3,6 +3,7 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 #include "dsl/ir/program.h"
 
@@ -13,6 +14,14 @@ namespace tw::sched {
 ///   f(j < 8) = 2 * x(j)   may be inlined: x checks ids(i) just as f would
 ///   f(j < 4) = 2 * x(j)   may not: ids(i) == 5 would pass
 [[nodiscard]] std::set<std::string> funcs_that_check_gathers(const ir::Program& program);
+
+struct CheckedIndex {
+  ir::Expr read;
+  ir::Index index;
+};
+/// The indices from data in `value` that may be out of range, and so are checked at run time.
+[[nodiscard]] std::vector<CheckedIndex> checked_indices(const ir::Program& program,
+                                                        const ir::Expr& value);
 
 /// Whether `value` contains a gather that may be out of range. It does not look into the Funcs that
 /// `value` reads.

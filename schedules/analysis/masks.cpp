@@ -7,6 +7,7 @@
 
 #include "dsl/ir/arithmetic.h"
 #include "dsl/ir/number.h"
+#include "dsl/transforms/guards.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/gathers.h"
 #include "schedules/analysis/leaves.h"
@@ -35,10 +36,30 @@ bool uses_one_of(const Expr& value, const std::vector<ir::Symbol>& axes) {
 /// How far `condition` is from failing. The margin is negative exactly where the condition fails.
 ir::Index margin_in(const ir::Less& condition) { return condition.right - condition.left - 1; }
 
-std::optional<ir::Index> integer_as_index(const Expr& value, const std::vector<ir::Symbol>& over) {
+/// The Apply of `value`, if it is a sum, a difference or a cast of integers. Otherwise null.
+const ir::Apply* as_linear(const Expr& value) {
+  const auto* call = ir::as<ir::Apply>(value);
+  const bool is_linear =
+      call != nullptr && !ir::is_float(call->args[0]->type) &&
+      (call->op == ir::Op::cast || call->op == ir::Op::add || call->op == ir::Op::sub);
+  return is_linear ? call : nullptr;
+}
+
+/// Whether `value` is an index, or a sum that has one among its terms.
+bool adds_an_index(const Expr& value) {
+  if (ir::as<ir::IndexValue>(value) != nullptr) return true;
+  const ir::Apply* call = as_linear(value);
+  return call != nullptr && std::ranges::any_of(call->args, adds_an_index);
+}
+
+using ExprTest = std::function<bool(const Expr&)>;
+
+/// Converts the parts of `value` that `moves` selects to index arithmetic. The others become
+/// opaque.
+std::optional<ir::Index> integer_as_index(const Expr& value, const ExprTest& moves) {
   if (const auto* index = ir::as<ir::IndexValue>(value)) return index->index;
   if (const auto* constant = ir::as<ir::Constant>(value)) return ir::Index(constant->integer);
-  if (!uses_one_of(value, over)) {
+  if (!moves(value)) {
     const ir::Apply* cast = ir::as(value, ir::Op::cast);
     const Type from = cast != nullptr ? cast->args[0]->type : value->type;
     const bool widens = !ir::is_float(from) && ir::bytes_of(from) > 1 &&
@@ -46,14 +67,11 @@ std::optional<ir::Index> integer_as_index(const Expr& value, const std::vector<i
                         !ir::is_unsigned(value->type);
     return ir::Index::opaque(widens ? cast->args[0] : value);
   }
-  const auto* call = ir::as<ir::Apply>(value);
-  if (call == nullptr || ir::is_float(call->args[0]->type) ||
-      (call->op != ir::Op::cast && call->op != ir::Op::add && call->op != ir::Op::sub)) {
-    return {};
-  }
-  std::optional<ir::Index> result = integer_as_index(call->args[0], over);
+  const ir::Apply* call = as_linear(value);
+  if (call == nullptr) return {};
+  std::optional<ir::Index> result = integer_as_index(call->args[0], moves);
   if (result && call->op != ir::Op::cast) {
-    const std::optional<ir::Index> other = integer_as_index(call->args[1], over);
+    const std::optional<ir::Index> other = integer_as_index(call->args[1], moves);
     if (!other) return {};
     result = call->op == ir::Op::add ? *result + *other : *result - *other;
   }
@@ -62,6 +80,19 @@ std::optional<ir::Index> integer_as_index(const Expr& value, const std::vector<i
   const bool fits = result && ir::range_of(*result).min >= ir::lowest_integer(value->type) &&
                     ir::range_of(*result).max <= ir::highest_integer(value->type);
   return fits ? result : std::nullopt;
+}
+
+Expr comparing_indices(const Expr& node, const ExprTest& moves) {
+  const auto* call = ir::as<ir::Apply>(node);
+  if (call == nullptr || ir::kind_of(call->op) != ir::OpKind::comparison ||
+      ir::is_float(call->args[0]->type) || std::ranges::none_of(call->args, moves)) {
+    return node;
+  }
+  const auto a = integer_as_index(call->args[0], moves);
+  const auto b = integer_as_index(call->args[1], moves);
+  if (!a || !b) return node;
+  return ir::make_apply(Type::boolean, call->op,
+                        {ir::make_index_value(*a), ir::make_index_value(*b)});
 }
 
 bool is_equal(Type type, const ir::Constant& a, const ir::Constant& b) {
@@ -134,12 +165,7 @@ class MaskFinder {
   static Masks of_comparison(const Expr& node, const ir::Apply& call) {
     if (ir::kind_of(call.op) != ir::OpKind::comparison || ir::is_float(call.args[0]->type))
       return {};
-    std::vector<ir::Symbol> compared;
-    ir::visit(node, [&](const Expr& part) {
-      if (ir::as<ir::IndexValue>(part) == nullptr) return;
-      std::ranges::copy(ir::symbols_of(part), std::back_inserter(compared));
-    });
-    const Expr test = as_index_comparison(node, compared);
+    const Expr test = as_index_comparison(node);
     Masks masks;
     for (const bool outcome : {true, false}) {
       for (const ir::Less& live : ir::implied_by(test, outcome)) {
@@ -351,20 +377,51 @@ bool is_worth_skipping(const Scheduled& scheduled, const ir::Definition& func,
   return range.min < 0 && -range.min > range.max / 3;
 }
 
+/// Whether `member` is computed inside the loops of `func`.
+bool lies_inside(const Scheduled& scheduled, const std::string& member, const std::string& func) {
+  const FuncSchedule& schedule = scheduled.funcs.at(member);
+  return schedule.placement == Placement::at &&
+         (schedule.site.func == func || lies_inside(scheduled, schedule.site.func, func));
+}
+
+/// Leaves in `live` the conditions that can be skipped without losing the check of a gather. A
+/// gather of `func` itself needs a guard on the condition. For a gather of a Func inside its loops,
+/// whose axes are others, any guard will do.
+void keep_checks(const Scheduled& scheduled, const ir::Definition& func,
+                 std::span<const ir::Definition* const> kernel, MaskFinder& masks,
+                 ir::Conditions& live) {
+  for (const ir::Definition* member : kernel) {
+    const bool is_own = member->name == func.name;
+    if (!is_own && !lies_inside(scheduled, member->name, func.name)) continue;
+    for (const Expr& value : inlined_values(scheduled, *member)) {
+      for (const auto& [read, index] : checked_indices(scheduled.program, value)) {
+        const auto is_checked_before = [&](const ir::Less& condition) {
+          const Expr margin = ir::make_index_value(margin_in(condition));
+          return std::ranges::any_of(ir::reads_of(margin, ir::as<ir::Read>(read)->tensor),
+                                     [&](const Expr& other) { return ir::same(other, read); });
+        };
+        if (is_own ? std::ranges::any_of(live, is_checked_before) : ir::as_guard(index) != nullptr)
+          continue;
+        ir::Conditions guards;
+        for (const ir::Apply* guard = ir::as_guard(index); guard != nullptr;
+             guard = ir::as_guard(ir::Index::opaque(guard->args[1]))) {
+          std::ranges::copy(masks.differs_from(guard->args[0], ir::make_integer(Type::boolean, 0)),
+                            std::back_inserter(guards));
+        }
+        if (std::erase_if(live, [&](auto& it) { return std::ranges::count(guards, it) == 0; }) > 0)
+          return keep_checks(scheduled, func, kernel, masks, live);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Expr as_index_comparison(const Expr& node, const std::vector<ir::Symbol>& over) {
-  const auto* call = ir::as<ir::Apply>(node);
-  if (call == nullptr || ir::kind_of(call->op) != ir::OpKind::comparison ||
-      ir::is_float(call->args[0]->type) || !uses_one_of(node, over)) {
-    return node;
-  }
-  const auto a = integer_as_index(call->args[0], over);
-  const auto b = integer_as_index(call->args[1], over);
-  if (!a || !b) return node;
-  return ir::make_apply(Type::boolean, call->op,
-                        {ir::make_index_value(*a), ir::make_index_value(*b)});
+  return comparing_indices(node, [&](const Expr& value) { return uses_one_of(value, over); });
 }
+
+Expr as_index_comparison(const Expr& node) { return comparing_indices(node, adds_an_index); }
 
 ir::Conditions live_terms(const std::vector<Expr>& terms, const std::vector<Expr>& identities) {
   MaskFinder finder;
@@ -385,12 +442,8 @@ ir::Conditions live_conditions(const Scheduled& scheduled, const ir::Definition&
   std::ranges::copy_if(all, std::back_inserter(live), [&](const ir::Less& condition) {
     return is_worth_skipping(scheduled, func, condition);
   });
-  const auto checks = [&](const ir::Definition* member) {
-    return std::ranges::any_of(inlined_values(scheduled, *member), [&](const Expr& value) {
-      return checks_an_index(scheduled.program, value);
-    });
-  };
-  return live.empty() || std::ranges::any_of(kernel, checks) ? ir::Conditions{} : live;
+  if (!live.empty()) keep_checks(scheduled, func, kernel, masks, live);
+  return live;
 }
 
 }  // namespace tw::sched

@@ -19,6 +19,8 @@ namespace tw::sched {
 /// along the axes `over` is returned unchanged.
 [[nodiscard]] ir::Expr as_index_comparison(const ir::Expr& node,
                                            const std::vector<ir::Symbol>& over);
+/// With no axes given, every term of the two sides that is not an index becomes opaque.
+[[nodiscard]] ir::Expr as_index_comparison(const ir::Expr& node);
 
 /// Conditions outside of which each of `terms` equals its counterpart in `identities`. The analysis
 /// does not look into the Funcs that the terms read.
@@ -28,8 +30,9 @@ namespace tw::sched {
 /// Conditions on the pure and reducing axes of `func`, which is one of the Funcs of a `kernel`.
 /// Where one of them fails, the term is the reduction's identity, or no reader needs the result.
 ///
-/// Conditions that rule out little, such as a convolution's padding, are left out. So are all
-/// conditions in a kernel that checks an index from data, since a skipped tile would not check it.
+/// Conditions that rule out little, such as a convolution's padding, are left out. So are those
+/// that would skip the check of a gather with no guard (see dsl/transforms/guards.h). The gathers
+/// in the conditions themselves do not count: the caller must check them before the loop.
 [[nodiscard]] ir::Conditions live_conditions(const Scheduled& scheduled, const ir::Definition& func,
                                              std::span<const ir::Definition* const> kernel);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "dsl/transforms/editing.h"
+#include "dsl/transforms/guards.h"
+#include "schedules/analysis/gathers.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/apply/operands.h"
 #include "schedules/rewrites/cumulative.h"
@@ -11,14 +13,10 @@
 namespace tw::sched {
 namespace {
 
-bool gathers(const Draft& draft, const ir::Expr& value) {
+bool checks_when_inlined(const Draft& draft, const ir::Expr& value) {
+  const ir::Program& program = draft.scheduled.program;
   const auto is_inlined = [&](const std::string& func) { return draft.is_inlined(func); };
-  bool found = false;
-  ir::visit(ir::inline_reads(draft.scheduled.program, value, is_inlined),
-            [&](const ir::Expr& node) {
-              found = found || std::ranges::any_of(ir::indices_of(node), ir::is_data_dependent);
-            });
-  return found;
+  return checks_an_index(program, ir::inline_reads(program, value, is_inlined));
 }
 
 /// Rewrites a reduction's values over its split axes, and masks the tails with the identity.
@@ -51,9 +49,18 @@ class TailMasker {
 
  private:
   /// Substitutes the split axes into `value`. A bad gather index is an error even under a mask, so
-  /// in the tail a gather is clamped to the last valid position.
+  /// the gathers get guards, and an inlined Func that gathers is read at the last valid position.
   ir::Expr moved(const ir::Expr& value) const {
-    return ir::substitute(value, !mask_.empty() && gathers(draft_, value) ? clamped_ : positions_);
+    if (mask_.empty() || !checks_when_inlined(draft_, value))
+      return ir::substitute(value, positions_);
+    const ir::Expr clamped = ir::rewrite(value, [&](const ir::Expr& node) {
+      const auto* read = ir::as<ir::Read>(node);
+      const bool hides_gather =
+          read != nullptr && draft_.is_inlined(read->tensor) && checks_when_inlined(draft_, node);
+      return hides_gather ? ir::substitute(node, clamped_) : node;
+    });
+    const ir::Expr is_inside = ir::operands_of(ir::make_masked(mask_, value, value)).front();
+    return ir::with_guards(ir::substitute(clamped, positions_), is_inside);
   }
 
   bool tail_is_outside(const ir::Read& read) const {
@@ -68,8 +75,8 @@ class TailMasker {
     const ir::Expr narrow = unwidened(draft_, side);
     const ir::Expr plain = moved(exposed(draft_, narrow));
     const auto* read = ir::as<ir::Read>(plain);
-    if (read != nullptr && (!read->fill || is_zero(read->fill)) && !gathers(draft_, plain) &&
-        tail_is_outside(*read)) {
+    if (read != nullptr && (!read->fill || is_zero(read->fill)) &&
+        std::ranges::none_of(read->indices, ir::is_data_dependent) && tail_is_outside(*read)) {
       return ir::make_cast(side->type, with_zero_fill(plain));
     }
     return ir::make_cast(side->type,

@@ -285,6 +285,10 @@ FORMULAS = {
     "top_k": lambda s, x: -np.sort(-x)[:, : s["k"]],
     "histogram": lambda s, x: np.histogram(x, s["bins"], (s["low"], s["high"]))[0],
     "embedding": lambda s, ids, table: table[ids],
+    "segment_sum": lambda s, x, offsets: np.array([p.sum(0) for p in np.split(x, offsets)[1:-1]]),
+    "search_sorted": lambda s, edges, x: np.searchsorted(
+        edges, x, "right" if s.get("right") else "left"
+    ),
     "rotary": rotary,
     "transpose": lambda s, x: x.transpose(s.get("order")),
     "concat": lambda s, a, b: np.concatenate([a, b], s.get("axis", -1)),

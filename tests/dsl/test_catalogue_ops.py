@@ -50,7 +50,7 @@ def test_op_in_bf16_with_every_size_dynamic_survives_saving(case, tmp_path):
 @pytest.mark.parametrize("op", tw.ops.__all__)
 def test_defaults_need_no_settings(op):
     assert getattr(tw.ops, op)().name == op
-    result = tw.i64 if "arg" in op or op == "histogram" else tw.f16
+    result = tw.i64 if "arg" in op or op in ("histogram", "search_sorted") else tw.f16
     assert getattr(tw.ops, op)(dtype=tw.f16).outputs[0].type == result
 
 

@@ -123,6 +123,8 @@ FUNCTIONS = {
     "top_k": lambda s, x: x.topk(s["k"]).values,
     "histogram": lambda s, x: x.histc(s["bins"], s["low"], s["high"]),
     "embedding": lambda s, ids, table: F.embedding(ids, table),
+    "segment_sum": lambda s, x, offsets: torch.segment_reduce(x, "sum", offsets=offsets),
+    "search_sorted": lambda s, edges, x: torch.searchsorted(edges, x, **options(s, "right")),
     "rotary": rotary,
     "transpose": lambda s, x: x.permute(s.get("order", (1, 0))),
     "concat": lambda s, a, b: torch.cat([a, b], s.get("axis", -1)),

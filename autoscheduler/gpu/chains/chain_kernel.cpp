@@ -5,6 +5,7 @@
 
 #include "autoscheduler/gpu/products/product.h"
 #include "schedules/analysis/products.h"
+#include "schedules/tile/lower/gathered_operands.h"
 
 namespace tw::autoscheduler::gpu {
 namespace {
@@ -21,8 +22,10 @@ bool needs_repacking(const ir::Program& program, const Expr& factor, const Acces
     return stride.second != 1 && stride.second * bytes % 16 != 0 &&
            ir::find_input(program, access.tensor) != nullptr;
   };
-  return ir::as<ir::Read>(narrow != nullptr ? narrow->args[0] : factor) == nullptr ||
-         std::ranges::any_of(access.strides, is_misaligned) ||
+  const bool is_copied =
+      ir::as<ir::Read>(narrow != nullptr ? narrow->args[0] : factor) != nullptr ||
+      tile::is_copied_by_data(factor);
+  return !is_copied || std::ranges::any_of(access.strides, is_misaligned) ||
          (bytes != 2 && access.stride(depth.name) != 1 && access.stride(depth.name) != kIrregular);
 }
 

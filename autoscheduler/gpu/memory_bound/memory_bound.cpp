@@ -60,6 +60,7 @@ class Planner {
   void offer_tilings() {
     std::vector<Tiling> tilings = held_tilings(subject_);
     std::ranges::move(patch_tilings(subject_), std::back_inserter(tilings));
+    std::ranges::move(segment_tilings(subject_), std::back_inserter(tilings));
     std::vector<Tiling> looped = looped_tilings(subject_);
     if (rows_.passes > 1 && rows_.longest <= kLongestHeld / 4 && !tilings.empty()) looped.clear();
     if (!looped.empty()) tilings.push_back(looped.back());
@@ -101,7 +102,10 @@ class Planner {
         has_columns ? ceil_div(results * std::max<std::int64_t>(traffic_.step, 1), 256) : results;
     const std::int64_t parts = std::min(blocks * subject_.multiprocessors / tiles,
                                         positions(reduced_axes(work)) / (has_columns ? 64 : 4096));
-    if (parts < 2) return {};
+    // Each segment gets the parts of the whole axis, so their number must be known to be small.
+    const bool may_be_quadratic = std::ranges::any_of(work.axes, &Axis::is_segmented) &&
+                                  most_positions(kept_axes(work)) > results;
+    if (parts < 2 || may_be_quadratic) return {};
     const RowAxes row = row_axes(kernel_, work, reduced_axes(work));
     const Axes& axes =
         !row.outer.empty() && 2 * positions(row.outer) >= parts ? row.outer : row.inner;

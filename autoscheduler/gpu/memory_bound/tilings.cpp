@@ -229,6 +229,32 @@ std::vector<Tiling> looped_tilings(const Subject& subject) {
   return tilings;
 }
 
+std::vector<Tiling> segment_tilings(const Subject& subject) {
+  const auto& [kernel, rows, traffic, multiprocessors] = subject;
+  const auto is_segmented = [](const Member& member) {
+    return std::ranges::any_of(member.work.axes, &Axis::is_segmented);
+  };
+  if (rows.terms != 0 || std::ranges::none_of(kernel.members, is_segmented)) return {};
+  // The segments are not fused with the columns, so that a thread loads an index once for a vector.
+  const bool has_columns = traffic.step == 1 && !traffic.middle.empty();
+  const std::int64_t vectors = has_columns ? ceil_div(positions(traffic.fine), traffic.aligned) : 1;
+  const std::int64_t lanes = std::min<std::int64_t>(ceil_power(vectors), 32);
+  const Side columns{traffic.fine, lanes * traffic.aligned, lanes};
+  Side segments{has_columns ? traffic.middle : traffic.in_order()};
+  std::vector<Tiling> tilings;
+  for (const std::int64_t threads : {1, 2, 4, 8, 32}) {
+    for (const std::int64_t loads : {2, 4, 8}) {
+      if (threads * loads > std::max<std::int64_t>(ceil_power(rows.length), 2)) continue;
+      segments.tile = segments.threads = std::max<std::int64_t>(128 / (lanes * threads), 1);
+      tilings.push_back(
+          {.sides = has_columns ? std::vector{segments, columns} : std::vector{segments},
+           .along = threads * loads,
+           .row_threads = threads});
+    }
+  }
+  return tilings;
+}
+
 std::vector<Side> two_sides(const Traffic& traffic, const Tiling& tiling, std::int64_t size,
                             std::int64_t widest) {
   const auto fitted = [&](const Axes& axes, std::int64_t most) {

@@ -11,6 +11,9 @@ namespace tw::autoscheduler::gpu::memory_bound {
 
 /// Tilings that read each row in a loop. There are none if the rows are short.
 [[nodiscard]] std::vector<Tiling> looped_tilings(const Subject& subject);
+/// Tilings for short segments whose ends come from data. A block takes several, with a few threads
+/// along each, and loops until the longest has ended.
+[[nodiscard]] std::vector<Tiling> segment_tilings(const Subject& subject);
 
 /// Tilings in which each thread computes a patch of results, if windows overlap.
 [[nodiscard]] std::vector<Tiling> patch_tilings(const Subject& subject);

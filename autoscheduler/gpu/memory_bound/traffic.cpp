@@ -259,6 +259,8 @@ RowAxes row_axes(const FusionGroup& kernel, const Work& work, Axes axes) {
     const std::int64_t step = step_along(*largest, axis.name);
     return step == 0 ? kIrregular : step;
   });
+  // Of fused axes, a loop's bounds can follow only the outermost.
+  std::ranges::stable_partition(axes, &Axis::is_segmented);
   Axes inner = take_run(axes, [&](const Axis& outer, const Axis& next) {
     return std::ranges::all_of(reads, [&](const Access* read) {
       return continues(*read, outer.name, next.name, next.extent);

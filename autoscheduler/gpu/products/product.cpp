@@ -10,6 +10,7 @@
 #include "schedules/analysis/products.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/contraction.h"
+#include "schedules/tile/lower/gathered_operands.h"
 #include "schedules/tile/lower/register_operands.h"
 
 namespace tw::autoscheduler::gpu {
@@ -123,7 +124,8 @@ class Describer {
     if (read == nullptr) return;
     side.operand = read->tensor;
     side.indices = read->indices;
-    side.is_plain = side.is_plain && std::ranges::none_of(read->indices, ir::is_data_dependent);
+    if (std::ranges::any_of(read->indices, ir::is_data_dependent))
+      side.is_plain = tile::is_copied_by_data(factor);
     side.widens = buffer_of(side) != nullptr && ir::bytes_of(buffer_of(side)->type) < side.bytes;
     side.is_window = std::ranges::any_of(read->indices, [&](const Index& index) {
       return mentions_any(index, side.axes) && mentions_any(index, reduced_axes(work_));

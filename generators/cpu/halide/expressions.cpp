@@ -69,8 +69,8 @@ Expr Translator::condition(const ir::Less& less) {
 // for 32-bit indices. So a sum of loop variables uses 32 bits even if its sizes have no bound, and
 // each call checks that it fits.
 bool Translator::can_be_narrow(const ir::Index& index) {
-  if (ir::is_data_dependent(index)) return false;
   if (fits_32_bits(index)) return true;
+  if (ir::is_data_dependent(index)) return false;
   const bool has_product = std::ranges::any_of(
       index.terms(), [](const ir::Term& term) { return term.factors.size() > 1; });
   const auto bounds = ir::interval_of(index, [](const ir::Symbol&) { return true; });
@@ -152,7 +152,12 @@ Expr Translator::translate(const ir::Expr& expr, const ir::Read& read) {
     // Each user_context_value() makes a new parameter, and a pipeline may have only one of that
     // name.
     static const Expr context = Halide::user_context_value();
-    return halide_report_failure(context, index(read.indices[0]));
+    // A call spills every vector register, so a valid index must not make one.
+    using Halide::Internal::Call;
+    const Expr failure = index(read.indices[0]);
+    return Call::make(failure.type(), Call::if_then_else,
+                      {failure == 0, 0, halide_report_failure(context, failure)},
+                      Call::PureIntrinsic);
   }
   const std::vector<Expr> indices = subscripts(read.indices, environment_.shape_of(read.tensor));
   const Expr element = environment_.element(read, indices, loops_);

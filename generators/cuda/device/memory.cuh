@@ -203,6 +203,12 @@ INLINE void load_global_if(bool valid, Packed<T, N>& to, int at, const T* from, 
   insert_packed(to, at, part);
 }
 
+template <class T> INLINE Value<T> load_scalar_if(bool valid, const T* from, Value<T> otherwise) {
+  Packed<T, 1> one = {};
+  load_global_if<1>(valid, one, 0, from, otherwise);
+  return one[0];
+}
+
 template <int V, class T, int N>
 INLINE void load_shared_if(bool valid, Packed<T, N>& to, int at, u32 from, Value<T> otherwise) {
   Packed<T, V> part = repeated<T, V>(otherwise);

@@ -79,6 +79,16 @@ template <class T> INLINE T shuffle_xor(T value, int mask) {
   return from_bits<T>(sizeof(T) == 8 ? low | (u64)__shfl_xor_sync(~0u, (u32)(bits >> 32), mask) << 32 : low);
 }
 
+// The greatest integer `value` of any lane. The whole warp must call it.
+template <class T> INLINE T greatest_in_warp(T value) {
+#pragma unroll
+  for (int mask = 16; mask > 0; mask /= 2) {
+    const T other = shuffle_xor(value, mask);
+    value = other > value ? other : value;
+  }
+  return value;
+}
+
 // Reads the shared memory of block `rank` of the cluster, which must not have ended.
 template <class T> INLINE Value<T> load_shared_in_cta(u32 address, int rank) {
   return from_bits<T>(read_shared_in_cta<sizeof(T)>(address, rank));

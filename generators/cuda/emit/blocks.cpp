@@ -103,10 +103,6 @@ void emit_block(Context& context, const Block& block) {
     declare_registers(context, op);
     match(
         op, [&](const Loop& loop) { emit_loop(context, loop); },
-        [&](const Let& let) {
-          define(context, let.variable, print(context, let.value));
-          context.locals.insert(let.variable.name());
-        },
         [&](const Count& count) {
           const bool is_new = context.locals.insert(count.variable.name()).second;
           context.out.line(fmt::format("{}{} = {};", is_new ? "int " : "",

@@ -63,6 +63,7 @@ struct Context {
   ir::Substitution coordinates;   ///< The current element's coordinates, from thread and register.
   ir::Substitution in_registers;  ///< The part of `coordinates` that the register contributes.
   int temporaries = 0;
+  int temporaries_of_lets = 0;
 
   [[nodiscard]] int team() const { return in_producer ? tile::kWarpgroupSize : kernel.team; }
   [[nodiscard]] static ir::Symbol lane() { return ir::Symbol::axis("$lane", tile::kWarpSize); }

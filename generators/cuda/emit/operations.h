@@ -15,6 +15,7 @@ void emit(Context& context, const tile::Merge& merge);
 void emit(Context& context, const tile::Scan& scan);
 void emit(Context& context, const tile::Ticket& ticket);
 void emit(Context& context, const tile::Fail& fail);
+void emit(Context& context, const tile::Let& let);
 void emit(Context& context, const tile::Multiply& multiply);
 void emit(Context& context, const tile::Sync& sync);
 void emit_atomic(Context& context, const tile::Store& store);

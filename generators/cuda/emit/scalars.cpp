@@ -113,11 +113,17 @@ class Printer {
     return {context_.parameters.scalar(variable.name, type)};
   }
 
-  Text node(Type /*type*/, const ir::Read& read) {
-    if (context_.kernel.buffers.contains(read.tensor)) {
-      return {fmt::format("load_scalar({})", address_of(context_, {read.tensor, read.indices}))};
-    }
-    return {fmt::format("{}[{}]", context_.ids.of(read.tensor), print_register(context_, read))};
+  Text node(Type type, const ir::Read& read) {
+    const auto buffer = context_.kernel.buffers.find(read.tensor);
+    if (buffer == context_.kernel.buffers.end())
+      return {fmt::format("{}[{}]", context_.ids.of(read.tensor), print_register(context_, read))};
+    const std::string pointer = context_.parameters.pointer(read.tensor);
+    const std::string address =
+        print_sum(context_, pointer, tile::offset_of(context_.kernel, {read.tensor, read.indices}));
+    const ir::Conditions inside = ir::safe_to_load(read.indices, buffer->second.shape);
+    if (inside.empty()) return {fmt::format("load_scalar({})", address)};
+    const Text fill = (*this)(read.fill ? read.fill : ir::make_constant(type, 0));
+    return {fmt::format("load_scalar_if({}, {}, {})", print(context_, inside), address, fill.text)};
   }
 
   Text node(Type type, const ir::Apply& apply) {

@@ -37,6 +37,7 @@ constexpr LegendEntry kLegend[] = {
     {"step$", "step$", "The step of a scan that this launch computes"},
     {"let $", "let $0 = A in B", "B, in which $0 stands for A"},
     {"  let ", "let N = ...", "Names an index"},
+    {" greatest over ", "greatest over [i < 8] of A", "The greatest value of A for any such i"},
     {"  count ", "count N = ...", "Sets a counter"},
     {"  for ", "for N in A..B", "A loop from A up to, but not including, B"},
     {"  unrolled ", "unrolled N in A..B", "A loop that is unrolled"},

@@ -143,7 +143,12 @@ std::string headline(const Op& op) {
                            loop.step == 1 ? "" : fmt::format(" by {}", loop.step));
       },
       [](const Let& let) {
-        return fmt::format("let {} = {}", let.variable.name(), to_string(let.value));
+        const std::string over = ir::join(let.over, [](const Symbol& each) {
+          return fmt::format("{} < {}", each.name(), to_string(each.extent()));
+        });
+        return fmt::format("let {} = {}{}", let.variable.name(),
+                           over.empty() ? "" : fmt::format("greatest over [{}] of ", over),
+                           to_string(let.value));
       },
       [](const Count& count) {
         return fmt::format("count {} = {}", count.variable.name(), to_string(count.value));

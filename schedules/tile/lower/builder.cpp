@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "schedules/analysis/segments.h"
 #include "schedules/tile/ir/walk.h"
 
 namespace tw::tile {
@@ -110,25 +111,68 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
   return read_tile(kernel_, tile, used);
 }
 
-Expr Builder::load(const Expr& value, const Symbols& dims, const Conditions& wanted) {
-  // For each loaded value, the mask under which it really came from its tensor. In x(ids(i)), the
-  // index needs checking only where ids(i) itself was in range.
-  std::unordered_map<Expr, Conditions, ir::ExprHash, ir::ExprSame> real;
+Expr Builder::load_read(const Expr& node, Loading& loading) {
+  const ir::Read& read = *ir::as<ir::Read>(node);
+  const Symbols& dims = loading.dims;
+  Access from = access_of(read);
+  const bool is_gather = std::ranges::any_of(read.indices, ir::is_data_dependent);
+  const Conditions chosen = is_gather ? loading.chosen : Conditions{};
+  // A condition along other dimensions would make the load larger, so it is left out of the mask.
+  Conditions predicate = chosen;
+  std::erase_if(predicate, [&](const ir::Less& condition) {
+    return used_by(ir::make_masked({condition}, node, node), dims) != used_by(node, dims);
+  });
+  if (!predicate.empty())
+    std::erase_if(from.mask, [&](const ir::Less& bound) { return ir::proves(bound, predicate); });
+  const Conditions bounds = from.mask;
+  const Expr fill = read.fill ? read.fill : stand_in(node->type, from);
+  append(from.mask, predicate);
+  Expr loaded = copy(from, fill, dims);
+  if (read.fill) return loaded;
+  loading.real[loaded] = bounds;
+  Conditions matters = loading.wanted;
+  ir::visit(node, [&](const Expr& inner) {
+    const auto found = loading.real.find(inner);
+    if (found != loading.real.end()) append(matters, found->second);
+  });
+  check(bounds, dims, matters, bad_index_message(node), chosen);
+  return loaded;
+}
+
+Expr Builder::load(const Expr& value, Loading& loading) {
   return ir::rewrite(value, [&](const Expr& node) {
     const auto* read = ir::as<ir::Read>(node);
     if (read == nullptr || in_registers(*read)) return node;
-    const Access from = access_of(*read);
-    Expr loaded = copy(from, read->fill ? read->fill : stand_in(node->type, from), dims);
-    if (read->fill) return loaded;
-    real[loaded] = from.mask;
-    Conditions matters = wanted;
-    ir::visit(node, [&](const Expr& inner) {
-      if (const auto found = real.find(inner); found != real.end()) append(matters, found->second);
-    });
-    check(from.mask, dims, matters,
-          located(node->where, fmt::format("an index into {} is out of range", read->tensor)));
+    Expr& loaded = loading.loaded[node];
+    if (!loaded) loaded = load_read(node, loading);
     return loaded;
   });
+}
+
+Index Builder::load(const Index& index, Loading& loading) {
+  return ir::map_opaque(index, [&](const Expr& data) { return load(data, loading); });
+}
+
+Expr Builder::load(const Expr& value, const Symbols& dims, const Conditions& wanted) {
+  Loading loading{dims, wanted};
+  return load(value, loading);
+}
+
+std::vector<Expr> Builder::load_terms(const std::vector<Expr>& terms, const ir::Combiner& combiner,
+                                      const Symbols& dims, const Conditions& wanted,
+                                      Conditions& counted) {
+  auto [conditions, values] =
+      sched::chosen_terms(terms, combiner.identity, [&](const ir::Read& read) {
+        return !read.fill && std::ranges::any_of(access_of(read).mask, depends_on_data);
+      });
+  Loading loading{dims, joined(wanted, counted)};
+  for (Conditions& condition : conditions) {
+    for (ir::Less& part : condition) part = {load(part.left, loading), load(part.right, loading)};
+    append(loading.chosen, condition);
+  }
+  for (Expr& value : values) value = load(value, loading);
+  append(counted, loading.chosen);
+  return values;
 }
 
 Expr Builder::load_or_zero(Expr value, const Symbols& dims, const Conditions& wanted,
@@ -139,22 +183,25 @@ Expr Builder::load_or_zero(Expr value, const Symbols& dims, const Conditions& wa
         add_conditions(apply->args[0], more)) {
       append(nonzero, more);
       value = apply->args[1];
-    } else if (apply->op == ir::Op::narrow &&
-               ir::bytes_of(apply->args[0]->type) == ir::bytes_of(value->type) &&
-               value->type == Type::tf32) {
-      value = apply->args[0];  // Tensor cores drop the low bits themselves.
+    } else if (before_tf32(value) != value) {
+      value = before_tf32(value);
     } else {
       break;
     }
   }
   const auto* read = ir::as<ir::Read>(value);
-  if (read == nullptr || in_registers(*read) || (read->fill && !is_zero(read->fill)) ||
-      std::ranges::any_of(read->indices, ir::is_data_dependent)) {
+  if (read == nullptr || in_registers(*read) ||
+      (read->fill ? !is_zero(read->fill)
+                  : std::ranges::any_of(read->indices, ir::is_data_dependent))) {
     return ir::make_masked(nonzero, load(value, dims, joined(wanted, nonzero)),
                            ir::make_constant(value->type, 0));
   }
-  Access from = access_of(*read);
-  for (const ir::Less& condition : nonzero) {
+  Loading loading{dims, joined(wanted, nonzero)};
+  ir::Read placed = *read;
+  for (Index& index : placed.indices) index = load(index, loading);
+  Access from = access_of(placed);
+  for (ir::Less& condition : nonzero) {
+    condition = {load(condition.left, loading), load(condition.right, loading)};
     if (!ir::proves(condition, from.mask)) from.mask.push_back(condition);
   }
   return copy(from, ir::make_constant(value->type, 0), dims);
@@ -165,6 +212,18 @@ Expr Builder::hold(const Expr& value, const Symbols& dims, const std::string& na
   const std::string tile = kernel_.add_tile(name, {.type = value->type, .shape = shape_of(used)});
   add(Map{{used}, tile, value});
   return read_tile(kernel_, tile, used);
+}
+
+Symbol Builder::let(const std::string& name, const Index& value, const Index& typical) {
+  auto home = scopes_.end() - 1;
+  while (home->variable && !ir::uses(value, home->variable->name())) --home;
+  for (const Op& op : home->ops) {
+    const auto* known = std::get_if<Let>(&op);
+    if (known != nullptr && known->value == value && known->over.empty()) return known->variable;
+  }
+  const Symbol variable = Symbol::size(kernel_.names.fresh(name), ir::range_of(value));
+  home->ops.emplace_back(Let{variable, value, typical});
+  return variable;
 }
 
 void Builder::check(const Conditions& mask, const Symbols& dims, Conditions wanted,
@@ -185,6 +244,18 @@ void Builder::check(const Conditions& mask, const Symbols& dims, Conditions want
 
 std::string located(const SourceLocation& where, const std::string& message) {
   return Error(message, where).what();
+}
+
+std::string bad_index_message(const Expr& read) {
+  const std::string& tensor = ir::as<ir::Read>(read)->tensor;
+  return located(read->where, fmt::format("an index into {} is out of range", tensor));
+}
+
+Expr before_tf32(const Expr& value) {
+  const ir::Apply* narrow = value->type == Type::tf32 ? ir::as(value, ir::Op::narrow) : nullptr;
+  const bool is_same_size =
+      narrow != nullptr && ir::bytes_of(narrow->args[0]->type) == ir::bytes_of(Type::tf32);
+  return is_same_size ? narrow->args[0] : value;
 }
 
 Expr anonymous(const Expr& value, const Symbols& dims) {

@@ -29,6 +29,11 @@ class Builder {
   /// Adds the Copies that `value` needs over `dims`, and returns `value` rewritten to read only
   /// registers. An out-of-range index from data is reported only where `wanted` holds.
   [[nodiscard]] Expr load(const Expr& value, const Symbols& dims, const Conditions& wanted);
+  /// Loads the `terms` of a reduction. Where sched::chosen_terms finds conditions on them, these
+  /// predicate the gathers, and are appended to `counted`.
+  [[nodiscard]] std::vector<Expr> load_terms(const std::vector<Expr>& terms,
+                                             const ir::Combiner& combiner, const Symbols& dims,
+                                             const Conditions& wanted, Conditions& counted);
   /// Like load(), but the result is 0 where `nonzero` fails. If `value` is a plain read, `nonzero`
   /// joins the Copy's mask, so that no select is needed.
   [[nodiscard]] Expr load_or_zero(Expr value, const Symbols& dims, const Conditions& wanted,
@@ -36,6 +41,8 @@ class Builder {
   /// Computes `value`, a result of load(), into a new register tile, and returns a read of that
   /// tile. The tile has only those of `dims` that `value` uses.
   [[nodiscard]] Expr hold(const Expr& value, const Symbols& dims, const std::string& name);
+  /// Names `value` by a Let outside the loops that it does not depend on. Equal values share one.
+  [[nodiscard]] Symbol let(const std::string& name, const Index& value, const Index& typical);
   /// Adds a Fail that reports `message` where `wanted` holds and a data-dependent condition of
   /// `mask` does not. Each of `wanted` must hold somewhere along every dimension, as the bounds of
   /// a tile do. Conditions that need not, such as those from data, go in `only_where`.
@@ -49,6 +56,20 @@ class Builder {
     std::unordered_map<Expr, std::string, ir::ExprHash, ir::ExprSame> copied;
   };
 
+  /// What the loads of one operation share.
+  struct Loading {
+    Symbols dims;
+    Conditions wanted;
+    Conditions chosen;  ///< Where these fail, a gather is neither needed nor checked.
+    std::unordered_map<Expr, Expr, ir::ExprHash, ir::ExprSame> loaded;
+    /// For each loaded value, the mask under which it really came from its tensor. In x(ids(i)),
+    /// the index needs checking only where ids(i) itself was in range.
+    std::unordered_map<Expr, Conditions, ir::ExprHash, ir::ExprSame> real;
+  };
+
+  [[nodiscard]] Expr load(const Expr& value, Loading& loading);
+  [[nodiscard]] Index load(const Index& index, Loading& loading);
+  [[nodiscard]] Expr load_read(const Expr& node, Loading& loading);
   [[nodiscard]] Access access_of(const ir::Read& read) const;
   [[nodiscard]] bool in_registers(const ir::Read& read) const;
   [[nodiscard]] Expr copy(const Access& from, const Expr& fill, const Symbols& dims);
@@ -59,6 +80,12 @@ class Builder {
 
 /// Prefixes `message` with the user's "file:line: ", for an error that is raised at run time.
 [[nodiscard]] std::string located(const SourceLocation& where, const std::string& message);
+
+/// The error for a bad index in the gather `read`.
+[[nodiscard]] std::string bad_index_message(const Expr& read);
+
+/// `value` without its narrowing from f32 to tf32, since tensor cores drop the low bits themselves.
+[[nodiscard]] Expr before_tf32(const Expr& value);
 
 /// `value` with `dims` renamed to #0, #1, ..., so that expressions which differ only in the names
 /// of their dimensions compare equal.

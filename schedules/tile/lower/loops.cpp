@@ -6,8 +6,10 @@
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/builder.h"
 #include "schedules/tile/lower/cumulative.h"
+#include "schedules/tile/lower/gathered_operands.h"
 #include "schedules/tile/lower/masks.h"
 #include "schedules/tile/lower/operands.h"
+#include "schedules/tile/lower/scalar_reads.h"
 #include "schedules/tile/lower/scan_state.h"
 #include "schedules/tile/lower/staging.h"
 #include "schedules/tile/lower/stores.h"
@@ -49,7 +51,9 @@ class LoopBuilder {
 
   Block run() {
     enter({});
-    return builder_.close();
+    Block one_tile = builder_.close();
+    lift_checks(one_tile, kernel_);
+    return one_tile;
   }
 
  private:
@@ -228,7 +232,8 @@ class LoopBuilder {
           {.type = combiner.identity[partial.size()]->type, .shape = shape_of(dims)}));
     }
     for (std::size_t n = 0; n < partial.size(); ++n) {
-      builder_.add(Map{.domain = {dims}, .to = partial[n], .value = combiner.identity[n]});
+      const Expr first = nest.product ? first_sums(nest, kernel_, builder_) : combiner.identity[n];
+      builder_.add(Map{.domain = {dims}, .to = partial[n], .value = first});
     }
   }
 
@@ -239,23 +244,22 @@ class LoopBuilder {
     }
     const Iteration& iteration = nest.iteration;
     const Symbols dims = joined(iteration.dims, iteration.reduced);
+    if (ir::reduces_axes(*nest.definition) && !nest.carried) {
+      Reduce reduce{.domain = {dims},
+                    .into = partials_.at(&nest),
+                    .combiner = nest.definition->reduction->combiner,
+                    .mask = iteration.counted};
+      reduce.values =
+          builder_.load_terms(nest.values, reduce.combiner, dims, nest.wanted, reduce.mask);
+      return builder_.add(std::move(reduce));
+    }
     std::vector<Expr> values;
     values.reserve(nest.values.size());
     for (const Expr& value : nest.values) {
       values.push_back(builder_.load(value, dims, joined(nest.wanted, iteration.counted)));
     }
     if (nest.carried) return scans_.prepare(nest, values.front());
-    if (nest.walk) return deliver(nest, add_scan(nest, values, kernel_, builder_));
-    if (!nest.definition->reduction) {
-      deliver(nest, values);
-      return;
-    }
-
-    builder_.add(Reduce{.domain = {dims},
-                        .into = partials_.at(&nest),
-                        .values = values,
-                        .combiner = nest.definition->reduction->combiner,
-                        .mask = iteration.counted});
+    deliver(nest, nest.walk ? add_scan(nest, values, kernel_, builder_) : values);
   }
 
   void finish(const Nest& nest) {

@@ -1,5 +1,5 @@
-// Removes from a reduction's loops the iterations that a mask on indices, such as a causal mask,
-// rules out. schedules/analysis/masks.h finds the masks.
+// Removes from a reduction's loops the iterations that a mask rules out, such as a causal mask or
+// the ends of a segment. schedules/analysis/masks.h finds the masks.
 #pragma once
 
 #include "schedules/tile/lower/builder.h"
@@ -7,10 +7,10 @@
 
 namespace tw::tile {
 
-/// The value for Nest::live of a nest whose `iteration` is set. `members` are the kernel's Funcs.
-[[nodiscard]] Conditions live_conditions(const sched::Scheduled& scheduled,
-                                         const std::vector<const ir::Definition*>& members,
-                                         const Nest& nest);
+/// Sets Nest::live and Nest::typically_live. The nest's `iteration` must be set already, and
+/// `members` are the kernel's Funcs.
+void find_live_conditions(const sched::Scheduled& scheduled,
+                          const std::vector<const ir::Definition*>& members, Nest& nest);
 
 /// Narrows `loop`, which the nests of `group` share at `level`, to the iterations that one of them
 /// needs, and adds the Lets for its bounds to `builder`. All threads of a cluster get equal bounds.

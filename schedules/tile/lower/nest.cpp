@@ -59,7 +59,7 @@ class NestBuilder {
     }
     if (region) make_tiles(nest, *region);
     bind_values(scheduled_, summand, nest, kernel_);
-    nest.live = live_conditions(scheduled_, members_, nest);
+    find_live_conditions(scheduled_, members_, nest);
     if (ir::is_state(*nest.definition)) nest.carried = own_read(scheduled_.program, nest);
     return nests_.emplace(func, std::move(nest)).first->second;
   }

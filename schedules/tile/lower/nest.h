@@ -43,8 +43,9 @@ struct Nest {
   std::vector<StagedOperand> staged;
   std::optional<ProductRequest> product;
   Expr repair;  ///< The factor that rescales a rolling accumulator at each step. See sched::Roll.
-  Conditions live;  ///< A reduction may skip the tiles on which these fail throughout.
-  Expr carried;     ///< For the state of a scan: the read of its current value at `position`.
+  Conditions live;            ///< A reduction may skip the tiles on which these fail throughout.
+  Conditions typically_live;  ///< `live` as it is expected to be, with no data in it.
+  Expr carried;  ///< For the state of a scan: the read of its current value at `position`.
   std::optional<ScanWalk> walk;  ///< For a cumulative Func.
 
   std::vector<std::string> tiles;  ///< One for each tuple component. Empty for a Func at root.

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "schedules/tile/ir/walk.h"
+#include "schedules/tile/lower/gathered_operands.h"
 #include "schedules/tile/lower/staging.h"
 
 namespace tw::tile {
@@ -135,8 +136,12 @@ void Operands::fill(const Entry& entry, Builder& builder) {
 void Operands::build_stages(const std::optional<Symbol>& place, Builder& builder) {
   for (const Entry& entry : entries_) {
     if (!entry.from_global || entry.place != place) continue;
+    const StagedOperand operand = as_plain_copy(
+        *entry.nest, *entry.operand, wanted_of(*entry.nest, *entry.operand), kernel_, builder);
+    Entry plain = entry;
+    plain.operand = &operand;
     builder.open({});
-    fill(entry, builder);
+    fill(plain, builder);
     Block body = builder.close();
     builder.add(Stage{entry.tile, std::move(body)});
   }

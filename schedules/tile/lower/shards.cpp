@@ -38,6 +38,20 @@ void move_to_whole(const sched::Scheduled& scheduled, const BuffersByName& buffe
   }
 }
 
+/// `value`, which reads buffers directly, with its reads of shards moved to their wholes.
+Expr reading_wholes(const sched::Scheduled& scheduled, const BuffersByName& buffers,
+                    const Expr& value) {
+  return ir::rewrite(value, [&](const Expr& node) {
+    const auto* read = ir::as<ir::Read>(node);
+    if (read == nullptr || !scheduled.shards.contains(read->tensor)) return node;
+    Access from{read->tensor, read->indices,
+                ir::unproved_bounds(read->indices, buffers.at(read->tensor).shape)};
+    move_to_whole(scheduled, buffers, from);
+    return ir::make_masked(from.mask, ir::make_read(node->type, {from.memory, 0, from.indices}),
+                           read->fill ? read->fill : ir::make_constant(node->type, 0));
+  });
+}
+
 /// Shortens `whole` to end where `shard` does. A mask that keeps an access inside the shard is then
 /// a bound of the buffer, which TMA applies by itself.
 void end_with_shard(const sched::Scheduled& scheduled, const BuffersByName& buffers,
@@ -85,6 +99,10 @@ void access_wholes(const sched::Scheduled& scheduled, const BuffersByName& buffe
   }
   for_each_op(kernel.body, [&](Op& op) {
     if (auto* copy = std::get_if<Copy>(&op)) move_to_whole(scheduled, buffers, copy->from);
+    if (std::holds_alternative<Let>(op)) {
+      change_exprs(op,
+                   [&](const Expr& value) { return reading_wholes(scheduled, buffers, value); });
+    }
     if (auto* store = std::get_if<Store>(&op)) move_to_whole(scheduled, buffers, store->to);
   });
 }

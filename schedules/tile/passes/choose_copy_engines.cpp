@@ -10,10 +10,11 @@
 namespace tw::tile {
 namespace {
 
-/// The Stage as a single Copy from global to shared memory, if it does not compute on the values.
+/// The Stage's last two operations as a single Copy from global to shared memory, if it does not
+/// compute on the values. Any operations before them load that Copy's indices.
 std::optional<Copy> as_one_copy(const Kernel& kernel, const Stage& stage) {
-  const auto* load = std::get_if<Copy>(&stage.body.front());
-  if (stage.body.size() != 2 || load == nullptr || !is_zero(load->fill)) return {};
+  const auto* load = stage.body.size() >= 2 ? std::get_if<Copy>(&stage.body.end()[-2]) : nullptr;
+  if (load == nullptr || !is_zero(load->fill)) return {};
   const auto& store = std::get<Store>(stage.body.back());
   if (!ir::same(store.value, read_tile(kernel, load->to, load->domain.dims))) return {};
   return Copy{.domain = store.domain, .to = stage.tile, .from = load->from, .fill = load->fill};
@@ -24,7 +25,7 @@ std::optional<Copy> as_one_copy(const Kernel& kernel, const Stage& stage) {
 void join_short_rows(Kernel& kernel, Stage& stage, const Copy& copy) {
   constexpr int kLongestRow = 16;
   const Digits& digits = kernel.tiles.at(copy.to).layout->offset;
-  if (digits.size() < 2 || digits[0].size > kLongestRow ||
+  if (stage.body.size() > 2 || digits.size() < 2 || digits[0].size > kLongestRow ||
       std::has_single_bit(static_cast<unsigned>(digits[0].size))) {
     return;
   }
@@ -69,8 +70,9 @@ void choose_copy_engines(Kernel& kernel) {
     if (!copy) return;
     copy->engine = best_engine(kernel, *copy);
     if (copy->engine == Engine::threads) return join_short_rows(kernel, *stage, *copy);
-    kernel.tiles.erase(std::get<Copy>(stage->body.front()).to);
-    stage->body = {*copy};
+    stage->body.pop_back();
+    kernel.tiles.erase(std::get<Copy>(stage->body.back()).to);
+    stage->body.back() = *copy;
   });
 }
 

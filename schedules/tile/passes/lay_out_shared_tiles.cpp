@@ -17,7 +17,12 @@ std::vector<int> source_order(const Kernel& kernel, const std::string& name) {
   for_each_op(kernel.body, [&](const Op& op) {
     const auto* stage = std::get_if<Stage>(&op);
     if (stage == nullptr || stage->tile != name) return;
-    const auto* copy = std::get_if<Copy>(&stage->body.front());
+    // A gather comes after the loads of its indices.
+    const auto gather = std::ranges::find_if(stage->body, [](const Op& each) {
+      return std::holds_alternative<Copy>(each) && !register_reads(each).empty();
+    });
+    const auto* copy =
+        std::get_if<Copy>(gather != stage->body.end() ? &*gather : stage->body.data());
     const Symbols& dims = std::get<Store>(stage->body.back()).domain.dims;
     if (copy == nullptr || copy->domain.dims != dims) return;
     const Index offset = offset_of(kernel, copy->from);

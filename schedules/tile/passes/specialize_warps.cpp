@@ -32,7 +32,9 @@ class Splitter {
     if (kernel.turn) varying_.push_back(*kernel.turn);
     for_each_op(kernel.body, [&](const Op& op) {
       const auto* let = std::get_if<Let>(&op);
-      if (let != nullptr && mentions(op, varying_)) varying_.push_back(let->variable);
+      // A Let hides which loops it depends on, so data counts as varying even if it is not.
+      if (let != nullptr && (mentions(op, varying_) || ir::is_data_dependent(let->value)))
+        varying_.push_back(let->variable);
     });
   }
 
@@ -208,6 +210,15 @@ void specialize_warps(Kernel& kernel) {
   Splitter splitter(kernel);
   Roles roles = splitter.split(kernel.body, 0, 1);
   append(roles.producer, splitter.last_waits);
+  const Block producer = roles.producer;
+  for_each_block(roles.producer, [&](Block& block) {
+    std::erase_if(block, [&](const Op& op) {
+      const auto* let = std::get_if<Let>(&op);
+      return let != nullptr && !let->over.empty() && std::ranges::none_of(producer, [&](auto& it) {
+               return mentions(it, {let->variable});
+             });
+    });
+  });
   kernel.body = {
       Roles{joined(splitter.counters, roles.producer), joined(splitter.counters, roles.consumer)}};
 }

@@ -2,7 +2,7 @@
 // those below the diagonal in causal attention.
 #include <algorithm>
 
-#include "schedules/tile/ir/margin.h"
+#include "schedules/analysis/margins.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/passes.h"
 
@@ -74,7 +74,7 @@ class Unmasker {
 
   bool assume(const Conditions& tests) {
     if (tests.size() != 1) return false;
-    const auto margin = margin_of(tests.front(), [&](const Symbol& symbol) {
+    const auto margin = sched::margin_of(tests.front(), [&](const Symbol& symbol) {
       return position_of(dims_, symbol.name()) >= 0;
     });
     const auto moves = [&](const Symbol& symbol) { return ir::uses(margin->min, symbol.name()); };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "schedules/tile/ir/margin.h"
+#include "schedules/analysis/margins.h"
 #include "schedules/tile/ir/walk.h"
 
 namespace tw::tile {
@@ -44,8 +44,8 @@ bool stores_elements(const Kernel& kernel, std::int64_t size) {
 std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims) {
   constexpr std::int64_t kFewestTiles = 8;
   if (ir::is_data_dependent(test.right - test.left)) return {};
-  const auto margin =
-      margin_of(test, [&](const Symbol& symbol) { return position_of(dims, symbol.name()) >= 0; });
+  const auto margin = sched::margin_of(
+      test, [&](const Symbol& symbol) { return position_of(dims, symbol.name()) >= 0; });
   const auto spread = margin ? ir::proved_maximum(margin->max - margin->min) : std::nullopt;
   if (!spread || ir::range_of(margin->min).max / kFewestTiles <= *spread) return {};
   return ir::Less{-1, margin->min};

@@ -63,14 +63,15 @@ class ScopeCheck {
 
   void check_symbols(const Op& original, const NameSet& visible) const {
     Op op = without_body(original);
-    const Domain* domain = domain_of(op);
+    Symbols dims = domain_of(op) != nullptr ? domain_of(op)->dims : Symbols{};
+    if (const auto* let = std::get_if<Let>(&op)) dims = let->over;
     change_exprs(op, [&](const Expr& expr) {
       for (const Symbol& symbol : ir::symbols_of(expr)) {
         const std::string& name = symbol.name();
         // The hardware gives the symbols with a $, and the call gives the other sizes.
         const bool is_given =
             name.starts_with('$') || (!symbol.is_axis() && !local_symbols_.contains(name));
-        const bool is_dim = domain != nullptr && position_of(domain->dims, name) >= 0;
+        const bool is_dim = position_of(dims, name) >= 0;
         require(is_given || is_dim || visible.contains(name), original, "{} is not in scope", name);
       }
       return expr;

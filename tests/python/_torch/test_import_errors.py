@@ -23,7 +23,7 @@ def test_one_error_lists_everything_with_the_innermost_line():
     def model(x):
         for _ in range(3):
             x = cell["noisy"](helper(x))
-        order = torch.searchsorted(x, x, sorter=x.long())
+        order = x[0].stft(3, 1, center=False, return_complex=True, align_to_window=True).real[0]
         return x[x > 0].sum() + order, x.to(torch.float8_e5m2)
 
     with pytest.raises(tw.AlgorithmError) as caught:
@@ -32,7 +32,7 @@ def test_one_error_lists_everything_with_the_innermost_line():
     wanted = [
         rf"errors.py:{helper.__code__.co_firstlineno + 1}: linalg_inv \(aten.*\) is not supported",
         r"<cell 7>:3: poisson .* draws random numbers",
-        rf"errors.py:{first + 3}: searchsorted .* only with sorter=None",
+        rf"errors.py:{first + 3}: stft .* only with align_to_window=None",
         rf"errors.py:{first + 4}: .* has a size that depends on data",
         rf"errors.py:{first + 4}: to .* torch.float8_e5m2",
         "until these 5 are changed",

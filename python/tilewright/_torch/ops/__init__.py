@@ -19,6 +19,7 @@ from tilewright._torch.ops import (
     sampling as sampling,
     scans as scans,
     scatters as scatters,
+    segments as segments,
     signal as signal,
     softmax as softmax,
     sorting as sorting,

@@ -16,7 +16,6 @@ from tilewright._torch.ops.pointwise import scaled
 from tilewright._torch.ops.views import checked
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
-from tilewright._torch.sizes import LARGEST
 from tilewright._torch.values import (
     INFINITY,
     Expr,
@@ -256,38 +255,3 @@ def unpool(op: Op, x: Value, index: Value, *sizes_and_window: Any) -> Value:
 def one_hot(op: Op, labels: Value, classes: Size) -> Value:
     known = checked(op, labels.shape, labels.read, op.shape[-1])
     return op.result(lambda at: known.read(at[:-1]) == at[-1])
-
-
-@lowers("_embedding_bag", "_embedding_bag_forward_only")
-def embedding_bag(
-    op: Op,
-    table: Value,
-    ids: Value,
-    offsets: Value,
-    scales_gradient: bool,
-    mode: int,
-    sparse: bool,
-    weights: Value | None,
-    includes_last: bool,
-    padding: int,
-) -> Any:
-    """`mode` is 0 for the sum, 1 for the mean and 2 for the maximum."""
-    (k,), rows = op.axes(ids.shape, "k"), op.stored(table)
-    starts = op.padded(offsets, lambda tensor: tw.pad(tensor, LARGEST))
-
-    def is_member(at: Index) -> Expr:
-        return (starts(at[:1]) <= k) & (k < starts([at[0] + 1])) & (ids[[k]] != padding)
-
-    def term(at: Index) -> Expr:
-        row = rows[ids[[k]], at[1]]
-        row = row if weights is None else row * weights[[k]]
-        return tw.select(is_member(at), row, -INFINITY if mode == 2 else 0)
-
-    merged = op.func("merged", op.shape, lambda at: (tw.max if mode == 2 else tw.sum)(k, term(at)))
-    members = op.func("count", op.shape[:1], lambda at: tw.sum(k, is_member(at)))
-
-    def body(at: Index) -> Expr:
-        n = members.read(at[:1])
-        return tw.select(n == 0, 0, merged[at] / n if mode == 1 else merged[at])
-
-    return op.result(body), None, None, None

@@ -189,22 +189,6 @@ def histogram(op: Op, x: Value, bins: Size, low: Any, high: Any) -> Value:
     return op.result(lambda at: counts[at[0]])
 
 
-@lowers("searchsorted")
-def search(op: Op, edges: Value, x: Any, *, out_int32: bool, right: bool, side: Any) -> Value:
-    (k,), dtype = op.axes(edges.shape[-1:], "k"), promoted(edges, x)
-
-    def body(at: Index) -> Expr:
-        edge, value = element(edges, [*at[:-1], k], dtype), element(x, at, dtype)
-        return tw.sum(k, ~(edge > value) if right or side == "right" else ~(edge >= value))
-
-    return op.result(op.func("count", op.shape, body).read)
-
-
-@lowers("bucketize")
-def bucketize(op: Op, x: Any, edges: Value, *, out_int32: bool, right: bool) -> Value:
-    return search(op, edges, x, out_int32=out_int32, right=right, side=None)
-
-
 @lowers("isin")
 def is_in(op: Op, x: Any, members: Any, *, assume_unique: bool, invert: bool) -> Value:
     dtype = promoted(x, members)
