@@ -85,7 +85,7 @@ ir::Program cached_layers(int layers, bool gathers) {
     results.push_back(update(cache, {at(0), 0}, row));
     x = next;
   }
-  results.push_back(x);
+  results.emplace_back(x);
   return Pipeline("cached", arguments, results).program();
 }
 

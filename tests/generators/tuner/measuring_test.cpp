@@ -87,7 +87,8 @@ Pipeline layer(std::int64_t rows, bool is_summed) {
 TEST(TrialData, AcceptsOperandsTruncatedToTf32BeforeATanh) {
   TrialData data(layer(4, false).program());
   const auto truncated = [&](int input, std::int64_t element) {
-    const auto bits = std::bit_cast<std::uint32_t>(float(data.inputs()[input].get(element)));
+    const auto bits =
+        std::bit_cast<std::uint32_t>(static_cast<float>(data.inputs()[input].get(element)));
     return std::bit_cast<float>(bits & ~0x1fffU);
   };
   const ir::HostTensor result = ir::HostTensor::zeros(f32, {4, 64});
