@@ -44,6 +44,12 @@ def speed_up(row: Row) -> float:
     return best_peer(row) / row["us"]["ours"]
 
 
+def describe(row: Row) -> str:
+    workspace = max(kernel["workspace_bytes"] for kernel in row["kernels"])
+    times = f"{speed_up(row):.2f}x {row['us']}"
+    return f"{row['case']}: {times}, workspace {workspace / 1e6:.1f} MB {row['description']}"
+
+
 def summary(title: str, rows: list[Row]) -> str:
     ratios = [speed_up(row) for row in rows if "us" in row]
     if not ratios:
@@ -84,7 +90,7 @@ def run(names: list[str], options: argparse.Namespace) -> list[Row]:
         if attempt("prepare", options.timeout):
             with gpu:
                 if attempt("race", options.gpu_timeout):
-                    say(f"{name}: {speed_up(row):.2f}x {row['us']} {row['description']}")
+                    say(describe(row))
                     if options.budget:
                         attempt("tune", options.timeout + options.budget)
         with writing:

@@ -3,4 +3,4 @@
 programs.py times them on a GPU, and floors.py ranks their kernels without one.
 """
 
-CASES_HELP = "'cliffs', 'architectures', the name of one, a seed, or seeds FIRST:END"
+CASES_HELP = "cliffs, architectures, irregular, twins, one of their programs, a seed, or FIRST:END"

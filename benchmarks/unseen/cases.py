@@ -3,14 +3,15 @@
 from unseen.architectures import ARCHITECTURES
 from unseen.cliffs import CLIFFS
 from unseen.generated import generated
+from unseen.irregular import IRREGULAR, TWINS
 from unseen.program import Program
 
-SETS = {"cliffs": CLIFFS, "architectures": ARCHITECTURES}
-NAMED = CLIFFS | ARCHITECTURES
+SETS = {"cliffs": CLIFFS, "architectures": ARCHITECTURES, "irregular": IRREGULAR, "twins": TWINS}
+NAMED = {name: program for named in SETS.values() for name, program in named.items()}
 
 
 def program_named(name: str) -> Program:
-    """The name is that of a cliff or an architecture, or it is a seed."""
+    """The name is that of a program in one of the sets, or it is a seed."""
     return NAMED[name] if name in NAMED else generated(int(name))
 
 
@@ -29,6 +30,6 @@ def names_of(cases: list[str]) -> list[str]:
         elif case in NAMED or case.isdecimal():
             names.append(case)
         else:
-            known = (f"The {title} are {', '.join(named)}." for title, named in SETS.items())
+            known = (f"The set {title} has {', '.join(named)}." for title, named in SETS.items())
             raise SystemExit(f"there is no case {case}. {' '.join(known)}")
     return list(dict.fromkeys(names))

@@ -38,6 +38,7 @@ class Program:
     is_channels_last: bool = False
     description: str = ""
     draws: tuple[Draw | None, ...] = ()  # For the first inputs. The others are normal.
+    is_deterministic: bool = False  # PyTorch must then give the same bits on every run, as we do.
 
     def _format(self, tensor: Tensor) -> dict[str, Any]:
         wanted = CHANNELS_LAST.get(tensor.dim()) if self.is_channels_last else None
@@ -50,6 +51,9 @@ class Program:
         module = self.construct().eval().requires_grad_(False)
         for tensor in (*module.parameters(), *module.buffers()):
             tensor.data = tensor.to(device, **self._format(tensor))
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):  # Or cuDNN would pack the weights at every call.
+                layer.flatten_parameters()
         return module
 
     def inputs(self, device: str) -> tuple[Tensor, ...]:

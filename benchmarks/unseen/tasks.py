@@ -10,6 +10,7 @@ from typing import Any
 import machine
 import peers
 import torch
+import torch.utils.deterministic
 from accuracy import share_of_allowed_error
 from figures import Row
 from model_cases import exact
@@ -31,6 +32,7 @@ class Prepared:
 
 
 _prepared: dict[str, Prepared] = {}
+torch.utils.deterministic.fill_uninitialized_memory = False  # It would slow every contender.
 
 
 def _imported(
@@ -43,6 +45,7 @@ def _imported(
 
 def prepare(name: str, options: Namespace) -> Row:
     """Builds ours with no tuning, and compiles Inductor's. It runs neither of them."""
+    torch.use_deterministic_algorithms(program_named(name).is_deterministic)
     pipeline, module, blanks = _imported(name, options.device)
     start = time.perf_counter()
     library = tw.build(pipeline, target=options.target)
@@ -93,6 +96,7 @@ def _kernels(call: Callable[[], object]) -> list[Row]:
             "launches": kernel.launches,
             "us": round(kernel.seconds * 1e6, 1),
             "floor_us": round((kernel.floor_seconds or 0) * 1e6, 1),
+            "workspace_bytes": kernel.workspace_bytes,
         }
         for kernel in sorted(profile.by_kernel().kernels, key=lambda kernel: -kernel.seconds)
     ]
