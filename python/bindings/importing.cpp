@@ -79,6 +79,8 @@ const SourceLocation* imported_line() {
 void bind_importing(py::module_& module) {
   module.def("_set_line", set_line);
   module.def("_range_of", range_of);
+  module.def("_is_same",
+             [](const Expr& a, const Expr& b) { return ir::same(a.value().node, b.value().node); });
   module.def("_completed", completed);
   module.def("_scalars_and_results", scalars_and_results);
 }

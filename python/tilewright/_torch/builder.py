@@ -179,6 +179,7 @@ class Op:
         cost = 1 + sum(source.cost for source in sources)
         positional = all(source.positional for source in sources)
         view = Value(self.shape, self.dtype, read, self.order, cost=cost, positional=positional)
+        view.version = sources[0].version if len(sources) == 1 else None
         return view if cost <= _MOST_COST else self.builder.copy(self.name(), view, self.order)
 
     def stored(self, value: Value) -> Any:

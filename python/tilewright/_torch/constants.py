@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -24,7 +24,7 @@ class Constants:
         self.used: set[Node] = set()
         """The nodes that `value` has computed or read."""
         for node in nodes:
-            if _is_pure(node) and all(each in self._known for each in node.all_input_nodes):
+            if _is_pure(node) and all(each in self._known for each in _operands_of(node)):
                 self._known.add(node)
 
     def __contains__(self, node: Node) -> bool:
@@ -35,7 +35,7 @@ class Constants:
         needed = {node}
         for each in reversed(node.graph.nodes):
             if each in needed and each not in self._values:
-                needed.update(each.all_input_nodes)
+                needed.update(_operands_of(each))
         for each in node.graph.nodes:
             if each in needed and each not in self._values:
                 self._values[each] = self._computed(each)
@@ -43,7 +43,12 @@ class Constants:
         return self._values[node]
 
     def _computed(self, node: Any) -> Any:
-        given = map_arg((node.args, node.kwargs), self._values.__getitem__)
+        def value_of(operand: Node) -> Any:
+            if operand in _operands_of(node):
+                return self._values[operand]
+            return torch.empty(node.meta["val"].shape, dtype=node.meta["val"].dtype)
+
+        given = map_arg((node.args, node.kwargs), value_of)
         try:
             args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, given)
             on_host = {**kwargs, "device": "cpu"} if "device" in kwargs else kwargs
@@ -65,9 +70,15 @@ def _is_checked(node: Any) -> bool:
     return any(check in (it.target, *it.args) for result in node.users for it in result.users)
 
 
+def _operands_of(node: Node) -> list[Node]:
+    """The nodes whose values the node reads. `full_like` takes only a shape from its tensor."""
+    is_template = node.target is torch.ops.aten.full_like.default
+    return [it for it in node.all_input_nodes if not is_template or it is not node.args[0]]
+
+
 def _is_pure(node: Node) -> bool:
-    """Whether the node is a deterministic PyTorch op whose results are tensors of fixed sizes. A
-    custom op does not count, since its effects are unknown.
+    """Whether the node is a deterministic PyTorch op whose results are tensors, of sizes that no
+    Dim affects. A custom op does not count, since its effects are unknown.
     """
     examples = tree_leaves(node.meta.get("val"))
     return (
@@ -75,5 +86,5 @@ def _is_pure(node: Node) -> bool:
         and getattr(node.target, "namespace", "aten") in ("aten", "prims")
         and torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ())
         and all(isinstance(each, torch.Tensor) for each in examples)
-        and not free_symbols(examples)
+        and free_symbols(examples) <= free_unbacked_symbols(examples)
     )

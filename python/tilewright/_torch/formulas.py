@@ -12,6 +12,7 @@ import tilewright as tw
 from tilewright._torch.origins import Refusal
 from tilewright._torch.values import holds
 
+FROM_DATA = "has a size that depends on data. Keep the size, and mask with where"
 _INTEGER_OPS: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "Mul": operator.mul,
@@ -135,7 +136,7 @@ class Formulas:
 
     def _symbol(self, symbol: sympy.Symbol) -> Any:
         if symbol not in self._symbols:
-            raise Refusal("has a size that depends on data. Keep the size, and mask with where")
+            raise Refusal(FROM_DATA)
         return self._symbols[symbol]
 
     def _is_sure(self, condition: Any) -> bool:

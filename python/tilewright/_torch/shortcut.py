@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from tilewright._torch.registry import has_lowering
 from tilewright._torch.values import SYMBOLIC
@@ -73,6 +74,8 @@ def respelled(graph: Graph) -> bool:
 def _call_for(node: Node) -> Any:
     target: Any = node.target
     first: Any = node.args[0] if node.args else None
+    if target is aten.cross_entropy_loss.default and free_unbacked_symbols(first.meta["val"]):
+        return False
     if target in _SPELLINGS:
         wanted = [each for each in target._schema.arguments if not each.kwarg_only]
         rest = (node.kwargs.get(each.name, each.default_value) for each in wanted[len(node.args) :])

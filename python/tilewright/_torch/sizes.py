@@ -9,7 +9,7 @@ import sympy
 import torch
 
 import tilewright as tw
-from tilewright._torch.formulas import Formulas
+from tilewright._torch.formulas import FROM_DATA, Formulas
 from tilewright._torch.names import Names
 from tilewright._torch.origins import Origin, Refusal
 from tilewright._torch.values import Size, holds, settled
@@ -46,6 +46,7 @@ class Sizes:
         self._exprs: dict[sympy.Symbol, Any] = {}
         self._formulas = Formulas(self._exprs, tw)
         self._from_data: set[sympy.Symbol] = set()
+        self._extents: dict[sympy.Symbol, Size] = {}
         self._known: dict[Any, Size] = {}
         self.requirements: list[tuple[Size, str, tuple[str, int]]] = []
         """Sizes that each call checks to be positive, each with the reason and the source line."""
@@ -73,14 +74,35 @@ class Sizes:
         self._exprs[symbol] = value
         self._from_data.add(symbol)
 
+    def bind_size(self, symbol: sympy.Symbol, extent: Size) -> None:
+        """Gives a size that depends on data the extent that tensors of that size are held in."""
+        self._extents[symbol] = extent
+
+    def learn(self, size: Any, value: int) -> None:
+        """Fixes a size that PyTorch took to depend on data, but that depends only on constants."""
+        symbol = None if isinstance(size, int) else size.node.expr
+        if isinstance(symbol, sympy.Symbol) and symbol not in self._exprs:
+            self._exprs[symbol] = value
+
+    def is_sure(self, condition: Any) -> bool:
+        """Whether a bound on such a size holds for every value up to the size's extent."""
+        symbols = condition.free_symbols & self._extents.keys()
+        if len(symbols) != 1 or not isinstance(condition, sympy.LessThan | sympy.GreaterThan):
+            return bool(condition is sympy.true)
+        (symbol,) = symbols
+        ends = (Formulas(self._exprs | {symbol: end}, tw) for end in (0, self._extents[symbol]))
+        return symbol in condition.args and all(holds(it.slack(condition) > 0) for it in ends)
+
     def of(self, size: Any) -> Size:
         if isinstance(size, int):
             return size
         formula = size.node.expr
         if formula not in self._known:
-            if formula.free_symbols & self._from_data:
-                raise Refusal("has a size that depends on data. Keep the size, and mask with where")
-            self._known[formula] = settled(self._formulas.integer(formula))
+            if formula.free_symbols & (self._from_data - self._extents.keys()):
+                raise Refusal(FROM_DATA)
+            self._known[formula] = settled(
+                Formulas(self._exprs | self._extents, tw).integer(formula)
+            )
         return self._known[formula]
 
     def number(self, number: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 import tilewright as tw
 from tilewright import _compiler
@@ -22,6 +22,7 @@ from tilewright._torch.names import Names, identifier
 from tilewright._torch.origins import Origin, Refusal, origin_of, report, written_at
 from tilewright._torch.own_ops import is_own_op, lower_own_op
 from tilewright._torch.registry import has_lowering, lower
+from tilewright._torch.selections import Selections, masks_to_list
 from tilewright._torch.sizes import Sizes
 from tilewright._torch.trees import described
 from tilewright._torch.values import (
@@ -29,6 +30,7 @@ from tilewright._torch.values import (
     Complex,
     Order,
     Value,
+    Version,
     as_complex,
     as_pairs,
     converted,
@@ -125,6 +127,8 @@ class _Translation:
         self._outputs: dict[Node, Any] = {}
         self._leaves: dict[Node, Leaf] = {}
         self._funcs_returned: set[str] = set()
+        self._listed: dict[Node, Value] = {}
+        self._selections = Selections(self._builder, functools.partial(lower_node, self._builder))
         unchanged = {node: it for node, it in source.weights.items() if node not in source.updates}
         self._constants = Constants(source.module.graph.nodes, unchanged)
 
@@ -183,20 +187,42 @@ class _Translation:
 
     def _lower(self, node: Node, origin: Origin) -> Any:
         try:
+            if masks := [it for it in masks_to_list(node) if it in self._constants]:
+                return self._lower_with_constant_masks(node, origin, masks)
+            if self._selections.concerns(node):
+                return self._selections.lower(node, origin, self._values)
             return lower_node(self._builder, node, origin, self._values)
         except Refusal:
             if node not in self._constants:
                 raise
-        return tree_map(
-            lambda tensor: self._held((node, id(tensor)), Weight(tensor)),
-            self._constants.value(node),
-        )
+        result = self._constants.value(node)
+        for example, tensor in zip(tree_leaves(node.meta["val"]), tree_leaves(result), strict=True):
+            for size, found in zip(example.shape, tensor.shape, strict=True):
+                self._source.sizes.learn(size, found)
+        return tree_map(lambda tensor: self._held((node, id(tensor)), Weight(tensor)), result)
+
+    def _lower_with_constant_masks(self, node: Node, origin: Origin, masks: list[Node]) -> Any:
+        """Indexes by the positions that each mask selects, which are found now."""
+        operands = {it: self._values[it] for it in node.all_input_nodes}
+        for mask in masks:
+            positions = self._constants.value(mask).nonzero().T
+            if mask not in self._listed:
+                held = (self._held((mask, d), Weight(it.clone())) for d, it in enumerate(positions))
+                self._listed[mask] = replace(operands[mask], nonzero=tuple(held))
+            operands[mask] = self._listed[mask]
+            for size in node.meta["val"].shape:
+                self._source.sizes.learn(size, positions.shape[1])
+        return lower_node(self._builder, node, origin, operands)
 
     def _declare(self, node: Node, origin: Origin) -> Value | Complex:
         source = self._source
         if node in source.weights:
-            return self._held(node, source.weights[node])
-        return self._argument(node, tw.Input, source.inputs[node], node.meta["val"])
+            value = self._held(node, source.weights[node])
+        else:
+            value = self._argument(node, tw.Input, source.inputs[node], node.meta["val"])
+        if node in source.updates and isinstance(value, Value):
+            value.version = Version(value.tensor, value)
+        return value
 
     def _held(self, key: Any, weight: Weight) -> Value | Complex:
         """Declares a weight or a state."""
@@ -259,19 +285,28 @@ class _Translation:
         return cast(tw.Pipeline, pipeline)
 
     def _update(self, node: Node, last: Node) -> Any:
-        """Makes the in-place update of an input or a state. If only one slice is known to have
-        changed, the update writes only that slice.
+        """Makes the in-place update of an input or a state. If the model changed it by writes
+        alone, the update stores only what was written.
         """
         before, after = self._values[node], self._values[last]
         if isinstance(after, Complex):
             after = as_pairs(after, before.real.order)
             before = held_in(self._arguments[node], after.order)
-        offsets = (0,) * after.rank
-        if after.patch is not None and after.patch.base is before:
-            offsets, after = after.patch.offsets, after.patch.content
-        name = self._source.names.fresh(f"new_{before.tensor.name}")
-        new = self._builder.copy(name, self._asserting(after), before.order)
-        return tw.update(before.tensor, offsets, new.tensor)
+        name = f"new_{before.tensor.name}"
+        if after is before or after.version != (before.tensor, after):
+            new = self._builder.copy(
+                self._source.names.fresh(name), self._asserting(after), before.order
+            )
+            return tw.update(before.tensor, (0,) * after.rank, new.tensor)
+        if self._builder.assertions:  # No result reads them, so a scatter that never stores does.
+            after = self._builder.copy(self._source.names.fresh(name), after, before.order)
+            after.tensor.where(~self._all_assertions())[(0,) * after.rank] = False
+        return tw.update(before.tensor, after.tensor)
+
+    def _all_assertions(self) -> Any:
+        hold = functools.reduce(operator.and_, self._builder.assertions)
+        self._builder.assertions.clear()
+        return hold
 
     def _asserting(self, value: Value) -> Value:
         """Makes the first non-empty result read the model's assertions, since nothing else would
@@ -279,8 +314,7 @@ class _Translation:
         """
         if not self._builder.assertions or holds(count(value.shape) == 0):
             return value
-        hold = functools.reduce(operator.and_, self._builder.assertions)
-        self._builder.assertions.clear()
+        hold = self._all_assertions()
         zero = converted(0, value.dtype)
         return Value(
             value.shape, value.dtype, lambda at: tw.select(hold, value.read(at), zero), value.order
@@ -302,7 +336,7 @@ class _Translation:
     def _returnable(self, value: Value, order: Order, node: Node) -> Any:
         """Returns `value` as a Func in `order` that is not already another result."""
         func = value.tensor
-        fits = isinstance(func, tw.Func) and value.order == order
+        fits = isinstance(func, tw.Func) and value.order == order and value.version is None
         if not fits or func.name in self._funcs_returned or _is_better_made_again(node):
             func = self._builder.copy(self._source.names.fresh("output"), value, order).tensor
         self._funcs_returned.add(func.name)

@@ -5,7 +5,7 @@ a Value only changes the indices.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
@@ -59,9 +59,14 @@ class Value:
     """
     rows_of: "Value | None" = None
     """For a matrix that only merges the leading dimensions of a tensor: that tensor."""
-    patch: "Patch | None" = None
-    slice_of: "tuple[Value, int, str] | None" = None
-    """For a slice of step 1: the sliced tensor, the dimension, and the start as text."""
+    version: "Version | None" = None
+    """Set on an input that the model changes, on its later values, and on views of those."""
+    write: "Write | None" = None
+    """For the result of a write into such a view: that write."""
+    selection: "Selection | None" = None
+    """Set on an operand of which only some rows count."""
+    nonzero: "tuple[Value, ...] | None" = None
+    """For a mask that is constant: the indices of its true elements, along each dimension."""
 
     @property
     def rank(self) -> int:
@@ -75,13 +80,32 @@ class Value:
         return self.read([0 if is_one(n) else i for n, i in zip(self.shape, last, strict=True)])
 
 
-@dataclass(eq=False)
-class Patch:
-    """Records that a Value equals `base`, except for a box at `offsets` that holds `content`."""
+class Version(NamedTuple):
+    """An Input that is updated in place, and its whole value after some of the writes."""
+
+    input: Any
+    whole: Value
+
+
+@dataclass(frozen=True)
+class Write:
+    """At each index of `shape`, `value` goes to `position` in `base`."""
 
     base: Value
-    offsets: tuple[Expr, ...]
-    content: Value
+    shape: Sequence[Size]
+    position: Callable[[Index], Index]
+    value: Read
+    how: str | None = None
+    """PyTorch's name for the combiner, such as "sum" or "amax". With None, the last value wins."""
+    is_distinct: bool = False
+
+
+class Selection(NamedTuple):
+    """Which rows along `dimension` a mask keeps, and how many those are."""
+
+    dimension: int
+    keeps: Callable[[Expr], Expr]
+    size: Expr
 
 
 @dataclass(eq=False)

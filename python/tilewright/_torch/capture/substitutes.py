@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.modules import transformer
 from torch.utils._pytree import tree_map
 
+from tilewright._torch.capture import indexing
 from tilewright._torch.capture.dynamic_pools import dynamic_pool_for
 from tilewright._torch.capture.threads import replaced_here
 from tilewright._torch.values import channels_last, order_of
@@ -143,6 +144,9 @@ _ALWAYS = {
     torch.bincount: _bincount,
     Tensor.bincount: _bincount,
     Tensor.random_: _random_,
+    **dict.fromkeys((torch.narrow, Tensor.narrow), indexing.narrow),
+    Tensor.__getitem__: indexing.get_item,
+    Tensor.__setitem__: indexing.set_item,
 }
 # PyTorch's own versions of these would fix a dynamic size.
 _IF_DYNAMIC = {

@@ -67,7 +67,8 @@ class Subscript:
 
     def __init__(self, x: Value, indices: Sequence[Value | None], wraps: bool = True) -> None:
         self._x, self._wraps = x, wraps
-        self.tensors = {d: each for d, each in enumerate(indices) if each is not None}
+        listed = [it for each in indices for it in (each and each.nonzero) or [each]]
+        self.tensors = {d: each for d, each in enumerate(listed) if each is not None}
         if any(each.dtype in (torch.bool, torch.uint8) for each in self.tensors.values()):
             raise Refusal("selects by a mask, so its size depends on data. Use torch.where")
         self.rank = max(each.rank for each in self.tensors.values())

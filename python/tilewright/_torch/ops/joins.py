@@ -9,12 +9,12 @@ from tilewright import _compiler
 from tilewright._torch.builder import Op
 from tilewright._torch.ops.elementwise import constant, require_in_range
 from tilewright._torch.ops.views import Memory, checked_position, slice_start, wrapped
+from tilewright._torch.ops.writes import placed, unless_outside
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
 from tilewright._torch.values import (
     Expr,
     Index,
-    Patch,
     Read,
     Size,
     Value,
@@ -78,20 +78,6 @@ def _joined(op: Op, parts: Sequence[Value], d: int) -> Read:
     return lambda at: rounded(among(at, 0, len(parts)), op.dtype)
 
 
-def _patched(base: Value, d: int, first: Expr, content: Value, whole: Value) -> Value:
-    """Records in `whole.patch` where `whole` differs from `base`, so that an in-place update writes
-    only that box.
-    """
-    if content.dtype != whole.dtype or _compiler._range_of(tw.Expr(first)) is None:
-        return whole
-    offsets = [0] * whole.rank
-    inner = content.patch
-    if inner is not None and inner.base.slice_of == (base, d, str(first)):
-        offsets, content = list(inner.offsets), inner.content
-    whole.patch = Patch(base, tuple(replaced(offsets, d, offsets[d] + first)), content)
-    return whole
-
-
 @lowers("slice_scatter", moves=True)
 def write_slice(op: Op, x: Value, new: Value, dim: int, start: Any, end: Any, step: Size) -> Value:
     d = dim % x.rank
@@ -109,8 +95,10 @@ def write_slice(op: Op, x: Value, new: Value, dim: int, start: Any, end: Any, st
             index = tw.clamp(index, 0, new.shape[d] - 1)
         return rounded(tw.select(inside, _typed(op, new, replaced(at, d, index)), x[at]), op.dtype)
 
-    whole = op.view(read, x, new)
-    return _patched(x, d, first, new, whole) if is_one(step) else whole
+    def move(at: Index) -> Index:
+        return replaced(at, d, unless_outside(first + at[d] * step, [at[d]], [new.shape[d]]))
+
+    return placed(op, x, new, move, op.view(read, x, new))
 
 
 @lowers("select_scatter", moves=True)
@@ -123,8 +111,7 @@ def write_row(op: Op, x: Value, new: Value, dim: int, index: Any) -> Value:
         return _typed(op, new, [*at[:d], *at[d + 1 :]])
 
     whole = op.view(lambda at: rounded(tw.select(at[d] == known, row(at), x[at]), op.dtype), x, new)
-    content = Value(tuple(replaced(x.shape, d, 1)), op.dtype, row, x.order)
-    return _patched(x, d, position, content, whole)
+    return placed(op, x, new, lambda at: [*at[:d], position, *at[d:]], whole)
 
 
 @lowers("diagonal_scatter", moves=True)

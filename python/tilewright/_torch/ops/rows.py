@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright._torch.builder import Op
-from tilewright._torch.values import Expr, Index, Read, Size, Value, count
+from tilewright._torch.values import Expr, Index, Read, Size, Value, count, replaced
 
 
 class Rows:
@@ -18,7 +18,10 @@ class Rows:
         dims = [dims] if isinstance(dims, int) else dims or range(x.rank)
         self.dims = sorted({d % x.rank for d in dims} if x.rank else ())
         self.kept = [d for d in range(x.rank) if d not in self.dims]
-        self.count: Size = count([x.shape[d] for d in self.dims])
+        sizes = (
+            replaced(x.shape, x.selection.dimension, x.selection.size) if x.selection else x.shape
+        )
+        self.count: Size = count([sizes[d] for d in self.dims])
 
     def reduce(
         self, role: str, over: Callable[[Any, Expr], Expr], term: Read, *, row_major: bool = False
@@ -28,7 +31,11 @@ class Rows:
         """
         x, builder = self._x, self._op.builder
         at = self._op.axes(x.shape)
-        along = [at[d] for d in (self.dims if row_major else x.order) if d in self.dims]
+        axes = [*at]
+        if x.selection:
+            row = at[x.selection.dimension]
+            axes[x.selection.dimension] = row.where(x.selection.keeps(row))
+        along = [axes[d] for d in (self.dims if row_major else x.order) if d in self.dims]
         order = tuple(self.kept.index(d) for d in x.order if d in self.kept)
         value = over(along or self._op.axes([1], "k"), term(at))
         func = builder.define(self._op.name(role), [at[d] for d in self.kept], value, order)

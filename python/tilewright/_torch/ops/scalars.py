@@ -10,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 import tilewright as tw
 from tilewright._torch.builder import Op
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import Expr, Value, converted
+from tilewright._torch.values import SYMBOLIC, Expr, Value, converted
 
 aten = torch.ops.aten
 _WITHOUT_USERS = (
@@ -22,11 +22,17 @@ _WITHOUT_USERS = (
 
 def must_run(node: Node) -> bool:
     """Whether the node must be lowered even if nothing uses its result. An assertion on sizes alone
-    need not be, since it becomes a guard.
+    need not be, since it becomes a guard. Nor need one on the place of a view in eager's memory.
     """
     if node.target is aten._assert_scalar.default and isinstance(node.args[0], Node):
-        return bool(free_unbacked_symbols(node.args[0].meta["val"]))
+        condition = node.args[0]
+        return bool(free_unbacked_symbols(condition.meta["val"])) and not _is_of_memory(condition)
     return node.target in _WITHOUT_USERS
+
+
+def _is_of_memory(number: Node) -> bool:
+    operands = (it for it in number.all_input_nodes if isinstance(it.meta["val"], SYMBOLIC))
+    return number.target is aten.sym_storage_offset.default or any(map(_is_of_memory, operands))
 
 
 @lowers("_local_scalar_dense")
@@ -41,6 +47,11 @@ def item(op: Op, x: Value) -> Any:
 
 @lowers("_assert_async", "_assert_scalar")
 def assertion(op: Op, condition: Any, message: str = "") -> None:
+    given: Any = op.node.args[0]
+    if op.word == "_assert_scalar" and (
+        condition is True or op.builder.sizes.is_sure(given.meta["val"].node.expr)
+    ):
+        return
     is_tensor = isinstance(condition, Value)
     require(
         op, condition.read([0] * condition.rank) if is_tensor else condition, "failed_assertion"

@@ -6,6 +6,7 @@ from typing import Any
 import tilewright as tw
 from tilewright import _compiler
 from tilewright._torch.builder import Op
+from tilewright._torch.ops.writes import unless_outside, viewed
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers
 from tilewright._torch.values import (
@@ -27,6 +28,8 @@ from tilewright._torch.values import (
     settled,
     unflattened,
 )
+
+_Groups = list[tuple[list[int], list[int]]]
 
 
 @lowers("alias", "clone", "detach", "lift_fresh_copy", "contiguous", moves=True)
@@ -54,7 +57,11 @@ def copy(op: Op, destination: Value, x: Value, non_blocking: bool) -> Value:
 @lowers("permute", moves=True)
 def permute(op: Op, x: Value, dims: Sequence[int]) -> Value:
     places = [d % x.rank for d in dims]
-    return op.view(lambda at: x.read([at[places.index(d)] for d in range(x.rank)]), x)
+
+    def view(of: Value) -> Value:
+        return op.view(lambda at: of.read([at[places.index(d)] for d in range(x.rank)]), of)
+
+    return viewed(op, x, view, lambda at: [at[d] for d in places])
 
 
 @lowers("view.default", "_unsafe_view", "unsqueeze", moves=True)
@@ -64,22 +71,35 @@ def reshape(op: Op, x: Value, shape: Any) -> Value:
     if holds(count(op.shape) == 0):
         return op.view(lambda at: converted(0, op.dtype))
     groups = _groups(x.shape, op.shape)
+    backward = [(new, old) for old, new in groups]
 
-    def read(at: Index) -> Expr:
-        source: list[Expr] = [0] * x.rank
-        for old, new in groups:
-            position = flattened([at[d] for d in new], [op.shape[d] for d in new])
-            for d, index in zip(old, unflattened(position, [x.shape[d] for d in old]), strict=True):
-                source[d] = index
-        return x.read(source)
+    def view(of: Value) -> Value:
+        result = op.view(lambda at: of.read(_regrouped(at, backward, op.shape, x.shape)), of)
+        if op.rank == 2 < x.rank and holds(op.shape[1] == x.shape[-1]):
+            result.rows_of = of
+        return result
 
-    view = op.view(read, x)
-    if op.rank == 2 < x.rank and holds(op.shape[1] == x.shape[-1]):
-        view.rows_of = x
-    return view
+    def move(at: Index) -> Index:
+        """Only an outermost index is still out of range after the move."""
+        position = _regrouped(at, groups, x.shape, op.shape)
+        inner = [d for d in range(x.rank) if all(old[:1] != [d] for old, _ in groups)]
+        tested = [at[d] for d in inner], [x.shape[d] for d in inner]
+        return [unless_outside(index, *tested) for index in position[:1]] + position[1:]
+
+    return viewed(op, x, view, move) if op.rank else view(x)
 
 
-def _groups(old: Sequence[Size], new: Sequence[Size]) -> list[tuple[list[int], list[int]]]:
+def _regrouped(at: Index, groups: _Groups, old: Sequence[Size], new: Sequence[Size]) -> list[Expr]:
+    """Converts an index into the shape `old` to that element's index into the shape `new`."""
+    result: list[Expr] = [0] * len(new)
+    for before, after in groups:
+        position = flattened([at[d] for d in before], [old[d] for d in before])
+        for d, index in zip(after, unflattened(position, [new[d] for d in after]), strict=True):
+            result[d] = index
+    return result
+
+
+def _groups(old: Sequence[Size], new: Sequence[Size]) -> _Groups:
     """Pairs up runs of old and new dimensions that hold the same number of elements. Each run is as
     short as possible.
     """
@@ -149,9 +169,7 @@ def select(op: Op, x: Value, dim: int, index: Any) -> Value:
 
 
 def _strided(op: Op, x: Value, d: int, first: Size, step: Size = 1) -> Value:
-    view = op.view(lambda at: x.read(replaced(at, d, first + at[d] * step)), x)
-    view.slice_of = (x, d, str(first)) if is_one(step) else None
-    return view
+    return op.view(lambda at: x.read(replaced(at, d, first + at[d] * step)), x)
 
 
 @lowers("slice", moves=True)
