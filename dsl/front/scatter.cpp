@@ -233,7 +233,8 @@ void add_scatter(const std::shared_ptr<Declaration>& func, const std::vector<Exp
   ir::Scatter scatter = ScatterReader(*func, where).read(positions, value, options);
   check_does_not_read_itself(*func, scatter, uses, where);
   scatter.axes = domain_of(scatter, uses, options.domain, where);
-  if (!options.domain && !options.condition && replaces_everything(*func, scatter)) {
+  if (!options.domain && !options.condition && !options.is_distinct &&
+      replaces_everything(*func, scatter)) {
     throw AlgorithmError(
         fmt::format("{} is defined already, on line {}. Use a new Func, or += to accumulate.",
                     describe(*func), func->definition.where.line),

@@ -20,6 +20,7 @@ SHOWN = {
     "10_your_own_op": ["on tensor cores", "launches 2 kernels"],
     "11_rolling": ["peak_running", "launches 1 kernel"],
     "12_scan": ["Single-kernel: 1 launch", "Multi-launch: 32 launches", "h is a scan along t"],
+    "13_scatter": ["total(at(r), j) += rows(r, j)", "method sorted", "out of range", "Use sorted"],
 }
 
 

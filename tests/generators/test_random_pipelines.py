@@ -12,6 +12,7 @@ from random_pipelines.cpu_schedules import CpuScheduler
 from random_pipelines.cumulative import draw_cumulative, draw_cumulative_schedule
 from random_pipelines.gpu_schedules import GpuScheduler
 from random_pipelines.scans import draw_scan, draw_scan_schedule
+from random_pipelines.scatters import draw_methods, draw_scatters
 from targets import ARCHITECTURES, gpu_targets
 
 import tilewright as tw
@@ -52,11 +53,17 @@ def draw_associative(seed: int, salt: str, capability: int | None) -> tuple[Case
     return scan.case, draw_cumulative_schedule(scan, salt, on_gpu=capability is not None)
 
 
+def draw_scattering(seed: int, salt: str, capability: int | None) -> tuple[Case, str]:
+    drawn = draw_scatters(seed)
+    return drawn.case, draw_methods(drawn, salt, on_gpu=capability is not None)
+
+
 # For each family: the function that draws a case, and n, where every n-th quick seed is run.
 FAMILIES = {
     "general": (draw_general, 1),
     "rolling": (draw_rolling, 3),
     "scan": (draw_scanning, 3),
+    "scatter": (draw_scattering, 7),
     "cumulative": (draw_associative, 7),
 }
 

@@ -17,7 +17,7 @@ void store_directly(ir::Program& program, const std::string& func);
 void merge_atomically(ir::Program& program, const std::string& func);
 
 /// Sorts the items by place, and merges each run of equal places.
-void sort_by_place(ir::Program& program, const std::string& func);
+void sort_by_place(ir::Program& program, const std::string& func, bool on_gpu);
 
 /// Compares each item with every other item.
 void compare_pairs(ir::Program& program, const std::string& func);

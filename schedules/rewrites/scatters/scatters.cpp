@@ -53,11 +53,12 @@ void check_method(const Step& step, const ir::Definition& func, const Target& ta
   }
 }
 
-void rewrite_by(ScatterMethod method, ir::Program& program, const std::string& func) {
+void rewrite_by(ScatterMethod method, ir::Program& program, const std::string& func,
+                const Target& target) {
   switch (method) {
     case ScatterMethod::direct: return scatters::store_directly(program, func);
     case ScatterMethod::atomic: return scatters::merge_atomically(program, func);
-    case ScatterMethod::sorted: return scatters::compare_pairs(program, func);  // UNTIL_SORT
+    case ScatterMethod::sorted: return scatters::sort_by_place(program, func, target.is_gpu());
     case ScatterMethod::pairwise: return scatters::compare_pairs(program, func);
     case ScatterMethod::one_hot: return scatters::compare_with_places(program, func);
   }
@@ -83,7 +84,7 @@ Steps rewrite_scatters(ir::Program& program, const Target& target, const Steps& 
     if (std::ranges::count(ir::extents_of(func.scatter->axes), ir::Index(0)) != 0) {
       func.scatter.reset();
     } else {
-      rewrite_by(std::get<ScatterBy>(step.verb).method, program, name);
+      rewrite_by(std::get<ScatterBy>(step.verb).method, program, name, target);
     }
   }
   if (!names.empty()) ir::drop_unread(program);

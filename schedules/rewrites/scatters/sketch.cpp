@@ -15,8 +15,6 @@ namespace {
 
 const ir::Symbol& symbol_of(const Expr& axis) { return *axis.value().declaration->symbol; }
 
-Axis axis_like(const ir::Symbol& symbol) { return {symbol.name(), size_of(symbol.extent())}; }
-
 std::vector<ir::Symbol> symbols_of(const std::vector<Expr>& axes) {
   std::vector<ir::Symbol> symbols;
   symbols.reserve(axes.size());
@@ -68,8 +66,6 @@ Expr as_index(const Expr& value) {
   return front::derive(ir::make_index_value(front::to_index(value, {})), {value}, {});
 }
 
-Expr size_of(const ir::Index& size) { return from_ir(ir::make_index_value(size)); }
-
 Type counter_for(const ir::Index& most) {
   return ir::range_of(most).max <= ir::highest_integer(i32) ? i32 : i64;
 }
@@ -80,6 +76,21 @@ Sketch::Sketch(ir::Program& program, const std::string& func, Lanes lanes)
       domain_(domain_of(func_, lanes)),
       item_(axis("item", domain_.items)),
       place_(axis("place", domain_.places)) {}
+
+Expr Sketch::size_of(const ir::Index& size) const {
+  front::Value value{.node = ir::make_index_value(size)};
+  for (const ir::Symbol& dim : ir::symbols_of(size)) {
+    const auto declared = front::declare(front::Declaration::Kind::dim, dim.name(), func_.where);
+    declared->symbol = dim;
+    declared->typical = program_.typical_sizes.at(dim.name());
+    value.uses[dim.name()] = declared;
+  }
+  return Expr(std::move(value));
+}
+
+Axis Sketch::axis_like(const ir::Symbol& symbol) const {
+  return {symbol.name(), size_of(symbol.extent())};
+}
 
 std::int64_t Sketch::typical(const ir::Index& size) const {
   return ir::evaluate(size, program_.typical_sizes);
@@ -157,9 +168,9 @@ Tensor Sketch::keys(Checking checking) {
   const Type type = counter_for(domain_.places);
   const Expr nowhere = cast(type, size_of(domain_.places));
   ir::Conditions inside = ir::unproved_bounds(positions, shape);
-  Expr key = from_ir(
-      ir::make_masked(inside, cast(type, size_of(ir::flattened(positions, shape))).value().node,
-                      nowhere.value().node));
+  Expr key = from_ir(ir::make_masked(
+      inside, ir::make_cast(type, ir::make_index_value(ir::flattened(positions, shape))),
+      nowhere.value().node));
   const Expr is_wanted = scatter().condition ? from_ir(scatter().condition) : Expr(true);
   const Expr is_bad = is_wanted & (key == nowhere);
   if (scatter().condition) key = select(is_wanted, key, nowhere);

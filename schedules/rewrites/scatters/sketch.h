@@ -24,6 +24,7 @@ class Sketch {
   [[nodiscard]] const Domain& domain() const { return domain_; }
   /// Whether to compute every place from its items, rather than to store items in their places.
   [[nodiscard]] bool goes_by_place() const;
+  [[nodiscard]] Expr size_of(const ir::Index& size) const;
   [[nodiscard]] std::int64_t typical(const ir::Index& size) const;
 
   /// A name for a helper that nothing else has: y_total, for the scatter y and the role "total".
@@ -65,6 +66,7 @@ class Sketch {
  private:
   /// Adds a Func that is written in IR, and returns a handle by which the language can read it.
   Tensor adopt(const std::string& role, const std::vector<Expr>& axes, const ir::Expr& value);
+  [[nodiscard]] Axis axis_like(const ir::Symbol& symbol) const;
   [[nodiscard]] ir::Expr at_item(const ir::Expr& value) const;
   /// Puts the helpers that `used` need, and then `func`, in the place of the scatter.
   void install(ir::Definition func, const std::vector<Expr>& used);
@@ -87,7 +89,6 @@ void replace_func(ir::Program& program, const std::vector<ir::Definition>& helpe
 [[nodiscard]] Expr clamped(const Expr& index, const Expr& extent);
 /// An integer Expr as an index, so that the index algebra follows the arithmetic on it.
 [[nodiscard]] Expr as_index(const Expr& value);
-[[nodiscard]] Expr size_of(const ir::Index& size);
 /// The smaller of i32 and i64 that holds every number from -1 to `most`.
 [[nodiscard]] Type counter_for(const ir::Index& most);
 

@@ -84,7 +84,7 @@ void store_winners(ir::Program& program, const std::string& func) {
   const Func last = sketch.helper("last");
   last(sketch.in_batch(slot)) = cast(type, -1);
   const std::vector<Expr> at = sketch.in_batch(clamped(key, slot.extent()));
-  last.where(key < size_of(domain.places))(at) = maximum(last(at), cast(type, item));
+  last.where(key < sketch.place().extent())(at) = maximum(last(at), cast(type, item));
   if (!by_place) return sketch.finish_by_item(last(at) == item, std::nullopt);
   const Expr winner = last(sketch.in_batch(sketch.place()));
   sketch.finish_by_place(winner >= 0, sketch.lane_read(sketch.values(), winner));
