@@ -64,7 +64,7 @@ def test_a_bad_position_fails_the_call_and_changes_no_input(hopper_target, metho
     library = tw.build(pipeline, f"y.scatter_by({method})", hopper_target)
     into, at, rows = whole_numbers(places, 8), np.arange(12) % 5, whole_numbers(12, 8)
     for bad in [-1, places, 2**32]:
-        with pytest.raises(tw.ArgumentError, match=r"an index into y\w* is out of range"):
+        with pytest.raises(tw.ArgumentError, match=r"an index into (y\w*|into) is out of range"):
             library(into, np.where(np.arange(12) == 3, bad, at), rows)
         np.testing.assert_array_equal(into, whole_numbers(places, 8))
     want = tw.reference(pipeline, into, at, rows)
