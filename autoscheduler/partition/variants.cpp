@@ -10,6 +10,7 @@
 #include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
@@ -58,6 +59,8 @@ class Ladder {
          std::int64_t typical, const tile::ForEach& for_each)
       : target_(target), for_each_(for_each) {
     for (const Part& part : division.parts) {
+      // A chain of butterflies is slow to plan, and its few tilings hardly depend on sizes.
+      if (std::ranges::any_of(part.program.definitions, sched::is_butterfly)) continue;
       if (!part.is_prepared && part.program.typical_sizes.contains(dim.name()))
         parts_.push_back(&part);
     }

@@ -27,49 +27,51 @@ int halvings_of(std::int64_t count) {
       std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(count, 1) - 1)));
 }
 
+/// Makes one index of an i32 that comes from data, so that its digits cancel in an address.
+Expr as_one_index(const Expr& value) {
+  return front::derive(ir::make_index_value(front::to_index(value, {})), {value}, {});
+}
+
 /// Given sorted stretches of 2^level runs each, merges them in pairs.
+///
+/// Positions are i32 values here rather than indices. Little could be proved about them, since they
+/// depend on a search, and the attempts would take most of a build's time.
 Runs merged_pairs(const Networks& networks, const Runs& runs, const Expr& level) {
   SortContext& context = networks.context();
   const Axis run("sort_run", runs.count);
-  const std::int64_t length = networks.length();
-  const std::int64_t most_runs = greatest_size(runs.count);
-  const int last_level = static_cast<int>(fixed_size(level).value_or(halvings_of(most_runs) - 1));
-  const std::int64_t longest = length << last_level;
-
-  // The pair of stretches from which `run` is merged, and how many of their items precede it.
-  const Expr stretch =
-      fixed_size(level) ? longest : index_up_to(cast(i64, length) << level, longest);
-  const Expr start = index_up_to(run >> (level + 1) << (level + 1), most_runs) * length;
-  const Expr before = run * length - start;
+  // The merge of two stretches from `start` gives `run`, and `before` items that precede it.
+  const Expr stretch = cast(i32, networks.length()) << cast(i32, level);
+  const Expr first = cast(i32, run * networks.length());
+  const Expr before = first & (2 * stretch - 1), start = first - before;
   const auto item_of = [&](int side, const Expr& position) {
-    return either(position < stretch, networks.item_at(runs, start + side * stretch + position),
-                  context.padding);
+    const Expr in_row = (side == 0 ? start : start + stretch) + position;
+    return networks.item_at(runs, as_one_index(select(position < stretch, in_row, -1)));
   };
 
   // Item i of the first stretch is among those `before` if it precedes item before - 1 - i of the
   // second. Each search counts such items at even steps, and the next looks within one step.
-  const int bits = networks.bits() + last_level;
+  const int last_level = halvings_of(greatest_size(runs.count)) - 1;
   const int most_bits_at_once = std::max(networks.bits() - 4, 5);
-  Expr taken = 0;
-  int left = bits;
-  for (int searches = (bits + most_bits_at_once - 1) / most_bits_at_once; searches > 0;
-       --searches) {
-    const int width = (left + searches - 1) / searches;
-    left -= width;
+  int bits = networks.bits() + static_cast<int>(fixed_size(level).value_or(last_level));
+  Expr taken = cast(i32, 0);
+  for (int left = (bits + most_bits_at_once - 1) / most_bits_at_once; left > 0; --left) {
+    const int width = (bits + left - 1) / left;
+    bits -= width;
+    const int step = 1 << bits;
     const Axis probe("sort_probe", 1 << width);
-    const Expr i = index_up_to(taken, longest) + (probe + 1) * (std::int64_t{1} << left) - 1;
+    const Expr i = taken + cast(i32, (probe + 1) * step - 1);
+    const Expr is_taken = (i < before) & precedes(item_of(0, i), item_of(1, before - 1 - i));
     const Indices at = joined(indices_of(context.rows), {run});
     const Func found(context.next_name("search"));
-    found(at) = sum(probe, (i < before) & precedes(item_of(0, i), item_of(1, before - 1 - i)));
-    taken = taken + found(at) * (1 << left);
+    found(at) = sum(probe, cast(i32, is_taken) * step + select(probe == 0, taken, 0));
+    taken = found(at);
   }
-  const auto from = [&](int side, const Expr& first) {
-    return Runs{runs.count, [&, side, first](const Expr& /*run*/, const Indices& digits) {
-                  return item_of(side, first + networks.position_at(digits));
+  const auto from = [&](int side, const Expr& offset) {
+    return Runs{runs.count, [&, side, offset](const Expr& /*run*/, const Indices& digits) {
+                  return item_of(side, offset + cast(i32, networks.position_at(digits)));
                 }};
   };
-  return networks.first_halves(from(0, index_up_to(taken, longest)),
-                               from(1, index_up_to(cast(i32, before) - taken, 2 * longest)));
+  return networks.first_halves(from(0, taken), from(1, before - taken));
 }
 
 /// Does the merging passes as the steps of a scan, so that a call makes only as many as it needs.

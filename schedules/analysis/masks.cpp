@@ -9,6 +9,7 @@
 #include "dsl/ir/number.h"
 #include "dsl/transforms/guards.h"
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/gathers.h"
 #include "schedules/analysis/leaves.h"
 
@@ -286,6 +287,8 @@ class NeedFinder {
     for (const ir::Definition* reader : kernel_) {
       for (const Expr& value : inlined_values(scheduled_, *reader)) {
         for (const Expr& read : ir::reads_of(value, func.name)) {
+          // A butterfly's selects only pick among results that it computes in any case.
+          if (is_butterfly(*reader)) return needs_[func.name] = {};
           std::map<Expr, std::optional<ir::Conditions>> done;
           ir::Conditions matters = *depends(value, read, done);
           std::ranges::copy(needed(*reader), std::back_inserter(matters));

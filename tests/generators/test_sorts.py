@@ -1,5 +1,6 @@
 """Sorts and top-k under their default schedules, on every back end, against NumPy."""
 
+import numpy as np
 import pytest
 from sort_cases import assert_in_order, elements, sorting
 from targets import gpu_targets
@@ -26,24 +27,34 @@ def test_short_rows_of_pairs_along_the_first_axis(target):
 
 
 @pytest.mark.parametrize("target", GPUS)
-def test_a_long_row_is_one_kernel_and_one_for_each_merge(target):
-    assert check(target, tw.f32, (2, 8300)).launches <= 5
+def test_a_long_row_takes_one_kernel_for_its_runs_and_one_for_each_merge(target):
+    """The 21 passes of a run fit in shared memory only if they reuse it."""
+    x = tw.Input("x", tw.i32, [8300])
+    library = tw.build(tw.Pipeline("p", [x], [tw.sort(x, bound=900)[1]]), target=target)
+    keys = np.random.default_rng(0).integers(900, size=8300, dtype=np.int32)
+    np.testing.assert_array_equal(library(keys), np.argsort(keys, kind="stable"))
+    assert library.launches == 4
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_length_with_no_bound(target):
-    shape = (2, tw.Dim("N", typical=100))
-    check(target, tw.f16, shape, [(2, 0), (2, 1), (2, 257), (2, 1500)])
+def test_a_dynamic_length_merges_in_a_scan(target):
+    shape = (2, tw.Dim("N", 0, 2**15, multiple_of=8, typical=96))
+    check(target, tw.f16, shape, [(2, 0), (2, 8), (2, 264), (2, 1504)])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("type", "shape", "k"),
+    [(tw.f32, (64, 32000), None), (tw.i64, (3, 9000), None), (tw.f32, (32, 128256), 50)],
+    ids=str,
+)
+def test_many_blocks_on_this_gpu(type, shape, k):
+    check(None, type, shape, k=k, descending=True)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_top_k_of_a_long_row(target):
     check(target, tw.bf16, (3, 2500), k=5, descending=True)
-
-
-def test_the_passes_of_a_run_share_one_tile_of_shared_memory():
-    text = tw.explain(tw.ops.sort(M=500, N=256), target="sm_86", detail=True)
-    assert text.count("gpu_blocks") == 1
 
 
 def test_a_butterfly_cannot_be_inlined():
