@@ -46,7 +46,9 @@ Item first_of(const Item& a, const Item& b) {
 }
 
 Item last_of(const Item& a, const Item& b) {
-  return a.size() == 1 ? Item{maximum(a[0], b[0])} : either(precedes(a, b), b, a);
+  if (a.size() > 1) return either(precedes(a, b), b, a);
+  // A GPU would compare two i64s again for their maximum, which takes twice as long as this.
+  return {a[0].type() == i64 ? a[0] ^ b[0] ^ minimum(a[0], b[0]) : maximum(a[0], b[0])};
 }
 
 Item either(const Expr& condition, const Item& if_true, const Item& if_false) {
