@@ -88,8 +88,9 @@ class Commentator {
     Names names;
     const Names& members = members_.at(kernel);
     for (const std::string& member : members) {
+      const ir::Definition& func = *ir::find_definition(scheduled_.program, member);
       const std::vector<ir::Expr> values =
-          sched::inlined_values(scheduled_, *ir::find_definition(scheduled_.program, member));
+          sched::inlined_values(scheduled_, {.values = ir::expressions_of(func)});
       for (const ir::Read* read : reads_in(values)) {
         if (std::ranges::count(members, read->tensor) == 0 &&
             std::ranges::count(names, read->tensor) == 0) {

@@ -135,9 +135,10 @@ Counts counts_of(const KernelWork& kernel) {
     // A gather from a large table, a scatter or an update of a slice touches only part of its
     // buffer.
     const std::vector<ir::Index>& touched = widest_access[buffer.name];
-    const bool partly =
-        (ir::find_input(program, buffer.name) != nullptr || buffer.name == scattered) &&
-        size_of({buffer.elements}) > 4 * size_of(touched);
+    const bool partly = buffer.name == scattered
+                            ? size_of({buffer.elements}) > size_of(touched)
+                            : ir::find_input(program, buffer.name) != nullptr &&
+                                  size_of({buffer.elements}) > 4 * size_of(touched);
     counts.bytes.push_back({static_cast<double>(uses * ir::bytes_of(buffer.type)),
                             partly ? touched : std::vector{buffer.elements}});
   }

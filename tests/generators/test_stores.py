@@ -86,7 +86,11 @@ def test_a_permutation_has_one_kernel(target):
     ("bins", "dtype"), [(1, tw.i32), (37, tw.i32), (37, tw.i64), (9000, tw.i32)]
 )
 def test_a_histogram_whose_values_nearly_all_go_to_one_bin(target, bins, dtype):
-    steps = "" if target == "cpu" else "y_writes.split(r, 1024).gpu_blocks(r.outer)"
+    steps = (
+        ""
+        if target == "cpu"
+        else "y.scatter_by(atomic)\ny_writes.split(r, 1024).gpu_blocks(r.outer)"
+    )
     lib = tw.build(histogram(tw.Dim("n", 1, 10**6), bins, dtype), steps, target=target)
     random = rng()
     for share in (0, 0.95):
@@ -94,8 +98,10 @@ def test_a_histogram_whose_values_nearly_all_go_to_one_bin(target, bins, dtype):
         assert np.array_equal(lib(ids.astype(I32)), np.bincount(ids, minlength=bins))
 
 
-def test_a_large_histogram_counts_in_shared_memory_by_default():
-    text = tw.explain(histogram(2**24, 256), target="sm_80", detail=True, source=True)
+@pytest.mark.parametrize("dtype", [tw.i32, tw.i64])
+def test_a_large_histogram_counts_in_shared_memory_by_default(dtype):
+    text = tw.explain(histogram(2**24, 256, dtype), target="sm_80", detail=True, source=True)
+    assert "shared y_table: i32[256]" in text
     assert "store.atomic_add y_table[" in text
     assert "HotSpot<'+', u32, " in text
     values_in_a_block = int(re.search(r"y_writes\.split\(r, (\d+)\)", text)[1])
@@ -115,7 +121,9 @@ def test_every_atomic_merge(target, kind):
     both[j, at[r]] &= x[r, j] | 0x7F0F
     either[j, at[r]] |= x[r, j] & 0x1234
     odd[j, at[r]] ^= x[r, j]
-    lib = tw.build(tw.Pipeline("merges", [x, at], funcs), target=target)
+    method = "direct" if target == "cpu" else "atomic"
+    steps = "\n".join(f"{func.name}.scatter_by({method})" for func in funcs)
+    lib = tw.build(tw.Pipeline("merges", [x, at], funcs), steps, target=target)
     x = (
         rng()
         .integers(-(2**62), 2**62, (count, 3))
@@ -191,3 +199,10 @@ def test_the_emulator_reports_a_false_promise_of_distinct_positions():
     into = rng().normal(size=(50, 24)).astype(F32)
     with pytest.raises(tw.Error, match="positions are not distinct"):
         lib(into, into[:3], np.array([4, 9, 4]), np.ones(3, bool))
+
+
+@pytest.mark.filterwarnings("ignore:.*were not measured")
+def test_the_tuner_draws_positions_that_keep_the_promise(tmp_path):
+    records = tmp_path / "records.jsonl"
+    tw.tune(put_rows(40), target="cpu", budget=3, records=records)
+    tw.build(put_rows(40), target="cpu", records=records, require_records=True)

@@ -63,6 +63,51 @@ def test_the_updated_cache_is_read_with_no_copy(target, by_slice):
     assert np.array_equal(before, old.sum(0))
 
 
+@pytest.mark.parametrize("method", ["pairwise", "atomic"])
+def test_positions_that_may_repeat_need_no_undo(method):
+    cache, at = tw.Input("cache", tw.f32, [SLOTS]), tw.Input("at", tw.i32, [ROWS])
+    t, n, new = tw.Axis("t", SLOTS), tw.Axis("n", ROWS), tw.Func("new")
+    new[t] = cache[t]
+    new[at[n]] = n + 1
+    pipeline = tw.Pipeline("number", [cache, at], [tw.update(cache, new)])
+    lib = tw.build(pipeline, f"new.scatter_by({method})", target="emulate:sm_80")
+    assert "new_saved" not in stored_by(lib)
+    cache = np.zeros(SLOTS, F32)
+    with pytest.raises(tw.ArgumentError, match="cache is out of range"):
+        lib(cache, np.array([1, 2, -1], I32))
+    lib(cache, np.array([0, 3, 0], I32))
+    assert cache[:4].tolist() == [3, 0, 0, 2]
+
+
+def test_two_caches_that_each_need_the_others_old_values(target):
+    a, b = (tw.Input(name, tw.f32, [6]) for name in "ab")
+    at, i, r = tw.Input("at", tw.i32, [2]), tw.Axis("i", 6), tw.Axis("r", 2)
+    results = []
+    for name, own, other in [("p", a, b), ("q", b, a)]:
+        new, mixed = tw.Func(name), tw.Func(f"{name}_mixed")
+        new[i] = own[i]
+        new.distinct()[at[r]] = other[at[1 - r]]
+        mixed[i] = new[i] + other[i]
+        results += [mixed, tw.update(own, new)]
+    pipeline = tw.Pipeline("trade", [at, a, b], results)
+    given = np.array([4, 1], I32), np.arange(6, dtype=F32), np.arange(6, dtype=F32) * 10
+    wanted = tw.reference(pipeline, *given)
+    assert np.array_equal(tw.build(pipeline, target=target)(*given), wanted)
+
+
+def test_a_scan_reads_the_old_and_the_new_cache(target):
+    it, total = Append(by_slice=False), tw.Func("total")
+    h = tw.State("h", it.t)
+    h.initial[it.d] = it.cache[1, it.d]
+    h.after[it.t, it.d] = tw.maximum(h.before[it.t, it.d], it.new[it.t, it.d]) + 1
+    total[it.d] = h.after[SLOTS - 1, it.d]
+    cache, rows = numbers(SLOTS, WIDTH) - 20, numbers(ROWS, WIDTH) - 99
+    cache[1] = 50
+    got, _ = it.build([total], target)(cache, rows, np.arange(3, dtype=I32))
+    assert got.tolist() == [50 + SLOTS] * WIDTH
+    assert np.array_equal(cache[:3], rows)
+
+
 def test_a_reader_of_both_versions_gets_a_copy(target):
     it = Append(by_slice=True)
     change = tw.Func("change")

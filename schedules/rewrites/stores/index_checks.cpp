@@ -36,6 +36,18 @@ ir::Expr unchecked(const ir::Expr& value) {
   });
 }
 
+/// Simplifies `value` for the points at which some of `bounds` fail: a select on all of them takes
+/// its second branch there.
+ir::Expr where_outside(const ir::Expr& value, const ir::Conditions& bounds) {
+  return ir::rewrite(value, [&](const ir::Expr& node) {
+    const ir::Apply* select = ir::as(node, ir::Op::select);
+    if (select == nullptr) return node;
+    const ir::Conditions tested = ir::implied_by(select->args[0], true);
+    const auto is_tested = [&](const ir::Less& it) { return std::ranges::count(tested, it) != 0; };
+    return std::ranges::all_of(bounds, is_tested) ? select->args[2] : node;
+  });
+}
+
 class CheckFinder {
  public:
   CheckFinder(const ir::Program& program, const std::set<std::string>& never_inlined)
@@ -89,9 +101,14 @@ class CheckFinder {
     const std::vector<ir::Index> shape = ir::shape_of(program_, access.tensor);
     for (std::size_t d = 0; d < shape.size(); ++d) {
       const ir::Index& index = access.indices[d];
-      if (!ir::is_data_dependent(index) || ir::unproved_bounds({index}, {shape[d]}).empty())
-        continue;
+      if (!ir::is_data_dependent(index)) continue;
+      const ir::Conditions bounds = ir::unproved_bounds({index}, {shape[d]});
+      if (bounds.empty()) continue;
       Check one = check;
+      for (ir::Less& condition : one.matters) {
+        condition.right = ir::map_opaque(
+            condition.right, [&](const ir::Expr& it) { return where_outside(it, bounds); });
+      }
       one.index = index;
       one.extent = shape[d];
       one.reason = fmt::format("an index into {} is out of range", name_for_users(access.tensor));

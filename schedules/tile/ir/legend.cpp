@@ -61,6 +61,8 @@ constexpr LegendEntry kLegend[] = {
     {"  multiply.", "multiply.I C += A * B",
      "A matrix product on tensor cores, with the instruction I"},
     {"  store ", "store X[...] = ...", "Threads write a tile to global or shared memory"},
+    {"  store.atomic_", "store.atomic_add X[...] = ...",
+     "Threads add integers to memory atomically. The other merges are named likewise"},
     {"  store.tma ", "store.tma", "A store by TMA"},
     {" through ", "... through T",
      "Each warp first regroups its values into whole lines, in the shared tile T"},

@@ -5,6 +5,7 @@
 // would keep only 32 sectors busy. With 4096 values for each block, it now gets a sixteenth as many
 // atomics, and a warp's atomics share sectors.
 #include <algorithm>
+#include <limits>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/passes.h"
@@ -15,7 +16,7 @@ namespace tw::tile {
 namespace {
 
 /// A larger table would limit the blocks that share a multiprocessor.
-constexpr double kLargestTable = 8192;
+constexpr double kLargestTableBytes = 32768;
 
 /// The positions start..start + extent that one block can reach along a dimension.
 struct Reach {
@@ -35,6 +36,18 @@ Reach reach_of(const Index& index, const Index& whole, const Symbols& varying) {
   const std::int64_t longest = ir::range_of(whole).max;
   if (rest.min <= -ir::kUnbounded || rest.max - rest.min >= longest) return {0, longest};
   return {start + rest.min, rest.max - rest.min + 1};
+}
+
+/// Shared memory has 64-bit atomics only as loops that compare and swap. So a sum of `count` values
+/// that must fit 32 bits, such as a count, is kept in 32 bits.
+Type type_in_table(const Store& store, double count) {
+  const ir::Apply* widening = ir::as(store.value, ir::Op::cast);
+  const bool is_widened = widening != nullptr && !ir::is_float(widening->args[0]->type);
+  const ir::Range range = ir::range_of(Index::opaque(is_widened ? widening->args[0] : store.value));
+  const double largest = std::max(-static_cast<double>(range.min), static_cast<double>(range.max));
+  const bool fits = count * largest <= std::numeric_limits<std::int32_t>::max();
+  return store.atomic == ir::Op::add && store.value->type == Type::i64 && fits ? Type::i32
+                                                                               : store.value->type;
 }
 
 class Privatiser {
@@ -74,12 +87,14 @@ class Privatiser {
     }
     const double values = visits * static_cast<double>(elements_of(store.domain.dims));
     const auto used = static_cast<double>(allocate_shared_memory(kernel_).bytes);
-    // Shared memory has no 64-bit atomics, only loops that compare and swap.
-    if (ir::bytes_of(buffer.type) != 4 || kernel_.specialization || kernel_.cluster > 1 ||
-        places < 1 || places > std::min(values, kLargestTable) ||
-        2 * (used + 4 * places) > static_cast<double>(kernel_.target.gpu.shared_bytes_per_block)) {
+    const Type type = type_in_table(store, values);
+    const double bytes = places * ir::bytes_of(type);
+    if (kernel_.specialization || kernel_.cluster > 1 || places < 1 || places > values ||
+        bytes > kLargestTableBytes ||
+        2 * (used + bytes) > static_cast<double>(kernel_.target.gpu.shared_bytes_per_block)) {
       return false;
     }
+    store.value = ir::make_cast(type, store.value);
 
     Store total{.to = {buffer.name}, .atomic = store.atomic};
     Symbols& dims = total.domain.dims;
@@ -91,15 +106,16 @@ class Privatiser {
       total.to.indices.back() = reaches[d].start + dims.back();
       in_table.push_back(store.to.indices[d] - reaches[d].start);
     }
-    Tile shared{buffer.type, shape_of(dims), Space::shared};
+    Tile shared{type, shape_of(dims), Space::shared};
     shared.layout = shared_layout(shared);
     const Access table{kernel_.add_tile(buffer.name + "_table", shared), indices_of(dims)};
     const std::string totals = kernel_.add_tile(
-        buffer.name + "_totals", {.type = buffer.type, .shape = shape_of(dims), .packed = true});
+        buffer.name + "_totals", {.type = type, .shape = shape_of(dims), .packed = true});
     const Expr identity = identity_of(store);
-    total.value = read_tile(kernel_, totals, dims);
+    const Expr held = read_tile(kernel_, totals, dims);
+    total.value = ir::make_cast(buffer.type, held);
     // No value has reached a place outside the buffer, so this mask keeps the bounds too.
-    const Expr is_used = ir::make_apply(Type::boolean, ir::Op::not_equal, {total.value, identity});
+    const Expr is_used = ir::make_apply(Type::boolean, ir::Op::not_equal, {held, identity});
     total.to.mask = {{0, Index::opaque(ir::make_cast(Type::i32, is_used))}};
     spread_lanes(total);
 
