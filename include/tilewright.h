@@ -4,6 +4,7 @@
 
 #include "dsl/dsl.h"
 #include "dsl/ops/catalogue.h"
+#include "dsl/ops/fft.h"
 #include "dsl/ops/histogram.h"
 #include "dsl/ops/sort.h"
 #include "generators/command/export.h"

@@ -134,6 +134,11 @@ bool has_butterflies(const FusionGroup& kernel) {
   });
 }
 
+bool has_results_apart(const Work& work) {
+  const std::optional<std::string> results = sched::butterfly_axis(*work.definition);
+  return results && *results != work.axes.back().name;
+}
+
 FusionGroup with_member(FusionGroup kernel, const Work& work) {
   const bool on_gpu = kernel.scheduled->target.is_gpu();
   if (on_gpu) kernel = in_groups(kernel, work).value_or(kernel);

@@ -46,6 +46,8 @@ struct FusionGroup {
 /// The fusion group whose only member is `root`.
 [[nodiscard]] FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root);
 [[nodiscard]] bool has_butterflies(const FusionGroup& kernel);
+/// Whether `work` is a butterfly whose results are not next to each other in memory.
+[[nodiscard]] bool has_results_apart(const Work& work);
 /// Returns `kernel` with the producer `work` as a new member. Axes that `work` does not follow stop
 /// being shared.
 [[nodiscard]] FusionGroup with_member(FusionGroup kernel, const Work& work);

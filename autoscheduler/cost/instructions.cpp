@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "autoscheduler/analysis/shared_runs.h"
+#include "schedules/tile/ir/walk.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -100,6 +101,19 @@ double values_along(const Variation& variation, const tile::Domain& domain) {
   return count;
 }
 
+/// Whether `node` tests a dimension that lies wholly within a thread for equality with a constant,
+/// or selects by such a test. Unrolling the thread's elements leaves nothing of either.
+bool is_unrolled_away(const ir::Expr& node, const tile::Domain& domain) {
+  const ir::Apply* select = ir::as(node, ir::Op::select);
+  const ir::Apply* test = ir::as(select != nullptr ? select->args[0] : node, ir::Op::equal);
+  if (test == nullptr) return false;
+  const std::optional<ir::Index> left = tile::as_index(test->args[0]);
+  const std::optional<ir::Index> right = tile::as_index(test->args[1]);
+  if (!left || !left->symbol() || !right || !right->constant()) return false;
+  const int dim = tile::position_of(domain.dims, left->symbol()->name());
+  return dim >= 0 && std::ranges::count(domain.layout->thread, dim, &tile::Digit::dim) == 0;
+}
+
 bool needs_64_bits(const ir::Index& index) {
   return index.range().max > std::numeric_limits<int>::max();
 }
@@ -174,7 +188,7 @@ Tally arithmetic_for(const std::vector<ir::Expr>& values, const tile::Domain& do
     for (const ir::Expr& operand : ir::operands_of(node)) variation.add(varies[operand]);
     varies[node] = variation;
     const auto* apply = ir::as<ir::Apply>(node);
-    if (apply == nullptr) return;
+    if (apply == nullptr || is_unrolled_away(node, domain)) return;
     const auto is_product = [](const ir::Expr& arg) { return ir::as(arg, ir::Op::mul) != nullptr; };
     const bool is_sum = apply->op == ir::Op::add || apply->op == ir::Op::sub;
     if (is_sum && std::ranges::any_of(apply->args, is_product)) return;  // One FMA does both.

@@ -6,8 +6,10 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "autoscheduler/analysis/graph.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/segments.h"
 #include "schedules/analysis/shards.h"
@@ -98,9 +100,17 @@ Counts counts_of(const KernelWork& kernel) {
     const ir::Definition& definition = *ir::find_definition(program, func);
     const std::vector<ir::Expr> values = sched::inlined_values(kernel.scheduled, definition);
     const std::vector<ir::Symbol> axes = axes_run_by(program, definition, values);
-    const std::vector<ir::Index> points = extents_of(axes);
+    std::vector<ir::Index> points = extents_of(axes);
+    // A butterfly computes all its results at once, from as many elements.
+    std::vector<ir::Index> results;
+    if (const auto axis = sched::butterfly_axis(definition)) {
+      const auto own = std::ranges::find(axes, *axis, &ir::Symbol::name);
+      results = {std::exchange(points[own - axes.begin()], 1)};
+    }
     for (const ir::Read* read : reads_in(values)) {
-      note_access(read->tensor, extents_of(*read, axes));
+      std::vector<ir::Index> extents = extents_of(*read, axes);
+      extents.insert(extents.end(), results.begin(), results.end());
+      note_access(read->tensor, extents);
     }
     const ir::Output* output = ir::find_output(program, func);
     if (output != nullptr && output->update) {

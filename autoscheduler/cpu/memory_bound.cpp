@@ -26,13 +26,37 @@ double arithmetic_cycles(const Work& work) {
   return (instructions(work.values) + (work.definition->reduction ? 1 : 0)) / 2.5;
 }
 
+/// The stride that costs as much as `read` does along `axis`. A clamped axis counts as itself,
+/// since the back end gives the edges loops of their own. A halved axis takes one load and one
+/// shuffle, as a stride of 2 does.
+std::int64_t effective_stride(const Access& read, const Axis& axis) {
+  using enum ir::Atom::Kind;
+  if (read.stride(axis.name) != kIrregular) return read.stride(axis.name);
+  std::vector<ir::Term> terms = read.offset.terms();
+  std::erase_if(terms, [&](const ir::Term& it) { return !ir::uses(ir::index_of(it), axis.name); });
+  if (terms.size() != 1 || terms.front().factors.size() != 1) return kIrregular;
+  const ir::Atom& atom = terms.front().factors.front();
+  const auto is_plain = [](const ir::Index& it) { return it.symbol() || it.constant(); };
+  if (!std::ranges::all_of(atom.operands, is_plain)) return kIrregular;
+  if (atom.kind == min || atom.kind == max) return terms.front().coefficient;
+  const bool halves = atom.kind == div && atom.operands[1] == 2 && terms.front().coefficient == 1;
+  return halves ? 2 : kIrregular;
+}
+
+/// How many results `work` stores for each evaluation: more than one for a butterfly.
+double results_of(const Work& work) {
+  if (!has_results_apart(work)) return 1;
+  return number(work.axis(*sched::butterfly_axis(*work.definition)).extent);
+}
+
 /// The cycles for one term of one element, when `work` is vectorized along `axis`.
 double cycles_along(const Work& work, const Axis& axis) {
   double cycles = arithmetic_cycles(work) / lanes_of(work);
-  for (const Access& read : work.reads) cycles += access_cycles(read.stride(axis.name));
+  for (const Access& read : work.reads) cycles += access_cycles(effective_stride(read, axis));
   constexpr double kMergeLanes = 12;
   if (axis.name == work.cumulative) cycles += kSerialMergeCycles;
-  cycles += (axis.reduces ? kMergeLanes : 1.5 * access_cycles(work.store.stride(axis.name))) /
+  cycles += (axis.reduces ? kMergeLanes
+                          : 1.5 * results_of(work) * access_cycles(work.store.stride(axis.name))) /
             work.terms();
   const auto padded = static_cast<double>(ceil_div(axis.extent, lanes_of(work)) * lanes_of(work));
   return cycles * padded / static_cast<double>(axis.extent);
@@ -50,10 +74,12 @@ bool is_short_scan(const Work& work, const Axis& axis) {
 
 /// The cheapest axis to vectorize, or null if scalar code is faster.
 const Axis* vector_axis(const Work& work) {
-  // A butterfly is computed once, by scalar code, and its results are stored as one vector.
-  if (const auto results = sched::butterfly_axis(*work.definition)) return &work.axis(*results);
+  // A butterfly whose results are adjacent is computed by scalar code, and stored as one vector.
+  const std::optional<std::string> results = sched::butterfly_axis(*work.definition);
+  if (results && !has_results_apart(work)) return &work.axis(*results);
   const Axis* best = nullptr;
   for (const Axis& axis : work.axes) {
+    if (axis.name == results) continue;
     // A scatter is vectorized only where its vectors are stored whole.
     if (work.scatter != nullptr && (axis.reduces || work.store.stride(axis.name) != 1)) continue;
     const double bar = best != nullptr ? cycles_along(work, *best) : 1.5 * scalar_cycles(work);
@@ -72,6 +98,18 @@ const Axis* crossed_axis(const Work& work, const Axis& vector) {
     }
   }
   return nullptr;
+}
+
+/// The short axis whose positions lie between the lanes of the store, as the two parts of a complex
+/// number do, or null. Unrolled inside the vector loop, its stores merge into whole vectors.
+const Axis* interleaved_axis(const Work& work, const Axis& vector) {
+  constexpr std::int64_t kMostInterleaved = 4;
+  const std::int64_t stride = work.store.stride(vector.name);
+  if (work.definition->reduction || work.scatter != nullptr || stride < 2 ||
+      stride > kMostInterleaved)
+    return nullptr;
+  const Axis& last = work.axes.back();
+  return last.is_constant && last.extent == stride ? &last : nullptr;
 }
 
 /// Chooses a width of several hardware vectors, to hide arithmetic latency, unless that would leave
@@ -104,6 +142,10 @@ Block smallest_block(const FusionGroup& kernel) {
     const Axis* crossed = vector->reduces ? nullptr : crossed_axis(work, *vector);
     const bool walks_rows = work.terms() > kMostRowsAtOnce;
     for (const auto& [shared, own] : member.follows) {
+      if (own == vector->name && has_results_apart(work)) {
+        block[shared] = std::max(block[shared], 2 * std::int64_t{lanes_of(work)});
+        continue;
+      }
       if (own == vector->name) block[shared] = walks_rows ? 1024 : kTransposeTile;
       if (crossed != nullptr && own == crossed->name) block[shared] = kTransposeTile;
     }
@@ -179,15 +221,40 @@ const Axis* rows_to_interleave(const Work& work, const Axis& vector,
   return rows;
 }
 
+/// Gives each lane a butterfly of its own, and unrolls the axis of the results inside the vector
+/// loop, so that the results share their loads and their arithmetic. One vector of butterflies
+/// fills the registers, but a short axis is taken whole, since a tail would double the code.
+void arrange_butterflies(const Work& work, TaskLoops& loops) {
+  const std::string results = *sched::butterfly_axis(*work.definition);
+  const Axis* vector = vector_axis(work);
+  std::vector<std::string> order;
+  std::vector<sched::Verb> then = {sched::Unroll{results}};
+  std::string last;
+  for (const Axis& axis : loops.axes()) {
+    if (vector != nullptr && axis.name == vector->name && axis.extent > 1) {
+      last = loops.leaf(axis.name);
+      const std::int64_t lanes = lanes_of(work);
+      const bool has_tail = axis.extent < 2 * lanes && axis.extent % lanes != 0;
+      then.emplace_back(sched::Vectorize{last, has_tail && axis.is_constant ? axis.extent : lanes});
+    } else if (axis.name != results) {
+      order.push_back(loops.leaf(axis.name));
+    }
+  }
+  if (!last.empty()) order.push_back(last);
+  order.push_back(results);
+  loops.finish(order, then);
+}
+
 }  // namespace
 
 double memory_bound_cycles(const Work& work) {
   const Axis* vector = vector_axis(work);
   const double each = vector != nullptr ? cycles_along(work, *vector) : scalar_cycles(work);
-  return each * work.elements() * work.terms();
+  return each * work.elements() * work.terms() / results_of(work);
 }
 
 void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, TaskLoops& loops) {
+  if (has_results_apart(work)) return arrange_butterflies(work, loops);
   const Axis* chosen = vector_axis(work);
   std::vector<sched::Verb> then;
   if (chosen != nullptr) then = stage_padding(scheduled, work, *chosen, loops);
@@ -200,7 +267,12 @@ void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, T
   // In a transpose, the input's contiguous axis goes inside the vector loop, so that each lane
   // walks along its own cache line.
   const Axis* crossed = chosen != nullptr && !last ? crossed_axis(work, *chosen) : nullptr;
+  const Axis* between = chosen != nullptr ? interleaved_axis(work, *chosen) : nullptr;
+  const auto is_between = [&](const Axis& axis) {
+    return between != nullptr && axis.name == between->name && axis.extent == between->extent;
+  };
   std::ranges::stable_sort(axes, {}, [&](const Axis& axis) {
+    if (is_between(axis)) return 5;
     if (is_vector(axis)) return last || axis.name == work.cumulative ? 4 : 1;
     if (crossed != nullptr && axis.name == crossed->name) return 2;
     return axis.reduces || axis.name == work.cumulative ? 3 : 0;
@@ -220,7 +292,7 @@ void arrange_memory_bound(const sched::Scheduled& scheduled, const Work& work, T
     order.insert(order.begin(), leaf);
     if (is_vector(axis) && axis.extent > 1) {
       then.insert(then.begin(), sched::Vectorize{leaf, width_along(axis)});
-    } else if (is_short_scan(work, axis)) {
+    } else if (is_short_scan(work, axis) || is_between(axis)) {
       then.emplace_back(sched::Unroll{leaf});
     } else if (axis.reduces && axis.is_constant && !last && axis.extent > 1) {
       unrolled *= axis.extent;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoscheduler/analysis/work.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 
 namespace tw::autoscheduler {
@@ -21,6 +22,16 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
     add_to(origins.from_weights, false);
     add_to(origins.after_arithmetic, arithmetic_in(func.values) > 0 || gathers(func));
     add_to(origins.after_reduction, func.reduction && !prepared.contains(func.name));
+    const auto is_reduced = [&](const std::string& operand) {
+      return origins.after_reduction.contains(operand) &&
+             !origins.after_butterfly.contains(operand);
+    };
+    const bool is_butterfly = sched::is_butterfly(func);
+    const bool only_maps = !func.reduction && std::ranges::none_of(operands, is_reduced);
+    if (ir::is_float(func.values.front()->type) && !prepared.contains(func.name) &&
+        (is_butterfly || only_maps)) {
+      add_to(origins.after_butterfly, is_butterfly);
+    }
 
     double points = 1;
     for (const ir::Symbol& axis : sched::all_axes(func)) {

@@ -13,6 +13,8 @@ struct Origins {
   std::set<std::string> after_arithmetic;
   /// The Funcs that depend on a reduction, other than one that only prepares weights.
   std::set<std::string> after_reduction;
+  /// The butterflies on floats, and the Funcs that do nothing but map their results to floats.
+  std::set<std::string> after_butterfly;
   /// The reductions that read each element of an operand once, such as a mean, and pointwise Funcs
   /// of them.
   std::set<std::string> statistics;

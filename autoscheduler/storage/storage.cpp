@@ -10,6 +10,7 @@
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/analysis/segments.h"
+#include "schedules/analysis/tables.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -26,6 +27,8 @@ constexpr double kInstructionsPerStore = 40;  // What storing and loading one el
 constexpr double kInstructionsPerLaunch = 5e7;
 constexpr double kSmallTensor = 65536;
 constexpr double kHoistedElements = 1024;
+constexpr double kLargestTable = 1 << 24;
+constexpr double kLongestRowOfPasses = 8192;
 
 /// Whether a reduction that is no matmul reads one element for many results, as a 2 x 2 pool after
 /// a layer norm reads a pixel's mean for each channel.
@@ -172,6 +175,17 @@ class Chooser {
            !ends_preparing(func, uses) && std::ranges::none_of(uses, is_gather);
   }
 
+  /// Whether a map of a butterfly's results must be stored, for the butterfly to share its kernel.
+  /// That kernel has one result, and reduces only short rows.
+  [[nodiscard]] bool ends_passes(const ir::Definition& func, const std::vector<Use>& uses) const {
+    const auto is_long = [&](const Use& use) {
+      return use.reader->reduction &&
+             evaluations({use}, true) > kLongestRowOfPasses * graph_.elements(use.reader->name);
+    };
+    return origins_.after_butterfly.contains(func.name) &&
+           (is_needed_apart(func, uses) || std::ranges::any_of(uses, is_long));
+  }
+
   /// Whether `func` cannot join the home of its readers. A statistic does join a pool that rereads
   /// it, so that the planner sees the whole norm and can compute all its statistics in one pass.
   [[nodiscard]] bool is_needed_apart(const ir::Definition& func,
@@ -197,8 +211,13 @@ class Chooser {
     const auto is_by_pool = [&](const Use& use) { return pools_.contains(use.reader->name); };
     if (origins_.normalised.contains(func.name) && std::ranges::any_of(uses, is_by_pool))
       return true;
-    if (released_.contains(func.name)) return false;
+    if (ends_passes(func, uses)) return true;
     const double elements = graph_.elements(func.name);
+    if (sched::is_table(func) && elements <= kLargestTable &&
+        (prepared_.contains(func.name) || evaluations(uses, true) >= 2 * elements)) {
+      return true;
+    }
+    if (released_.contains(func.name)) return false;
     if (origins_.after_reduction.contains(func.name)) {
       // A kernel that holds a statistic's row computes the statistic once for all its elements.
       return is_needed_apart(func, uses) || count_readers(uses) > kMostReaders ||

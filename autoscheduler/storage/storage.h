@@ -4,6 +4,8 @@
 // Funcs. Each stored Func starts a *home*: the Func itself, and the reductions and butterflies that
 // only it needs. A home usually becomes one kernel. A Func is stored if it
 //   - depends on a reduction, and is needed by several homes or reread by a later reduction;
+//   - maps the results of a butterfly, and is needed by several homes or by a long reduction;
+//   - is a table (schedules/analysis/tables.h);
 //   - costs more to recompute at each read than to store and load; or
 //   - does arithmetic on weights alone, which is then done once, when the weights are set.
 // A view is never stored.

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "dsl/ops/fft.h"
 #include "dsl/ops/shapes.h"
 
 namespace tw::ops {
@@ -28,11 +29,64 @@ Pipeline stft_magnitude(Choices& choices) {
   return Pipeline(choices.op(), {x, window}, {y});
 }
 
+FftOptions fft_options(Choices& choices) {
+  const std::string norm = choices.one_of("norm", {"backward", "ortho", "forward"});
+  return {.norm = norm == "backward" ? FftNorm::backward
+                  : norm == "ortho"  ? FftNorm::ortho
+                                     : FftNorm::forward,
+          .name = "spectrum"};
+}
+
+/// The complex rows of `x`, whose last dimension holds the real and the imaginary part.
+ComplexTensor unpaired(const Input& x) {
+  const Axis i("i", x.shape()[0]), j("j", x.shape()[1]);
+  const Func real("x_real"), imag("x_imag");
+  real(i, j) = x(i, j, 0);
+  imag(i, j) = x(i, j, 1);
+  return {real, imag};
+}
+
+Func paired(const ComplexFunc& bins, const Precision& dtype) {
+  const Axis i("i", bins.real.shape()[0]), k("k", bins.real.shape()[1]), c("c", 2);
+  Func y("y");
+  y(i, k, c) = dtype.result(select(c == 0, bins.real(i, k), bins.imag(i, k)));
+  return y;
+}
+
+Pipeline complex_fft(Choices& choices) {
+  const Precision dtype = choices.precision({"f64"});
+  const Input x("x", dtype.storage, {choices.size("M", 1024), choices.size("N", 1024), 2});
+  const auto transform = choices.flag("inverse", false) ? ifft : fft;
+  return Pipeline(choices.op(), {x},
+                  {paired(transform(unpaired(x), fft_options(choices), {}), dtype)});
+}
+
+Pipeline real_fft(Choices& choices) {
+  const Precision dtype = choices.precision({"f64"});
+  const Input x("x", dtype.storage, {choices.size("M", 1024), choices.size("N", 1024)});
+  return Pipeline(choices.op(), {x}, {paired(rfft(x, fft_options(choices)), dtype)});
+}
+
+Pipeline inverse_real_fft(Choices& choices) {
+  const Precision dtype = choices.precision({"f64"});
+  const Expr M = choices.size("M", 1024), N = choices.integer("n", 1024, 1);
+  const Input x("x", dtype.storage, {M, N / 2 + 1, 2});
+  const Func samples = irfft(unpaired(x), N, fft_options(choices)), y("y");
+  const Axis i("i", M), j("j", N);
+  y(i, j) = dtype.result(samples(i, j));
+  return Pipeline(choices.op(), {x}, {y});
+}
+
 }  // namespace
 
 std::vector<Entry> signal_entries() {
-  return {{"stft_magnitude", "abs(stft(x[B, L], window[n_fft])), as [B, n_fft / 2 + 1, frames]",
-           stft_magnitude}};
+  return {
+      {"stft_magnitude", "abs(stft(x[B, L], window[n_fft])), as [B, n_fft / 2 + 1, frames]",
+       stft_magnitude},
+      {"fft", "the Fourier transform of the complex rows x[M, N, 2]", complex_fft},
+      {"rfft", "the Fourier transform of the real rows x[M, N], as [M, N / 2 + 1, 2]", real_fft},
+      {"irfft", "the real rows [M, n] whose Fourier transform is x[M, n / 2 + 1, 2]",
+       inverse_real_fft}};
 }
 
 }  // namespace tw::ops

@@ -186,12 +186,12 @@ void VariantPlanner::close_repeat() {
 }
 
 bool VariantPlanner::can_prepare() const {
-  const auto has_weights =
-      std::ranges::count(buffers_, sched::Buffer::Role::weight, &sched::Buffer::role) > 0;
-  return has_weights && !needs_.a_call && std::ranges::all_of(needs_.buffers, [&](auto buffer) {
-           return buffers_[buffer].role == sched::Buffer::Role::weight ||
-                  buffers_[buffer].role == sched::Buffer::Role::prepared;
-         });
+  const auto is_lasting = [](const sched::Buffer& buffer) {
+    return buffer.role == sched::Buffer::Role::weight ||
+           buffer.role == sched::Buffer::Role::prepared;
+  };
+  return std::ranges::any_of(buffers_, is_lasting) && !needs_.a_call &&
+         std::ranges::all_of(needs_.buffers, [&](auto n) { return is_lasting(buffers_[n]); });
 }
 
 void VariantPlanner::place(runtime::Step step, const std::vector<std::string>& writes) {

@@ -323,6 +323,7 @@ Pipeline make_op(const std::string& name, const py::dict& given) {
 void bind_dsl(py::module_& module) {
   bind_exprs(module);
   bind_tensors(module);
+  bind_fft(module);
   bind_pipelines(module);
   module.def("reference", reference, "pipeline"_a, py::pos_only(),
              "Runs the pipeline in the reference interpreter, which computes floats in float64. "

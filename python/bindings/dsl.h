@@ -27,5 +27,6 @@ namespace tw::python {
 [[noreturn]] void refuse(py::handle value, const std::string& wanted);
 
 void bind_exprs(py::module_& module);
+void bind_fft(py::module_& module);
 
 }  // namespace tw::python

@@ -1,8 +1,10 @@
 #include "schedules/analysis/prepared.h"
 
+#include <algorithm>
 #include <map>
 
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/tables.h"
 #include "schedules/rewrites/updates.h"
 
 namespace tw::sched {
@@ -50,7 +52,7 @@ Names needs_of(const ir::Definition& definition) {
 Names prepared_funcs(const Scheduled& scheduled) {
   const ir::Program& program = scheduled.program;
   Names known = known_between_calls(program);
-  if (known.empty()) return {};
+  if (known.empty() && std::ranges::none_of(program.definitions, is_table)) return {};
   std::map<std::string, std::vector<std::string>> dependents;
   for (const auto& [name, func] : scheduled.funcs) {
     // The totals of a chained scan must be cleared whenever the scan runs.

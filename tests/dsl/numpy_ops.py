@@ -215,6 +215,17 @@ def stft_magnitude(s, x, window):
     return np.abs(np.fft.rfft(frames * window)).swapaxes(1, 2)
 
 
+def transform(function):
+    """Wraps a function of np.fft. A complex tensor has its two parts in a last dimension."""
+
+    def formula(s, x):
+        chosen = np.fft.ifft if s.get("inverse") else function
+        y = chosen(x @ [1, 1j] if x.ndim == 3 else x, s.get("n"), norm=s.get("norm"))
+        return np.stack([y.real, y.imag], -1) if np.iscomplexobj(y) else y
+
+    return formula
+
+
 def along(formula):
     """Extends a forward scan over the first axis to the op's `axis` and `reverse` settings."""
 
@@ -296,6 +307,7 @@ FORMULAS = {
     "upsample": upsample,
     "cache_update": cache_update,
     "stft_magnitude": stft_magnitude,
+    **{name: transform(getattr(np.fft, name)) for name in ("fft", "rfft", "irfft")},
     "cumsum": along(lambda x: x.cumsum(0)),
     "cumprod": along(lambda x: x.cumprod(0)),
     "cummin": along(np.minimum.accumulate),

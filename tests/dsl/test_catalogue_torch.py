@@ -51,6 +51,15 @@ def stft(s, x, window):
     return torch.stft(x, window=window, return_complex=True, **given).abs()
 
 
+def transform(function):
+    def call(s, x):
+        chosen = torch.fft.ifft if s.get("inverse") else function
+        y = chosen(torch.view_as_complex(x) if x.ndim == 3 else x, **options(s, "n", "norm"))
+        return torch.view_as_real(y) if y.is_complex() else y
+
+    return call
+
+
 def argmax(s, x):
     return x.transpose(0, 1).flatten(1).argmax(1) if s.get("axes") == (0, 2) else x.argmax(-1)
 
@@ -135,6 +144,8 @@ FUNCTIONS = {
 }
 for name in ("sum", "mean", "argmin", "softmax", "log_softmax", "logsumexp"):
     FUNCTIONS[name] = reduction(getattr(torch, name))
+for name in ("fft", "rfft", "irfft"):
+    FUNCTIONS[name] = transform(getattr(torch.fft, name))
 for name in ACTIVATIONS:
     FUNCTIONS[name] = activation(getattr(F, name))
 for n in (1, 2, 3):

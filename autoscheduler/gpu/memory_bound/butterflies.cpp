@@ -5,6 +5,7 @@
 
 #include "autoscheduler/cost/roofline.h"
 #include "autoscheduler/gpu/common/rows.h"
+#include "autoscheduler/gpu/memory_bound/flat_butterflies.h"
 #include "schedules/analysis/butterflies.h"
 
 namespace tw::autoscheduler::gpu::memory_bound {
@@ -46,6 +47,7 @@ sched::Steps steps_for_rows(const FusionGroup& kernel, std::int64_t rows) {
 }  // namespace
 
 bool can_hold_butterflies(const FusionGroup& kernel) {
+  if (suits_flat_tilings(kernel)) return fits_flat_tilings(kernel);
   return std::ranges::all_of(kernel.members, [&](const Member& member) {
     const ir::Definition& func = *member.work.definition;
     if (ir::cumulative_of(func) != nullptr) return false;
@@ -56,6 +58,7 @@ bool can_hold_butterflies(const FusionGroup& kernel) {
 }
 
 std::vector<Candidate> butterfly_tilings(const FusionGroup& kernel) {
+  if (suits_flat_tilings(kernel)) return flat_tilings(kernel);
   std::int64_t longest = 1;
   double work = 0;
   for (const Member& member : kernel.members) {

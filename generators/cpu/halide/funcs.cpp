@@ -8,6 +8,7 @@
 #include <set>
 
 #include "generators/cpu/halide/expressions.h"
+#include "generators/cpu/halide/late_unrolling.h"
 #include "generators/cpu/halide/operations.h"
 #include "generators/cpu/indices.h"
 
@@ -92,7 +93,9 @@ class FuncBuilder final : public Environment {
     for (const auto& [name, array] : nest_.arrays) {
       output.buffers.insert(output.buffers.end(), array.buffers.begin(), array.buffers.end());
     }
-    return {Halide::Pipeline(results), arguments};
+    Halide::Pipeline pipeline(results);
+    unroll_late(pipeline, unrolled_late_);
+    return {pipeline, arguments};
   }
 
   Expr zero() override { return size_parameter(0, "zero"); }
@@ -275,7 +278,7 @@ class FuncBuilder final : public Environment {
       values[i] = Halide::cast(stored_type(array.types[i]), values[i]);
     }
     func(target) = Halide::Tuple(values);
-    schedule(last_stage(func), sweep, domain, &sweep == &array.sweeps.back());
+    schedule(last_stage(func), array, sweep, domain);
     for (const auto& [name, steps] : sweep.prefetches) {
       const Halide::RVar loop = rvar(sweep.loops[sweep.loops.size() - 2].axis.name());
       last_stage(func).prefetch(input(name), loop, loop, extent(steps),
@@ -334,7 +337,9 @@ class FuncBuilder final : public Environment {
         nest_.arrays, [&](const auto& entry) { return contains(entry.second.scope.loops, loop); });
   }
 
-  void schedule(Halide::Stage stage, const Sweep& sweep, const Halide::RDom& domain, bool is_last) {
+  void schedule(Halide::Stage stage, const Array& array, const Sweep& sweep,
+                const Halide::RDom& domain) {
+    const bool is_last = &sweep == &array.sweeps.back();
     // Parallel and vector loops always store to distinct elements, but Halide cannot always prove
     // it.
     stage.allow_race_conditions();
@@ -343,7 +348,12 @@ class FuncBuilder final : public Environment {
       const Halide::RVar name = rvar(loop.axis.name() + (is_last ? "" : "$first"));
       stage.rename(domain[domain.dimensions() - 2 - static_cast<int>(i)], name);
       if (loop.kind == Loop::Kind::parallel) stage.parallel(name);
-      if (loop.kind == Loop::Kind::unrolled) stage.unroll(name);
+      if (only_selects(array, sweep, i) && !holds_arrays(loop.axis) && !array.with) {
+        stage.never_partition({name});
+        unrolled_late_.insert(name.name());
+      } else if (loop.kind == Loop::Kind::unrolled) {
+        stage.unroll(name);
+      }
       if (loop.kind == Loop::Kind::vector) stage.vectorize(name);
       if (compares_integers(sweep)) stage.never_partition({name});
       // Partitioning this loop would duplicate all the code in it, to save a few tests per tile.
@@ -372,6 +382,7 @@ class FuncBuilder final : public Environment {
   const Nest& nest_;
   std::map<std::pair<std::string, std::string>, std::string> names_;
   std::set<std::string> taken_;
+  std::set<std::string> unrolled_late_;
   std::map<std::string, Halide::Func> funcs_;
   std::map<std::string, Halide::ImageParam> inputs_;
   std::map<std::string, Halide::Param<>> scalars_;

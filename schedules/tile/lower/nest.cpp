@@ -279,11 +279,13 @@ class NestBuilder {
           nest.schedule->where);
     }
     const bool shared = must_share || nest.schedule->memory == sched::Memory::shared;
+    const bool holds_butterfly = shared && sched::is_butterfly(*nest.definition);
     for (const Expr& value : nest.definition->values) {
       nest.tiles.push_back(kernel_.add_tile(nest.name() + "_tile",
                                             {.type = value->type,
                                              .shape = shape_of(region.dims),
-                                             .space = shared ? Space::shared : Space::registers}));
+                                             .space = shared ? Space::shared : Space::registers,
+                                             .holds_butterfly = holds_butterfly}));
     }
     const std::vector<Index> shape = ir::shape_of(scheduled_.program, nest.name());
     for_each_reader(nest.name(), [&](Expr& value, const Symbols& dims) {

@@ -23,6 +23,8 @@ constexpr Pass kPasses[] = {
     {"reuse_slots", reuse_slots},
     // All later passes need to know which thread holds which element.
     {"infer_layouts", infer_layouts, Invariant::layouts},
+    // Before the passes that take shared memory, since its padding takes some too.
+    {"lay_out_butterflies", lay_out_butterflies},
     {"expand_merges", expand_merges},
     {"prepare_scans", prepare_scans},
     // After expand_merges has taken its shared memory, since a Store can do without.

@@ -32,6 +32,10 @@ void reuse_slots(Kernel& kernel);
 /// layout, the tile's load is repeated, or the tile is exchanged through shared memory.
 void infer_layouts(Kernel& kernel);
 
+/// Gives each shared tile that holds a butterfly the order of dimensions and the padding with the
+/// fewest bank conflicts, unless threads store vectors into it. Requires layouts.
+void lay_out_butterflies(Kernel& kernel);
+
 /// In a kernel without a Multiply, sends a result through shared memory if its layout would scatter
 /// a warp's stores. Stores inside a loop stay as they are, since they would need a barrier in each
 /// iteration. Requires layouts.

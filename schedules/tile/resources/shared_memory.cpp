@@ -19,7 +19,8 @@ std::int64_t aligned_for(const Tile& tile, std::int64_t offset) {
 using Lifetimes = std::map<std::string, std::pair<std::size_t, std::size_t>>;
 
 /// The tiles that may take each other's memory: those that threads store and load outside all
-/// loops, as the passes of an FFT do. Reuse costs barriers, so small tiles keep their own memory.
+/// loops, as the passes of an FFT do. Reuse costs barriers, so small tiles keep their own memory. A
+/// loop may read the results of a butterfly too.
 Lifetimes passing_tiles(const Kernel& kernel) {
   constexpr std::int64_t kLittleMemory = 16384;
   if (kernel.cluster > 1 || kernel.specialization) return {};
@@ -35,6 +36,10 @@ Lifetimes passing_tiles(const Kernel& kernel) {
     } else if (copy != nullptr || std::holds_alternative<Multiply>(kernel.body[n]) ||
                !blocks_in(kernel.body[n]).empty()) {
       Effects effects = effects_of(kernel.body[n]);
+      for (auto& [name, lifetime] : lifetimes) {
+        if (kernel.tiles.at(name).holds_butterfly && effects.reads.erase(name) != 0)
+          lifetime.second = n;
+      }
       others.reads.merge(effects.reads);
       others.writes.merge(effects.writes);
     }

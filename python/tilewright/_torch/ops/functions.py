@@ -152,7 +152,8 @@ def erfinv(x: Expr) -> Expr:
     farthest, degree = (37, 30) if x.type == tw.f64 else (17, 11)
     root = tw.sqrt(abs(tw.log((1 - x) * (1 + x))) + 4)
     t = (root - 2) * (2 / (math.sqrt(farthest + 4) - 2)) - 1
-    value, *lower = _erfinv_coefficients(farthest, degree)
+    highest, second, *lower = _erfinv_coefficients(farthest, degree)
+    value = highest * t + second
     for coefficient in lower:
         value = value * t + coefficient
     return x * tw.select(abs(x) == 1, INFINITY, value)

@@ -1,97 +1,46 @@
-"""Fourier transforms, lowered as matrix products with a basis of sines and cosines."""
+"""Fourier transforms, which all go to tw.fft and its relatives."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
 import tilewright as tw
-from tilewright._torch.builder import Op
-from tilewright._torch.ops.complex_numbers import Pair
-from tilewright._torch.ops.elementwise import element
-from tilewright._torch.ops.pointwise import scaled
+from tilewright._torch.builder import Op, held_in
+from tilewright._torch.ops.complex_numbers import from_parts, parts_of, times
 from tilewright._torch.origins import Refusal
 from tilewright._torch.registry import lowers, lowers_complex
-from tilewright._torch.values import (
-    Complex,
-    Expr,
-    Index,
-    Read,
-    Size,
-    Value,
-    converted,
-    replaced,
-    type_of,
-    widened,
-)
+from tilewright._torch.values import Complex, Expr, Index, Size, Value, as_pairs, replaced
 
 
-def _basis(op: Op, shape: Sequence[Size], points: Size, sign: int, weight: Read) -> Complex:
-    """weight(f, k) * exp(sign * 2 pi i f k / points)"""
-    if not isinstance(points, int):
-        raise Refusal("needs a transform of a fixed length. Give n")
-
-    def wave(function: Any) -> Read:
-        def body(at: Index) -> Expr:
-            # Whole turns are dropped as integers, which keeps the angle accurate.
-            turn = at[0] * at[1] % points
-            angle = converted(turn, torch.promote_types(op.dtype, torch.float32)) * (
-                math.tau / points
-            )
-            # The sine of a multiple of pi must be exactly 0, or a real bin would get a phase.
-            value = tw.select(2 * turn % points == 0, 0, sign * tw.sin(angle))
-            return tw.narrow(
-                type_of(op.dtype), (value if function is tw.sin else tw.cos(angle)) * weight(at)
-            )
-
-        return body
-
-    cosine = op.func("cosine", shape, wave(tw.cos), letters="fk")
-    return Complex(cosine, op.func("sine", shape, wave(tw.sin), letters="fk"))
+def _transformed(
+    op: Op, transform: Callable[..., Any], x: Any, dims: Sequence[int], scale: int, *length: Size
+) -> Any:
+    """ATen's `scale` is 0, 1 or 2, and means a factor of 1, 1 / sqrt(n) or 1 / n."""
+    norms = ("backward", "ortho", "forward")
+    norm = norms[scale if transform in (tw.fft, tw.rfft) else 2 - scale]
+    tensors = (op.stored(x.real), op.stored(x.imag)) if isinstance(x, Complex) else op.stored(x)
+    try:
+        result = transform(tensors, *length, dims=dims, norm=norm, name=op.name() + "_")
+    except tw.AlgorithmError as error:
+        raise Refusal(f"fails: {str(error).partition(': ')[2].rstrip('.')}") from None
+    order = tuple(range(len(result.shape if length else result[0].shape)))
+    return held_in(result, order) if length else Complex(*(held_in(it, order) for it in result))
 
 
-def _transformed(op: Op, shape: Sequence[Size], d: int, basis: Complex, sample: Any) -> Complex:
-    """Multiplies the samples by `basis` along dimension d. `sample(at, k)` gives a sample's real
-    part and its imaginary part, which is None for a real signal.
-    """
-    (k,) = op.axes(basis.real.shape[1:], "k")
+def _with_every_bin(x: Complex, dims: Sequence[int], points: Size) -> Complex:
+    """Completes the transform of a real tensor, whose bin -k is the conjugate of its bin k."""
+    shape = tuple(replaced(x.real.shape, dims[-1], points))
 
-    def part(role: str, of_real: Value, of_imag: Value, sign: int) -> Value:
-        def product(n: int, wave: Value) -> Value:
-            return op.func(
-                role, shape, lambda at: tw.sum(k, sample(at, k)[n] * wave.read([at[d], k]))
-            )
+    def part(kept: Value, sign: int) -> Value:
+        def read(at: Index) -> Expr:
+            k = at[dims[-1]]
+            is_kept = 2 * k <= points
+            source = replaced(at, dims[-1], tw.minimum(tw.minimum(k, points - k), points // 2))
+            opposite = [-i % shape[d] if d in dims[:-1] else i for d, i in enumerate(source)]
+            return tw.select(is_kept, kept.read(source), sign * kept.read(opposite))
 
-        first = product(0, of_real)
-        if sample([0] * len(shape), 0)[1] is None:
-            return first
-        second = product(1, of_imag)
-        return op.func(role, shape, lambda at: first[at] + sign * second[at])
+        return Value(shape, kept.dtype, read, kept.order)
 
-    return Complex(
-        part("real", basis.real, basis.imag, -1), part("imag", basis.imag, basis.real, 1)
-    )
-
-
-def _along(op: Op, x: Any, d: int, bins: Size, points: Size, sign: int, weight: Read) -> Complex:
-    real, imag = (x.real, x.imag) if isinstance(x, Complex) else (x, None)
-
-    def sample(at: Index, k: Expr) -> Pair:
-        source = replaced(at, d, k)
-        return element(real, source, op.dtype), element(imag, source, op.dtype)
-
-    basis = _basis(op, [bins, real.shape[d]], points, sign, weight)
-    return _transformed(op, replaced(real.shape, d, bins), d, basis, sample)
-
-
-def _unit(points: Size, normalization: int) -> float:
-    """The transform's scale. ATen's normalizations 0, 1 and 2 mean 1, 1 / sqrt(n) and 1 / n."""
-    return float(points ** (-normalization / 2)) if isinstance(points, int) else 1.0
-
-
-def _uniform(weight: float) -> Read:
-    return lambda at: weight
+    return Complex(part(x.real, 1), part(x.imag, -1))
 
 
 def _finished(op: Op, x: Complex) -> Complex:
@@ -99,68 +48,81 @@ def _finished(op: Op, x: Complex) -> Complex:
 
 
 @lowers_complex("_fft_r2c")
-def real_fft(op: Op, x: Any, dims: Sequence[int], normalization: int, onesided: bool) -> Complex:
-    return _finished(op, _fft(op, x, dims, normalization, -1))
+def real_fft(op: Op, x: Value, dims: Sequence[int], scale: int, onesided: bool) -> Complex:
+    bins = _transformed(op, tw.rfft, x, dims, scale)
+    return _finished(op, bins if onesided else _with_every_bin(bins, dims, x.shape[dims[-1]]))
 
 
 @lowers_complex("_fft_c2c")
-def complex_fft(op: Op, x: Any, dims: Sequence[int], normalization: int, forward: bool) -> Complex:
-    return _finished(op, _fft(op, x, dims, normalization, -1 if forward else 1))
-
-
-def _fft(op: Op, x: Any, dims: Sequence[int], normalization: int, sign: int) -> Any:
-    for d in reversed(dims):
-        points = getattr(x, "real", x).shape[d]
-        x = _along(op, x, d, op.shape[d], points, sign, _uniform(_unit(points, normalization)))
-    return x
+def complex_fft(op: Op, x: Complex, dims: Sequence[int], scale: int, forward: bool) -> Complex:
+    return _finished(
+        op, _transformed(op, tw.fft if forward else tw.ifft, x, dims, scale) if dims else x
+    )
 
 
 @lowers_complex("_fft_c2r")
-def inverse_real_fft(
-    op: Op, x: Complex, dims: Sequence[int], normalization: int, points: Size
-) -> Value:
-    """Each bin but the first and the middle one also stands for its conjugate."""
-    unit = _unit(points, normalization)
+def inverse_real_fft(op: Op, x: Complex, dims: Sequence[int], scale: int, points: Size) -> Value:
+    def needed(part: Value) -> Value:
+        shape = tuple(replaced(part.shape, dims[-1], points // 2 + 1))
+        return Value(shape, part.dtype, part.read, part.order)
 
-    def weight(at: Index) -> Expr:
-        twice = tw.select(2 * at[1] < points, 2, 0)
-        copies = tw.select((at[1] == 0) | (2 * at[1] == points), 1, twice)
-        return widened(copies, op.dtype) * unit
-
-    inner = _fft(op, x, dims[:-1], normalization, 1)
-    return op.result(_along(op, inner, dims[-1], points, points, 1, weight).real.read)
+    bins = Complex(needed(x.real), needed(x.imag))
+    return op.result(_transformed(op, tw.irfft, bins, dims, scale, points).read)
 
 
 @lowers_complex("stft.default")
 @lowers("stft.default")
 def stft(
     op: Op,
-    x: Any,
+    x: Value | Complex,
     points: int,
     hop: int | None,
     length: int | None,
-    window: Value | None,
+    window: Value | Complex | None,
     normalized: bool,
     onesided: Any,
     return_complex: Any,
 ) -> Any:
-    if isinstance(x, Complex) or isinstance(window, Complex):
-        raise Refusal("takes only a real signal and window")
     step, width = hop or points // 4, length or points
-    margin, unit = (points - width) // 2, _unit(points, normalized)
-    taper = None if window is None else op.padded(window)
+    rank = x.real.rank if isinstance(x, Complex) else x.rank
+    *batch, bins, frames = op.shape[: rank + 1]
 
-    def weight(at: Index) -> Expr:
-        k = at[1] - margin
-        return scaled(
-            tw.select((k >= 0) & (k < width), 1.0, 0.0) if taper is None else taper([k]), unit
+    def windowed(at: Index) -> tuple[Expr, Expr]:
+        sample = parts_of(x, [*at[:-2], at[-2] * step + at[-1]], op.dtype)
+        k = at[-1] - (points - width) // 2
+        taper = (
+            (1.0, 0.0)
+            if window is None
+            else parts_of(window, [tw.clamp(k, 0, width - 1)], op.dtype)
         )
+        taper = tuple(tw.select((k >= 0) & (k < width), it, 0) for it in taper)
+        return times(sample, taper) if is_complex else (sample[0] * taper[0], 0)
 
-    shape = op.shape[: x.rank + 1]
-    basis = _basis(op, [shape[-2], points], points, -1, weight)
-    bins = _transformed(
-        op, shape, x.rank - 1, basis, lambda at, k: (x.read([*at[:-2], at[-1] * step + k]), None)
-    )
+    is_complex = isinstance(x, Complex) or isinstance(window, Complex)
+    rows = op.reshaped([*batch, frames, points])
+    if is_complex:
+        y = _transformed(op, tw.fft, from_parts(rows, windowed), [rank], normalized)
+    else:
+        y = _transformed(op, tw.rfft, rows.result(lambda at: windowed(at)[0]), [rank], normalized)
+        y = _with_every_bin(y, [rank], points) if bins > points // 2 + 1 else y
     if op.example.is_complex():
-        return _finished(op, bins)
-    return op.result(lambda at: tw.select(at[-1] == 0, bins.real[at[:-1]], bins.imag[at[:-1]]))
+        return from_parts(op, lambda at: parts_of(y, [*at[:-2], at[-1], at[-2]], op.dtype))
+    pairs = as_pairs(y, y.real.order)
+    return op.result(lambda at: pairs.read([*at[:-3], at[-2], at[-3], at[-1]]))
+
+
+@lowers("unfold_backward", moves=True)
+def overlap_add(op: Op, frames: Value, shape: Any, dim: int, size: int, step: int) -> Value:
+    """Adds up frames that overlap, as istft does. Each result gathers from the frames that cover
+    it, of which there are at most size / step.
+    """
+    if op.rank == 0:
+        return op.result(lambda at: frames.read([0]))
+    d, samples = dim % op.rank, op.padded(frames)
+    (back,) = op.axes([-(-size // step)], "r")
+
+    def total(at: Index) -> Expr:
+        frame, offset = at[d] // step - back, at[d] % step + back * step
+        return tw.sum(back, samples([*replaced(at, d, frame), offset]))
+
+    return op.result(op.func("total", op.shape, total, op.order).read)
