@@ -107,8 +107,8 @@ def _name_of(model: Any) -> str:
 @autocast_off()  # Constant folding runs PyTorch ops, and the graph already has its casts.
 def _translated(source: Source, tf32: bool | None) -> Pipeline:
     if tf32 is not None:
-        return translate(source, Tf32(tf32, tf32))
+        return translate(source, Tf32(tf32, tf32, tf32))
     if not any(node.meta["val"].is_cuda for node in source.inputs):
         return translate(source, Tf32())
-    settings = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)
+    settings = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
     return translate(source, Tf32(*(each.fp32_precision == "tf32" for each in settings)))

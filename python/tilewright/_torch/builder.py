@@ -41,6 +41,7 @@ grow with the depth of the graph.
 class Tf32(NamedTuple):
     matmul: bool = False
     convolution: bool = False
+    recurrent: bool = False
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from tilewright._torch.builder import Op
 from tilewright._torch.origins import Refusal
+from tilewright._torch.recurrent_layers import NAMESPACE
 from tilewright._torch.values import Complex, Value
 
 Lowering = Callable[..., Any]
@@ -17,6 +18,7 @@ _Function = TypeVar("_Function", bound=Lowering)
 TWINS = "tilewright_twins"
 """The namespace of ops that stand for the ATen ops of the same names, but take dynamic sizes."""
 
+_NAMESPACES = ("aten", "prims", TWINS, NAMESPACE)
 _REAL: dict[str, Lowering] = {}
 _COMPLEX: dict[str, Lowering] = {}
 # These arguments only describe the result, whose type and layout PyTorch has worked out already.
@@ -77,7 +79,7 @@ def lower(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 def _find(table: Mapping[str, Lowering], target: Any) -> Lowering | None:
     schema = getattr(target, "_schema", None)
-    if schema is None or schema.is_mutable or target.namespace not in ("aten", "prims", TWINS):
+    if schema is None or schema.is_mutable or target.namespace not in _NAMESPACES:
         return None
     name = str(target).removeprefix("aten.").removeprefix(f"{TWINS}.")
     return table.get(name) or table.get(name.rpartition(".")[0])

@@ -16,16 +16,13 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-aten, higher_order = torch.ops.aten, torch.ops.higher_order
+from tilewright._torch.recurrent_layers import RECURRENT_OPS
+
+higher_order = torch.ops.higher_order
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
-_FUSED_IN_EAGER = {
-    "cpu": {aten.lstm.input},
-    "cuda": {aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input},
-}
-"""Eager runs these ops in oneDNN or cuDNN, with every operand cast. A trace decomposes them."""
 
 
 def is_autocast_on() -> bool:
@@ -71,20 +68,12 @@ class _Opener(TorchFunctionMode):  # type: ignore[misc]
         self._composites = composites
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        device = _autocast_device(args) if func in self._composites else None
-        if device and func in _FUSED_IN_EAGER[device]:
-            narrow = torch.get_autocast_dtype(device)
-            args = tree_map_only(Tensor, lambda x: x if _is_f64(x) else x.to(narrow), args)
-        elif device:
+        if func in self._composites and _autocast_device(args):
             with no_python_dispatcher():  # That dispatcher keeps nested composite ops whole.
                 result = func.decompose(*args, **(kwargs or {}))
                 is_kept_whole = result is NotImplemented
                 return func._op_dk(_COMPOSITE, *args, **(kwargs or {})) if is_kept_whole else result
         return func(*args, **(kwargs or {}))
-
-
-def _is_f64(x: Tensor) -> bool:
-    return bool(x.dtype == torch.float64)
 
 
 def _under_autocast(module: GraphModule) -> Iterator[Node]:
@@ -109,13 +98,15 @@ def _hides_a_cast(node: Node) -> bool:
     op: Any = node.target
     args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta.get("val"))
     device = _autocast_device(args)
+    if op in RECURRENT_OPS:  # Their replacements do the casts.
+        return False
     if device is None or op.is_view or op._schema.is_mutable or not op._can_decompose():
         return False
     if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _KEYS[device]):
         return False
     with_autocast = _steps(op, args, kwargs)
     with autocast_off():
-        return op in _FUSED_IN_EAGER[device] or with_autocast != _steps(op, args, kwargs)
+        return with_autocast != _steps(op, args, kwargs)
 
 
 def _steps(op: Any, args: Any, kwargs: Any) -> list[Any] | None:

@@ -23,6 +23,7 @@ from tilewright._torch.capture.old_pytorch import mended
 from tilewright._torch.capture.threads import ignored_here, replaced_here, silenced_here
 from tilewright._torch.decompositions import decompositions
 from tilewright._torch.origins import Origin, is_the_users
+from tilewright._torch.recurrent_layers import layers_kept_whole
 from tilewright.errors import Error
 
 _SHAPES = "torch.fx.experimental.symbolic_shapes"
@@ -80,7 +81,13 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     """Decomposes the program's ops into those that have lowerings. PyTorch swaps its ops' Python
     kernels meanwhile, so torch.compile in other threads is made to wait.
     """
-    with compile_lock, reaching_every_op(program.graph_module), _keeping_lines(program):
+    module = program.graph_module
+    with (
+        compile_lock,
+        reaching_every_op(module),
+        layers_kept_whole(module),
+        _keeping_lines(program),
+    ):
         return program.run_decompositions(decompositions())
 
 

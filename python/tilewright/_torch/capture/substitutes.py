@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map
 from tilewright._torch.capture import indexing
 from tilewright._torch.capture.dynamic_pools import dynamic_pool_for
 from tilewright._torch.capture.threads import replaced_here
+from tilewright._torch.recurrent_layers import RECURRENT_LAYERS
 from tilewright._torch.values import channels_last, order_of
 
 
@@ -141,6 +142,7 @@ def plain_functions_substituted(is_dynamic: bool) -> Iterator[None]:
 _CONVOLUTIONS = (torch.conv2d, torch.conv3d, torch.conv_transpose2d, torch.conv_transpose3d)
 _ALWAYS = {
     **{each: _keeping_channels_last(each) for each in _CONVOLUTIONS},
+    **RECURRENT_LAYERS,
     torch.bincount: _bincount,
     Tensor.bincount: _bincount,
     Tensor.random_: _random_,

@@ -27,6 +27,7 @@ from tilewright._torch.compile.regions import Region
 from tilewright._torch.compile.split import Split, summary_of
 from tilewright._torch.ops.compiled_resizing import resize_as_in_eager
 from tilewright._torch.origins import callers_line
+from tilewright._torch.recurrent_layers import replace_layers
 
 _OPTIONS = ("target", "records", "budget")
 _MOST_LINES = 8
@@ -53,6 +54,7 @@ def backend(
 
 def _compiled(compiler: "_Compiler", module: GraphModule, example_inputs: Sequence[Any]) -> Any:
     resize_as_in_eager(module)
+    replace_layers(module)
     wants_gradients = torch.is_grad_enabled() and any(
         isinstance(each, torch.Tensor) and each.requires_grad for each in example_inputs
     )

@@ -14,6 +14,7 @@ from tilewright._torch.ops import (
     pointwise as pointwise,
     pooling as pooling,
     products as products,
+    recurrent as recurrent,
     reductions as reductions,
     resize as resize,
     sampling as sampling,
