@@ -18,12 +18,18 @@ bool is_complete(const sched::Scheduled& scheduled, const sched::Steps& steps) {
 
 std::vector<Candidate> candidates(const ir::Program& program, const sched::Target& target,
                                   const sched::Steps& given, const tile::ForEach& for_each) {
-  if (const std::vector<sched::Steps> plans = scan_plans(program, target, given); !plans.empty()) {
+  if (const std::vector<Candidate> plans = scan_plans(program, target, given, for_each);
+      !plans.empty()) {
     std::vector<Candidate> found;
-    for (const sched::Steps& plan : plans) {
-      std::ranges::move(
-          candidates(program, target, with_storage_chosen(program, target, plan), for_each),
-          std::back_inserter(found));
+    for (const Candidate& plan : plans) {
+      for (Candidate& rest : candidates(
+               program, target, with_storage_chosen(program, target, plan.steps), for_each)) {
+        rest.predicted_seconds += plan.predicted_seconds;
+        rest.register_pressure = std::max(rest.register_pressure, plan.register_pressure);
+        rest.kernel_times.insert(rest.kernel_times.end(), plan.kernel_times.begin(),
+                                 plan.kernel_times.end());
+        found.push_back(std::move(rest));
+      }
     }
     return found;
   }

@@ -3,9 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
+#include "autoscheduler/analysis/work.h"
+#include "autoscheduler/cost/model.h"
+#include "autoscheduler/gpu/scans/scan_kernel.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/prepared.h"
+#include "schedules/rewrites/multi_launch_scan.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -23,23 +28,31 @@ constexpr std::int64_t kPlainVector = 8;
 class OneStep {
  public:
   OneStep(const sched::Scheduled& scheduled, const ir::Scan& scan)
-      : scheduled_(scheduled), whole_(scheduled.program), scan_(scan) {
+      : scheduled_(scheduled),
+        whole_(scheduled.program),
+        prepared_(sched::prepared_funcs(scheduled)),
+        scan_(scan) {
     program = {.name = whole_.name,
                .dims = whole_.dims,
                .typical_sizes = whole_.typical_sizes,
                .scalars = whole_.scalars};
     for (const ir::Definition& func : whole_.definitions) {
-      if (!scan.has(func.name)) {
+      if (!scan_.has(func.name)) {
         keep_what_is_read_by(func);
-      } else if (func.carries.empty()) {
+      } else if (scan.has(func.name) && func.carries.empty()) {
         add(func);
       }
     }
+    if (scheduled.target.is_gpu()) inline_last_funcs();
   }
 
   ir::Program program;
   Steps storing;  ///< The compute_root steps for the Funcs that are read after the scan.
+  Steps inlining;
   bool is_well_formed = true;  ///< False if a tuple would have to be an input or an output.
+
+  /// The scan, with the Funcs that store its per-step values from the step's own kernels.
+  [[nodiscard]] const ir::Scan& scan() const { return scan_; }
 
  private:
   [[nodiscard]] std::optional<std::size_t> time_of(const std::string& tensor) const {
@@ -66,8 +79,8 @@ class OneStep {
     const ir::Definition* func = ir::find_definition(whole_, name);
     if (func == nullptr) return program.inputs.push_back(*ir::find_input(whole_, name));
     is_well_formed = is_well_formed && func->values.size() == 1;
-    program.inputs.push_back(
-        {name, func->values[0]->type, ir::shape_of(whole_, name), order_of(*func)});
+    program.inputs.push_back({name, func->values[0]->type, ir::shape_of(whole_, name),
+                              order_of(*func), prepared_.contains(name)});
     drop_time(name, program.inputs.back().shape);
   }
 
@@ -97,7 +110,42 @@ class OneStep {
     program.definitions.push_back(std::move(func));
   }
 
+  /// Keeps inlined the Funcs that no reduction needs, such as an LSTM's gates. The states are then
+  /// siblings, which can share a kernel, rather than a chain of kernels.
+  void inline_last_funcs() {
+    std::set<std::string> reduced;
+    for (const ir::Definition& func : std::views::reverse(program.definitions)) {
+      if (func.reduction || reduced.contains(func.name)) {
+        for (const std::string& read : ir::tensors_read(func)) reduced.insert(read);
+      } else if (ir::find_output(program, func.name) == nullptr) {
+        inlining.push_back({func.name, sched::ComputeInline{}});
+      }
+    }
+  }
+
+  /// On a GPU, makes the stored copy of a per-step value one more sibling of the states.
+  bool add_as_sibling(const ir::Definition& kept) {
+    const ir::Definition& copy = gpu::stored_copy(scheduled_, kept);
+    const Names reads = ir::tensors_read(kept);
+    const auto is_alike = [&](const std::string& state) {
+      const ir::Definition& carrier = ir::carrier_of(whole_, state);
+      return carrier.axes == copy.axes &&
+             order_of(carrier) == order_of(*ir::find_definition(whole_, reads[0]));
+    };
+    if (!scheduled_.target.is_gpu() || &copy == &kept || copy.values.size() > 1 ||
+        reads.size() > 1 || ir::find_definition(program, reads[0]) == nullptr ||
+        ir::find_output(program, reads[0]) != nullptr ||
+        std::ranges::none_of(scan_.states, is_alike)) {
+      return false;
+    }
+    scan_.funcs.push_back(copy.name);
+    add(copy);
+    program.outputs.push_back({copy.name});
+    return true;
+  }
+
   void keep_what_is_read_by(const ir::Definition& outsider) {
+    if (add_as_sibling(outsider)) return;
     for (const std::string& name : ir::tensors_read(outsider)) {
       const ir::Definition* func = ir::find_definition(program, name);
       if (func == nullptr || ir::find_output(program, name) != nullptr) continue;
@@ -109,7 +157,8 @@ class OneStep {
 
   const sched::Scheduled& scheduled_;
   const ir::Program& whole_;
-  const ir::Scan& scan_;
+  std::set<std::string> prepared_;
+  ir::Scan scan_;
 };
 
 /// `steps` were planned for Funcs with no time axis. This prefixes reorders that move the time axis
@@ -172,16 +221,44 @@ void add_plain_kernel(const sched::FuncSchedule& func, const ir::Definition& def
 
 }  // namespace
 
-std::vector<Steps> step_plans(const sched::Scheduled& scheduled, const ir::Scan& scan) {
+std::vector<Candidate> step_plans(const sched::Scheduled& scheduled, const ir::Scan& scan) {
   const OneStep step(scheduled, scan);
   if (!step.is_well_formed) return {};
-  std::vector<Steps> plans;
+  const double count = number(typical(scheduled.program, scan.time.extent()));
+  std::vector<Candidate> plans;
   for (const Candidate& candidate :
        candidates(step.program, scheduled.target,
-                  with_storage_chosen(step.program, scheduled.target, {}))) {
-    plans.push_back(with_time_last(scheduled, scan, joined(step.storing, candidate.steps)));
+                  with_storage_chosen(step.program, scheduled.target, step.inlining))) {
+    plans.push_back(
+        {.steps = with_time_last(scheduled, step.scan(), joined(step.storing, candidate.steps)),
+         .predicted_seconds = count * candidate.predicted_seconds,
+         .register_pressure = candidate.register_pressure});
   }
   return plans;
+}
+
+std::optional<Candidate> priced_repeat(const sched::Scheduled& scheduled, const std::string& state,
+                                       const Steps& steps) {
+  const std::string& repeat = scheduled.funcs.at(state).multi_launch_state;
+  const sched::Scheduled repeated = sched::with_repeats(scheduled);
+  const double count = number(typical(repeated.program, sched::repeat_of(repeated, repeat).count));
+  const sched::Gpu gpu = with_fastest_memory(scheduled.target.gpu);
+  Candidate candidate{steps};
+  try {
+    for (const ir::Definition& root : repeated.program.definitions) {
+      const sched::FuncSchedule& func = repeated.funcs.at(root.name);
+      if (func.multi_launch_state != repeat || func.placement != Placement::root ||
+          !sched::has_blocks(func))
+        continue;
+      const Usage usage = usage_of(repeated, root);
+      candidate.predicted_seconds += count * seconds_of(usage, gpu, constants_for(gpu));
+      candidate.register_pressure =
+          std::max(candidate.register_pressure, usage.register_pressure());
+    }
+  } catch (const ScheduleError&) {
+    return std::nullopt;
+  }
+  return candidate;
 }
 
 Steps plain_steps(const sched::Scheduled& scheduled, const ir::Scan& scan, const Names& open) {

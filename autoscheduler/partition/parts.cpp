@@ -21,8 +21,8 @@ namespace {
 
 using Set = std::set<std::string>;
 
-/// A pipeline with a scan and at most this many Funcs stays one part, so that the scan's plans,
-/// which store different tensors, can be compared with each other.
+/// On the CPU, a pipeline with a scan and at most this many Funcs stays one part, so that the
+/// scan's plans, which store different tensors, can be compared with each other.
 constexpr std::size_t kMostFuncsAroundScans = 64;
 
 bool has_updates_or_scatters(const ir::Program& program) {
@@ -102,18 +102,22 @@ class Divider {
       if (is_settled) settled.insert(step.func);
     }
     std::map<std::string, std::string> eldest;
-    if (scheduled_.target.is_gpu() && !is_settled) {
+    if (scheduled_.target.is_gpu()) {
       Set apart = users;
-      for (const auto& [name, func] : scheduled_.funcs) {
-        if (func.stays_at_root) apart.insert(name);
+      for (const ir::Definition& func : scheduled_.program.definitions) {
+        if (scheduled_.funcs.at(func.name).stays_at_root) apart.insert(func.name);
+        if (ir::is_state(func)) apart.insert(storage_.homes.at(func.name));
       }
       eldest = eldest_siblings(graph_, storage_, prepared_, apart);
     }
+    const auto is_planned = [&](const ir::Definition& func) {
+      return settled.contains(func.name) || (is_settled && !func.carries.empty());
+    };
     std::map<std::size_t, Slice> slices;
     Slice users_slice{.source = &program_, .keeps_names = true};
     for (const ir::Definition& func : scheduled_.program.definitions) {
       if (scheduled_.funcs.at(func.name).placement == sched::Placement::inlined) continue;
-      if (settled.contains(func.name) || !func.carries.empty()) continue;
+      if (is_planned(func)) continue;
       if (scheduled_.funcs.at(func.name).is_partitioned) continue;
       const std::string& home = storage_.homes.at(func.name);
       const bool is_users = users.contains(home);
@@ -123,11 +127,12 @@ class Divider {
                          : slices[graph_.position(eldest.contains(home) ? eldest.at(home) : home)];
       slice.funcs.push_back(func.name);
       const auto is_elsewhere = [&](const Use& use) {
-        if (settled.contains(use.reader->name) || !use.reader->carries.empty()) return true;
+        if (is_planned(*use.reader)) return true;
         return is_users ? !users.contains(use.home) : use.home != home;
       };
       const std::vector<Use>& uses = storage_.uses.at(func.name);
-      if (ir::find_output(program_, func.name) != nullptr || uses.empty() ||
+      const bool is_carried = ir::is_state(func) || !func.carries.empty();
+      if (ir::find_output(program_, func.name) != nullptr || (uses.empty() && !is_carried) ||
           std::ranges::any_of(uses, is_elsewhere)) {
         slice.results.insert(func.name);
       }
@@ -239,11 +244,15 @@ void rename(sched::Step& step, const Renaming& names) {
 
 Division with_storage(const ir::Program& program, const sched::Target& target,
                       const sched::Steps& given, bool divides) {
-  const std::vector<sched::Steps> plans = scan_plans(program, target, given);
-  if (std::ranges::any_of(program.definitions, ir::is_state)) {
+  // On a GPU, each scan is a part like any other. Elsewhere the scans are planned first.
+  const bool plans_first = !(target.is_gpu() && divides && given.empty()) &&
+                           std::ranges::any_of(program.definitions, ir::is_state);
+  std::vector<Candidate> plans;
+  if (plans_first) {
+    plans = scan_plans(program, target, given);
     divides = divides && given.empty() && program.definitions.size() > kMostFuncsAroundScans;
   }
-  Division division{divides && !plans.empty() ? plans.front() : given};
+  Division division{divides && !plans.empty() ? plans.front().steps : given};
   sched::Scheduled scheduled = sched::apply(program, target, division.given);
   if (divides && given.empty()) division.partitions = partitions_for(scheduled);
   if (!division.partitions.empty()) scheduled = sched::apply(program, target, division.partitions);

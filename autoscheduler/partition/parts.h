@@ -53,7 +53,7 @@ struct Division {
 [[nodiscard]] Division divide(const ir::Program& program, const sched::Target& target,
                               const sched::Steps& given);
 
-/// Cuts a pipeline with no scan and no given steps at the tensors that `storage` stores.
+/// Cuts a pipeline for a GPU, with no given steps, at the tensors that `storage` stores.
 [[nodiscard]] Division divide_at(const ir::Program& program, const sched::Target& target,
                                  sched::Steps partitions, sched::Steps storage);
 

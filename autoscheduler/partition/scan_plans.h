@@ -4,14 +4,16 @@
 
 #include <vector>
 
-#include "schedules/step.h"
+#include "autoscheduler/cost/pricing.h"
 
 namespace tw::autoscheduler {
 
 /// Returns schedules that extend `given` so that every Func of every scan is in a kernel, best
-/// first. Returns none if no scan needs steps.
-[[nodiscard]] std::vector<sched::Steps> scan_plans(const ir::Program& program,
-                                                   const sched::Target& target,
-                                                   const sched::Steps& given);
+/// first. On a GPU each has the cost model's time for the scans. Returns none if no scan needs
+/// steps.
+[[nodiscard]] std::vector<Candidate> scan_plans(const ir::Program& program,
+                                                const sched::Target& target,
+                                                const sched::Steps& given,
+                                                const tile::ForEach& for_each = in_turn);
 
 }  // namespace tw::autoscheduler

@@ -4,6 +4,7 @@
 
 #include "autoscheduler/analysis/candidate.h"
 #include "autoscheduler/analysis/fusion_groups.h"
+#include "autoscheduler/partition/scan_homes.h"
 #include "autoscheduler/storage/layouts.h"
 #include "dsl/ir/scans.h"
 
@@ -61,8 +62,8 @@ sched::Steps steps_by(const Rules& rules, const ir::Program& program,
 sched::Steps storage_steps(const ir::Program& program, const sched::Scheduled& scheduled,
                            const sched::Steps& given) {
   const Graph graph(scheduled.program);
-  const Storage storage =
-      choose_storage(scheduled, graph, given, chains_in(scheduled), Storing::by_rule);
+  const Storage storage = choose_storage(scheduled, graph, given, chains_in(scheduled),
+                                         Storing::by_rule, scan_homes(scheduled, graph));
   return steps_by({}, program, scheduled, graph, storage, given);
 }
 
@@ -70,18 +71,20 @@ std::vector<sched::Steps> rival_storage_steps(const ir::Program& program,
                                               const sched::Scheduled& scheduled) {
   const Graph graph(scheduled.program);
   const std::vector<Chain> chains = chains_in(scheduled);
+  const std::vector<ScanHome> scans = scan_homes(scheduled, graph);
   std::map<Storing, Storage> storages;
   std::vector<sched::Steps> plans;
   for (const Rules& rules : kRivalRules) {
     const auto [entry, is_new] = storages.try_emplace(rules.storing);
-    if (is_new) entry->second = choose_storage(scheduled, graph, {}, chains, rules.storing);
+    if (is_new) entry->second = choose_storage(scheduled, graph, {}, chains, rules.storing, scans);
     plans.push_back(steps_by(rules, program, scheduled, graph, entry->second, {}));
   }
   return plans;
 }
 
 Storage storage_as_placed(const sched::Scheduled& scheduled, const Graph& graph) {
-  return choose_storage(scheduled, graph, {}, chains_in(scheduled), Storing::as_placed);
+  return choose_storage(scheduled, graph, {}, chains_in(scheduled), Storing::as_placed,
+                        scan_homes(scheduled, graph));
 }
 
 }  // namespace tw::autoscheduler

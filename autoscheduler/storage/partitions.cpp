@@ -30,12 +30,15 @@ bool is_batched_matmul(const ir::Definition& func) {
 class Partitions {
  public:
   explicit Partitions(const sched::Scheduled& scheduled)
-      : scheduled_(scheduled), program_(scheduled.program), graph_(program_) {}
+      : scheduled_(scheduled), program_(scheduled.program), graph_(program_) {
+    for (const ir::Scan& scan : ir::scans_of(program_))
+      in_scans_.insert(scan.funcs.begin(), scan.funcs.end());
+  }
 
   sched::Steps run() && {
     const std::set<std::string> prepared = sched::prepared_funcs(scheduled_);
     for (const ir::Definition& func : program_.definitions) {
-      if (prepared.contains(func.name)) continue;
+      if (prepared.contains(func.name) || in_scans_.contains(func.name)) continue;
       note_if_produced(func);
       if (func.reduction || func.values.size() > 1 || wholes_.contains(func.name)) continue;
       if (concatenates(func)) {
@@ -247,6 +250,7 @@ class Partitions {
         return ir::shape_of(program_, read->tensor) == shape && read->indices != own;
       };
       return ir::shape_of(program_, name) == shape && next.values.size() == 1 &&
+             !in_scans_.contains(name) &&
              (is_inlined(name) || ir::find_output(program_, name) != nullptr) &&
              std::ranges::none_of(reads_in(next.values), is_moved);
     });
@@ -258,6 +262,7 @@ class Partitions {
   Graph graph_;
   std::set<std::string> produced_;  ///< See note_if_produced.
   std::set<std::string> wholes_;
+  std::set<std::string> in_scans_;
   /// For each concatenation that stays inlined, how many tensors a read of it selects among.
   std::map<std::string, std::size_t> inlined_;
   sched::Steps steps_;
@@ -266,8 +271,7 @@ class Partitions {
 }  // namespace
 
 sched::Steps partitions_for(const sched::Scheduled& scheduled) {
-  const bool has_scans = std::ranges::any_of(scheduled.program.definitions, ir::is_state);
-  return scheduled.target.is_gpu() && !has_scans ? Partitions(scheduled).run() : sched::Steps{};
+  return scheduled.target.is_gpu() ? Partitions(scheduled).run() : sched::Steps{};
 }
 
 }  // namespace tw::autoscheduler

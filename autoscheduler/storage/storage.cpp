@@ -71,14 +71,17 @@ Set kept_inline(const sched::Scheduled& scheduled, const Graph& graph, const sch
 class Chooser {
  public:
   Chooser(const sched::Scheduled& scheduled, const Graph& graph, const sched::Steps& given,
-          const std::vector<Chain>& chains, Storing storing)
+          const std::vector<Chain>& chains, Storing storing, const std::vector<ScanHome>& scans)
       : scheduled_(scheduled),
         graph_(graph),
         storing_(storing),
         prepared_(sched::prepared_funcs(scheduled)),
         kept_inline_(kept_inline(scheduled, graph, given)),
         origins_(origins_in(graph, prepared_)) {
+    for (const ScanHome& scan : scans) claim(scan);
     for (const Chain& chain : chains) {
+      if (std::ranges::any_of(chain.funcs, [&](auto& func) { return in_scans_.contains(func); }))
+        continue;
       // A rolling loop cannot hand one of its reductions to a later kernel.
       const auto stays = [&](auto& func) { return scheduled.funcs.at(func).stays_at_root; };
       if (chain.rolls && std::ranges::any_of(chain.reductions, stays)) continue;
@@ -95,6 +98,17 @@ class Chooser {
   }
 
  private:
+  void claim(const ScanHome& scan) {
+    std::string home;
+    for (const std::string& func : std::views::reverse(scan.funcs)) {
+      const bool is_stored = scheduled_.funcs.at(func).placement != sched::Placement::inlined ||
+                             (scan.kept.contains(func) && storing_ != Storing::as_placed);
+      if (is_stored && home.empty()) home = func;
+      in_scans_[func] = is_stored ? std::optional(home) : std::nullopt;
+      if (is_stored) claimed_[func] = home;
+    }
+  }
+
   void walk_back() {
     storage_ = {};
     reductions_in_.clear();
@@ -140,6 +154,7 @@ class Chooser {
   /// The home that `func` starts or joins, or nothing if `func` stays inlined.
   [[nodiscard]] std::optional<std::string> home_of(const ir::Definition& func,
                                                    const std::vector<Use>& uses) const {
+    if (const auto scan = in_scans_.find(func.name); scan != in_scans_.end()) return scan->second;
     const sched::Placement placement = scheduled_.funcs.at(func.name).placement;
     const bool is_inlined = placement == sched::Placement::inlined;
     // A view costs nothing, but a lookup in a weight is worth doing once, when weights are set.
@@ -278,7 +293,9 @@ class Chooser {
   void release_cheap_funcs() {
     constexpr double kLittleArithmetic = 4;
     for (const auto& [name, home] : storage_.homes) {
-      if (scheduled_.funcs.at(name).placement != sched::Placement::inlined) continue;
+      if (scheduled_.funcs.at(name).placement != sched::Placement::inlined ||
+          in_scans_.contains(name))
+        continue;
       const ir::Definition& func = *graph_.func(name);
       const std::vector<Use>& uses = storage_.uses.at(name);
       const bool only_maps = reductions_in_.at(home) == 0;
@@ -334,7 +351,9 @@ class Chooser {
   Set released_;  ///< The Funcs that stay inlined although the first walk stored them.
   Origins origins_;
   Set pools_;  ///< The reductions that reread a statistic, if their operands are to be stored.
-  /// Maps each Func of a chain to the last Func of that chain, which is its home.
+  /// For each Func of a ScanHome: its home, or nothing if it stays inlined.
+  std::map<std::string, std::optional<std::string>> in_scans_;
+  /// Maps each Func of a chain or a scan to the last Func of that group, which is its home.
   std::map<std::string, std::string> claimed_;
   Storage storage_;
   std::map<std::string, int> reductions_in_;  ///< By home.
@@ -348,9 +367,9 @@ bool Storage::is_exported(const std::string& func) const {
 }
 
 Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
-                       const sched::Steps& given, const std::vector<Chain>& chains,
-                       Storing storing) {
-  return Chooser(scheduled, graph, given, chains, storing).run();
+                       const sched::Steps& given, const std::vector<Chain>& chains, Storing storing,
+                       const std::vector<ScanHome>& scans) {
+  return Chooser(scheduled, graph, given, chains, storing, scans).run();
 }
 
 }  // namespace tw::autoscheduler

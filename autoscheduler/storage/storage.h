@@ -12,6 +12,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,12 @@ struct Storage {
   [[nodiscard]] bool is_exported(const std::string& func) const;
 };
 
+/// A scan and the Funcs that its kernel may take in. They share a home, whatever the rules say.
+struct ScanHome {
+  Names funcs;                 ///< Producers first.
+  std::set<std::string> kept;  ///< The copies of per-step values that other homes read.
+};
+
 /// How readily Funcs are stored. The rules see no tiles, so they can err either way.
 enum class Storing : std::uint8_t {
   by_rule,
@@ -42,6 +49,6 @@ enum class Storing : std::uint8_t {
 /// placement that those steps make or rely on is kept.
 [[nodiscard]] Storage choose_storage(const sched::Scheduled& scheduled, const Graph& graph,
                                      const sched::Steps& given, const std::vector<Chain>& chains,
-                                     Storing storing);
+                                     Storing storing, const std::vector<ScanHome>& scans = {});
 
 }  // namespace tw::autoscheduler

@@ -72,7 +72,7 @@ class Run {
     const LeafSpace space = leaf_space(definition(state), func.relations);
     std::set<std::string> split;
     for (const Leaf& leaf : func.leaves) {
-      if (leaf.reduces || (leaf.kind == Kind::tile && leaf.cluster <= 1)) continue;
+      if (leaf.reduces || leaf.kind == Kind::tile) continue;
       if (ir::range_of(space.symbols.at(leaf.name).extent()).max > 1) {
         add_origins(func, leaf.name, split);
       }

@@ -80,6 +80,30 @@ def rnn(width=24, dtype=tw.f32, launches=1):
     return Case(pipeline, meaning, launches, {"w": 0.5 / width**0.5}, 1e-3 * (dtype != tw.f32))
 
 
+def lstm(width=20):
+    """An LSTM whose gates are the four quarters of one product."""
+    j, k, n = tw.Axis("j", width), tw.Axis("k", width), tw.Axis("n", 4 * width)
+    x, w = tw.Input("x", tw.f32, [B, T, 4 * width]), tw.Input("w", tw.f32, [4 * width, width])
+    h, c = tw.State("h", t), tw.State("c", t)
+    dot, y = funcs("dot y")
+    h.initial[b, j], c.initial[b, j] = 0.5, 0.0
+    dot[t, b, n] = tw.sum(k, h.before[t, b, k] * w[n, k])
+    i, f, g, o = (dot[t, b, m * width + j] + x[b, t, m * width + j] for m in range(4))
+    c.after[t, b, j] = tw.sigmoid(f) * c.before[t, b, j] + tw.sigmoid(i) * tw.tanh(g)
+    h.after[t, b, j] = tw.sigmoid(o) * tw.tanh(c.after[t, b, j])
+    y[b, t, j] = h.after[t, b, j]
+
+    def meaning(x, w):
+        h, c, rows = np.full((len(x), width), 0.5), np.zeros((len(x), width)), []
+        for step in range(x.shape[1]):
+            i, f, g, o = np.split(h @ w.T + x[:, step], 4, 1)
+            c = c / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
+            rows.append(h := np.tanh(c) / (1 + np.exp(-o)))
+        return [stacked(rows, h.shape), c]
+
+    return Case(tw.Pipeline("lstm", [x, w], [y, c]), meaning, scales={"w": 0.5 / width**0.5})
+
+
 def two_states():
     """Two states of different ranks and types that read each other. Only final values are used."""
     j, x = tw.Axis("j", 5), tw.Input("x", tw.f32, [B, T, 5])
@@ -202,6 +226,7 @@ CASES = {
     "rnn": rnn,
     "half_rnn": lambda: rnn(32, tw.f16),
     "wide_rnn": lambda: rnn(272, tw.f16, launches=None),
+    "lstm": lstm,
     "two_states": two_states,
     "heat": heat,
     "long_heat": lambda: heat(9000, launches=None),

@@ -85,6 +85,31 @@ def test_a_single_kernel_scan_is_one_launch(name, schedule, target):
     assert check(name, schedule, target) == 1
 
 
+IN_A_CLUSTER = {
+    "the state is exchanged": (
+        "rnn",
+        """h.gpu_blocks(b).vectorize(j, 1).gpu_threads(j, 8).cluster(j, 2)
+           h_before.store_in(shared)
+           dot.compute_at(h, t).gpu_threads(k, 4).gpu_threads(j, 8).cluster(j, 2)
+           y.compute_with(h, t)""",
+    ),
+    "the gates are exchanged too": (
+        "lstm",
+        """h.split(b, 2).gpu_blocks(b.outer).vectorize(j, 1).gpu_threads(j, 8).cluster(j, 3)
+           c.split(b, 2).compute_with(h, t).vectorize(j, 1).gpu_threads(j, 8).cluster(j, 3)
+           h_before.store_in(shared)
+           dot.compute_at(h, t).gpu_threads(n, 32).cluster(n, 3)
+           y.split(b, 2).compute_with(h, t)""",
+    ),
+}
+
+
+@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize(("name", "schedule"), IN_A_CLUSTER.values(), ids=IN_A_CLUSTER)
+def test_a_cluster_shares_a_coupled_axis_in_one_launch(name, schedule, target):
+    assert check(name, schedule, target) == 1
+
+
 @pytest.mark.parametrize("target", GPUS)
 @pytest.mark.parametrize(
     ("name", "schedule", "launches"),

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/analysis/work.h"
+#include "autoscheduler/storage/uses.h"
 #include "schedules/analysis/leaves.h"
 
 namespace tw::autoscheduler::gpu {
@@ -30,8 +32,12 @@ struct Node {
 
 class Gatherer {
  public:
-  Gatherer(const sched::Scheduled& scheduled, const ir::Scan& scan, const Set& fixed)
-      : scheduled_(scheduled), program_(scheduled.program), scan_(scan), fixed_(fixed) {}
+  Gatherer(const sched::Scheduled& scheduled, const ir::Scan& scan, const Pins& pins)
+      : scheduled_(scheduled),
+        program_(scheduled.program),
+        scan_(scan),
+        fixed_(pins.fixed),
+        stored_(pins.stored) {}
 
   std::optional<ScanKernel> run(bool fuses) {
     build({});
@@ -40,7 +46,7 @@ class Gatherer {
       for (const ir::Definition& func : program_.definitions) {
         const Names reads = ir::tensors_read(func);
         if (!scan_.has(func.name) && reads.size() == 1 && is_step(reads[0]))
-          copies.insert(func.name);
+          copies.insert(stored_copy(scheduled_, func).name);
       }
       if (std::ranges::any_of(copies, [&](auto& name) { return fixed_.contains(name); })) return {};
       build(copies);
@@ -62,12 +68,25 @@ class Gatherer {
     return scan_.has(name) && !ir::is_state(*ir::find_definition(program_, name));
   }
 
+  /// Whether `node` must be stored at root, whoever reads it.
   [[nodiscard]] bool is_output(const Node& node) const {
-    return ir::find_output(program_, node.func->name) != nullptr;
+    return ir::find_output(program_, node.func->name) != nullptr ||
+           stored_.contains(node.func->name);
+  }
+
+  /// Whether the reduction `reader` reads each element of the computed Func `name` for many
+  /// results.
+  [[nodiscard]] bool rereads(const ir::Definition& reader, const std::string& name) const {
+    const auto is_reread = [&](const ir::Read* read) {
+      return axes_used_by(*read, reader).size() < sched::all_axes(reader).size();
+    };
+    return reader.reduction && !is_view(*ir::find_definition(program_, name)) &&
+           std::ranges::any_of(reads_of(reader.values, name), is_reread);
   }
 
   /// Builds a node for each Func that is `computed` or not inlined. A state's next value gets a
-  /// node too, so that the state and the followers share one computation of it.
+  /// node too, so that the state and the followers share one computation of it. So does a Func of
+  /// the step that a reduction would otherwise compute again for each of its results.
   void build(Set computed) {
     nodes_.clear();
     order_.clear();
@@ -75,9 +94,9 @@ class Gatherer {
       if (scheduled_.funcs.at(func.name).placement != sched::Placement::inlined) {
         computed.insert(func.name);
       }
-      if (!scan_.has(func.name) || !ir::is_state(func)) continue;
+      if (!scan_.has(func.name)) continue;
       for (const std::string& read : ir::tensors_read(func)) {
-        if (scan_.has(read)) computed.insert(read);
+        if (scan_.has(read) && (ir::is_state(func) || rereads(func, read))) computed.insert(read);
       }
     }
     const std::vector<ir::Lane> lanes = ir::lanes_of(program_, scan_);
@@ -146,6 +165,28 @@ class Gatherer {
     return *std::ranges::find(state.func->axes, state.lanes[n], &ir::Symbol::name);
   }
 
+  /// Whether `node` is a matmul over all time steps, such as a recurrent layer's input projection,
+  /// beside a step that has a reduction. Such a scan is bound by the latency of its steps, which
+  /// the matmul would add to. In a kernel of its own, the matmul computes all steps at once.
+  [[nodiscard]] bool delays_steps(const Node& node) const {
+    const auto reduces = [&](const std::string& name) {
+      return is_step(name) && ir::find_definition(program_, name)->reduction;
+    };
+    return sums_product(*node.func) && ir::dimension_of(*node.func, scan_.time) &&
+           points_of(sched::all_axes(*node.func), scan_.time, node.lanes) >= kSmallestMatrix &&
+           std::ranges::any_of(scan_.funcs, reduces);
+  }
+
+  /// Whether `func` is an ordinary Func with a buffer of its own, which no step has placed.
+  [[nodiscard]] bool is_movable(const ir::Definition& func) const {
+    const sched::FuncSchedule& schedule = scheduled_.funcs.at(func.name);
+    const ir::Output* output = ir::find_output(program_, func.name);
+    return !fixed_.contains(func.name) && !ir::is_state(func) && func.carries.empty() &&
+           ir::cumulative_of(func) == nullptr && (output == nullptr || !output->update) &&
+           schedule.writes_into.empty() && !schedule.is_partitioned && !schedule.stays_at_root &&
+           !scheduled_.shards.contains(func.name);
+  }
+
   /// Whether `node` may join the kernel: it is free to be placed, it is small, and so is the part
   /// of the state that one of its lanes needs.
   [[nodiscard]] bool may_join(const Node& node) const {
@@ -154,9 +195,7 @@ class Gatherer {
     for (std::size_t n = 0; n < lanes.size(); ++n) {
       if (node.lanes[n].empty()) lanes[n].clear();
     }
-    const ir::Output* output = ir::find_output(program_, node.func->name);
-    return !fixed_.contains(node.func->name) && !ir::is_state(*node.func) &&
-           node.func->carries.empty() && (output == nullptr || !output->update) &&
+    return is_movable(*node.func) && !delays_steps(node) &&
            points_of(sched::all_axes(*node.func), scan_.time, node.lanes) <= kMostFusedPoints &&
            (lanes == state.lanes ||
             points_of(state.func->axes, scan_.time, lanes) <= kMostFusedPoints);
@@ -270,7 +309,7 @@ class Gatherer {
 
   /// Builds the result. The lanes that all members follow are the ones divided among blocks.
   [[nodiscard]] ScanKernel finish() const {
-    ScanKernel kernel;
+    ScanKernel kernel{.time = scan_.time};
     std::vector<std::size_t> shared;
     for (std::size_t n = 0; n < nodes_.at(scan_.states.front()).lanes.size(); ++n) {
       const auto lacks = [&](const Node* node) { return node->role && node->lanes[n].empty(); };
@@ -279,6 +318,7 @@ class Gatherer {
       kernel.lanes.push_back(lane_axis(n));
     }
     for (const Node* node : order_) {
+      if (node->role && !node->func->carries.empty()) kernel.carriers.insert(node->func->name);
       if (!node->role || !node->func->carries.empty()) continue;
       kernel.members.push_back({node->func, *node->role, {}, node->values});
       for (const std::size_t n : shared) kernel.members.back().lanes.push_back(node->lanes[n]);
@@ -290,6 +330,7 @@ class Gatherer {
   const ir::Program& program_;
   const ir::Scan& scan_;
   const Set& fixed_;
+  const Set& stored_;
   std::map<std::string, Node> nodes_;
   std::vector<Node*> order_;
 };
@@ -308,9 +349,52 @@ std::int64_t points_of(const std::vector<ir::Symbol>& axes, const ir::Symbol& ti
   return points;
 }
 
+const ScanMember* ScanKernel::member(const std::string& name) const {
+  const auto found = std::ranges::find(members, name, [](auto& each) { return each.func->name; });
+  return found != members.end() ? &*found : nullptr;
+}
+
+bool ScanKernel::holds(const std::string& tensor) const {
+  return member(tensor) != nullptr || carriers.contains(tensor);
+}
+
+std::vector<ir::Symbol> axes_used_by(const ir::Read& read, const ir::Definition& func) {
+  std::vector<ir::Symbol> used = sched::all_axes(func);
+  std::erase_if(used, [&](const ir::Symbol& axis) {
+    return axis.extent() != 1 && std::ranges::none_of(read.indices, [&](const ir::Index& index) {
+             return ir::uses(index, axis.name());
+           });
+  });
+  return used;
+}
+
+const ir::Definition& stored_copy(const sched::Scheduled& scheduled, const ir::Definition& kept) {
+  const ir::Definition* only = nullptr;
+  for (const ir::Definition& reader : scheduled.program.definitions) {
+    if (std::ranges::count(ir::tensors_read(reader), kept.name) == 0) continue;
+    if (only != nullptr) return kept;
+    only = &reader;
+  }
+  if (only == nullptr || only->reduction || only->axes != kept.axes ||
+      scheduled.funcs.at(kept.name).placement != sched::Placement::inlined) {
+    return kept;
+  }
+  const ir::Output* output = ir::find_output(scheduled.program, only->name);
+  const auto is_in_place = [&](const ir::Expr& value) {
+    const auto* read = ir::as<ir::Read>(value);
+    return read != nullptr && read->tensor == kept.name &&
+           read->indices == std::vector<ir::Index>(kept.axes.begin(), kept.axes.end());
+  };
+  const bool is_equal = std::ranges::all_of(only->values, is_in_place);
+  if (!is_equal || (output != nullptr && output->update)) return kept;
+  if (scheduled.funcs.at(only->name).placement == sched::Placement::root) return *only;
+  const ir::Definition& further = stored_copy(scheduled, *only);
+  return &further != only ? further : kept;
+}
+
 std::optional<ScanKernel> scan_kernel(const sched::Scheduled& scheduled, const ir::Scan& scan,
-                                      const Set& fixed, bool fuses) {
-  return Gatherer(scheduled, scan, fixed).run(fuses);
+                                      const Pins& pins, bool fuses) {
+  return Gatherer(scheduled, scan, pins).run(fuses);
 }
 
 }  // namespace tw::autoscheduler::gpu

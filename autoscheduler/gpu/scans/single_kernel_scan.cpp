@@ -4,7 +4,8 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/work.h"
-#include "autoscheduler/gpu/scans/scan_kernel.h"
+#include "autoscheduler/gpu/scans/held_matrices.h"
+#include "autoscheduler/gpu/scans/step_inputs.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/tile/lower/contraction.h"
 
@@ -33,65 +34,75 @@ constexpr std::int64_t kUnrolledSteps = 16;
 /// so a block takes few lanes.
 constexpr std::int64_t kMostLanesAlongTime = 8;
 
-/// A tensor of which a member reads a new slice in each time step.
-struct StepInput {
-  std::string reader;
-  std::string tensor;
-  std::int64_t bytes = 0;  ///< The size of the slice for one time step of one lane.
-  bool runs_along_time = false;
-};
-
 class Writer {
  public:
   Writer(const sched::Scheduled& scheduled, const ir::Scan& scan, ScanKernel kernel)
       : scheduled_(scheduled),
         time_(scan.time),
         owner_(scan.states.front()),
-        kernel_(std::move(kernel)) {
+        kernel_(std::move(kernel)),
+        step_inputs_(step_inputs_of(scheduled, kernel_)),
+        apart_(lanes_of_matrices(kernel_)) {
     for (const ScanMember& member : kernel_.members) {
       elements_ = std::max(elements_, kept(member));
       points_ = std::max(points_, points(member));
-      if (member.role != Role::around && member.role != Role::result) find_step_inputs(member);
     }
   }
 
   [[nodiscard]] bool fits() const { return elements_ <= kMostElements && points_ <= kMostPoints; }
 
+  /// Whether a block could take the members that hold no matrix.
+  [[nodiscard]] bool fits_beside_matrices() const {
+    return elements_ <= kMostElements && std::ranges::all_of(kernel_.members, [&](auto& member) {
+             return points(member) <= kMostPoints || applies_matrix(kernel_, member);
+           });
+  }
+
   [[nodiscard]] bool has_product() const {
     return std::ranges::any_of(kernel_.members, [&](auto& member) { return is_product(member); });
   }
 
-  /// Writes one schedule. With `stages`, the step inputs are prefetched into shared memory.
+  /// Writes a schedule for one block. With `stages`, the step inputs are prefetched.
   Steps write(bool tensorizes, bool stages) {
-    steps_.clear();
     tensorizes_ = tensorizes;
+    held_.reset();
     tile_ = tensorizes ? kMatrixRows : lanes_in_a_block();
     chunk_ = stages ? steps_in_a_chunk() : 1;
-    const auto result = std::ranges::find(kernel_.members, Role::result, &ScanMember::role);
-    const ScanMember& root = result != kernel_.members.end() ? *result : member_named(owner_);
-    const Names blocks = split_lanes(root);
-    add(root, sched::GpuBlocks{blocks});
-    block_ = {root.func->name, blocks.empty() ? "block" : blocks.front()};
-    if (points_ == 1 && !blocks.empty() && tile_ > 1) {
-      add(root, sched::GpuThreads{sched::inner_of(lanes_of(root))});
-    }
-    unrolled_ = points_ == 1 && chunk_ >= 2 * kUnrolledSteps;
-    for (const ScanMember& member : kernel_.members) place(member, root.role == Role::result);
-    for (const StepInput& input : chunk_ > 1 ? step_inputs_ : std::vector<StepInput>{}) {
-      if (tensorizes && is_product(member_named(input.reader))) continue;
-      steps_.push_back(
-          {input.reader, sched::Stage{input.tensor, sched::outer_of(time_.name()), kDepth}});
-    }
-    std::ranges::stable_sort(steps_, {}, [&](const sched::Step& step) {
-      return std::pair(step.func != root.func->name, &member_named(step.func));
-    });
-    return steps_;
+    return all_steps();
+  }
+
+  Steps write(const HeldTiling& tiling) {
+    tensorizes_ = false;
+    held_ = tiling;
+    tile_ = tiling.lanes;
+    chunk_ = steps_in_a_chunk();
+    return all_steps();
   }
 
  private:
-  [[nodiscard]] const ScanMember& member_named(const std::string& name) const {
-    return *std::ranges::find(kernel_.members, name,
-                              [](auto& member) { return member.func->name; });
+  Steps all_steps() {
+    steps_.clear();
+    const auto result = std::ranges::find(kernel_.members, Role::result, &ScanMember::role);
+    const ScanMember& root = result != kernel_.members.end() ? *result : *kernel_.member(owner_);
+    const Names blocks = split_lanes(root);
+    add(root, sched::GpuBlocks{blocks});
+    block_ = {root.func->name, blocks.empty() ? "block" : blocks.back()};
+    if (points_ == 1 && !blocks.empty() && tile_ > 1) {
+      add(root, sched::GpuThreads{sched::inner_of(sched::fused_name(root.lanes))});
+    }
+    unrolled_ = points_ == 1 && chunk_ >= 2 * kUnrolledSteps;
+    for (const ScanMember& member : kernel_.members) place(member, root.role == Role::result);
+    if (held_) append(steps_, held_steps(kernel_, *held_));
+    const std::string chunks = chunk_ > 1 ? sched::outer_of(time_.name()) : time_.name();
+    for (const StepInput& input : chunk_ > 1 || held_ ? step_inputs_ : std::vector<StepInput>{}) {
+      if (tensorizes_ && is_product(*kernel_.member(input.reader))) continue;
+      steps_.push_back({input.reader, sched::Stage{input.tensor, chunks, kDepth}});
+    }
+    std::ranges::stable_sort(steps_, {}, [&](const sched::Step& step) {
+      return std::pair(step.func != root.func->name,
+                       ir::find_definition(scheduled_.program, step.func));
+    });
+    return steps_;
   }
 
   [[nodiscard]] std::int64_t kept(const ScanMember& member) const {
@@ -103,59 +114,11 @@ class Writer {
   }
 
   [[nodiscard]] bool is_product(const ScanMember& member) const {
-    return member.role == Role::step && member.func->reduction && !kernel_.lanes.empty() &&
+    return member.role == Role::step && member.func->reduction &&
+           kernel_.lanes.size() > apart_.size() &&
            member.func->reduction->combiner.kind == ir::Combiner::Kind::sum &&
            kept(member) >= kMatrixRows && points(member) >= kept(member) * kMatrixRows &&
            tile::matrix_factors(*member.func, member.values.front(), scheduled_.target);
-  }
-
-  /// The inlined Func through which `member` reads `tensor`, or `tensor` if there is none.
-  [[nodiscard]] std::string view_of(const std::string& tensor, const ScanMember& member) const {
-    for (const std::string& operand : ir::tensors_read(*member.func)) {
-      const ir::Definition* func = ir::find_definition(scheduled_.program, operand);
-      if (func != nullptr && scheduled_.funcs.at(operand).placement == sched::Placement::inlined &&
-          ir::tensors_read(*func) == Names{tensor}) {
-        return operand;
-      }
-    }
-    return tensor;
-  }
-
-  void find_step_inputs(const ScanMember& member) {
-    for (const std::string& tensor : ir::tensors_read({.values = member.values})) {
-      const ir::Definition* func = ir::find_definition(scheduled_.program, tensor);
-      const auto is_it = [&](const ScanMember& other) { return other.func == func; };
-      if (func != nullptr &&
-          (!func->carries.empty() || std::ranges::any_of(kernel_.members, is_it)))
-        continue;
-      const std::vector<const ir::Read*> reads = reads_of(member.values, tensor);
-      const std::vector<ir::Index>& at = reads.front()->indices;
-      const auto is_plain = [&](const ir::Index& index) {
-        const auto stride = ir::stride_along(index, time_);
-        return !ir::is_data_dependent(index) && stride &&
-               (stride == 0 || stride == 1 || stride == -1);
-      };
-      const auto moves = [&](const ir::Index& index) { return ir::uses(index, time_.name()); };
-      if (reads.size() > 1 || !std::ranges::all_of(at, is_plain) ||
-          std::ranges::count_if(at, moves) != 1)
-        continue;
-      std::vector<ir::Symbol> used = sched::all_axes(*member.func);
-      std::erase_if(used, [&](const ir::Symbol& axis) {
-        return std::ranges::none_of(at, [&](auto& index) { return ir::uses(index, axis.name()); });
-      });
-      const Type type = func != nullptr ? func->values[reads.front()->component]->type
-                                        : ir::find_input(scheduled_.program, tensor)->type;
-      const int last = func != nullptr
-                           ? func->storage_order.back()
-                           : ir::find_input(scheduled_.program, tensor)->storage_order.back();
-      // If one index combines a lane with time, the bounding box of a chunk would span all time
-      // steps. So the view that separates the two is staged, rather than the tensor.
-      const bool is_cut = ir::symbols_of(*std::ranges::find_if(at, moves)).size() > 1 &&
-                          view_of(tensor, member) != tensor;
-      step_inputs_.push_back({member.func->name, is_cut ? view_of(tensor, member) : tensor,
-                              points_of(used, time_, member.lanes) * ir::bytes_of(type),
-                              moves(at[last])});
-    }
   }
 
   /// How many lanes a block takes. Time steps are serial, so a scan is latency-bound, and blocks
@@ -190,22 +153,33 @@ class Writer {
     steps_.push_back({member.func->name, verb});
   }
 
-  static std::string lanes_of(const ScanMember& member) { return sched::fused_name(member.lanes); }
+  /// The member's lanes of which a block takes one position, and those of which it takes a tile.
+  [[nodiscard]] std::pair<Names, Names> lanes_of(const ScanMember& member) const {
+    std::pair<Names, Names> lanes;
+    for (std::size_t n = 0; n < member.lanes.size(); ++n) {
+      (apart_.contains(n) ? lanes.first : lanes.second).push_back(member.lanes[n]);
+    }
+    return lanes;
+  }
 
-  /// Splits the lanes into tiles, moves the loop over tiles outermost, and returns that loop.
-  /// Returns nothing if there are no lanes.
+  /// Splits the lanes into tiles, moves the loops over tiles outermost, and returns those loops.
   Names split_lanes(const ScanMember& member) {
-    if (member.lanes.empty()) return {};
-    const std::string lanes = lanes_of(member);
-    if (member.lanes.size() > 1) add(member, sched::Fuse{member.lanes});
-    add(member, sched::Split{lanes, tile_});
-    Names order = {sched::outer_of(lanes)};
+    auto [blocks, tiled] = lanes_of(member);
+    if (tiled.size() > 1) add(member, sched::Fuse{tiled});
+    if (!tiled.empty()) {
+      add(member, sched::Split{sched::fused_name(tiled), tile_});
+      blocks.push_back(sched::outer_of(sched::fused_name(tiled)));
+    }
+    Names order = blocks;
     for (const ir::Symbol& axis : member.func->axes) {
-      if (axis.name() == member.lanes.back()) break;
+      if (blocks.empty() || (apart_.empty() && axis.name() == tiled.back())) break;
       if (std::ranges::count(member.lanes, axis.name()) == 0) order.push_back(axis.name());
     }
+    if (!apart_.empty() && !tiled.empty()) {
+      order.insert(order.begin() + std::ssize(blocks), sched::inner_of(sched::fused_name(tiled)));
+    }
     if (order.size() > 1) add(member, sched::Reorder{order});
-    return {order.front()};
+    return blocks;
   }
 
   void place(const ScanMember& member, bool has_result) {
@@ -220,6 +194,7 @@ class Writer {
       if (unrolled_) add(member, sched::Unroll{in_chunk, kUnrolledSteps});
       if (!is_owner) add(member, sched::ComputeWith{owner_, step});
     }
+    if (held_ && applies_matrix(kernel_, member)) return;
     if (member.func->reduction && member.role != Role::state) reduce(member);
   }
 
@@ -234,7 +209,7 @@ class Writer {
       return add(member,
                  sched::Split{terms, floor_power(kMostHeldPoints / 2 / tile_ / kept(member))});
     }
-    if (member.role == Role::step && reduced.size() == 1 && tile_ == 1 &&
+    if (member.role == Role::step && reduced.size() == 1 && tile_ == 1 && !held_ &&
         points(member) == points_) {
       share_terms_within_warps(member, terms);
     }
@@ -260,10 +235,12 @@ class Writer {
   ir::Symbol time_;
   std::string owner_;
   ScanKernel kernel_;
-  std::int64_t elements_ = 1;  ///< The most elements that any member keeps for one lane.
-  std::int64_t points_ = 1;    ///< The most points that any member computes for one lane.
   std::vector<StepInput> step_inputs_;
+  std::set<std::size_t> apart_;  ///< The lanes of which a block takes one position.
+  std::int64_t elements_ = 1;    ///< The most elements that any member keeps for one lane.
+  std::int64_t points_ = 1;      ///< The most points that any member computes for one lane.
   bool tensorizes_ = false;
+  std::optional<HeldTiling> held_;
   std::int64_t tile_ = 1;
   std::int64_t chunk_ = 1;
   /// A time step of one point is latency-bound, so the loop is unrolled to issue its loads early.
@@ -274,24 +251,26 @@ class Writer {
 
 }  // namespace
 
-std::vector<Steps> single_kernel_plans(const sched::Scheduled& scheduled, const ir::Scan& scan,
-                                       const std::set<std::string>& fixed) {
-  std::vector<Steps> plans;
-  // The unfused kernel is the fallback, in case the fused kernel cannot be lowered.
-  for (const bool fuses : {true, false}) {
-    std::optional<ScanKernel> kernel = scan_kernel(scheduled, scan, fixed, fuses);
-    if (!kernel) continue;
-    Writer writer(scheduled, scan, std::move(*kernel));
-    if (!writer.fits()) continue;
-    if (fuses && writer.has_product()) plans.push_back(writer.write(true, true));
-    plans.push_back(writer.write(false, fuses));
+std::vector<Candidate> single_kernel_plans(const sched::Scheduled& scheduled, const ir::Scan& scan,
+                                           const Pins& pins, bool fuses) {
+  const std::optional<ScanKernel> kernel = scan_kernel(scheduled, scan, pins, fuses);
+  if (!kernel) return {};
+  Writer writer(scheduled, scan, *kernel);
+  std::vector<Candidate> plans;
+  if (writer.fits_beside_matrices()) {
+    for (const HeldTiling& tiling : held_tilings(scheduled, *kernel)) {
+      plans.push_back({writer.write(tiling), tiling.rough_seconds});
+    }
   }
+  const double rough = plans.empty() ? 0 : plans.front().predicted_seconds;
+  if (writer.fits() && writer.has_product()) plans.push_back({writer.write(true, fuses), rough});
+  if (writer.fits()) plans.push_back({writer.write(false, fuses), rough});
   return plans;
 }
 
 Steps keep_steps(const sched::Scheduled& scheduled, const ir::Scan& scan, const Steps& given,
                  const std::set<std::string>& fixed) {
-  const std::optional<ScanKernel> kernel = scan_kernel(scheduled, scan, fixed, false);
+  const std::optional<ScanKernel> kernel = scan_kernel(scheduled, scan, {fixed}, false);
   if (!kernel || !scheduled.target.is_gpu()) return {};
   const sched::FuncSchedule& first = scheduled.funcs.at(scan.states.front());
   const std::string owner = first.with ? first.with->func : scan.states.front();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "dsl/ir/scans.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/rewrites/partition/cases.h"
 
@@ -17,12 +18,15 @@ using ir::Symbol;
 class CaseInliner {
  public:
   CaseInliner(const Draft& draft, std::set<std::string>& inlined)
-      : draft_(draft), inlined_(inlined) {}
+      : draft_(draft), inlined_(inlined), scans_(ir::scans_of(draft.scheduled.program)) {}
 
   Expr opened(const Expr& value, const std::vector<Symbol>& axes) {
     return ir::rewrite(value, [&](const Expr& node) {
       const auto* read = ir::as<ir::Read>(node);
       if (read == nullptr || read->fill || !draft_.is_inlined(read->tensor)) return node;
+      // A Func of a scan's step exists only while that step runs.
+      if (std::ranges::any_of(scans_, [&](auto& scan) { return scan.has(read->tensor); }))
+        return node;
       const ir::Definition& func = *ir::find_definition(draft_.scheduled.program, read->tensor);
       std::vector<Symbol> moved;
       ir::Substitution at;
@@ -47,6 +51,7 @@ class CaseInliner {
  private:
   const Draft& draft_;
   std::set<std::string>& inlined_;
+  std::vector<ir::Scan> scans_;
   std::map<std::string, Expr>
       bodies_;  ///< Null for a Func with no cases along the axes in the key.
 };

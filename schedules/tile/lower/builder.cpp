@@ -51,6 +51,20 @@ bool add_conditions(const Expr& test, Conditions& conditions) {
   return !depends_on_data(conditions.back());
 }
 
+/// Whether the schedule asks for other threads along one of `a` than along its counterpart in `b`.
+bool are_laid_out_apart(const Kernel& kernel, const Symbols& a, const Symbols& b) {
+  const auto asked = [&](const Symbol& dim) {
+    const auto found = kernel.constraints.find(dim.name());
+    return found != kernel.constraints.end() ? found->second : Constraint{};
+  };
+  return !std::ranges::equal(a, b, [&](const Symbol& x, const Symbol& y) {
+    const Constraint first = asked(x);
+    const Constraint second = asked(y);
+    return first.threads == 0 || second.threads == 0 ||
+           (first.threads == second.threads && first.vector == second.vector);
+  });
+}
+
 }  // namespace
 
 void Builder::open(const std::optional<Symbol>& variable) { scopes_.push_back({variable}); }
@@ -98,7 +112,11 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
   for (std::size_t n = scopes_.size(); n-- > 0;) {
     const Scope& scope = scopes_[n];
     if (const auto found = scope.copied.find(key); found != scope.copied.end()) {
-      return read_tile(kernel_, found->second, used);
+      // A shared tile is cheap to load again, for a reader that the schedule lays out differently.
+      const auto& [tile, over] = found->second;
+      if (kernel_.buffers.contains(from.memory) || !are_laid_out_apart(kernel_, over, used)) {
+        return read_tile(kernel_, tile, used);
+      }
     }
     if (!scope.variable) break;
     can_hoist = can_hoist && position_of(symbols, scope.variable->name()) < 0;
@@ -107,7 +125,7 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
   const std::string tile = kernel_.add_tile(
       from.memory + "_values", {.type = fill->type, .shape = shape_of(used), .packed = true});
   scopes_[home].ops.emplace_back(Copy{.domain = {used}, .to = tile, .from = from, .fill = fill});
-  scopes_[home].copied.emplace(key, tile);
+  scopes_[home].copied[key] = {tile, used};
   return read_tile(kernel_, tile, used);
 }
 

@@ -53,7 +53,8 @@ class Builder {
   struct Scope {
     std::optional<Symbol> variable;
     Block ops;
-    std::unordered_map<Expr, std::string, ir::ExprHash, ir::ExprSame> copied;
+    /// For each read: the tile that holds it, and the dimensions that it was loaded over.
+    std::unordered_map<Expr, std::pair<std::string, Symbols>, ir::ExprHash, ir::ExprSame> copied;
   };
 
   /// What the loads of one operation share.

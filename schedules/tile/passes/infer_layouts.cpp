@@ -4,8 +4,6 @@
 // that use them. When propagation stops, the largest operation without a layout gets a default one,
 // and propagation goes on. Where two layouts conflict, a load is repeated or the tile is exchanged
 // through shared memory.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -339,15 +337,6 @@ class Inference {
       const Access from = interior_of(kernel_, copy->from, copy->domain.dims).access;
       const Vector vector = held_vector(kernel_, from, {copy->domain.dims, layout});
       copy->domain.layout = layout = with_neighbours_first(*layout, vector.dim);
-    }
-    const auto* store = std::get_if<Store>(&op);
-    if (store != nullptr && kernel_.tiles.contains(store->to.memory) &&
-        store->domain.layout->block.dim != kReplicated) {
-      throw ScheduleError(
-          fmt::format("{}.cluster: {} goes through shared memory, but its tile is spread over the "
-                      "blocks of a cluster.\nInline it, or give its axis the same constraints.",
-                      kernel_.name, store->to.memory),
-          kernel_.where);
     }
   }
 

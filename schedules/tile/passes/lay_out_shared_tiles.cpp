@@ -10,10 +10,20 @@
 namespace tw::tile {
 namespace {
 
-/// The tile's dimensions, sorted by their stride in the global memory that its Stage reads.
+/// Whether every load from the tile takes one position of `dim`, as one of an LSTM's gates does.
+bool is_picked_from(const Kernel& kernel, const std::string& name, int dim) {
+  return !any_within(kernel.body, [&](const Op& op) {
+    const auto* copy = std::get_if<Copy>(&op);
+    return copy != nullptr && copy->from.memory == name && !copy->from.indices[dim].constant();
+  });
+}
+
+/// The tile's dimensions, the contiguous one first. They are sorted by their stride in the global
+/// memory that the tile's Stage reads. In a computed tile, those that no load runs along come last.
 std::vector<int> source_order(const Kernel& kernel, const std::string& name) {
   std::vector<int> order(kernel.tiles.at(name).shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::stable_partition(order, [&](int dim) { return !is_picked_from(kernel, name, dim); });
   for_each_op(kernel.body, [&](const Op& op) {
     const auto* stage = std::get_if<Stage>(&op);
     if (stage == nullptr || stage->tile != name) return;

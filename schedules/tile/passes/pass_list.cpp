@@ -25,6 +25,8 @@ constexpr Pass kPasses[] = {
     {"infer_layouts", infer_layouts, Invariant::layouts},
     // Before the passes that take shared memory, since its padding takes some too.
     {"lay_out_butterflies", lay_out_butterflies},
+    // Before expand_merges, which exchanges the partial results that it stores by itself.
+    {"gather_in_cluster", gather_in_cluster},
     {"expand_merges", expand_merges},
     {"prepare_scans", prepare_scans},
     // After expand_merges has taken its shared memory, since a Store can do without.

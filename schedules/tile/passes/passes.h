@@ -36,6 +36,10 @@ void infer_layouts(Kernel& kernel);
 /// fewest bank conflicts, unless threads store vectors into it. Requires layouts.
 void lay_out_butterflies(Kernel& kernel);
 
+/// Where a block reads elements of a shared tile that other blocks of its cluster computed, turns
+/// the tile's Store into an all-gather through distributed shared memory. Requires layouts.
+void gather_in_cluster(Kernel& kernel);
+
 /// In a kernel without a Multiply, sends a result through shared memory if its layout would scatter
 /// a warp's stores. Stores inside a loop stay as they are, since they would need a barrier in each
 /// iteration. Requires layouts.

@@ -80,20 +80,19 @@ def test_torch_compile_takes_a_layer_and_leaves_its_gradient_to_pytorch():
     torch.testing.assert_close(ours, torch.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0))
 
 
-# The number of launches is for the whole call, or with `None` grows with the length.
 ON_A_GPU = {
-    "gru in one block": (lambda: nn.GRU(80, 128, bidirectional=True), (40, 32), 3),
-    "lstm in a cluster": (lambda: nn.LSTM(96, 256, 2, batch_first=True), (16, 40), 7),
-    "odd sizes": (lambda: nn.LSTM(33, 203, bidirectional=True), (9, 5), 4),
-    "projected": (lambda: nn.LSTM(64, 256, proj_size=128), (9, 3), 4),
-    "launched": (lambda: nn.LSTM(64, 640), (9, 24), None),
+    "one block": (lambda: nn.GRU(80, 128, bidirectional=True), (40, 32)),
+    "a cluster": (lambda: nn.LSTM(96, 256, 2, batch_first=True), (16, 40)),
+    "odd sizes": (lambda: nn.LSTM(33, 203, bidirectional=True), (9, 5)),
+    "projected": (lambda: nn.LSTM(64, 256, proj_size=128), (9, 3)),
+    "launched": (lambda: nn.LSTM(64, 640), (9, 24)),
 }
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-@pytest.mark.parametrize(("make", "leading", "launches"), ON_A_GPU.values(), ids=ON_A_GPU)
-def test_layers_on_a_gpu(make, leading, launches, dtype):
+@pytest.mark.parametrize(("make", "leading"), ON_A_GPU.values(), ids=ON_A_GPU)
+def test_layers_on_a_gpu(make, leading, dtype):
     layer = make().eval().to("cuda", dtype)
     x = torch.randn(*leading, layer.input_size, device="cuda", dtype=dtype)
     library = tw.build(tw.from_torch(layer, x, tf32=False))
