@@ -26,8 +26,6 @@ struct RegionRequest {
   std::vector<Use> uses;
   Symbols scope;            ///< The block indices and loops around the tile.
   std::vector<bool> boxed;  ///< For each axis, whether it must be held as a box.
-  /// Whether computing an element costs so much that a box must not be longer than its axis.
-  bool is_costly = false;
   SourceLocation where;
   std::optional<std::size_t> whole;  ///< An axis that must be held whole, whatever is read of it.
   /// Whether elements cost so much to compute that a box must not be longer than its axis.
