@@ -1,6 +1,8 @@
 """Checks that includes between folders, and between their subfolders, run in one direction."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -96,3 +98,16 @@ def test_the_runtime_module_needs_no_compiler() -> None:
 def test_only_the_cpu_back_end_sees_halide() -> None:
     users = {file for folder in MAY_USE for file, it in includes_under(folder) if it == "Halide.h"}
     assert {Path(file).parts[:2] for file in users} == {("generators", "cpu")}
+
+
+def test_the_meaning_of_ops_needs_no_framework() -> None:
+    package = ROOT / "python"
+    files = [*(package / "tilewright/_tensor").rglob("[!_]*.py")]
+    modules = [".".join(file.relative_to(package).with_suffix("").parts) for file in files]
+    assert "tilewright._tensor.ops.attention" in modules
+    frameworks = "torch", "sympy", "onnx", "tilewright._torch", "tilewright._onnx"
+    code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {*frameworks} & {*loaded}
+    inside_functions = re.compile(rf"^ +(?:import|from) ({'|'.join(frameworks)})\b", re.MULTILINE)
+    assert not [file for file in files if inside_functions.search(file.read_text())]

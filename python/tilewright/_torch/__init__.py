@@ -16,7 +16,8 @@ try:
 except ImportError as error:
     raise BuildError(f"importing a model needs PyTorch (pip install torch): {error}") from error
 
-from tilewright._torch.builder import Tf32
+from tilewright._tensor.builder import Tf32
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.autocast import autocast_off
 from tilewright._torch.capture.export import capture
 from tilewright._torch.decompositions import decompositions as decompositions
@@ -25,10 +26,11 @@ from tilewright._torch.graphs import (
     from_program,
     why_unsupported as why_unsupported,
 )
-from tilewright._torch.origins import Origin, callers_line
+from tilewright._torch.origins import callers_line
 from tilewright._torch.own_ops import register_op as register_op
 from tilewright._torch.pt2 import load_program
-from tilewright._torch.translate import Source, translate
+from tilewright._torch.source import Source
+from tilewright._torch.translate import translate
 
 
 @public

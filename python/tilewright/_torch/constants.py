@@ -13,7 +13,7 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tilewright._library.model import Weight
-from tilewright._torch.origins import Refusal
+from tilewright._tensor.origins import Refusal
 
 
 class Constants:

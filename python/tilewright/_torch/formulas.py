@@ -9,8 +9,8 @@ from typing import Any
 import sympy
 
 import tilewright as tw
-from tilewright._torch.origins import Refusal
-from tilewright._torch.values import holds
+from tilewright._tensor.origins import Refusal
+from tilewright._tensor.values import holds, simplest_ratio
 
 FROM_DATA = "has a size that depends on data. Keep the size, and mask with where"
 _INTEGER_OPS: dict[str, Callable[..., Any]] = {
@@ -37,11 +37,6 @@ _ROUNDINGS = {
     "TruncToFloat": "trunc",
     "RoundToInt": "round",
 }
-
-
-def simplest_ratio(number: Any) -> Fraction:
-    """The simple fraction that a float approximates, such as 7 / 10 for 0.7."""
-    return Fraction(float(number)).limit_denominator(1 << 20)
 
 
 def _drift(formula: Any) -> Fraction:

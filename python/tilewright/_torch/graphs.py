@@ -12,19 +12,22 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from tilewright._library.model import Leaf, Parameter, Weight
-from tilewright._torch.builder import Builder, Tf32
+from tilewright._tensor.builder import Tf32
+from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin, Refusal, report, written_at
 from tilewright._torch.capture.guards import without_shortcuts
 from tilewright._torch.capture.settings import Untraceable, decomposed, exporting
 from tilewright._torch.capture.subclasses import redefines_operations, why_refused
-from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin, Refusal, origin_of, report, written_at
+from tilewright._torch.op import builder_for
+from tilewright._torch.origins import origin_of
 from tilewright._torch.own_ops import has_own_weights
 from tilewright._torch.programs import source_of, user_inputs, user_outputs
 from tilewright._torch.saved_guards import saved_guards
 from tilewright._torch.sizes import Range, Sizes
-from tilewright._torch.translate import Source, lower_node, stand_in, title_of
+from tilewright._torch.source import Source
+from tilewright._torch.tensors import SYMBOLIC, hint, type_of
+from tilewright._torch.translate import lower_node, stand_in, title_of
 from tilewright._torch.trees import described
-from tilewright._torch.values import SYMBOLIC, hint, type_of
 from tilewright.errors import AlgorithmError
 
 
@@ -92,7 +95,7 @@ def from_graph(module: GraphModule, name: str, origin: Origin) -> Source:
 def why_unsupported(node: Node) -> str | None:
     """Why the node cannot be imported, or None. It is lowered alone, so its arguments count too."""
     names, origin = Names(), origin_of(node, Origin("", 0))
-    builder = Builder(names, Sizes(names), Tf32())
+    builder = builder_for(names, Sizes(names), Tf32())
     if has_own_weights(node.target):
         return f"{title_of(node, origin)} has weights, which may change, so it stays a call."
     try:

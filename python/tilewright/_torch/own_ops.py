@@ -10,9 +10,11 @@ import torch
 import tilewright as tw
 from tilewright import _compiler
 from tilewright._library.model import Weight
-from tilewright._torch.builder import Op, held_in
-from tilewright._torch.origins import Refusal
-from tilewright._torch.values import Value, dtype_of, type_of
+from tilewright._tensor.builder import held_in
+from tilewright._tensor.origins import Refusal
+from tilewright._tensor.values import Value
+from tilewright._torch.op import AtenOp
+from tilewright._torch.tensors import dtype_of
 from tilewright.errors import ArgumentError
 
 _CALLERS: dict[Any, Any] = {}
@@ -51,7 +53,7 @@ def call_in_trace(library: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     return caller.call(tuple(args), kwargs, lambda flat: _OPS[caller](*flat))
 
 
-def lower_own_op(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def lower_own_op(op: AtenOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Defines a Func for each argument and a placeholder Func for each result. The op's pipeline is
     later spliced in between them, as dsl/transforms/splice.h describes.
     """
@@ -77,13 +79,14 @@ def lower_own_op(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return stand_ins[0] if isinstance(op.node.meta["val"], torch.Tensor) else stand_ins
 
 
-def _tensor(op: Op, prefix: str, wanted: Any, given: Value) -> Value:
-    if type_of(given.dtype) != wanted.type:
-        raise Refusal(f"needs {wanted.name} to be {dtype_of(wanted.type)}, but it is {given.dtype}")
+def _tensor(op: AtenOp, prefix: str, wanted: Any, given: Value) -> Value:
+    if given.dtype != wanted.type:
+        needed, found = dtype_of(wanted.type), dtype_of(given.dtype)
+        raise Refusal(f"needs {wanted.name} to be {needed}, but it is {found}")
     return op.builder.copy(prefix + wanted.name, given, given.order)
 
 
-def _weights(op: Op, prefix: str, caller: Any) -> dict[str, Value]:
+def _weights(op: AtenOp, prefix: str, caller: Any) -> dict[str, Value]:
     """Copies the library's current weights into the model, as constants."""
     specs = {each.name: each for each in caller.source.inputs}
     values = {}

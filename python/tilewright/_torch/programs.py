@@ -9,11 +9,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from tilewright._library.model import Weight
+from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.module_state import memory_of
-from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin
 from tilewright._torch.sizes import Sizes
-from tilewright._torch.translate import Source
+from tilewright._torch.source import Source
 
 
 def source_of(program: ExportedProgram, name: str, origin: Origin, names: Names) -> Source:

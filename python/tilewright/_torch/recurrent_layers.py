@@ -1,10 +1,8 @@
 """Keeps nn.LSTM, nn.GRU and nn.RNN whole in a trace.
 
 PyTorch traces these layers step by step, which takes time in proportion to the length and fixes a
-dynamic length. So a trace calls an op of ours for each layer instead, and ops/recurrent.py lowers
-that op to a scan. The op takes an input of shape (time, batch, features), the initial states of
-shape (directions, batch, width), and the weights of each direction in PyTorch's order. It gives
-the output, followed by the final states.
+dynamic length. So a trace calls an op of ours for each layer instead, and ops/layers.py lowers
+that op to a scan. _tensor/ops/recurrent.py describes its arguments and results.
 """
 
 from collections.abc import Callable, Sequence

@@ -7,10 +7,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from tilewright._torch.builder import Op
-from tilewright._torch.origins import Refusal
+from tilewright._tensor.origins import Refusal
+from tilewright._tensor.values import Complex, Value
+from tilewright._torch.op import AtenOp
 from tilewright._torch.recurrent_layers import NAMESPACE
-from tilewright._torch.values import Complex, Value
 
 Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
@@ -29,8 +29,10 @@ def lowers(*ops: str, moves: bool = False) -> Callable[[_Function], _Function]:
     """Registers `function(op, ...)` for ATen's "name.overload", or for each overload of "name".
 
     The function gets the schema's positional arguments in order, and the keyword-only ones by name.
-    If the function has no parameter for an argument, any value but the default is refused. Set
-    `moves` for an op that only moves or adds elements. The function then also lowers the op on
+    If the function has no parameter for an argument, any value but the default is refused. An op
+    of tilewright._tensor is registered as it is where it has ATen's parameters.
+
+    Set `moves` for an op that only moves or adds elements. The function then also lowers the op on
     complex tensors, by running once on the real parts and once on the imaginary parts.
     """
 
@@ -57,9 +59,9 @@ def has_lowering(target: Any) -> bool:
     return (_find(_REAL, target) or _find(_COMPLEX, target)) is not None
 
 
-def lower(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def lower(op: AtenOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     target: Any = op.node.target
-    is_complex = _has_complex(args) or (hasattr(op, "dtype") and op.example.is_complex())
+    is_complex = _has_complex(args) or op.is_complex
     function = _find(_COMPLEX if is_complex else _REAL, target)
     if function is None:
         raise Refusal("is not supported" + " on complex tensors" * has_lowering(target))
@@ -112,8 +114,8 @@ def _part_by_part(function: Lowering) -> Lowering:
         return getattr(value, part) if isinstance(value, Complex) else value
 
     @functools.wraps(function)
-    def both(op: Op, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(args[0], Value) or (hasattr(op, "dtype") and not op.example.is_complex()):
+    def both(op: AtenOp, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(args[0], Value) or (hasattr(op, "dtype") and not op.is_complex):
             raise Refusal("converts between real and complex numbers. Convert with .to() first")
         real, imag = (
             function(op, *(part_of(value, part) for value in args), **kwargs)

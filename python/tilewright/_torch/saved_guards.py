@@ -12,7 +12,7 @@ import torch
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from tilewright._torch.origins import Refusal
+from tilewright._tensor.origins import Refusal
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

@@ -18,21 +18,13 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 import tilewright as tw
+from tilewright._tensor.ops.assertions import require
+from tilewright._tensor.origins import Origin, Refusal
+from tilewright._tensor.types import Expr, converted, is_float
+from tilewright._tensor.values import Index, Selection, Value, count, is_one, unflattened
 from tilewright._torch.algebra.writer import arguments_of, aten
-from tilewright._torch.builder import Builder, Op
 from tilewright._torch.formulas import FROM_DATA
-from tilewright._torch.ops.scalars import require
-from tilewright._torch.origins import Origin, Refusal
-from tilewright._torch.values import (
-    Expr,
-    Index,
-    Selection,
-    Value,
-    converted,
-    count,
-    is_one,
-    unflattened,
-)
+from tilewright._torch.op import AtenBuilder, AtenOp
 
 Values = dict[Node, Any]
 
@@ -75,7 +67,7 @@ def _is_mask(node: Node) -> bool:
 
 
 class Selections:
-    def __init__(self, builder: Builder, lower: Callable[[Node, Origin, Values], Any]) -> None:
+    def __init__(self, builder: AtenBuilder, lower: Callable[[Node, Origin, Values], Any]) -> None:
         self._builder, self._lower = builder, lower
         self._masks: dict[Any, tuple[Node, Selection]] = {}
         """By PyTorch's symbol for a selection's size: the node of its mask, and the selection."""
@@ -108,7 +100,7 @@ class Selections:
         operands = {it: values[it] for it in node.all_input_nodes}
         word = str(node.target).split(".")[1]
         for it, own in selections.items():
-            if word in _LABELS and not operands[it].dtype.is_floating_point:
+            if word in _LABELS and not is_float(operands[it].dtype):
                 operands[it] = _harmless(operands[it], own)
         if masked := mask_of(node):
             _require_same(mask, masked[1])
@@ -124,7 +116,7 @@ class Selections:
             )
             if word in _EXTREMES:  # Eager raises for an empty selection.
                 require(
-                    Op(self._builder, node, origin, None), selection.size > 0, "empty_selection"
+                    AtenOp(self._builder, node, origin, None), selection.size > 0, "empty_selection"
                 )
         for it, own in selections.items():
             operands[it] = replace(operands[it], selection=own)
@@ -138,10 +130,10 @@ class Selections:
         _require(free_unbacked_symbols(size) and size.node.expr.is_Symbol)
         sizes, symbol = self._builder.sizes, size.node.expr
         sizes.bind_size(symbol, count(mask.shape))
-        op = Op(self._builder, node, origin, node.meta["val"])
+        op = AtenOp(self._builder, node, origin, node.meta["val"])
 
         def keeps(row: Expr) -> Expr:
-            return converted(mask.read(unflattened(row, mask.shape)), torch.bool)
+            return converted(mask.read(unflattened(row, mask.shape)), tw.boolean)
 
         def read(at: Index) -> Expr:
             return x.read([*at[:first], *unflattened(at[first], mask.shape), *at[first + 1 :]])

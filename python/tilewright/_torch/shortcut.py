@@ -11,7 +11,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from tilewright._torch.registry import has_lowering
-from tilewright._torch.values import SYMBOLIC
+from tilewright._torch.tensors import SYMBOLIC
 
 aten = torch.ops.aten
 _Call = tuple[Any, tuple[Any, ...]]

@@ -9,10 +9,10 @@ import sympy
 import torch
 
 import tilewright as tw
+from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin, Refusal
+from tilewright._tensor.values import Size, holds, settled
 from tilewright._torch.formulas import FROM_DATA, Formulas
-from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin, Refusal
-from tilewright._torch.values import Size, holds, settled
 
 LARGEST = 2**31 - 1
 _TRIED = 1 << 16

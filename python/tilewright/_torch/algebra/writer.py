@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from tilewright._torch.ops import convolution
+from tilewright._torch.ops import layers
 
 aten = torch.ops.aten
 
@@ -42,7 +42,7 @@ def arguments_of(node: Node) -> list[Any]:
 
 
 def per_side(numbers: Any, sides: int) -> list[int]:
-    listed = convolution.per_side(numbers, sides)
+    listed = layers.per_side(numbers, sides)
     require(all(isinstance(number, int) for number in listed))
     return listed
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from tilewright._torch.values import SYMBOLIC
+from tilewright._torch.tensors import SYMBOLIC
 
 _ATTENTION = torch.nn.functional.scaled_dot_product_attention
 _PROBE = sympy.Integer(240)

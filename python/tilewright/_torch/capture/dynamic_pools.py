@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
-from tilewright._torch.ops.convolution import per_side
+from tilewright._torch.ops.layers import per_side
 from tilewright._torch.registry import TWINS
-from tilewright._torch.values import order_of
+from tilewright._torch.tensors import order_of
 
 _WINDOW = "Tensor x, SymInt[] kernel, SymInt[] stride, SymInt[] padding"
 _twins = torch.library.Library(TWINS, "DEF")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tilewright._torch.sizes import Range
-from tilewright._torch.values import order_of
+from tilewright._torch.tensors import order_of
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
 from tilewright._library.model import Record
+from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin, report
 from tilewright._torch.capture.autocast import is_autocast_on
 from tilewright._torch.capture.call_log import CallLog
 from tilewright._torch.capture.effects import Effects, TraceAgain
@@ -31,13 +33,12 @@ from tilewright._torch.capture.settings import (
 from tilewright._torch.capture.signature import Signature
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.tracing import Watcher
-from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin, report
 from tilewright._torch.programs import source_of, user_inputs, user_outputs
 from tilewright._torch.shortcut import respelled
-from tilewright._torch.translate import Source, problems_in
+from tilewright._torch.source import Source
+from tilewright._torch.tensors import SYMBOLIC
+from tilewright._torch.translate import problems_in
 from tilewright._torch.trees import Path, described
-from tilewright._torch.values import SYMBOLIC
 from tilewright.errors import Error
 
 _MOST_TRACES = 4

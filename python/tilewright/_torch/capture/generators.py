@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tilewright._torch.capture.threads import replaced_here
-from tilewright._torch.randomness import NOT_OUR_GENERATOR
+from tilewright._torch.op import NOT_OUR_GENERATOR
 
 _SEEDERS = (
     *((module, "manual_seed") for module in (torch, torch.random, torch.cuda)),

@@ -8,9 +8,9 @@ import sympy
 import torch
 from torch.fx import Node
 
+from tilewright._tensor.origins import Origin, Refusal, written_at
 from tilewright._torch.capture.examples import Example, Varying
-from tilewright._torch.origins import Origin, Refusal, written_at
-from tilewright._torch.translate import Source
+from tilewright._torch.source import Source
 
 
 class Guards:

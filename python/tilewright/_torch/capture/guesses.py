@@ -14,9 +14,10 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.threads import replaced_here
-from tilewright._torch.origins import Origin, is_the_users
-from tilewright._torch.values import hint
+from tilewright._torch.origins import is_the_users
+from tilewright._torch.tensors import hint
 
 NEEDS_A_VALUE = (
     "Python needs a tensor's value here, which is not known until the library runs. "

@@ -13,7 +13,7 @@ from torch.fx import Node
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from tilewright._torch.values import is_one
+from tilewright._tensor.values import is_one
 
 aten = torch.ops.aten
 _INDEX_TYPES = (torch.int8, torch.int16, torch.int32, torch.int64)

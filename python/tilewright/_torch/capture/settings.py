@@ -16,13 +16,14 @@ from torch.fx import GraphModule, Interpreter
 from torch.fx.experimental import _config as shapes_config
 from torch.fx.experimental.symbolic_shapes import DimConstraints
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.autocast import reaching_every_op
 from tilewright._torch.capture.guesses import NEEDS_A_VALUE
 from tilewright._torch.capture.isolation import isolated
 from tilewright._torch.capture.old_pytorch import mended
 from tilewright._torch.capture.threads import ignored_here, replaced_here, silenced_here
 from tilewright._torch.decompositions import decompositions
-from tilewright._torch.origins import Origin, is_the_users
+from tilewright._torch.origins import is_the_users
 from tilewright._torch.recurrent_layers import layers_kept_whole
 from tilewright.errors import Error
 

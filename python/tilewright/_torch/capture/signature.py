@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from tilewright._library.model import Leaf, Parameter
+from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.examples import Example, Varying
 from tilewright._torch.capture.subclasses import redefines_operations, why_refused
-from tilewright._torch.names import Names
-from tilewright._torch.origins import Origin
 from tilewright._torch.sizes import Range
 from tilewright._torch.trees import Path, described, is_constant, parts_of
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.module_state import Holdings
-from tilewright._torch.origins import Origin
+from tilewright._torch.tensors import order_of
 from tilewright._torch.trees import with_tensors
-from tilewright._torch.values import order_of
 
 
 @dataclass

@@ -12,11 +12,12 @@ from torch.nn import functional
 from torch.nn.modules import transformer
 from torch.utils._pytree import tree_map
 
+from tilewright._tensor.values import channels_last
 from tilewright._torch.capture import indexing
 from tilewright._torch.capture.dynamic_pools import dynamic_pool_for
 from tilewright._torch.capture.threads import replaced_here
 from tilewright._torch.recurrent_layers import RECURRENT_LAYERS
-from tilewright._torch.values import channels_last, order_of
+from tilewright._torch.tensors import order_of
 
 
 def _max_pool1d(

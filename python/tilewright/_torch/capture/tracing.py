@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.nn.attention.bias import CausalBias
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.call_log import CallLog
 from tilewright._torch.capture.generators import Generators
 from tilewright._torch.capture.gradients import Gradients
@@ -29,7 +30,7 @@ from tilewright._torch.capture.subclasses import (
 )
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.substitutes import plain_functions_substituted, substitute_for
-from tilewright._torch.origins import KEY, Origin, is_the_users
+from tilewright._torch.origins import KEY, is_the_users
 from tilewright._torch.own_ops import call_in_trace as call_in_trace
 
 _GRAD = (Tensor.grad.__get__, Tensor.grad.__set__)

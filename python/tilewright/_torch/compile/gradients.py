@@ -8,8 +8,8 @@ from torch import Tensor
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.autocast import current_autocast
-from tilewright._torch.origins import Origin
 
 
 class NotRepeatable(Exception):

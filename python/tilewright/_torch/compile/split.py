@@ -14,12 +14,13 @@ from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch import import_graph, why_unsupported
 from tilewright._torch.compile.regions import Region, is_getitem, tensors_in
-from tilewright._torch.origins import Origin, origin_of
+from tilewright._torch.origins import origin_of
 from tilewright._torch.sizes import LARGEST
+from tilewright._torch.tensors import SYMBOLIC
 from tilewright._torch.translate import title_of
-from tilewright._torch.values import SYMBOLIC
 from tilewright.errors import BuildError, DeviceError, Error, LoadError
 
 Build = Callable[[Region, Any], Callable[..., Any]]

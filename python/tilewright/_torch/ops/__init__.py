@@ -1,31 +1,18 @@
-"""The lowerings of ATen ops, with one module for each area. Importing a module registers them."""
+"""The lowerings of ATen ops: adapters from ATen's signatures to the ops of tilewright._tensor, and
+what is peculiar to eager's kernels. Importing a module registers its lowerings.
+"""
 
 from tilewright._torch.ops import (
-    attention as attention,
-    bits as bits,
-    complex_numbers as complex_numbers,
-    convolution as convolution,
-    creation as creation,
-    gathers as gathers,
-    grid_sample as grid_sample,
-    joins as joins,
+    complex_tensors as complex_tensors,
+    indexing as indexing,
+    interpolation as interpolation,
+    layers as layers,
     nearest as nearest,
-    norms as norms,
+    normalisation as normalisation,
     pointwise as pointwise,
-    pooling as pooling,
-    products as products,
-    recurrent as recurrent,
-    reductions as reductions,
-    resize as resize,
-    sampling as sampling,
-    scans as scans,
-    scatters as scatters,
-    segments as segments,
-    signal as signal,
-    softmax as softmax,
-    sorting as sorting,
-    training as training,
-    views as views,
+    shapes as shapes,
+    statistics as statistics,
+    strided as strided,
 )
-from tilewright._torch.ops.random import RANDOM as RANDOM
+from tilewright._torch.ops.distributions import RANDOM as RANDOM
 from tilewright._torch.ops.scalars import must_run as must_run

@@ -12,7 +12,7 @@ from torch.fx import GraphModule
 from torch.nn import functional
 
 from tilewright._torch.ops.resized_sides import Resizing
-from tilewright._torch.values import order_of
+from tilewright._torch.tensors import order_of
 
 
 def resize_as_in_eager(module: GraphModule) -> None:

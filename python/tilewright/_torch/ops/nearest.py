@@ -9,14 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 import tilewright as tw
 from tilewright import _compiler
-from tilewright._torch.builder import Op
-from tilewright._torch.ops.resized_sides import Resizing, Side, resizing_of
+from tilewright._tensor.ops.resize import Side
+from tilewright._tensor.types import Expr, converted, name_of
+from tilewright._tensor.values import Index, Value, settled
+from tilewright._torch.op import AtenOp
+from tilewright._torch.ops.resized_sides import Resizing, resizing_of
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import Expr, Index, Value, converted, settled
 
 _LONGEST_COMPARED = 1 << 20
 """Along a dynamic side, eager's pixels are compared with the exact ones up to this position."""
@@ -25,7 +26,7 @@ _LONGEST_COMPARED = 1 << 20
 @lowers(
     *(f"{name}{n}d" for name in ("upsample_nearest", "_upsample_nearest_exact") for n in (1, 2, 3))
 )
-def nearest(op: Op, x: Value, shape: Any, *scales: Any) -> Value:
+def nearest(op: AtenOp, x: Value, shape: Any, *scales: Any) -> Value:
     resizing = resizing_of(op, x, scales)
     maps = [_nearest_map(op, resizing, side) for side in resizing.sides]
 
@@ -35,14 +36,14 @@ def nearest(op: Op, x: Value, shape: Any, *scales: Any) -> Value:
     return op.view(read, x)
 
 
-def _nearest_map(op: Op, resizing: Resizing, side: Side) -> Callable[[Expr], Expr]:
+def _nearest_map(op: AtenOp, resizing: Resizing, side: Side) -> Callable[[Expr], Expr]:
     """Maps a position in the result to its source, as eager's kernel for this call does."""
     is_centred = "exact" in op.word
-    usual = general = _rounded_map(side, is_centred, torch.float32)
-    if not op.is_cuda and op.dtype == torch.float64:
-        general = _rounded_map(side, is_centred, torch.float64)
+    usual = general = _rounded_map(side, is_centred, tw.f32)
+    if not op.is_cuda and op.dtype == tw.f64:
+        general = _rounded_map(side, is_centred, tw.f64)
     elif not op.is_cuda and is_centred:
-        general = _rounded_map(side, is_centred, torch.float32, fused=True)
+        general = _rounded_map(side, is_centred, tw.f32, fused=True)
 
     def source(p: Expr) -> Expr:
         rounded = _either(resizing.is_vectorized(), usual(p), general(p))
@@ -63,7 +64,7 @@ def _either(condition: Expr, chosen: Expr, other: Expr) -> Expr:
 
 
 def _rounded_map(
-    side: Side, is_centred: bool, real: torch.dtype, fused: bool = False
+    side: Side, is_centred: bool, real: tw.Type, fused: bool = False
 ) -> Callable[[Expr], Expr]:
     """Returns the map from a position to floor(f32(centre * step)), with the step in the type
     `real`. If exact integer arithmetic picks the same pixels, the map uses that instead.
@@ -71,22 +72,22 @@ def _rounded_map(
     A `fused` kernel subtracts 0.5 before it rounds the product, and then adds 0.5 again.
     """
 
-    def source(p: Any, size: Any, outputs: Any, to: Callable[[Any, torch.dtype], Any]) -> Any:
-        exact_step = 1 / side.factor if side.factor else to(size, torch.float64) / outputs
+    def source(p: Any, size: Any, outputs: Any, to: Callable[[Any, tw.Type], Any]) -> Any:
+        exact_step = 1 / side.factor if side.factor else to(size, tw.f64) / outputs
         step = to(exact_step, real)
-        centre = to(p, torch.float64 if fused else real)
+        centre = to(p, tw.f64 if fused else real)
         product = (centre + 0.5 if is_centred else centre) * step
         if fused:
-            product = to(to(product - 0.5, torch.float32), torch.float64) + 0.5
-        return to(to(product, torch.float32), torch.int64)
+            product = to(to(product - 0.5, tw.f32), tw.f64) + 0.5
+        return to(to(product, tw.f32), tw.i64)
 
     over, under = side.ratio()
 
     def exact(p: Any) -> Any:
         return (2 * p + int(is_centred)) * over // (2 * under)
 
-    def in_numpy(value: Any, dtype: torch.dtype) -> Any:
-        return np.asarray(value).astype(str(dtype).removeprefix("torch."))
+    def in_numpy(value: Any, dtype: tw.Type) -> Any:
+        return np.asarray(value).astype(name_of(dtype))
 
     if isinstance(over, int) and isinstance(under, int):
         most = side.outputs

@@ -3,39 +3,12 @@
 import functools
 import operator
 from collections.abc import Sequence
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
-import tilewright as tw
-from tilewright._torch.builder import Op
-from tilewright._torch.formulas import simplest_ratio
-from tilewright._torch.values import Expr, Order, Size, Value, channels_last, holds, settled
-
-Ratio = tuple[Size, Size]
-"""Source pixels for each pixel of the result, as a numerator and a denominator."""
-
-
-class Side(NamedTuple):
-    """One dimension that is resized."""
-
-    d: int
-    size: Size
-    outputs: Size
-    factor: float | None
-
-    def ratio(self, align_corners: bool = False) -> Ratio:
-        if align_corners:
-            gaps = settled(tw.maximum(self.outputs - 1, 1))
-            spread = settled(tw.clamp(self.outputs - 1, 0, 1))  # A lone pixel lies at the start.
-            return _lowest_terms((self.size - 1) * spread, gaps)
-        if self.factor is None:
-            return _lowest_terms(self.size, self.outputs)
-        return (1 / simplest_ratio(self.factor)).as_integer_ratio()
-
-    def passes_for(self, whole: int) -> Expr:
-        """Whether a factor such as 2.1 gives the size that the `whole` factor 2 would."""
-        is_near = self.factor is not None and whole < self.factor < whole + 1
-        return is_near and self.outputs == whole * self.size
+from tilewright._tensor.ops.resize import Side
+from tilewright._tensor.types import Expr
+from tilewright._tensor.values import Order, Size, Value, channels_last
+from tilewright._torch.op import AtenOp
 
 
 class Resizing:
@@ -66,7 +39,7 @@ class Resizing:
 
     def ignores_factor(self, side: Side) -> Expr:
         """Whether eager ignores the fractional part of the side's scale factor."""
-        is_kept, is_doubled = side.passes_for(1), side.passes_for(2)
+        is_kept, is_doubled = _passes_for(side, 1), _passes_for(side, 2)
         if "nearest" in self._name and self._is_cuda:
             return len(self.sides) == 2 and is_kept
         if "nearest" in self._name:
@@ -79,16 +52,13 @@ class Resizing:
         return "cubic" not in self._name and is_kept
 
 
-def resizing_of(op: Op, x: Value, scales: Sequence[Any]) -> Resizing:
+def resizing_of(op: AtenOp, x: Value, scales: Sequence[Any]) -> Resizing:
     """Describes the op's call. The overload `.vec` passes its scale factors as one list."""
     factors = (scales[0] if op.overload == "vec" else scales) or [None] * (x.rank - 2)
     return Resizing(op.word, x.shape, op.shape, factors, x.order, op.is_cuda)
 
 
-def _lowest_terms(over: Size, under: Size) -> Ratio:
-    if isinstance(over, int) and isinstance(under, int):
-        return Fraction(over, max(under, 1)).as_integer_ratio()
-    for whole in range(1, 9):
-        if holds(under == whole * over):
-            return 1, whole
-    return over, under
+def _passes_for(side: Side, whole: int) -> Expr:
+    """Whether a factor such as 2.1 gives the size that the `whole` factor 2 would."""
+    is_near = side.factor is not None and whole < side.factor < whole + 1
+    return is_near and side.outputs == whole * side.size

@@ -1,6 +1,5 @@
 """`item()`, and assertions on the value of a tensor."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,9 +7,12 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 import tilewright as tw
-from tilewright._torch.builder import Op
+from tilewright._tensor.ops.assertions import require
+from tilewright._tensor.types import converted, is_float
+from tilewright._tensor.values import Value
+from tilewright._torch.op import AtenOp
 from tilewright._torch.registry import lowers
-from tilewright._torch.values import SYMBOLIC, Expr, Value, converted
+from tilewright._torch.tensors import SYMBOLIC
 
 aten = torch.ops.aten
 _WITHOUT_USERS = (
@@ -36,17 +38,17 @@ def _is_of_memory(number: Node) -> bool:
 
 
 @lowers("_local_scalar_dense")
-def item(op: Op, x: Value) -> Any:
-    is_exact = x.dtype.is_floating_point or x.dtype == torch.bool
+def item(op: AtenOp, x: Value) -> Any:
+    is_exact = is_float(x.dtype) or x.dtype == tw.boolean
     number = x.read([0] * x.rank)
-    number = number if is_exact else converted(number, torch.int64)
+    number = number if is_exact else converted(number, tw.i64)
     for symbol in op.node.meta.get("unbacked_bindings") or ():
         op.builder.sizes.bind_to_data(symbol, number)
     return number
 
 
 @lowers("_assert_async", "_assert_scalar")
-def assertion(op: Op, condition: Any, message: str = "") -> None:
+def assertion(op: AtenOp, condition: Any, message: str = "") -> None:
     given: Any = op.node.args[0]
     if op.word == "_assert_scalar" and (
         condition is True or op.builder.sizes.is_sure(given.meta["val"].node.expr)
@@ -56,14 +58,3 @@ def assertion(op: Op, condition: Any, message: str = "") -> None:
     require(
         op, condition.read([0] * condition.rank) if is_tensor else condition, "failed_assertion"
     )
-
-
-def require(op: Op, condition: Expr, failure: str) -> None:
-    """Makes a call fail unless `condition` holds. A call reports a bad index with the name of its
-    tensor, so it reads past the end of one that is named after `failure` and the op's source line.
-    """
-    place = f"{Path(op.origin.file).name}_line_{op.origin.line}"
-    name = op.builder.names.fresh(f"{failure}_at_{place}")
-    table = op.builder.define(name, op.axes([1]), tw.cast(tw.i32, 1)).tensor
-    index = tw.cast(tw.i64, ~converted(condition, torch.bool))
-    op.builder.assertions.append(op.func("", [], lambda at: table[index]).read([]) != 0)

@@ -104,5 +104,5 @@ def test_an_integer_wraps_as_in_eager(target):
     "model", [lambda x: x.clamp(max=256), lambda x: x**256, lambda x: F.pad(x, (1, 0), value=inf)]
 )
 def test_a_number_that_eager_will_not_wrap_is_refused(model):
-    with pytest.raises(tw.AlgorithmError, match=r"is given \w+, which torch.uint8 cannot hold"):
+    with pytest.raises(tw.AlgorithmError, match=r"is given \w+, which uint8 cannot hold"):
         tw.from_torch(model, (torch.ones(2, dtype=torch.uint8),))

@@ -165,7 +165,7 @@ def test_a_dropped_nan_stays_as_in_eager_and_channels_drop_whole():
         ("torch.poisson(x)", "poisson .* from a distribution that is not supported"),
         ("torch.rand(3, generator=torch.Generator())", "rand .* is given a generator"),
         ("torch.manual_seed(1) and F.dropout(x)", "dropout .* after the model has seeded"),
-        ("torch.randint(300, [3], dtype=torch.uint8)", "an upper bound that torch.uint8 holds"),
+        ("torch.randint(300, [3], dtype=torch.uint8)", "an upper bound that uint8 holds"),
         ("torch.bernoulli(x, 1.5)", "1.5, which is not between 0 and 1"),
     ],
 )

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.effects.in_place import InPlace
 from tilewright._torch.capture.effects.leaves import Leaf, Path, leaves_of
 from tilewright._torch.capture.effects.snapshot import Change, Place, Snapshot, is_same, is_tensor
@@ -25,7 +26,6 @@ from tilewright._torch.capture.introspection.contents import BYTES, MISSING, Att
 from tilewright._torch.capture.module_state import is_plain
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.tracing import Watcher
-from tilewright._torch.origins import Origin
 from tilewright._torch.trees import parts_of
 
 

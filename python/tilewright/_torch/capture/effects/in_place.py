@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.effects.numbering import storages_of, written_by
 from tilewright._torch.capture.effects.snapshot import Place, Snapshot
 from tilewright._torch.capture.memory import Elements, overlaps_itself, storage_of
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.tracing import Watcher
-from tilewright._torch.origins import Origin, origin_of
+from tilewright._torch.origins import origin_of
 
 aten = torch.ops.aten
 

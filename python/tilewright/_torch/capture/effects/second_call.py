@@ -12,6 +12,7 @@ from typing import Any
 from torch import Tensor
 from torch.fx import Node
 
+from tilewright._tensor.origins import Origin, report
 from tilewright._torch.capture.effects import Effects
 from tilewright._torch.capture.effects.leaves import Leaf
 from tilewright._torch.capture.effects.numbering import Numbering
@@ -24,7 +25,6 @@ from tilewright._torch.capture.effects.trial import (
 )
 from tilewright._torch.capture.introspection.contents import MISSING
 from tilewright._torch.capture.subject import Subject
-from tilewright._torch.origins import Origin, report
 
 _ADVICE = (
     "A library carries only tensors of a fixed shape and type from call to call. "

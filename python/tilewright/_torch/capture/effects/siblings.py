@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.fx import Node
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.autocast import current_autocast
 from tilewright._torch.capture.effects import Effects
 from tilewright._torch.capture.effects.numbering import Numbering
@@ -29,7 +30,6 @@ from tilewright._torch.capture.effects.trial import (
 )
 from tilewright._torch.capture.introspection.contents import CACHED, MISSING, is_named
 from tilewright._torch.capture.module_state import Holdings
-from tilewright._torch.origins import Origin
 from tilewright.errors import BuildError
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.effects import Effects
 from tilewright._torch.capture.effects.leaves import Leaf, Path
 from tilewright._torch.capture.effects.snapshot import is_tensor
@@ -16,7 +17,6 @@ from tilewright._torch.capture.introspection.contents import contents
 from tilewright._torch.capture.settings import exported, exporting
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.tracing import Watcher
-from tilewright._torch.origins import Origin
 from tilewright._torch.trees import described
 
 

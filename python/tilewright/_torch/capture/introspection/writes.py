@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.introspection.bytecode import REFLECTION, Line, Reads, code_of
 from tilewright._torch.capture.introspection.contents import is_standard, own_dict
-from tilewright._torch.origins import Origin, is_the_users
+from tilewright._torch.origins import is_the_users
 
 _METHODS_THAT_WRITE = {
     *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
