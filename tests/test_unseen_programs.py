@@ -48,7 +48,7 @@ def test_cases_are_named_by_set_name_seed_or_range():
 
     assert names_of(["3:5", "conv_mish", "4", "vgg16"]) == ["3", "4", "conv_mish", "vgg16"]
     assert names_of(["architectures"]) == [*ARCHITECTURES]
-    with pytest.raises(SystemExit, match=r"there is no case 3:x\. The cliffs are up2d_silu"):
+    with pytest.raises(SystemExit, match=r"there is no case 3:x\. The set cliffs has up2d_silu"):
         names_of(["3:x"])
 
 

@@ -8,6 +8,7 @@
 #include "autoscheduler/gpu/scans/scan_kernel.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
+#include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
 #include "schedules/rewrites/multi_launch_scan.h"
@@ -117,7 +118,7 @@ class OneStep {
     for (const ir::Definition& func : std::views::reverse(program.definitions)) {
       if (func.reduction || reduced.contains(func.name)) {
         for (const std::string& read : ir::tensors_read(func)) reduced.insert(read);
-      } else if (ir::find_output(program, func.name) == nullptr) {
+      } else if (ir::find_output(program, func.name) == nullptr && !sched::is_butterfly(func)) {
         inlining.push_back({func.name, sched::ComputeInline{}});
       }
     }

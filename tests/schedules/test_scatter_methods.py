@@ -112,7 +112,7 @@ def test_a_large_sum_gives_the_same_bits_every_time():
 
 
 def default_of(pipeline, target="sm_90a"):
-    return re.search(r"y\.scatter_by\((\w+)\)", tw.explain(pipeline, target=target))[1]
+    return re.search(r"y\.scatter_by\((\w+)\)", tw.explain(pipeline, target=target, detail=True))[1]
 
 
 def test_the_default_method_follows_the_sizes_and_the_combiner():

@@ -168,15 +168,21 @@ def _erfcx_of_number(x: float) -> float:
 
 
 def erfinv(x: Expr) -> Expr:
-    """erfinv(x) / x is nearly linear in sqrt(w + 4), where w = -log(1 - x * x)."""
-    farthest, degree = (37, 30) if x.type == tw.f64 else (17, 11)
+    """erfinv(x) / x is nearly linear in sqrt(w + 4), where w = -log(1 - x * x). A polynomial
+    in that root has the accuracy of f32, and one step of Newton's method gives that of f64.
+    """
+    farthest, degree = (37, 30) if x.type == tw.f64 else (17, 16)
     root = tw.sqrt(abs(tw.log((1 - x) * (1 + x))) + 4)
     t = (root - 2) * (2 / (math.sqrt(farthest + 4) - 2)) - 1
     highest, second, *lower = _erfinv_coefficients(farthest, degree)
     value = highest * t + second
     for coefficient in lower:
         value = value * t + coefficient
-    return x * tw.select(abs(x) == 1, INFINITY, value)
+    y = abs(x) * value
+    if x.type == tw.f64:
+        excess = tw.select(abs(x) < 0.9, tw.erf(y) - abs(x), (1 - abs(x)) - erfc(y))
+        y -= excess * tw.exp(y * y) * (math.sqrt(math.pi) / 2)
+    return tw.select(abs(x) == 1, x * INFINITY, _odd(x, y))
 
 
 @functools.cache
@@ -189,10 +195,7 @@ def _erfinv_coefficients(farthest: int, degree: int) -> list[float]:
         w = (2 + (t + 1) / 2 * (math.sqrt(farthest + 4) - 2)) ** 2 - 4
         x = np.sqrt(-np.expm1(-w))
         # Near 1, x has lost the digits that matter, but 1 - x is exp(-w) / (1 + x).
-        y = -np.vectorize(NormalDist().inv_cdf)(np.exp(-w) / (2 + 2 * x)) * math.sqrt(0.5)
-        # Near 0 it is 1 - x that has lost digits, which one step of Newton's method restores.
-        step = (np.vectorize(math.erf)(y) - x) * np.exp(y * y) * (math.sqrt(math.pi) / 2)
-        return np.where(x < 0.5, y - step, y) / x
+        return -np.vectorize(NormalDist().inv_cdf)(np.exp(-w) / (2 + 2 * x)) * math.sqrt(0.5) / x
 
     series = np.polynomial.chebyshev.chebinterpolate(smooth, degree)
     return [float(each) for each in reversed(np.polynomial.chebyshev.cheb2poly(series))]

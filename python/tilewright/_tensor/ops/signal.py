@@ -8,7 +8,7 @@ from tilewright._tensor.builder import Op, held_in
 from tilewright._tensor.ops.complex_numbers import from_parts, parts_of, times
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import Expr
-from tilewright._tensor.values import Complex, Index, Size, Value, as_pairs, replaced
+from tilewright._tensor.values import Complex, Index, Size, Value, as_pairs, holds, replaced
 
 
 def _transformed(
@@ -106,7 +106,7 @@ def stft(
 
 def overlap_add(op: Op, frames: Value, dim: int, size: int, step: int) -> Value:
     """Adds up frames that overlap, as istft does. Each result gathers from the frames that cover
-    it, of which there are at most size / step.
+    it, of which there are at most size / step. The other dimensions of `frames` broadcast.
     """
     if op.rank == 0:
         return op.result(lambda at: frames.read([0]))
@@ -115,6 +115,7 @@ def overlap_add(op: Op, frames: Value, dim: int, size: int, step: int) -> Value:
 
     def total(at: Index) -> Expr:
         frame, offset = at[d] // step - back, at[d] % step + back * step
-        return tw.sum(back, samples([*replaced(at, d, frame), offset]))
+        rows = [0 if holds(extent == 1) else i for i, extent in zip(at, frames.shape, strict=False)]
+        return tw.sum(back, samples([*replaced(rows, d, frame), offset]))
 
     return op.result(op.func("total", op.shape, total, op.order).read)

@@ -118,7 +118,7 @@ def test_inputs_change_in_place_and_only_where_they_are_written():
 
     total, cache, x = torch.tensor([7.0]), torch.zeros(2, 4), torch.ones(300)
     pipeline = tw.from_torch(step, (total, cache, x))
-    assert "new_cache(i < 1, j < 2)" in str(pipeline)
+    assert "distinct: slice_scatter(1, s + 1) = x(s)" in str(pipeline)
     library = tw.build(pipeline, target="cpu")
     assert total == 7 and not cache.any()
     assert library(total, cache, x) is total and total == 307
