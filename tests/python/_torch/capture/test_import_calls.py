@@ -124,7 +124,7 @@ def test_inputs_change_in_place_and_only_where_they_are_written():
     assert library(total, cache, x) is total and total == 307
     assert_equal(cache, [[0, 0, 0, 0], [0, 1, 1, 0]])
     pipeline = tw.from_torch(decode, (cache, torch.tensor([0]), torch.ones(2, 1)))
-    assert "new_cache(i < 2, j < 1)" in str(pipeline)
+    assert "index_copy(r, at(0)) = x(r, 0)" in str(pipeline)
     assert tw.build(pipeline, target="cpu")(cache, torch.tensor([3]), torch.ones(2, 1)) == 4
     assert_equal(cache, [[0, 0, 0, 1], [0, 1, 1, 1]])
 
