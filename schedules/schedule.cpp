@@ -129,6 +129,11 @@ FuncSteps& FuncSteps::compute_with(Name func, Name axis, const Caller& caller) {
 FuncSteps& FuncSteps::store_in(Name memory, const Caller& caller) {
   return add(sched::to_verb({"store_in", {{"", memory}}}, caller), caller);
 }
+FuncSteps& FuncSteps::store_root(const Caller& caller) { return add(sched::StoreRoot{}, caller); }
+FuncSteps& FuncSteps::save_for_backward(const Caller& caller) {
+  return add(sched::SaveForBackward{}, caller);
+}
+FuncSteps& FuncSteps::recompute(const Caller& caller) { return add(sched::Recompute{}, caller); }
 FuncSteps& FuncSteps::scatter_by(Name method, const Caller& caller) {
   return add(sched::to_verb({"scatter_by", {{"", method}}}, caller), caller);
 }
@@ -138,6 +143,10 @@ FuncSteps& FuncSteps::reorder_storage(Names axes, const Caller& caller) {
 FuncSteps& FuncSteps::stage(Name operand, Name axis, Count depth, const Caller& caller) {
   return add(sched::Stage{operand, axis, depth}, caller);
 }
+FuncSteps& FuncSteps::repack(Name operand, const Caller& caller) {
+  return add(sched::Repack{operand}, caller);
+}
+
 FuncSteps& FuncSteps::tensorize(Name instruction, const Caller& caller) {
   return add(sched::Tensorize{instruction}, caller);
 }

@@ -72,8 +72,12 @@ class FuncSteps {
   FuncSteps& compute_at(Name func, Name axis, const Caller& caller = {});
   FuncSteps& compute_with(Name func, Name axis, const Caller& caller = {});
   FuncSteps& store_in(Name memory, const Caller& caller = {});
+  FuncSteps& store_root(const Caller& caller = {});
+  FuncSteps& save_for_backward(const Caller& caller = {});
+  FuncSteps& recompute(const Caller& caller = {});
   FuncSteps& reorder_storage(Names axes, const Caller& caller = {});
   FuncSteps& stage(Name operand, Name axis, Count depth = 1, const Caller& caller = {});
+  FuncSteps& repack(Name operand, const Caller& caller = {});
   FuncSteps& tensorize(Name instruction = "", const Caller& caller = {});
   FuncSteps& warp_specialize(Count consumers = 1, bool pingpong = false, const Caller& caller = {});
   FuncSteps& persistent(Count group = 1, const Caller& caller = {});

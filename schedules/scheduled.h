@@ -134,6 +134,9 @@ struct FuncSchedule {
   /// holds the steps that apply to the whole kernel.
   std::optional<Site> with;
   Memory memory = Memory::automatic;
+  /// Set by store_root. Even if the Func is placed `at` a site, it has a buffer, to which its tiles
+  /// are written, and its consumers may be in later kernels.
+  bool is_stored_too = false;
   std::vector<AxisRelation> relations;  ///< The splits and fuses, in the order of their steps.
   std::vector<Leaf> leaves;             ///< Initially the Func's pure axes, then its reducing axes.
   std::vector<Staging> stagings;

@@ -10,6 +10,10 @@ void add_steps(Steps& steps, const std::string& func, const std::vector<Verb>& v
   for (const Verb& verb : verbs) steps.push_back({func, verb, {}});
 }
 
+bool decides_saving(const Step& step) {
+  return holds_alternative<SaveForBackward>(step.verb) || holds_alternative<Recompute>(step.verb);
+}
+
 std::string outer_of(const std::string& axis) { return axis + ".outer"; }
 std::string inner_of(const std::string& axis) { return axis + ".inner"; }
 

@@ -83,6 +83,11 @@ struct ComputeWith {
 struct StoreIn {
   Memory memory = Memory::automatic;
 };
+/// Keeps a Func that compute_at places in global memory too, for later kernels or the caller.
+struct StoreRoot {};
+/// These two decide what a gradient pair keeps between its passes. A build ignores them.
+struct SaveForBackward {};
+struct Recompute {};
 /// On an input w, `axes` are dimension numbers ("1", "0"), and the step creates the copy w_packed.
 struct ReorderStorage {
   std::vector<std::string> axes;
@@ -94,6 +99,10 @@ struct Stage {
   std::int64_t depth = 1;
 };
 inline constexpr const char* kRoot = "root";
+/// Creates FUNC_OPERAND, which holds a quantised factor's codes in the order that the target reads.
+struct Repack {
+  std::string operand;
+};
 struct Tensorize {
   std::string instruction;  ///< "wgmma", "mma", or empty for the best that fits.
 };
@@ -124,6 +133,14 @@ enum class ScatterMethod : std::uint8_t { direct, atomic, sorted, pairwise, one_
 struct ScatterBy {
   ScatterMethod method = ScatterMethod::direct;
 };
+struct CloneIn {
+  std::vector<std::string> readers;
+};
+/// Computes a Func and its readers for `size` positions of `axis` at a time.
+struct Slabs {
+  std::string axis;
+  std::int64_t size = 1;
+};
 /// `variants` (schedules/variants.h) expands every Specialize, so sched::apply never sees one.
 struct Specialize {
   SizeTests condition;
@@ -132,8 +149,10 @@ struct Specialize {
 
 using Verb = std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks,
                           GpuThreads, Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt,
-                          ComputeWith, StoreIn, ReorderStorage, Stage, Tensorize, WarpSpecialize,
-                          Persistent, Rfactor, Rolling, LookBack, Partition, ScatterBy, Specialize>;
+                          ComputeWith, StoreIn, StoreRoot, SaveForBackward, Recompute,
+                          ReorderStorage, Stage, Tensorize, WarpSpecialize,
+                          Persistent, Rfactor, Rolling, LookBack, Partition, ScatterBy, Repack,
+                          Specialize>;
 
 struct Step {
   std::string func;
@@ -151,6 +170,9 @@ struct Section {
 };
 
 void add_steps(Steps& steps, const std::string& func, const std::vector<Verb>& verbs);
+
+/// Whether `step` is a save_for_backward or a recompute.
+[[nodiscard]] bool decides_saving(const Step& step);
 
 [[nodiscard]] std::string outer_of(const std::string& axis);  ///< "i.outer"
 [[nodiscard]] std::string inner_of(const std::string& axis);  ///< "i.inner"

@@ -233,6 +233,7 @@ std::vector<Variant> variants(const ir::Program& program, const Schedule& schedu
                               const Target& target) {
   std::vector<Variant> all = Expansion(program).run(sections_for(schedule, target));
   for (Variant& variant : all) {
+    std::erase_if(variant.steps, decides_saving);
     variant.methods = rewrite_scatters(variant.program, target, variant.steps);
     std::erase_if(variant.steps, chooses_a_scatter_method);
   }
@@ -240,8 +241,9 @@ std::vector<Variant> variants(const ir::Program& program, const Schedule& schedu
 }
 
 bool has_steps_for(const Schedule& schedule, const Target& target) {
-  return std::ranges::any_of(sections_for(schedule, target),
-                             [](const Section* section) { return !section->steps.empty(); });
+  return std::ranges::any_of(sections_for(schedule, target), [](const Section* section) {
+    return !std::ranges::all_of(section->steps, decides_saving);
+  });
 }
 
 }  // namespace tw::sched

@@ -185,6 +185,9 @@ constexpr std::array<Form, std::variant_size_v<Verb>> kForms{{
     {"compute_with(func, axis)",
      [](Arguments& a) -> Verb { return ComputeWith{a.name("func"), a.name("axis")}; }},
     {"store_in(registers | shared | stack | heap)", read_store_in},
+    {"store_root()", [](Arguments&) -> Verb { return StoreRoot{}; }},
+    {"save_for_backward()", [](Arguments&) -> Verb { return SaveForBackward{}; }},
+    {"recompute()", [](Arguments&) -> Verb { return Recompute{}; }},
     {"reorder_storage(axes...)", read_reorder_storage},
     {"stage(operand, axis | root, depth=1)",
      [](Arguments& a) -> Verb {
@@ -203,6 +206,7 @@ constexpr std::array<Form, std::variant_size_v<Verb>> kForms{{
     {"partition(axes...[, together=axis])",
      [](Arguments& a) -> Verb { return Partition{a.run(false), a.name("together", "")}; }},
     {"scatter_by(direct | atomic | sorted | pairwise | one_hot)", read_scatter_by},
+    {"repack(operand)", [](Arguments& a) -> Verb { return Repack{a.name("operand")}; }},
     {"specialize(condition)", nullptr},
 }};
 // clang-format on
@@ -236,6 +240,9 @@ Names argument_texts(const Verb& verb) {
       [](const ComputeAt& v) -> Names { return {v.func, v.axis}; },
       [](const ComputeWith& v) -> Names { return {v.func, v.axis}; },
       [](const StoreIn& v) -> Names { return {std::string(name_of(v.memory))}; },
+      [](const StoreRoot&) -> Names { return {}; },
+      [](const SaveForBackward&) -> Names { return {}; },
+      [](const Recompute&) -> Names { return {}; },
       [](const ReorderStorage& v) -> Names { return v.axes; },
       [](const Stage& v) -> Names { return {v.operand, v.axis, keyword_text("depth", v.depth)}; },
       [](const Tensorize& v) -> Names { return {keyword_text("instruction", v.instruction)}; },
@@ -252,6 +259,7 @@ Names argument_texts(const Verb& verb) {
       [](const ScatterBy& v) -> Names {
         return {std::string(kScatterMethods.at(static_cast<std::size_t>(v.method)))};
       },
+      [](const Repack& v) -> Names { return {v.operand}; },
       [](const Specialize& v) -> Names { return {to_string(v.condition)}; }};
   return std::visit(texts, verb);
 }

@@ -144,27 +144,6 @@ bool gathers(const ir::Definition& func) {
   });
 }
 
-std::optional<std::vector<ir::Symbol>> merged_axes(const ir::Index& index,
-                                                   const ir::Index& extent) {
-  if (ir::is_data_dependent(index)) return std::nullopt;
-  std::vector<ir::Symbol> left = ir::symbols_of(index);
-  std::erase_if(left, [](const ir::Symbol& symbol) { return !symbol.is_axis(); });
-  std::vector<ir::Symbol> axes;
-  ir::Index stride = 1;
-  ir::Index counted = 0;
-  while (!left.empty()) {
-    const auto next = std::ranges::find_if(
-        left, [&](const ir::Symbol& axis) { return ir::stride_along(index, axis) == stride; });
-    if (next == left.end()) return std::nullopt;
-    counted = counted + stride * *next;
-    stride = stride * next->extent();
-    axes.insert(axes.begin(), *next);
-    left.erase(next);
-  }
-  if (counted != index || stride != extent) return std::nullopt;
-  return axes;
-}
-
 std::vector<const ir::Read*> reads_in(const std::vector<ir::Expr>& values) {
   std::vector<const ir::Read*> reads;
   for (const ir::Expr& value : values) {

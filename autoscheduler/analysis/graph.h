@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "dsl/ir/program.h"
+#include "schedules/analysis/coverage.h"
 
 namespace tw::autoscheduler {
 
 using Names = std::vector<std::string>;
+using sched::merged_axes;
 
 class Graph {
  public:
@@ -56,11 +58,6 @@ class Graph {
 [[nodiscard]] bool is_view(const ir::Definition& func);
 /// Whether a Func reads at an index that comes from data, as a lookup in a table does.
 [[nodiscard]] bool gathers(const ir::Definition& func);
-
-/// If `index` is a row-major flattening of some axes that covers `extent` exactly, returns those
-/// axes, outermost first: {i} for `i`, and {i, j} for `8 * i + j` where j has extent 8.
-[[nodiscard]] std::optional<std::vector<ir::Symbol>> merged_axes(const ir::Index& index,
-                                                                 const ir::Index& extent);
 
 /// The distinct reads in `values`. It does not look inside the Funcs that they read.
 [[nodiscard]] std::vector<const ir::Read*> reads_in(const std::vector<ir::Expr>& values);

@@ -96,9 +96,10 @@ class Printer {
     const char* action = ir::reduces_axes(definition) ? "accumulate"
                          : definition.reduction       ? "scan"
                                                       : "compute";
-    line(depth, fmt::format("{} {}{}{}", action, definition.name,
+    line(depth, fmt::format("{} {}{}{}{}", action, definition.name,
                             tile.empty() ? "" : fmt::format(" over the tile [{}]", ir::join(tile)),
-                            func.tensorization ? " on tensor cores" : ""));
+                            func.tensorization ? " on tensor cores" : "",
+                            func.is_stored_too ? ", and store it" : ""));
   }
 
   void print_inside(const ir::Definition& owner, const std::vector<std::string>& axes, int loops,

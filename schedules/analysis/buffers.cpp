@@ -88,10 +88,11 @@ std::vector<Buffer> buffers_of(const Scheduled& scheduled) {
   const std::set<std::string> prepared = prepared_funcs(scheduled);
   for (const ir::Definition& definition : program.definitions) {
     const ir::Output* output = ir::find_output(program, definition.name);
-    if (scheduled.funcs.at(definition.name).placement != Placement::root) continue;
+    const FuncSchedule& func = scheduled.funcs.at(definition.name);
+    if (func.placement != Placement::root && !func.is_stored_too) continue;
     if (output != nullptr && output->update) continue;
     if (scheduled.shards.contains(definition.name)) continue;
-    if (!scheduled.funcs.at(definition.name).writes_into.empty()) continue;
+    if (!func.writes_into.empty()) continue;
     Role role = prepared.contains(definition.name) ? Role::prepared : Role::workspace;
     if (output != nullptr) role = Role::output;
     for (int component = 0; const ir::Expr& value : definition.values) {

@@ -282,6 +282,7 @@ class NeedFinder {
   ir::Conditions needed(const ir::Definition& func) {
     // An element of a cumulative Func that no reader takes still feeds the later ones.
     if (!is_outside_reductions(func.name) || ir::cumulative_of(func) != nullptr) return {};
+    if (scheduled_.funcs.at(func.name).is_stored_too) return {};
     if (const auto known = needs_.find(func.name); known != needs_.end()) return known->second;
     std::optional<ir::Conditions> needs;
     for (const ir::Definition* reader : kernel_) {

@@ -57,6 +57,7 @@ Names prepared_funcs(const Scheduled& scheduled) {
   for (const auto& [name, func] : scheduled.funcs) {
     // The totals of a chained scan must be cleared whenever the scan runs.
     if (func.chaining) dependents[kernel_of(scheduled, name)].push_back(func.chaining->totals);
+    if (func.is_stored_too) dependents[kernel_of(scheduled, name)].push_back(name);
   }
   for (const ir::Definition& definition : program.definitions) {
     const FuncSchedule& func = scheduled.funcs.at(definition.name);

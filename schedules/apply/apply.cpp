@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/analysis/coverage.h"
 #include "schedules/analysis/gathers.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/wide_kernels.h"
@@ -45,7 +46,7 @@ void check_target_has_verb(const Target& target, const Step& step) {
           verb)) {
     refuse(step, "this verb is for GPUs. On the CPU, use parallel and vectorize.");
   }
-  if (!target.is_gpu() && is_one_of<Partition, LookBack>(verb)) {
+  if (!target.is_gpu() && is_one_of<StoreRoot, Partition, LookBack>(verb)) {
     refuse(step, "this verb is for GPUs. Move it to a section such as [sm_90a].");
   }
   if ((is_one_of<WarpSpecialize>(verb) && !target.gpu.has_warp_specialization) ||
@@ -72,7 +73,8 @@ void perform(Draft& draft, const Step& step, const ComputeInline& /*verb*/) {
 void perform(Draft& /*draft*/, const Step& /*step*/, const ComputeRoot& /*verb*/) {}
 
 void perform(Draft& draft, const Step& step, const ComputeAt& verb) {
-  if (ir::find_output(draft.program(), step.func) != nullptr) {
+  if (ir::find_output(draft.program(), step.func) != nullptr &&
+      draft.steps_of<StoreRoot>(step.func).empty()) {
     refuse(step, "an output is always computed at root. Use compute_with to share its loops.");
   }
   if (draft.placing_step(step.func) != &step) return;
@@ -96,6 +98,18 @@ void perform(Draft& draft, const Step& step, const StoreIn& verb) {
                              draft.on_gpu() ? "registers or shared" : "registers, stack or heap"));
   }
   draft.func(step).memory = verb.memory;
+}
+
+void perform(Draft& draft, const Step& step, const StoreRoot& /*verb*/) {
+  draft.func(step).is_stored_too = true;
+}
+
+void perform(Draft& /*draft*/, const Step& /*step*/, const SaveForBackward& /*verb*/) {
+  throw ir::InternalError("variants() removes the steps that decide what is saved");
+}
+
+void perform(Draft& draft, const Step& step, const Recompute& /*verb*/) {
+  perform(draft, step, SaveForBackward{});
 }
 
 void perform(Draft& draft, const Step& step, const ReorderStorage& verb) {
@@ -195,6 +209,20 @@ void perform_step(Draft& draft, const Step& step) {
   std::visit([&](const auto& verb) { perform(draft, step, verb); }, step.verb);
 }
 
+/// Refuses a store_root on a Func whose tiles, as compute_at places them, might not add up to all
+/// of it.
+void check_fills_its_buffer(Draft& draft, const Step& step) {
+  const ir::Output* output = ir::find_output(draft.program(), step.func);
+  if ((output != nullptr && output->update) || !draft.func(step).multi_launch_state.empty()) {
+    refuse(step, "updates and the steps of scans are stored only at root. Remove the compute_at.");
+  }
+  if (!is_computed_whole(draft.scheduled, step.func)) {
+    refuse(step, fmt::format("the kernel may compute only a part of {}. Place it outside all "
+                             "reducing loops, for a reader that takes all of it, or else at root.",
+                             step.func));
+  }
+}
+
 /// Checks the verbs that need a certain placement. This runs last, since a later step may give it.
 void check_placement(Draft& draft, const Step& step) {
   if (!draft.scheduled.funcs.contains(step.func)) return;
@@ -211,7 +239,8 @@ void check_placement(Draft& draft, const Step& step) {
   if (is_one_of<StoreIn>(step.verb) && at_root && func.memory != Memory::heap) {
     refuse(step, "a Func at root is stored in the workspace. Place it with compute_at.");
   }
-  if (is_one_of<ReorderStorage>(step.verb) && !at_root && draft.on_gpu()) {
+  if (is_one_of<StoreRoot>(step.verb) && !at_root) check_fills_its_buffer(draft, step);
+  if (is_one_of<ReorderStorage>(step.verb) && !at_root && !func.is_stored_too && draft.on_gpu()) {
     refuse(step, "the compiler lays out a GPU's tiles. Remove this step, or use compute_root.");
   }
 }

@@ -192,7 +192,7 @@ const Step* Draft::placing_step(const std::string& func) const {
         holds_alternative<ComputeAt>(verb)) {
       stated = step;
     } else if (holds_alternative<GpuBlocks>(verb) || holds_alternative<ComputeWith>(verb) ||
-               holds_alternative<Partition>(verb)) {
+               holds_alternative<Partition>(verb) || holds_alternative<StoreRoot>(verb)) {
       implied = step;
     }
   }

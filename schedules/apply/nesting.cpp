@@ -232,6 +232,10 @@ class Nesting {
     for (const std::string& consumer : consumers_.at(name)) {
       if (draft_.rolled_by.contains(name)) check_reads_whole_result(name, consumer);
       if (starts_with(whole_path(consumer), site)) continue;
+      if (funcs_.at(name).is_stored_too &&
+          kernel_of(draft_.scheduled, consumer) != kernel_of(draft_.scheduled, name)) {
+        continue;
+      }
       refuse(site_step(name), fmt::format("{} reads {} but is computed outside that loop. {}",
                                           consumer, name, way_to_reach(name, consumer)));
     }

@@ -120,7 +120,8 @@ class Roller {
              factoring_ != nullptr;
     }
     return holds_alternative<ComputeInline>(placing->verb) ||
-           holds_alternative<ComputeWith>(placing->verb);
+           holds_alternative<ComputeWith>(placing->verb) ||
+           holds_alternative<StoreRoot>(placing->verb);
   }
 
   Freedom freedom_for(const ir::Definition& leader) const {
@@ -302,7 +303,7 @@ class Roller {
     func.reduction.reset();
     func.values = values;
     done_.insert(name);
-    if (keeps_loops || ir::find_output(algorithm_, name) != nullptr) {
+    if (keeps_loops || schedule.is_stored_too || ir::find_output(algorithm_, name) != nullptr) {
       if (draft_.placing_step(name) == nullptr) draft_.place(name, ComputeRoot{}, schedule.where);
       return;
     }

@@ -267,7 +267,8 @@ class LoopBuilder {
     if (!nest.product && !is_read_running(nest)) {
       builder_.add(Merge{partials_.at(&nest), nest.definition->reduction->combiner});
     }
-    if (!stays_in_registers(nest)) deliver(nest, totals_of(nest));
+    if (!stays_in_registers(nest)) return deliver(nest, totals_of(nest));
+    if (nest.schedule->is_stored_too) store(nest, totals_of(nest));
   }
 
   [[nodiscard]] std::vector<Expr> totals_of(const Nest& nest) const {
@@ -278,15 +279,25 @@ class LoopBuilder {
     return totals;
   }
 
-  /// Writes finished values to the nest's tiles, or for a Func at root to its global buffers.
+  /// Writes finished values to the nest's tiles and to its global buffers, whichever it has.
   void deliver(const Nest& nest, const std::vector<Expr>& values) {
     for (std::size_t n = 0; n < nest.tiles.size(); ++n) put(nest, nest.tiles[n], values[n]);
-    if (!nest.tiles.empty()) return;
+    if (nest.tiles.empty()) return store(nest, values);
+    if (!nest.schedule->is_stored_too) return;
+    std::vector<Expr> held = values;
+    for (std::size_t n = 0; n < held.size() && stays_in_registers(nest); ++n) {
+      held[n] = read_tile(kernel_, nest.tiles[n], nest.iteration.dims);
+    }
+    store(nest, held);
+  }
+
+  /// Writes finished values to the nest's global buffers.
+  void store(const Nest& nest, const std::vector<Expr>& values) {
     // A scan may hold its steps' stores back, but not those whose addresses are loaded at each
     // step.
     const bool may_wait = follows_steps(nest) && nest.schedule->writes_into.empty();
-    for (Store& store : stores_of(scheduled_, nest, values, builder_)) {
-      may_wait ? scans_.store(nest, std::move(store)) : builder_.add(std::move(store));
+    for (Store& op : stores_of(scheduled_, nest, values, builder_)) {
+      may_wait ? scans_.store(nest, std::move(op)) : builder_.add(std::move(op));
     }
   }
 

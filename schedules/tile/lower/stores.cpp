@@ -14,7 +14,7 @@ Access checked_destination(const sched::Scheduled& scheduled, const Nest& nest,
   };
   const sched::Destination to =
       sched::destination_of(scheduled, *nest.definition, nest.position, values);
-  Access access{to.tensor, {}, joined(joined(nest.iteration.inside, to.condition), to.inside)};
+  Access access{to.tensor, {}, joined(joined(nest.wanted, to.condition), to.inside)};
   for (const Index& index : to.indices) access.indices.push_back(loaded(index));
   for (const auto& [condition, reason, where] : to.guards) {
     access.mask.push_back({loaded(condition.left), loaded(condition.right)});
