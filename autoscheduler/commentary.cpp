@@ -12,6 +12,7 @@
 #include "schedules/analysis/prepared.h"
 #include "schedules/apply/apply.h"
 #include "schedules/rewrites/multi_launch_scan.h"
+#include "schedules/rewrites/recomputing.h"
 #include "schedules/rewrites/scatters/scatters.h"
 #include "schedules/text/text.h"
 
@@ -121,9 +122,12 @@ std::string with_comments(const sched::Section& section, const sched::Scheduled&
   // Steps cannot be reordered without changing their meaning. So a kernel whose steps are not
   // adjacent gets several paragraphs.
   const sched::Steps& steps = section.steps;
-  const auto others = std::ranges::find_if_not(steps, sched::chooses_a_scatter_method);
-  if (others != steps.begin())
-    text += "# The methods of the scatters\n" + sched::to_string(sched::Steps(steps.begin(), others));
+  const auto copies = std::ranges::find_if_not(steps, sched::chooses_a_scatter_method);
+  const auto others = std::find_if_not(copies, steps.end(), sched::recomputes);
+  if (copies != steps.begin())
+    text += "# The methods of the scatters\n" + sched::to_string(sched::Steps(steps.begin(), copies));
+  if (others != copies)
+    text += "# Funcs that are too large to store\n" + sched::to_string(sched::Steps(copies, others));
   for (auto first = others; first != steps.end();) {
     const std::string kernel = commentator.kernel_of(first->func);
     const auto end = std::find_if(first, steps.end(), [&](const sched::Step& step) {

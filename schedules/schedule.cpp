@@ -137,6 +137,12 @@ FuncSteps& FuncSteps::recompute(const Caller& caller) { return add(sched::Recomp
 FuncSteps& FuncSteps::scatter_by(Name method, const Caller& caller) {
   return add(sched::to_verb({"scatter_by", {{"", method}}}, caller), caller);
 }
+FuncSteps& FuncSteps::clone_in(Names readers, const Caller& caller) {
+  return add(sched::CloneIn{readers}, caller);
+}
+FuncSteps& FuncSteps::slabs(Name axis, Count size, const Caller& caller) {
+  return add(sched::Slabs{axis, size}, caller);
+}
 FuncSteps& FuncSteps::reorder_storage(Names axes, const Caller& caller) {
   return add(sched::ReorderStorage{axes}, caller);
 }

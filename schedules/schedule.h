@@ -86,6 +86,8 @@ class FuncSteps {
   FuncSteps& look_back(Count span, const Caller& caller = {});
   FuncSteps& partition(Names axes, Name together = "", const Caller& caller = {});
   FuncSteps& scatter_by(Name method, const Caller& caller = {});
+  FuncSteps& clone_in(Names readers, const Caller& caller = {});
+  FuncSteps& slabs(Name axis, Count size, const Caller& caller = {});
   /// Returns a builder whose steps apply only where `condition`, such as "K % 8 == 0", holds.
   FuncSteps specialize(std::string_view condition, const Caller& caller = {});
 

@@ -147,12 +147,12 @@ struct Specialize {
   Steps steps;
 };
 
-using Verb = std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks,
-                          GpuThreads, Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt,
-                          ComputeWith, StoreIn, StoreRoot, SaveForBackward, Recompute,
-                          ReorderStorage, Stage, Tensorize, WarpSpecialize,
-                          Persistent, Rfactor, Rolling, LookBack, Partition, ScatterBy, Repack,
-                          Specialize>;
+using Verb =
+    std::variant<Split, Tile, Fuse, Reorder, Unroll, Vectorize, Parallel, GpuBlocks, GpuThreads,
+                 Warps, Cluster, ComputeInline, ComputeRoot, ComputeAt, ComputeWith, StoreIn,
+                 StoreRoot, SaveForBackward, Recompute, ReorderStorage, Stage, Tensorize,
+                 WarpSpecialize, Persistent, Rfactor, Rolling, LookBack, Partition, ScatterBy,
+                 Repack, CloneIn, Slabs, Specialize>;
 
 struct Step {
   std::string func;

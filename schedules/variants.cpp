@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "schedules/rewrites/recomputing.h"
 #include "schedules/rewrites/scatters/scatters.h"
 #include "schedules/text/spelling.h"
 #include "schedules/text/text.h"
@@ -235,7 +236,10 @@ std::vector<Variant> variants(const ir::Program& program, const Schedule& schedu
   for (Variant& variant : all) {
     std::erase_if(variant.steps, decides_saving);
     variant.methods = rewrite_scatters(variant.program, target, variant.steps);
+    variant.program = with_recomputing(std::move(variant.program), variant.steps);
+    std::ranges::copy_if(variant.steps, std::back_inserter(variant.methods), recomputes);
     std::erase_if(variant.steps, chooses_a_scatter_method);
+    std::erase_if(variant.steps, recomputes);
   }
   return all;
 }

@@ -17,8 +17,8 @@ struct Variant {
   /// earlier variants take are excluded too.
   ir::Program program;
   Steps steps;  ///< Contains no Specialize. Empty if the schedule has no section for these sizes.
-  /// The scatter_by steps, given or chosen by default, by which `program` has been rewritten
-  /// already. They are not among `steps`, and come first in the whole schedule.
+  /// The scatter_by, clone_in and slabs steps, given or chosen by default, by which `program` has
+  /// been rewritten already. They are not among `steps`, and come first in the whole schedule.
   Steps methods;
 };
 

@@ -207,6 +207,8 @@ constexpr std::array<Form, std::variant_size_v<Verb>> kForms{{
      [](Arguments& a) -> Verb { return Partition{a.run(false), a.name("together", "")}; }},
     {"scatter_by(direct | atomic | sorted | pairwise | one_hot)", read_scatter_by},
     {"repack(operand)", [](Arguments& a) -> Verb { return Repack{a.name("operand")}; }},
+    {"clone_in(readers...)", [](Arguments& a) -> Verb { return CloneIn{a.run(false)}; }},
+    {"slabs(axis, n)", [](Arguments& a) -> Verb { return Slabs{a.name("axis"), a.count("n")}; }},
     {"specialize(condition)", nullptr},
 }};
 // clang-format on
@@ -260,6 +262,8 @@ Names argument_texts(const Verb& verb) {
         return {std::string(kScatterMethods.at(static_cast<std::size_t>(v.method)))};
       },
       [](const Repack& v) -> Names { return {v.operand}; },
+      [](const CloneIn& v) -> Names { return v.readers; },
+      [](const Slabs& v) -> Names { return {v.axis, count_text(v.size)}; },
       [](const Specialize& v) -> Names { return {to_string(v.condition)}; }};
   return std::visit(texts, verb);
 }

@@ -79,6 +79,9 @@ struct Definition {
   std::string carries;  ///< Set on a carrier: the name of the state whose previous value it holds.
   /// If set, `values` is one value that is not a reduction, and the scatter then changes it.
   std::optional<Scatter> scatter;
+  /// Set by the verb `slabs`, and never serialised. The Func is at root unless a step places it,
+  /// and the autoscheduler does not fuse it with a sibling, which would keep two slabs in memory.
+  bool ends_slab = false;
 };
 
 struct InputTensor {

@@ -181,8 +181,10 @@ void perform(Draft& draft, const Step& step, const Rolling& /*verb*/) {
          step.func + " is not a reduction. Put this step on the last sum that needs another.");
 }
 
-void perform(Draft& /*draft*/, const Step& /*step*/, const ScatterBy& /*verb*/) {
-  throw ir::InternalError("a draft starts with its scatters rewritten");
+template <class Kind>
+  requires std::same_as<Kind, ScatterBy> || std::same_as<Kind, CloneIn> || std::same_as<Kind, Slabs>
+void perform(Draft& /*draft*/, const Step& /*step*/, const Kind& /*verb*/) {
+  throw ir::InternalError("a draft starts with these steps applied");
 }
 
 void perform(Draft& /*draft*/, const Step& /*step*/, const Specialize& /*verb*/) {
@@ -255,7 +257,7 @@ Scheduled apply(const ir::Program& program, const Target& target, const Steps& s
   const bool rolls =
       std::ranges::any_of(steps, [](const Step& step) { return is_one_of<Rolling>(step.verb); });
   for (const Step& step : steps) {
-    if (is_one_of<ScatterBy>(step.verb)) continue;
+    if (is_one_of<ScatterBy, CloneIn, Slabs>(step.verb)) continue;
     if (rolls && !draft.scheduled.funcs.contains(step.func) &&
         ir::find_input(program, step.func) == nullptr) {
       waiting.push_back(&step);

@@ -14,6 +14,7 @@
 #include "schedules/analysis/long_chains.h"
 #include "schedules/apply/scan_steps.h"
 #include "schedules/rewrites/bad_gathers.h"
+#include "schedules/rewrites/recomputing.h"
 #include "schedules/rewrites/scatters/scatters.h"
 #include "schedules/text/spelling.h"
 #include "schedules/text/text.h"
@@ -57,7 +58,7 @@ void refuse(const Step& step, const std::string& problem) {
 }
 
 Draft::Draft(const ir::Program& program, const Target& target, const Steps& steps)
-    : scheduled{with_direct_scatters(program, target, steps), target, {}} {
+    : scheduled{with_recomputing(with_direct_scatters(program, target, steps), steps), target, {}} {
   std::set<std::string> staged;
   for (const Step& step : steps) {
     steps_[step.func].push_back(&step);
@@ -91,6 +92,9 @@ void Draft::keep_funcs_at_root() {
                                  kDeepestInlining, kLargestInlinedIndices));
   }
   at_root_ = cuts;
+  for (const ir::Definition& func : program().definitions) {
+    if (func.ends_slab) at_root_.insert(func.name);
+  }
   at_root_.merge(funcs_that_check_gathers(program()));
   stores_ = plan_stores(program(), on_gpu(), cuts);
   scheduled.shards = stores_.shards;
