@@ -63,6 +63,7 @@ Expr shifted(ir::Op op, const Operand& x, const Operand& count) {
 Type type_of_literal(const Expr& x, Type to) {
   if (ir::is_float(x.type())) return ir::bytes_of(to) == 8 ? f64 : f32;
   if (!ir::is_float(to)) return to;
+  if (ir::is_float8(to)) return u8;
   return ir::bytes_of(to) == 2 ? u16 : ir::bytes_of(to) == 4 ? u32 : i64;
 }
 

@@ -23,7 +23,7 @@ struct Axes;
 inline constexpr Type boolean = Type::boolean, u8 = Type::u8, i8 = Type::i8, i16 = Type::i16,
                       i32 = Type::i32, i64 = Type::i64, f16 = Type::f16, bf16 = Type::bf16,
                       tf32 = Type::tf32, f32 = Type::f32, f64 = Type::f64, u16 = Type::u16,
-                      u32 = Type::u32;
+                      u32 = Type::u32, f8e4m3 = Type::f8e4m3, f8e5m2 = Type::f8e5m2;
 
 /// One number: a literal, a size, an index, or a value computed from tensors.
 class Expr {

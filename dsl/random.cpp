@@ -107,7 +107,7 @@ Expr random_uniform(Type type, const Operand& seed, const Operand& offset,
   const Expr single = cast(f32, random_bits(seed, offset, position) >> 8) * 0x1p-24;
   if (type == f32) return single;
   // Rounding alone could give 1.
-  return cast(type, minimum(single, type == bf16 ? 1 - 0x1p-8 : 1 - 0x1p-11));
+  return cast(type, minimum(single, 1 - 0.5 / (1 << ir::fraction_bits(type))));
 }
 
 Expr random_normal(Type type, const Operand& seed, const Operand& offset, const Operand& position) {

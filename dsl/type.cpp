@@ -17,13 +17,15 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {Type::i16, "i16", 2, false, Type::i16, 4},
     {Type::i32, "i32", 4, false, Type::i32, 6},
     {Type::i64, "i64", 8, false, Type::i64, 7},
-    {Type::f16, "f16", 2, true, Type::f32, 8},
-    {Type::bf16, "bf16", 2, true, Type::f32, 9},
-    {Type::tf32, "tf32", 4, true, Type::f32, 10},
-    {Type::f32, "f32", 4, true, Type::f32, 11},
-    {Type::f64, "f64", 8, true, Type::f64, 12},
+    {Type::f16, "f16", 2, true, Type::f32, 10, 10},
+    {Type::bf16, "bf16", 2, true, Type::f32, 11, 7},
+    {Type::tf32, "tf32", 4, true, Type::f32, 12, 10},
+    {Type::f32, "f32", 4, true, Type::f32, 13, 23},
+    {Type::f64, "f64", 8, true, Type::f64, 14, 52},
     {Type::u16, "u16", 2, false, Type::u16, 3},
     {Type::u32, "u32", 4, false, Type::u32, 5},
+    {Type::f8e4m3, "f8e4m3", 1, true, Type::f32, 8, 3},
+    {Type::f8e5m2, "f8e5m2", 1, true, Type::f32, 9, 2},
 });
 static_assert(std::ranges::all_of(kTypes,
                                   [](const TypeFacts& facts) {
@@ -43,6 +45,10 @@ int bytes_of(Type type) { return row_of(type).bytes; }
 bool is_float(Type type) { return row_of(type).is_float; }
 
 bool is_unsigned(Type type) { return type == Type::u8 || type == Type::u16 || type == Type::u32; }
+
+bool is_float8(Type type) { return type == Type::f8e4m3 || type == Type::f8e5m2; }
+
+int fraction_bits(Type type) { return row_of(type).fraction_bits; }
 
 Type arithmetic_type(Type type) { return row_of(type).arithmetic; }
 

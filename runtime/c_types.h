@@ -15,7 +15,15 @@
 #ifndef DLPACK_DLPACK_H_
 /* Without dlpack.h, these declare the part of DLPack's ABI that describes a tensor. */
 typedef enum { kDLCPU = 1, kDLCUDA = 2, kDLCUDAHost = 3, kDLCUDAManaged = 13 } DLDeviceType;
-typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
+typedef enum {
+  kDLInt = 0,
+  kDLUInt = 1,
+  kDLFloat = 2,
+  kDLBfloat = 4,
+  kDLBool = 6,
+  kDLFloat8_e4m3fn = 10,
+  kDLFloat8_e5m2 = 12
+} DLDataTypeCode;
 
 typedef struct {
   DLDeviceType device_type;

@@ -29,6 +29,8 @@ std::string name_of(DLDataType type) {
     case TypeFacts::Kind::real: return text("f", type.bits, lanes);
     case TypeFacts::Kind::bfloat: return text("bf", type.bits, lanes);
     case TypeFacts::Kind::boolean: return text("bool", lanes);
+    case TypeFacts::Kind::e4m3: return text("f", type.bits, "e4m3", lanes);
+    case TypeFacts::Kind::e5m2: return text("f", type.bits, "e5m2", lanes);
   }
   return "unknown to Tilewright";
 }

@@ -239,6 +239,7 @@ void rename(sched::Step& step, const Renaming& names) {
   if (auto* at = std::get_if<sched::ComputeAt>(&step.verb)) change(at->func);
   if (auto* with = std::get_if<sched::ComputeWith>(&step.verb)) change(with->func);
   if (auto* stage = std::get_if<sched::Stage>(&step.verb)) change(stage->operand);
+  if (auto* repack = std::get_if<sched::Repack>(&step.verb)) change(repack->operand);
   if (auto* rfactor = std::get_if<sched::Rfactor>(&step.verb)) change(rfactor->into);
 }
 

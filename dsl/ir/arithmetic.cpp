@@ -115,9 +115,7 @@ std::int64_t compare(Op op, Number a, Number b) {
 }
 
 // The number of bits that f64 has in its fraction and the float `type` lacks.
-int missing_bits(Type type) {
-  return 52 - (type == Type::f16 ? 10 : type == Type::bf16 ? 7 : type == Type::f32 ? 23 : 52);
-}
+int missing_bits(Type type) { return 52 - fraction_bits(type); }
 
 constexpr std::uint64_t kFraction = (std::uint64_t{1} << 52) - 1;
 
@@ -127,7 +125,7 @@ std::uint64_t bits_from(Type type, double value) {
   store_real(type, &bits, value);
   const std::uint64_t payload =
       (std::bit_cast<std::uint64_t>(value) & kFraction) >> missing_bits(type);
-  if (!std::isnan(value) || payload == 0) return bits;
+  if (!std::isnan(value) || payload == 0 || type == Type::f8e4m3) return bits;
   return (bits & ~(kFraction >> missing_bits(type))) | payload;
 }
 

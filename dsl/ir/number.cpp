@@ -10,11 +10,12 @@ namespace tw::ir {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kLargestE4m3 = 448;
 
 // Rounds straight from the double: going through f32 would round twice.
-double round_to_format(double value, int fraction_bits, int max_exponent) {
+double round_to_format(double value, int fraction, int bias, int max_exponent) {
   if (!std::isfinite(value) || value == 0) return value;
-  const int last_place = std::max(std::ilogb(value), 1 - max_exponent) - fraction_bits;
+  const int last_place = std::max(std::ilogb(value), 1 - bias) - fraction;
   const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
   return std::ilogb(rounded) > max_exponent ? std::copysign(kInfinity, value) : rounded;
 }
@@ -37,6 +38,21 @@ int encode_half(double value) {
   return sign | (((exponent + 14) << 10) + significand);
 }
 
+double decode_e4m3(std::uint8_t bits) {
+  // In the place of an f16's bits, the exponent has a bias that is too large by 8.
+  const double size = (bits & 0x7f) == 0x7f ? std::numeric_limits<double>::quiet_NaN()
+                                            : 256 * decode_half((bits & 0x7f) << 7);
+  return (bits & 0x80) != 0 ? -size : size;
+}
+
+// Returns the bits of `value`, which must have been rounded to the 8-bit float `type` already.
+std::uint8_t encode_float8(Type type, double value) {
+  const int sign = std::signbit(value) ? 0x80 : 0;
+  if (std::isnan(value)) return sign | 0x7f;
+  return sign | (type == Type::f8e5m2 ? encode_half(std::abs(value)) >> 8
+                                      : encode_half(std::abs(value) / 256) >> 7);
+}
+
 template <class T>
 T load(const void* address) {
   T value;
@@ -53,9 +69,13 @@ void store(void* address, T value) {
 
 double round_to(Type type, double value) {
   switch (type) {
-    case Type::f16: return round_to_format(value, 10, 15);
-    case Type::bf16: return round_to_format(value, 7, 127);
-    case Type::tf32: return round_to_format(value, 10, 127);
+    case Type::f8e4m3:
+      return std::clamp(round_to_format(static_cast<float>(value), 3, 7, 8), -kLargestE4m3,
+                        kLargestE4m3);
+    case Type::f8e5m2: return round_to_format(static_cast<float>(value), 2, 15, 15);
+    case Type::f16: return round_to_format(value, 10, 15, 15);
+    case Type::bf16: return round_to_format(value, 7, 127, 127);
+    case Type::tf32: return round_to_format(value, 10, 127, 127);
     case Type::f32: return static_cast<float>(value);
     default: return value;
   }
@@ -92,6 +112,8 @@ std::int64_t lowest_integer(Type type) {
 
 double load_real(Type type, const void* address) {
   switch (type) {
+    case Type::f8e4m3: return decode_e4m3(load<std::uint8_t>(address));
+    case Type::f8e5m2: return decode_half(load<std::uint8_t>(address) << 8);
     case Type::f16: return decode_half(load<std::uint16_t>(address));
     case Type::bf16: return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16);
     case Type::tf32:
@@ -117,6 +139,8 @@ std::int64_t load_integer(Type type, const void* address) {
 
 void store_real(Type type, void* address, double value) {
   switch (type) {
+    case Type::f8e4m3:
+    case Type::f8e5m2: return store(address, encode_float8(type, round_to(type, value)));
     case Type::f16:
       return store(address, static_cast<std::uint16_t>(encode_half(round_to(type, value))));
     case Type::bf16: {

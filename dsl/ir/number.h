@@ -1,4 +1,4 @@
-// Software rounding, loading and storing for every element type, including f16, bf16 and tf32.
+// Software rounding, loading and storing for every element type, including the short floats.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,8 @@
 
 namespace tw::ir {
 
-/// Rounds `value` to the nearest value of a float type, ties to even. Overflow gives infinity.
+/// Rounds `value` to the nearest value of a float type, ties to even. Overflow gives infinity,
+/// or 448 in f8e4m3. An 8-bit float is reached by way of f32. Both rules are PyTorch's.
 [[nodiscard]] double round_to(Type type, double value);
 /// Wraps `value` around into an integer type. For bool, returns `value != 0`.
 [[nodiscard]] std::int64_t wrap_to(Type type, std::int64_t value);

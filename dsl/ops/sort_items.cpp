@@ -26,8 +26,12 @@ Expr ordered_bits(const Expr& number) {
   const Type type = number.type() == tf32 ? f32 : number.type();
   const int width = 8 * ir::bytes_of(type);
   const Type word = width == 64 ? i64 : i32;
-  const Expr bits = cast(word, bit_cast(width == 16 ? i16 : word, cast(type, number)));
-  const int fraction = type == bf16 ? 7 : type == f16 ? 10 : type == f32 ? 23 : 52;
+  const Expr bits = cast(word, bit_cast(width == 8    ? i8
+                                        : width == 16 ? i16
+                                                      : word,
+                                        cast(type, number)));
+  // In f8e4m3, every magnitude but the largest is a number.
+  const int fraction = type == f8e4m3 ? 1 : ir::fraction_bits(type);
   const Expr all = cast(word, low_bits(width - 1));
   const Expr infinity = cast(word, low_bits(width - 1) - low_bits(fraction));
   const Expr magnitude = bits & all;

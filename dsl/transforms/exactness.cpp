@@ -46,6 +46,8 @@ Demand own_demand(const Expr& node, const Apply& apply) {
     case OpKind::whole_division: return kExact;
     case OpKind::conversion:
       if (!is_float(node->type)) return kExact;
+      // The steps of an 8-bit float are so coarse that a cast to one is like a cast to an integer.
+      if (is_float8(node->type) && apply.op == Op::cast && !apply.is_exact) return kExact | kCopied;
       return is_reduced_float(node->type) ? kCopied : 0;
     default: return apply.op == Op::log || apply.op == Op::log2 ? kSubnormal : 0;
   }

@@ -25,9 +25,8 @@ enum class ValueHome : std::uint8_t {
 /// Turns each `narrow` that has to round into a `cast`, and sets `is_exact` on each operation that
 /// has to be computed as written. The transform is idempotent. Its rules are:
 ///
-///   - All that feeds a comparison, a rounding to a whole number, a cast to an integer or a bit
-///   cast
-///     is exact.
+///   - All that feeds a comparison, a rounding to a whole number, a cast to an integer or to an
+///     8-bit float, or a bit cast is exact.
 ///   - So is all that feeds a root, a logarithm or a fractional power of a value that may be
 ///     negative, since those jump to NaN below 0.
 ///   - A `narrow` that feeds a test for NaN or infinity rounds, since rounding can overflow.

@@ -83,6 +83,8 @@ runtime::Type to_runtime(Type type) {
     case Type::i16: return runtime::Type::i16;
     case Type::i32: return runtime::Type::i32;
     case Type::i64: return runtime::Type::i64;
+    case Type::f8e4m3: return runtime::Type::f8e4m3;
+    case Type::f8e5m2: return runtime::Type::f8e5m2;
     case Type::f16: return runtime::Type::f16;
     case Type::bf16: return runtime::Type::bf16;
     case Type::tf32:

@@ -332,15 +332,20 @@ Type to_type(py::handle value) {
     return value.cast<Type>();
   std::string name = py::str(py::getattr(value, "__name__", value));
   if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
-  for (const auto& [word, letters] :
-       Table<const char*>{{"bfloat", "bf"}, {"float", "f"}, {"uint", "u"}, {"int", "i"}}) {
+  for (const auto& [word, letters] : Table<const char*>{{"float8_e4m3fn", "f8e4m3"},
+                                                        {"float8_e5m2", "f8e5m2"},
+                                                        {"bfloat", "bf"},
+                                                        {"float", "f"},
+                                                        {"uint", "u"},
+                                                        {"int", "i"}}) {
     if (name.starts_with(word)) name.replace(0, std::string_view(word).size(), letters);
   }
   try {
     return ir::parse_type(name);
   } catch (const Error&) {
     refuse(value,
-           "a type: tw.f32, f16, bf16, tf32, f64, i8, u8, i16, u16, i32, u32, i64 or boolean");
+           "a type: tw.f32, f16, bf16, tf32, f64, f8e4m3, f8e5m2, i8, u8, i16, u16, i32, u32, i64 "
+           "or boolean");
   }
 }
 

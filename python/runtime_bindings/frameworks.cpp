@@ -97,7 +97,10 @@ class NumPy final : public Framework {
     if (native && dtype.kind() == 'i') return {kDLInt, bits, 1};
     if (native && dtype.kind() == 'u') return {kDLUInt, bits, 1};
     if (native && dtype.kind() == 'f' && bits > 8) return {kDLFloat, bits, 1};
-    if (native && dtype.attr("name").cast<std::string>() == "bfloat16") return {kDLBfloat, bits, 1};
+    const auto name = dtype.attr("name").cast<std::string>();
+    if (native && name == "bfloat16") return {kDLBfloat, bits, 1};
+    if (name == "float8_e4m3fn") return runtime::to_dlpack(Type::f8e4m3);
+    if (name == "float8_e5m2") return runtime::to_dlpack(Type::f8e5m2);
     return {UINT8_MAX, bits, 1};  // No argument takes it, so the runtime names the argument.
   }
 

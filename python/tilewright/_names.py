@@ -26,6 +26,8 @@ HOMES = {
 _OTHER_SPELLINGS = {
     "bool": "boolean",
     "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e5m2": "f8e5m2",
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32)},
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},

@@ -10,12 +10,22 @@ namespace tw::runtime {
 /// Plans store these values, so a new type goes last. Only a tensor map has tf32: it reads f32, and
 /// rounds it.
 // clang-format off
-enum class Type : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, tf32, u16, u32 };
+enum class Type : std::uint8_t {
+  boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, tf32, u16, u32, f8e4m3, f8e5m2
+};
 // clang-format on
 
 struct TypeFacts {
   /// The values are DLPack's type codes.
-  enum class Kind : std::uint8_t { integer = 0, natural = 1, real = 2, bfloat = 4, boolean = 6 };
+  enum class Kind : std::uint8_t {
+    integer = 0,
+    natural = 1,
+    real = 2,
+    bfloat = 4,
+    boolean = 6,
+    e4m3 = 10,
+    e5m2 = 12,
+  };
   Type type;
   const char* name;
   int bytes;
@@ -39,6 +49,8 @@ inline constexpr auto kTypeFacts = std::to_array<TypeFacts>({
     {Type::tf32,    "tf32", 4, TypeFacts::Kind::real,    "",     "float"},
     {Type::u16,     "u16",  2, TypeFacts::Kind::natural, "U16",  "uint16_t"},
     {Type::u32,     "u32",  4, TypeFacts::Kind::natural, "U32",  "uint32_t"},
+    {Type::f8e4m3,  "f8e4m3", 1, TypeFacts::Kind::e4m3,  "F8_E4M3", "float"},
+    {Type::f8e5m2,  "f8e5m2", 1, TypeFacts::Kind::e5m2,  "F8_E5M2", "float"},
 });
 // clang-format on
 
@@ -56,8 +68,9 @@ inline constexpr auto kTypeFacts = std::to_array<TypeFacts>({
 [[nodiscard]] inline const char* name_of(Type type) { return facts_of(type).name; }
 
 [[nodiscard]] inline bool is_float(Type type) {
+  using enum TypeFacts::Kind;
   const TypeFacts::Kind kind = facts_of(type).kind;
-  return kind == TypeFacts::Kind::real || kind == TypeFacts::Kind::bfloat;
+  return kind != integer && kind != natural && kind != boolean;
 }
 
 }  // namespace tw::runtime

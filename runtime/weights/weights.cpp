@@ -20,7 +20,10 @@ std::string some_of(const std::vector<std::string>& keys) {
   return keys.size() > kShown ? text(list, " and ", keys.size() - kShown, " more") : list;
 }
 
-bool is_convertible(Type from, Type to) { return from == to || (is_float(from) && is_float(to)); }
+// An 8-bit float goes with scales that a conversion knows nothing of.
+bool is_convertible(Type from, Type to) {
+  return from == to || (is_float(from) && is_float(to) && bytes_of(from) > 1 && bytes_of(to) > 1);
+}
 
 // Calls `read`, and puts the tensor's label in front of the message of a bad_argument.
 Array naming_errors(const Held& held, const auto& read) {

@@ -26,6 +26,10 @@ void roll_reductions(Draft& draft);
 ///   f(l, o) = sum(c, r, f_x(l, 7 * c + r) * w(o, c, r))
 void stage_at_root(Draft& draft, const Step& step, const Stage& verb);
 
+/// Applies repack, which copies the codes and the scales of a quantised factor into the order in
+/// which the target unpacks them. See schedules/rewrites/quantised/formats.h.
+void perform(Draft& draft, const Step& step, const Repack& verb);
+
 /// Applies reorder_storage to an input w. Every read of w becomes a read of w_packed, a copy that
 /// is stored in the new order.
 void repack_weight(Draft& draft, const Step& step, const ReorderStorage& verb);

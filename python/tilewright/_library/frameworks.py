@@ -25,6 +25,8 @@ TYPE_NAMES = {
     "u32": "uint32",
     "i32": "int32",
     "i64": "int64",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
     "f16": "float16",
     "bf16": "bfloat16",
     "f32": "float32",
@@ -76,15 +78,15 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 @functools.cache
 def numpy_type(name: str) -> Any:
-    if name != "bf16":
+    if name not in ("bf16", "f8e4m3", "f8e5m2"):
         return np.dtype(TYPE_NAMES[name])
     try:
         import ml_dtypes
     except ImportError:
         raise ArgumentError(
-            "NumPy has no bfloat16 of its own. Install ml_dtypes, or pass PyTorch tensors."
+            f"NumPy has no {TYPE_NAMES[name]} of its own. Install ml_dtypes, or pass PyTorch tensors."
         ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(getattr(ml_dtypes, TYPE_NAMES[name]))
 
 
 def _refuse_a_mask(array: Any) -> None:
