@@ -4,6 +4,7 @@
 
 #include "dsl/front/reductions.h"
 #include "dsl/front/value.h"
+#include "dsl/gradient.h"
 #include "dsl/ir/number.h"
 #include "dsl/maths.h"
 
@@ -51,7 +52,14 @@ Expr running_extreme(const std::string& word, ir::Combiner::Kind kind, const Axi
 /// because the difference of two infinities is NaN.
 Tuple merge_scaled_sums(const Tuple& a, const Tuple& b) {
   const Expr scale = select(a[0] == b[0], 1, exp(-abs(a[0] - b[0])));
-  return {maximum(a[0], b[0]), select(a[0] < b[0], a[1] * scale + b[1], b[1] * scale + a[1])};
+  const Expr peak = maximum(a[0], b[0]);
+  // The derivative comes from the symmetric form, which has no kink where the maxima are equal.
+  const auto part = [&](const Tuple& pair) {
+    return select(pair[0] == -std::numeric_limits<double>::infinity(), 0,
+                  pair[1] * exp(pair[0] - peak));
+  };
+  return {peak, differentiate_as(select(a[0] < b[0], a[1] * scale + b[1], b[1] * scale + a[1]),
+                                 part(a) + part(b))};
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "dsl/bits.h"
 #include "dsl/cumulative.h"
 #include "dsl/expr.h"
+#include "dsl/gradient.h"
 #include "dsl/maths.h"
 #include "dsl/pipeline.h"
 #include "dsl/random.h"

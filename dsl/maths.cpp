@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "dsl/front/value.h"
+#include "dsl/gradient.h"
 #include "dsl/ir/arithmetic.h"
 #include "dsl/ir/number.h"
 
@@ -272,7 +273,13 @@ Expr pow(const Operand& base, const Operand& exponent) {
 }
 
 Expr clamp(const Operand& x, const Operand& low, const Operand& high) {
-  return arithmetic(Op::min, maximum(x, low), high, x.where);
+  Expr value = arithmetic(Op::min, maximum(x, low), high, x.where);
+  if (!ir::is_float(value.type()) || is_literal(value)) return value;
+  // As in PyTorch, x gets all of the gradient where it equals a bound.
+  const auto here = [&](const Expr& part) { return Operand(part, x.where); };
+  const Expr bound = select(here(here(x > high) | (high < low)), high,
+                            select(here(here(x < low) & (low < high)), low, 0));
+  return differentiate_as(here(value), select(here(here(x >= low) & (x <= high)), x, bound));
 }
 
 Expr operator<(const Operand& a, const Operand& b) { return comparison(Op::less, a, b, a.where); }
@@ -316,7 +323,12 @@ Expr cos(const Operand& x) { return apply(Op::cos, float_type({x}), {x}, x.where
 Expr tanh(const Operand& x) { return apply(Op::tanh, float_type({x}), {x}, x.where); }
 Expr erf(const Operand& x) { return apply(Op::erf, float_type({x}), {x}, x.where); }
 
-Expr relu(const Operand& x) { return maximum(x, 0); }
+Expr relu(const Operand& x) {
+  const Operand value(maximum(x, 0), x.where);
+  if (!ir::is_float(value.type()) || is_literal(value)) return value;
+  return differentiate_as(value, select({value <= 0, x.where}, 0, x));
+}
+
 Expr sigmoid(const Operand& x) { return true_div({1, x.where}, logistic_divisor(x)); }
 Expr silu(const Operand& x) { return true_div(x, logistic_divisor(x)); }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "dsl/front/normalise.h"
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/check.h"
 #include "dsl/ir/files.h"
 #include "dsl/ir/serialise.h"
@@ -49,12 +50,14 @@ Pipeline::Pipeline(const std::string& name, const std::vector<Argument>& argumen
     wanted.push_back({result.func_.declaration(),
                       result.updated_ ? result.updated_->declaration() : nullptr, result.offsets_});
   }
-  program_ = std::make_shared<const ir::Program>(
-      ir::checked(front::normalise(name, declared, wanted, caller), caller));
+  *this = Pipeline(ir::checked(front::normalise(name, declared, wanted, caller), caller));
 }
 
 Pipeline::Pipeline(ir::Program program)
-    : program_(std::make_shared<const ir::Program>(std::move(program))) {}
+    : annotated_(std::make_shared<const ir::Program>(std::move(program))),
+      program_(ir::has_gradient_rules(*annotated_)
+                   ? std::make_shared<const ir::Program>(ir::without_gradient_rules(*annotated_))
+                   : annotated_) {}
 
 Pipeline Pipeline::load(const std::string& path) {
   const auto [text, error] = ir::read_text(path);
@@ -67,12 +70,12 @@ void Pipeline::save(const std::string& path) const {
     return start.starts_with(R"({"checksum":")") &&
            start.find(R"(","definitions":[)") != std::string_view::npos;
   });
-  const int error = ir::write_file(path, ir::serialise(*program_));
+  const int error = ir::write_file(path, ir::serialise(*annotated_));
   if (error != 0) throw BuildError(fmt::format("cannot write {}: {}.", path, std::strerror(error)));
 }
 
 Pipeline Pipeline::with_dims(const std::map<std::string, std::string>& sizes) const {
-  ir::Program program = *program_;
+  ir::Program program = *annotated_;
   ir::Substitution dims;
   for (const auto& [name, text] : sizes) {
     const ir::DimChoice choice = narrowed(program, name, text);

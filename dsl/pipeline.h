@@ -40,8 +40,12 @@ class Pipeline {
   [[nodiscard]] std::string to_string() const;
   /// Internal: the IR that the compiler works on.
   [[nodiscard]] const ir::Program& program() const { return *program_; }
+  /// Internal: the program with its rules for gradients, such as stop_gradient. It is what is
+  /// saved, spliced and differentiated.
+  [[nodiscard]] const ir::Program& annotated() const { return *annotated_; }
 
  private:
+  std::shared_ptr<const ir::Program> annotated_;
   std::shared_ptr<const ir::Program> program_;
 };
 

@@ -8,6 +8,7 @@
 #include "dsl/front/nesting.h"
 #include "dsl/front/scatter.h"
 #include "dsl/front/value.h"
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/check.h"
 #include "dsl/ir/number.h"
 #include "dsl/ir/scans.h"
@@ -123,9 +124,18 @@ void define(Declaration& func, const std::vector<Expr>& indices, const std::vect
   front::Uses uses = front::uses_of(indices, where);
   for (const auto& [key, used] : front::uses_of(values, where)) front::add_use(uses, used, where);
   check_bound(func, definition);
-  if (const auto whole = whole_reduction(definition, uses)) {
+  // `peak(i) = stop_gradient(max(k, ...))` is still one reduction, whose terms are stopped.
+  const bool is_stopped = std::ranges::all_of(definition.values, ir::is_stopped);
+  ir::Definition plain{.axes = definition.axes, .values = definition.values};
+  if (is_stopped) {
+    for (ir::Expr& value : plain.values) value = ir::without_gradient_rules(value);
+  }
+  if (const auto whole = whole_reduction(plain, uses)) {
     for (const auto& [key, used] : whole->uses) front::add_use(uses, used, where);
     definition.values = whole->definition.values;
+    if (is_stopped) {
+      for (ir::Expr& value : definition.values) value = ir::make_stopped(value);
+    }
     definition.reduction = whole->definition.reduction;
     if (auto& cumulative = definition.reduction->cumulative) {
       cumulative->dimension =

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/scans.h"
 #include "dsl/transforms/editing.h"
 #include "dsl/transforms/reads.h"
@@ -76,7 +77,12 @@ class Normaliser {
     for (const auto& [key, declared] : declared_) add_dim(*declared);
     for (const Wanted& result : results) add_result(result);
     // A Func that reads `h.before` needs the state h, whose step may in turn read other states.
-    while (!carriers_.empty()) {
+    // Custom gradients come last, so that they change no name or order among the other Funcs.
+    for (std::size_t rules_added = 0; !carriers_.empty() || rules_added < rules_.size();) {
+      if (carriers_.empty()) {
+        add_rule(*rules_[rules_added++]);
+        continue;
+      }
       const Declaration& carrier = *carriers_.back();
       carriers_.pop_back();
       add_state_of(carrier);
@@ -99,6 +105,9 @@ class Normaliser {
       if (!collected_.insert(declared.get()).second) continue;
       take_note_of(declared);
       if (declared->partner) pending.push_back(declared->partner);
+      if (declared->custom) {
+        for (const auto& [key, used] : declared->custom->uses) pending.push_back(used);
+      }
       for (const auto& used : std::views::reverse(declared->uses)) pending.push_back(used.second);
     }
   }
@@ -168,6 +177,15 @@ class Normaliser {
     added(renamed_.at(carrier.key).name).carries = state;
   }
 
+  void add_rule(const CustomRule& rule) {
+    ir::CustomGradient custom = rule.links;
+    ir::rename_tensors(custom, [&](const std::string& key) {
+      const Declaration& tensor = *rule.uses.at(key);
+      return tensor.kind == Kind::func ? add_func(tensor, nullptr).name : key;
+    });
+    program_.custom_gradients.push_back(std::move(custom));
+  }
+
   // A result is stored for all time steps, while a scan keeps only the current values. So a Func
   // that is both a result and part of a step is renamed NAME_step, and a new result copies it.
   void move_results_out_of(const ir::Scan& scan) {
@@ -180,6 +198,10 @@ class Normaliser {
         ir::rewrite_expressions(func, [&](const ir::Expr& value) {
           return ir::with_renamed(value, result.name, inner);
         });
+      }
+      for (ir::CustomGradient& custom : program_.custom_gradients) {
+        ir::rename_tensors(custom,
+                           [&](const std::string& it) { return it == result.name ? inner : it; });
       }
       ir::Read read{.tensor = inner, .indices = {result.axes.begin(), result.axes.end()}};
       for (ir::Expr& value : result.values) {
@@ -257,6 +279,8 @@ class Normaliser {
     } else if (func.partner) {
       carriers_.push_back(&func);
     }
+    if (func.custom && std::ranges::count(rules_, func.custom.get()) == 0)
+      rules_.push_back(func.custom.get());
     ir::Definition definition = func.definition;
     std::vector<int> order = ir::row_major(definition.axes.size());
     if (func.reduction.empty()) {
@@ -308,6 +332,7 @@ class Normaliser {
   std::map<std::string, Renamed> renamed_;
   // The `before` Funcs whose states may not have been added yet.
   std::vector<const Declaration*> carriers_;
+  std::vector<const CustomRule*> rules_;  // Those of the Funcs that have been added.
 };
 
 }  // namespace

@@ -19,6 +19,12 @@ struct Declaration;
 /// The declarations that an expression or a Func uses, by Declaration::key.
 using Uses = std::map<std::string, std::shared_ptr<const Declaration>>;
 
+/// An ir::CustomGradient whose links name the keys of `uses`.
+struct CustomRule {
+  ir::CustomGradient links;
+  Uses uses;
+};
+
 /// One Axis, Dim, Scalar, Input or Func that the user has declared.
 struct Declaration {
   enum class Kind : std::uint8_t { axis, dim, scalar, input, func };
@@ -46,6 +52,8 @@ struct Declaration {
   /// Links a scan's state and its carrier (the Func `before`) to each other. The two pointers form
   /// a cycle, so a scan's declarations are never freed.
   std::shared_ptr<const Declaration> partner;
+  /// Set on each result of a custom_gradient. The rule points back at it, so neither is freed.
+  std::shared_ptr<const CustomRule> custom;
   /// Set on a Func that the user may not define: an error text that says how it gets its value.
   std::string follows_from;
   std::function<void(const std::shared_ptr<Declaration>&)> once_defined;

@@ -7,6 +7,7 @@
 #include <set>
 #include <tuple>
 
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/bounds.h"
 #include "dsl/ir/scans.h"
 #include "dsl/ir/sizes.h"
@@ -36,6 +37,8 @@ bool is_well_typed(Type type, const Apply& apply) {
     const auto has_bits = [](Type it) { return it != Type::boolean && it != Type::tf32; };
     return has_bits(first) && has_bits(type) && bytes_of(first) == bytes_of(type);
   }
+  if (apply.op == Op::differentiate_as)
+    return first == type && is_float(type) && is_float(args[1]->type);
   if (kind == OpKind::selection) {
     return first == Type::boolean && args[1]->type == type && args[2]->type == type;
   }
@@ -117,6 +120,7 @@ class Checker {
     // An update's offsets may read only inputs, so outputs are checked before Funcs are in scope.
     for (const Output& output : program_.outputs) check_output(output);
     for (const Definition& func : program_.definitions) add_func(func);
+    check_custom_gradients(program_);
     for (const auto& [condition, reason, where] : program_.requirements) {
       check_size(condition.right - condition.left, "a requirement", where);
     }

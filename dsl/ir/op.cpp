@@ -53,6 +53,7 @@ constexpr auto kOps = std::to_array<OpFacts>({
     {Op::mul_high, "mul_high", 2, OpKind::arithmetic, OpDomain::integers},
     {Op::popcount, "popcount", 1, OpKind::bitwise, OpDomain::integers},
     {Op::bit_cast, "bit_cast", 1, OpKind::bit_cast, OpDomain::numbers},
+    {Op::differentiate_as, "differentiate_as", 2, OpKind::selection, OpDomain::floats},
 });
 static_assert(std::ranges::all_of(kOps,
                                   [](const OpFacts& facts) {

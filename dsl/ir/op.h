@@ -23,6 +23,9 @@ enum class Op : std::uint8_t {
   select,
   shift_left, shift_right, mul_high, popcount,
   bit_cast,  // Gives the bits of its operand as a value of the node's type.
+  // Gives its first operand, but has the derivative of its second. No back end sees this op, since
+  // Pipeline::program has it removed.
+  differentiate_as,
 };
 // clang-format on
 

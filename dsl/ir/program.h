@@ -122,6 +122,18 @@ struct Output {
   std::optional<Update> update;
 };
 
+/// A user's own gradient. The definitions of the results are not differentiated. Instead, the
+/// arguments' gradients are Funcs that read the results' gradients, which are placeholders.
+struct CustomGradient {
+  struct Link {
+    std::string tensor;
+    std::string gradient;  ///< A Func of the tensor's shape. Empty for an argument that gets none.
+  };
+  std::vector<Link> results;
+  std::vector<Link> arguments;
+  SourceLocation where;
+};
+
 struct Program {
   std::string name;
   std::vector<Symbol> dims;
@@ -131,6 +143,7 @@ struct Program {
   std::vector<Definition> definitions;  ///< Producers come before their consumers.
   std::vector<Output> outputs;
   std::vector<Requirement> requirements;
+  std::vector<CustomGradient> custom_gradients;  ///< Empty in Pipeline::program.
 };
 
 /// Look-ups by name, which return null if there is no match.

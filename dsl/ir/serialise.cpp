@@ -86,6 +86,8 @@ class Writer {
     json["definitions"] = list(program.definitions);
     json["outputs"] = list(program.outputs);
     json["requirements"] = list(program.requirements);
+    if (!program.custom_gradients.empty())
+      json["custom_gradients"] = list(program.custom_gradients);
     json["nodes"] = nodes_;
     json["files"] = files_;
     return json;
@@ -236,6 +238,16 @@ class Writer {
             {"where", write(needed.where)}};
   }
 
+  static Json write(const CustomGradient::Link& link) {
+    return {{"tensor", link.tensor}, {"gradient", link.gradient}};
+  }
+
+  Json write(const CustomGradient& custom) {
+    return {{"results", list(custom.results)},
+            {"arguments", list(custom.arguments)},
+            {"where", write(custom.where)}};
+  }
+
   Locations locations_;
   Json nodes_ = Json::array();
   std::vector<std::string> files_;
@@ -281,7 +293,9 @@ class Reader {
             .scalars = list(json.at("scalars"), &Reader::scalar),
             .definitions = list(json.at("definitions"), &Reader::definition),
             .outputs = list(json.at("outputs"), &Reader::output),
-            .requirements = list(json.at("requirements"), &Reader::requirement)};
+            .requirements = list(json.at("requirements"), &Reader::requirement),
+            .custom_gradients =
+                list(json.value("custom_gradients", Json::array()), &Reader::custom_gradient)};
   }
 
  private:
@@ -477,6 +491,15 @@ class Reader {
   Requirement requirement(const Json& json) const {
     return {{index(json.at("left")), index(json.at("right"))},
             json.at("reason"),
+            where(json.at("where"))};
+  }
+
+  CustomGradient::Link link(const Json& json) const {
+    return {json.at("tensor"), json.at("gradient")};
+  }
+
+  CustomGradient custom_gradient(const Json& json) const {
+    return {list(json.at("results"), &Reader::link), list(json.at("arguments"), &Reader::link),
             where(json.at("where"))};
   }
 

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/scans.h"
 #include "dsl/transforms/reads.h"
 
@@ -58,6 +59,10 @@ void drop_unread(Program& program, const Companions& companions) {
     pending.push_back(output.func);
     need(tensors_read({.values = offsets_of(program, output.func)}));
   }
+  std::map<std::string, const CustomGradient*> customs;
+  for (const CustomGradient& custom : program.custom_gradients) {
+    for (const CustomGradient::Link& result : custom.results) customs[result.tensor] = &custom;
+  }
   std::set<std::string> needed;
   while (!pending.empty()) {
     const Definition* func = find_definition(program, pending.back());
@@ -67,7 +72,11 @@ void drop_unread(Program& program, const Companions& companions) {
     if (!func->carries.empty()) pending.push_back(func->carries);
     if (is_state(*func)) pending.push_back(carrier_of(program, func->name).name);
     if (companions) need(companions(func->name));
+    if (customs.contains(func->name)) need(tensors_of(*customs.at(func->name)));
   }
+  std::erase_if(program.custom_gradients, [&](const CustomGradient& custom) {
+    return !needed.contains(custom.results.front().tensor);
+  });
   std::erase_if(program.definitions,
                 [&](const Definition& func) { return !needed.contains(func.name); });
 }

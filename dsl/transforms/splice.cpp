@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/check.h"
 #include "dsl/ir/sizes.h"
 #include "dsl/transforms/editing.h"
@@ -114,6 +115,10 @@ Program spliced(const Program& caller, const std::vector<Call>& calls) {
       whole.requirements.push_back(needed);
     for (const Definition& inner : call.callee.definitions)
       whole.definitions.push_back(moved(inner, call.prefix, dims, taken));
+    for (CustomGradient custom : call.callee.custom_gradients) {
+      rename_tensors(custom, [&](const std::string& name) { return call.prefix + name; });
+      whole.custom_gradients.push_back(std::move(custom));
+    }
   }
   // Report mismatched shapes first: that is clearer than the out-of-bounds reads that they cause.
   settle_requirements(whole);

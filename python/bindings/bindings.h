@@ -8,6 +8,7 @@ namespace tw::python {
 namespace py = pybind11;
 
 void bind_dsl(py::module_& module);
+void bind_gradients(py::module_& module);
 void bind_sorting(py::module_& module);
 void bind_ops(py::module_& module);
 void bind_schedules(py::module_& module);

@@ -181,7 +181,7 @@ py::object describe(const ir::Program& program, const std::string& tensor) {
 
 // A Pipeline's pickled state includes its __dict__, which holds an imported model's weights.
 py::tuple state_of(const py::object& self) {
-  return py::make_tuple(py::bytes(ir::serialise(self.cast<const Pipeline&>().program())),
+  return py::make_tuple(py::bytes(ir::serialise(self.cast<const Pipeline&>().annotated())),
                         self.attr("__dict__"));
 }
 

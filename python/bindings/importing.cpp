@@ -41,7 +41,7 @@ py::object range_of(const Expr& expr) {
 // that the size is positive. Each item (pipeline, prefix, line) of `calls` is spliced in.
 Pipeline completed(const Pipeline& pipeline, const std::vector<py::tuple>& positive,
                    const std::vector<py::tuple>& calls) {
-  ir::Program program = pipeline.program();
+  ir::Program program = pipeline.annotated();
   for (const py::tuple& item : positive) {
     const SourceLocation where = to_location(item[2]);
     const ir::Index size = front::to_index(to_operand(item[0]), where);
@@ -51,7 +51,7 @@ Pipeline completed(const Pipeline& pipeline, const std::vector<py::tuple>& posit
   std::vector<ir::Call> uses;
   uses.reserve(calls.size());
   for (const py::tuple& item : calls) {
-    uses.push_back({item[0].cast<const Pipeline&>().program(), item[1].cast<std::string>(),
+    uses.push_back({item[0].cast<const Pipeline&>().annotated(), item[1].cast<std::string>(),
                     to_location(item[2])});
   }
   return Pipeline(uses.empty() ? std::move(program) : ir::spliced(program, uses));

@@ -36,6 +36,7 @@ PYBIND11_MODULE(_compiler, module) {
   module.doc() = "Tilewright's compiler. Its public names are those of the package tilewright.";
   py::register_local_exception_translator(translate);
   bind_dsl(module);
+  bind_gradients(module);
   bind_sorting(module);
   bind_schedules(module);
   bind_recipes(module);

@@ -11,6 +11,7 @@ _Reduced: TypeAlias = Axis | Axes | Sequence[Axis | Axes]
 _Type: TypeAlias = Any  # A Type, its name, or a dtype of NumPy or PyTorch.
 _Name: TypeAlias = str | Tensor | Axis
 _Names: TypeAlias = _Name | Sequence[_Name]
+_Tensors: TypeAlias = str | Tensor | Scalar | Sequence[str | Tensor | Scalar]
 _Path: TypeAlias = str | os.PathLike[str]
 
 class Type:
@@ -276,6 +277,35 @@ class Pipeline:
     @property
     def outputs(self) -> list[_TensorDescription]: ...
 
+class GradientPair:
+    @property
+    def forward(self) -> Pipeline: ...
+    @property
+    def backward(self) -> Pipeline: ...
+    @property
+    def saved(self) -> list[str]: ...
+    @property
+    def result_gradients(self) -> dict[str, str]: ...
+    @property
+    def gradients(self) -> dict[str, str]: ...
+    @property
+    def unreached(self) -> list[str]: ...
+
+def gradient(
+    pipeline: Pipeline, wrt: _Tensors | None = None, *, of: _Tensors | None = None
+) -> Pipeline: ...
+def gradient_pair(
+    pipeline: Pipeline,
+    wrt: _Tensors | None = None,
+    *,
+    of: _Tensors | None = None,
+    saved: _Tensors | None = None,
+) -> GradientPair: ...
+def custom_gradient(
+    results: Func | Sequence[Func],
+    arguments: Tensor | Sequence[Tensor],
+    backward: Callable[..., Func | Sequence[Func | None] | None],
+) -> None: ...
 def reference(pipeline: Pipeline, /, *arguments: Any, **named: Any) -> Any: ...
 
 class FuncSteps:

@@ -1,0 +1,270 @@
+#include "dsl/gradient/transpose.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "dsl/gradient/solver.h"
+#include "dsl/gradient/sums.h"
+#include "dsl/gradient/system.h"
+#include "dsl/ir/scatters.h"
+#include "dsl/transforms/editing.h"
+#include "dsl/transforms/guards.h"
+
+namespace tw::ir::adjoint {
+namespace {
+
+/// An element compares this many indices from data with its own position, rather than be scattered
+/// to. It is the k of a small top-k.
+constexpr double kMostSearched = 8;
+/// Beyond this many phases, the phase becomes an axis of one sum.
+constexpr std::int64_t kMostPhases = 16;
+
+Problem problem_of(const Contribution& from, std::vector<Symbol> known,
+                   std::vector<Equation> equations) {
+  Problem problem{from.domain, std::move(known), std::move(equations)};
+  for (const Expr& condition : from.gradient.conditions)
+    std::ranges::copy(implied_by(condition, true), std::back_inserter(problem.hints));
+  return problem;
+}
+
+Masked gradient_at(const Masked& gradient, const Solution& solution) {
+  // Where the solution's conditions fail, the point is outside the reader's domain.
+  const auto moved = [&](const Expr& value) {
+    return solution.conditions.empty() ? value : with_padded_gathers(value);
+  };
+  Masked result{moved(substitute(gradient.value, solution.at))};
+  for (const Expr& condition : solution.conditions)
+    result.conditions.push_back(solution.conditions.size() > 1 ? moved(condition) : condition);
+  for (const Expr& condition : gradient.conditions)
+    result.conditions.push_back(moved(substitute(condition, solution.at)));
+  return simplified(result);
+}
+
+/// The coordinates in which a sum is computed along one dimension of the destination. They are the
+/// destination's own axis, unless others make the sum a plain matmul or convolution:
+///   - A view, such as x(768 + 64 * h + d), keeps the reader's axes h and d.
+///   - A strided window has a Side for each phase, whose axis counts the positions in that phase.
+struct Side {
+  std::vector<Symbol> axes;
+  std::vector<Equation> equations;  ///< They relate the reader's axes to `axes`.
+  std::vector<Index> at;            ///< Each of `axes`, in terms of the destination's axis.
+  std::vector<Expr> conditions;     ///< Where on the destination's axis this Side applies.
+  std::string suffix;
+};
+
+/// Defines the sums of one contribution, and returns what they add to the destination.
+class Gatherer {
+ public:
+  Gatherer(Builder& builder, const Contribution& from, const Destination& to)
+      : builder_(builder), from_(from), to_(to), bound_(to.axes) {}
+
+  Expr run() {
+    std::vector<Equation> divided;
+    for (const Index& index : from_.indices) divided.push_back({index, 0});
+    const Solution split = split_divided_axes(builder_, {from_.domain, {}, divided});
+    from_.domain = split.free;
+    from_.gradient = gradient_at(from_.gradient, split);
+    for (Index& index : from_.indices) index = substitute(index, split.at);
+    for (std::size_t d = 0; d < to_.axes.size(); ++d) sides_.push_back(sides_along(d));
+    return among({});
+  }
+
+ private:
+  [[nodiscard]] std::vector<Side> sides_along(std::size_t d) {
+    const Index& index = from_.indices[d];
+    const Symbol& own = to_.axes[d];
+    const Side plain{{own}, {{index, own}}, {own}};
+    std::vector<Symbol> axes = from_.domain;
+    std::erase_if(axes, [&](const Symbol& axis) { return !uses(index, axis.name()); });
+    const auto is_entangled = [&](const Symbol& axis) {
+      const auto has_it = [&](const Index& it) { return uses(it, axis.name()); };
+      const std::optional<Index> stride = stride_along(index, axis);
+      return std::ranges::count_if(from_.indices, has_it) > 1 || !stride || !is_size(*stride);
+    };
+    if (axes.empty() || std::ranges::any_of(axes, is_entangled) ||
+        (index.symbol() && axes.front().extent() == own.extent())) {
+      return {plain};
+    }
+    std::ranges::stable_sort(axes, std::greater{}, [&](const Symbol& axis) {
+      return std::abs(builder_.typical(*stride_along(index, axis)));
+    });
+    const std::vector<Solution> points = solve(builder_, {axes, {own}, plain.equations});
+    if (points.size() == 1 && points.front().free.empty()) return {view(axes, own, points.front())};
+    return from_.is_product && axes.size() == 2 ? phases(plain, axes) : std::vector{plain};
+  }
+
+  Symbol new_axis(const std::string& stem, const Index& extent, const Symbol& replaced) {
+    std::erase(bound_, replaced);
+    return bound_.emplace_back(Symbol::axis(builder_.axis_name(stem, bound_), extent));
+  }
+
+  Side view(const std::vector<Symbol>& axes, const Symbol& own, const Solution& inverse) {
+    Side side{.conditions = inverse.conditions};
+    std::erase(bound_, own);
+    for (const Symbol& axis : axes) {
+      bound_.push_back(Symbol::axis(builder_.axis_name(axis.name(), bound_), axis.extent()));
+      side.axes.push_back(bound_.back());
+      side.equations.push_back({axis, bound_.back()});
+      side.at.push_back(inverse.at.at(axis.name()));
+    }
+    return side;
+  }
+
+  std::vector<Side> phases(const Side& plain, const std::vector<Symbol>& axes) {
+    const auto& [index, position] = plain.equations.front();
+    const Symbol& own = plain.axes.front();
+    const bool is_swapped =
+        builder_.typical(axes[0].extent()) < builder_.typical(axes[1].extent()) &&
+        stride_along(index, axes[1]) != 1;
+    const std::int64_t stride =
+        std::abs(stride_along(index, axes[is_swapped ? 1 : 0])->constant().value_or(1));
+    if (stride == 1 || is_data_dependent(index)) return {plain};
+    if (phase_count_ * stride > kMostPhases) {
+      const Index start = min(index.offset(), 0);
+      const Symbol block = new_axis(own.name(), ceil_div(own.extent() - start, stride), own);
+      const Symbol phase = Symbol::axis(builder_.axis_name(own.name() + "_phase", bound_), stride);
+      bound_.push_back(phase);
+      return {{{block, phase},
+               {{index, start + Index(block) * stride + phase}},
+               {(position - start) / stride, (position - start) % stride}}};
+    }
+    phase_count_ *= stride;
+    const Symbol block = new_axis(own.name(), ceil_div(own.extent(), stride), own);
+    std::vector<Side> sides;
+    for (std::int64_t phase = 0; phase < stride; ++phase) {
+      sides.push_back({{block},
+                       {{index, Index(block) * stride + phase}},
+                       {position / stride},
+                       {compare(Op::equal, position % stride, phase)},
+                       "_" + std::to_string(phase)});
+    }
+    return sides;
+  }
+
+  /// Selects among the Sides of one dimension at a time, so that each can be partitioned on its
+  /// own.
+  Expr among(std::vector<const Side*> chosen) {
+    if (chosen.size() == sides_.size()) return sum_on(chosen);
+    const std::vector<Side>& sides = sides_[chosen.size()];
+    std::vector<Expr> values;
+    chosen.push_back(nullptr);
+    for (const Side& side : sides) {
+      chosen.back() = &side;
+      values.push_back(among(chosen));
+    }
+    if (sides.size() == 1) return selected({values.front(), sides.front().conditions});
+    Expr value = values.back();
+    for (std::size_t n = sides.size() - 1; n-- > 0;)
+      value = choose(all_of(sides[n].conditions), values[n], value);
+    return value;
+  }
+
+  Expr sum_on(const std::vector<const Side*>& sides) {
+    Sum sum{.stem = to_.stem, .is_product = from_.is_product, .where = from_.where};
+    std::vector<Equation> equations;
+    Substitution at;
+    std::vector<int> starts;
+    for (const Side* side : sides) {
+      starts.push_back(static_cast<int>(sum.axes.size()));
+      sum.stem += side->suffix;
+      std::ranges::copy(side->axes, std::back_inserter(sum.axes));
+      std::ranges::copy(side->equations, std::back_inserter(equations));
+      for (std::size_t n = 0; n < side->axes.size(); ++n) at[side->axes[n].name()] = side->at[n];
+    }
+    for (const int d : to_.storage_order) {
+      for (int n = 0; n < std::ssize(sides[d]->axes); ++n)
+        sum.storage_order.push_back(starts[d] + n);
+    }
+    std::vector<Expr> terms;
+    for (const Solution& solution : solve(builder_, problem_of(from_, sum.axes, equations))) {
+      sum.over = solution.free;
+      sum.term = gradient_at(from_.gradient, solution);
+      terms.push_back(summed(builder_, sum));
+    }
+    const Expr value = substitute(sum_of(terms, from_.gradient.value->type), at);
+    const auto is_partial = [](const Side* side) { return !side->conditions.empty(); };
+    return std::ranges::any_of(sides, is_partial) ? with_padded_gathers(value) : value;
+  }
+
+  Builder& builder_;
+  Contribution from_;
+  const Destination& to_;
+  std::vector<Symbol> bound_;             ///< The axes of the sums.
+  std::vector<std::vector<Side>> sides_;  ///< For each dimension.
+  std::int64_t phase_count_ = 1;
+};
+
+/// Gives the domain names that no axis of the destination has, except where both are one axis.
+Contribution with_own_names(const Builder& builder, Contribution from, const Destination& to) {
+  Solution renamed;
+  std::vector<Symbol> bound = to.axes;
+  for (Symbol& axis : from.domain) {
+    const auto own = std::ranges::find(to.axes, axis.name(), &Symbol::name);
+    if (own != to.axes.end() && own->extent() == axis.extent() &&
+        from.indices[own - to.axes.begin()] == axis) {
+      continue;
+    }
+    bound.push_back(Symbol::axis(builder.axis_name(axis.name(), bound), axis.extent()));
+    renamed.at[axis.name()] = bound.back();
+    axis = bound.back();
+  }
+  for (Index& index : from.indices) index = substitute(index, renamed.at);
+  from.gradient = gradient_at(from.gradient, renamed);
+  return from;
+}
+
+/// Sums over the axes that no position uses, and scatters those sums.
+Scatter scatter_of(Builder& builder, const Contribution& from, const Destination& to) {
+  Sum sum{.stem = to.stem,
+          .term = {from.gradient.value},
+          .is_product = from.is_product,
+          .where = from.where};
+  for (const Symbol& axis : from.domain) {
+    const auto moves = [&](const Index& index) { return uses(index, axis.name()); };
+    if (axis.extent() != 1)
+      (std::ranges::any_of(from.indices, moves) ? sum.axes : sum.over).push_back(axis);
+  }
+  Masked stored{from.gradient.value};
+  for (const Expr& condition : from.gradient.conditions)
+    (uses_any(condition, sum.over) ? sum.term : stored).conditions.push_back(condition);
+  std::vector<Index> positions = from.indices;
+  for (std::size_t d = 0; d < positions.size(); ++d) {
+    for (const Expr& condition : stored.conditions) {
+      positions[d] =
+          map_opaque(positions[d], [&](const Expr& it) { return assuming(it, condition); });
+    }
+    if (is_data_dependent(positions[d]) && !from.is_padded) continue;
+    for (const Less& bound : unproved_bounds({positions[d]}, {to.axes[d].extent()}))
+      stored.conditions.push_back(compare(Op::less, bound.left, bound.right));
+  }
+  sum.storage_order = row_major(sum.axes.size());
+  return {.axes = sum.axes,
+          .positions = positions,
+          .value = summed(builder, sum),
+          .condition = all_of(stored.conditions),
+          .combiner = make_combiner(Combiner::Kind::sum, from.gradient.value->type)};
+}
+
+}  // namespace
+
+Transposed transposed(Builder& builder, const Contribution& contribution,
+                      const Destination& destination) {
+  std::vector<Equation> equations;
+  for (std::size_t d = 0; d < destination.axes.size(); ++d)
+    equations.push_back({contribution.indices[d], destination.axes[d]});
+  const std::vector<Solution> solutions =
+      solve(builder, problem_of(contribution, destination.axes, equations));
+  const auto is_a_long_search = [](const Solution& it) { return it.searched > kMostSearched; };
+  if (contribution.may_scatter && std::ranges::any_of(solutions, is_a_long_search)) {
+    const Contribution renamed = with_own_names(builder, contribution, destination);
+    return {.scatter = scatter_of(builder, renamed, destination)};
+  }
+  if (std::ranges::any_of(solutions, [](const Solution& it) { return !it.free.empty(); }))
+    return {Gatherer(builder, contribution, destination).run()};
+  std::vector<Expr> terms;
+  for (const Solution& solution : solutions)
+    terms.push_back(selected(gradient_at(contribution.gradient, solution)));
+  return {sum_of(terms, contribution.gradient.value->type)};
+}
+
+}  // namespace tw::ir::adjoint
