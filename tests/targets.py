@@ -5,6 +5,7 @@ import ctypes
 import pytest
 
 ARCHITECTURES = {"sm_75": 75, "sm_80": 80, "sm_86": 86, "sm_89": 89, "sm_90a": 90}
+ARCHITECTURES |= {"sm_100": 100, "sm_120": 120}
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 
 
@@ -27,7 +28,9 @@ def _on_device(architecture: str) -> object:
     wanted = ARCHITECTURES[architecture]
     if GPU_CAPABILITY in (0, wanted):
         return pytest.param(architecture, marks=pytest.mark.gpu)
-    if wanted < GPU_CAPABILITY and not architecture.endswith("a"):
+    if wanted > GPU_CAPABILITY == 90:
+        return pytest.param(f"{architecture}@sm_90a", marks=pytest.mark.gpu)
+    if wanted < min(GPU_CAPABILITY, 90):
         return pytest.param(f"{architecture}@sm_{GPU_CAPABILITY}", marks=pytest.mark.gpu)
     skip = pytest.mark.skip(reason=f"an sm_{GPU_CAPABILITY} GPU cannot run {architecture}")
     return pytest.param(architecture, marks=[pytest.mark.gpu, skip])

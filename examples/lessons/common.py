@@ -10,6 +10,7 @@ import numpy as np
 import tilewright as tw
 
 ARCHITECTURES = {"7.5": "sm_75", "8.0": "sm_80", "8.6": "sm_86", "8.9": "sm_89", "9.0": "sm_90a"}
+ARCHITECTURES |= {"10.0": "sm_100", "10.3": "sm_100", "12.0": "sm_120", "12.1": "sm_120"}
 
 
 def matmul(dtype: tw.Type) -> tw.Pipeline:

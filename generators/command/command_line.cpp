@@ -131,7 +131,7 @@ class CommandLine {
         ->type_name("");
     command.add_flag("--trust", sources_.trust, "Let a .pt2 file run the code that it holds");
     list("--target", targets_, "LIST",
-         "cpu, sm_75 ... sm_90a, compute_80, emulate:sm_86. Default: this machine's GPU, else cpu");
+         "cpu, sm_75 ... sm_120, compute_80, emulate:sm_86. Default: this machine's GPU, else cpu");
     list("--dim", sources_.dims, "NAME=SIZE", "K=768, M=1..8192, or M=1..8192@512 to tune for 512");
     list("--set", sources_.settings, "NAME=VALUE", "Another setting of a catalogue op: stride=2");
     add_text(command, "--dtype", sources_.dtype, "TYPE", "f32, f16, bf16, tf32, ...");

@@ -194,10 +194,15 @@ AssemblerReport read_report(const std::string& log) {
 bool is_ptx(const sched::Target& target) { return target.compiled_for.starts_with("compute_"); }
 
 std::vector<std::string> options_for(const sched::Target& target, const NvrtcInfo& info) {
+  const bool is_before_12_9 = info.major == 12 && info.minor < 9;
+  if (is_before_12_9 && target.compiled_for.starts_with("sm_1")) {
+    throw BuildError(fmt::format("the target {} needs NVRTC 12.9 or newer, but {} is {}.{}. {}",
+                                 target.name, info.path, info.major, info.minor, kHowToInstall));
+  }
   std::vector<std::string> options = {"-arch=" + target.compiled_for, "-std=c++17",
                                       "--ptxas-options=-v"};
   // From 12.9 on, NVRTC starts the driver to use its cache, and a hit there has no ptxas report.
-  if (info.major > 12 || info.minor >= 9) options.emplace_back("--no-cache");
+  if (!is_before_12_9) options.emplace_back("--no-cache");
   return options;
 }
 

@@ -60,16 +60,16 @@ std::string device_name(const sched::Target& target) {
 }
 
 std::vector<sched::Target> targets_for(int capability) {
-  std::vector<std::string> names = sched::architectures();
-  // Descending order puts the newest sm_ target first, and the PTX target compute_80 last.
-  std::ranges::sort(names, std::greater{});
   std::vector<sched::Target> targets;
-  for (const std::string& name : names) {
+  for (const std::string& name : sched::architectures()) {
     const sched::Target target = sched::parse_target(name);
     if (target.is_gpu() && runtime::runs_on(library::to_runtime(target), capability)) {
       targets.push_back(target);
     }
   }
+  std::ranges::sort(targets, std::greater{}, [](const sched::Target& it) {
+    return std::pair(it.name.starts_with("sm_"), it.gpu.capability);
+  });
   return targets;
 }
 

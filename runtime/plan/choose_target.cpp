@@ -29,10 +29,9 @@ std::string target_list(const Plan& plan, const std::string& only) {
 std::string advice_for(const Plan& plan, int capability) {
   if (capability < 75) return "Tilewright needs sm_75 or newer.";
   std::string wanted = "compute_80";
-  if (capability == 87) capability = 86;
-  if (capability == 90) wanted = "sm_90a";
-  if (capability == 75 || capability == 80 || capability == 86 || capability == 89) {
-    wanted = text("sm_", capability);
+  for (const int known : {75, 80, 86, 89, 90, 100, 120}) {
+    if (runs_on({.kind = Kind::cubin, .capability = known}, capability))
+      wanted = text("sm_", known, known == 90 ? "a" : "");
   }
   return text("Rebuild with --target ", target_list(plan, {}), ",", wanted);
 }

@@ -24,6 +24,8 @@ QUICK_SEEDS = {
     "sm_86": range(30, 40),
     "sm_89": range(40, 50),
     "sm_90a": range(40),
+    "sm_100": range(50, 55),
+    "sm_120": range(55, 60),
 }
 MOST_REFUSED = 0.1
 

@@ -364,7 +364,7 @@ std::vector<Tiling> tilings_for(const ProductProblem& problem, std::size_t count
       }
     }
   }
-  const std::size_t clusters = problem.gpu.has_warp_specialization ? count / 3 : 0;
+  const std::size_t clusters = problem.gpu.max_cluster > 1 ? count / 3 : 0;
   tilings = varied(tilings, count - clusters);
   add_clusters(problem, tilings, clusters);
   if (!tilings.empty() || (!given.is_begun && given.depth == 0)) return tilings;

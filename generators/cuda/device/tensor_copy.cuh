@@ -52,29 +52,36 @@ INLINE void prefetch_range(const void* from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(from), "r"(bytes) : "memory");
 }
 
+//! On sm_120, a copy that might go to another block compiles to a call. Older NVRTCs lack `::cta`.
+#if __CUDA_ARCH__ >= 1000
+#define OWN_SHARED ".shared::cta"
+#else
+#define OWN_SHARED ".shared::cluster"
+#endif
+
 // Coordinates count elements, innermost first. What lies outside the tensor reads as zero.
 template <class... Int> INLINE void tma_load(u32 to, const TensorMap& map, u32 bar, Int... at) {
   const int c[] = {(int)at...};
   if constexpr (sizeof...(at) == 1)
-    asm volatile("cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.1d" OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3}], [%2];"
                  :: "r"(to), "l"(&map), "r"(bar), "r"(c[0]) : "memory");
   if constexpr (sizeof...(at) == 2)
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.2d" OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4}], [%2];"
                  :: "r"(to), "l"(&map), "r"(bar), "r"(c[0]), "r"(c[1]) : "memory");
   if constexpr (sizeof...(at) == 3)
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.3d" OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5}], [%2];"
                  :: "r"(to), "l"(&map), "r"(bar),
                     "r"(c[0]), "r"(c[1]), "r"(c[2]) : "memory");
   if constexpr (sizeof...(at) == 4)
-    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.4d" OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6}], [%2];"
                  :: "r"(to), "l"(&map), "r"(bar),
                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]) : "memory");
   if constexpr (sizeof...(at) == 5)
-    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.5d" OWN_SHARED ".global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
                  :: "r"(to), "l"(&map), "r"(bar),
                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]) : "memory");
@@ -114,17 +121,17 @@ template <class... Int> INLINE void tma_load_multicast(u32 to, const TensorMap& 
 template <int RANK>
 INLINE void tma_load_im2col(u32 to, const TensorMap& map, u32 bar, const int (&c)[RANK], const int (&tap)[RANK - 2]) {
   if constexpr (RANK == 3)
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.3d" OWN_SHARED ".global.im2col.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5}], [%2], {%6};"
                  :: "r"(to), "l"(&map), "r"(bar), "r"(c[0]), "r"(c[1]), "r"(c[2]),
                     "h"((u16)tap[0]) : "memory");
   if constexpr (RANK == 4)
-    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.4d" OWN_SHARED ".global.im2col.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
                  :: "r"(to), "l"(&map), "r"(bar), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]),
                     "h"((u16)tap[0]), "h"((u16)tap[1]) : "memory");
   if constexpr (RANK == 5)
-    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.5d" OWN_SHARED ".global.im2col.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};"
                  :: "r"(to), "l"(&map), "r"(bar), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]),
                     "h"((u16)tap[0]), "h"((u16)tap[1]), "h"((u16)tap[2]) : "memory");

@@ -245,7 +245,7 @@ class ChainScheduler:
 
     def _text(self, lines: list[str], root: str) -> str:
         is_staged = self.on_tensor_cores and any("depth=2" in line for line in lines)
-        if self.capability == 90 and is_staged and self.chance(0.5):
+        if (self.capability or 0) >= 90 and is_staged and self.chance(0.5):
             lines.append(f"{root}.warp_specialize({self.random.choice([1, 1, 2])})")
         if self.capability and self.chance(0.2):
             lines.append(f"{root}.persistent()")

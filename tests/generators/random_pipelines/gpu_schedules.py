@@ -134,7 +134,7 @@ class GpuScheduler(Scheduler):
             self.add(node, "persistent", self.random.choice([1, 2, 3]))
         if (
             outer
-            and self.capability == 90
+            and self.capability in (90, 100)
             and self.chance(0.3 if node in self.matrix_roots else 0.1)
         ):
             self.add(node, "cluster", self.random.choice(outer), 2)
@@ -157,7 +157,7 @@ class GpuScheduler(Scheduler):
             return
         name, extent = self.random.choice(list(dims.items()))
         verbs = [("vectorize", [2, 4, 8]), ("gpu_threads", [7, 8, 32, 64]), ("warps", [2, 3, 4])]
-        verb, counts = self.random.choice(verbs + [("cluster", [2, 4])] * (self.capability == 90))
+        verb, counts = self.random.choice(verbs + [("cluster", [2, 4])] * (self.capability in (90, 100)))
         if counts := [n for n in counts if extent % n == 0]:
             self.add(node, verb, name, self.random.choice(counts))
 
@@ -228,7 +228,7 @@ class GpuScheduler(Scheduler):
                 self.add(node, "stage", operand.name, "root")
             if self.chance(0.9):
                 self.add(node, "stage", operand.name, loop, f"depth={depth}")
-        may_specialise = self.capability == 90 and root not in self.specialised
+        may_specialise = self.capability >= 90 and root not in self.specialised
         if (
             may_specialise
             and "depth" in self.steps[node.name][-1]
