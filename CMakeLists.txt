@@ -5,6 +5,7 @@ option(TILEWRIGHT_CPU "Build the CPU back end, which needs Halide" ON)
 option(TILEWRIGHT_PYTHON "Build the Python modules" ON)
 option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_LINK_PATH_IN_RPATH "An installed copy looks for Halide where it is now" ON)
+set(TILEWRIGHT_NOTICES "" CACHE PATH "A folder with the licences of bundled libraries, to install")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -49,6 +49,10 @@ install(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake
         DESTINATION lib/cmake/Tilewright)
 export(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake)
 
+if(TILEWRIGHT_NOTICES)
+  install(DIRECTORY ${TILEWRIGHT_NOTICES}/ DESTINATION third_party_notices)
+endif()
+
 # find_package searches the prefix of each folder on PATH. A forwarding file under the Python
 # environment's prefix therefore lets it find the wheel whenever that environment is active.
 if(SKBUILD AND NOT SKBUILD_STATE STREQUAL editable)

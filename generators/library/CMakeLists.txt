@@ -31,10 +31,20 @@ add_custom_command(
   COMMENT "Packing the runtime for generated libraries"
   VERBATIM)
 
+set(stubs ${CMAKE_CURRENT_BINARY_DIR}/glibc_stubs.a)
+add_custom_command(
+  OUTPUT ${stubs}
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/glibc_stubs.sh ${CMAKE_C_COMPILER} ${CMAKE_NM} ${CMAKE_AR}
+          ${stubs}
+  DEPENDS glibc_stubs.sh
+  COMMENT "Recording the symbols of glibc"
+  VERBATIM)
+
 set(runtime_folder ${PROJECT_SOURCE_DIR}/runtime)
 set_source_files_properties(embedded.cpp PROPERTIES
-  OBJECT_DEPENDS "${object};${runtime_folder}/c_types.h;${runtime_folder}/c_entry.h")
+  OBJECT_DEPENDS "${object};${stubs};${runtime_folder}/c_types.h;${runtime_folder}/c_entry.h")
 set_property(SOURCE embedded.cpp PROPERTY COMPILE_DEFINITIONS
   "TILEWRIGHT_RUNTIME_OBJECT=\"${object}\""
+  "TILEWRIGHT_GLIBC_STUBS=\"${stubs}\""
   "TILEWRIGHT_RUNTIME_FOLDER=\"${runtime_folder}\""
   TILEWRIGHT_NEEDS_CXX_LIBRARY=${needs_cxx_library})

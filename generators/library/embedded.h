@@ -11,6 +11,8 @@ namespace tw::library::embedded {
 /// Whether the runtime's object needs -lstdc++, because the toolchain had no libstdc++.a to merge
 /// into it.
 [[nodiscard]] bool needs_cxx_library();
+/// An archive of stand-ins for glibc's shared libraries. See glibc_stubs.sh.
+[[nodiscard]] std::string_view glibc_stubs();
 /// The text of runtime/c_types.h and of runtime/c_entry.h.
 [[nodiscard]] std::string_view c_types();
 [[nodiscard]] std::string_view c_entry();

@@ -54,20 +54,16 @@ runtime::Plan without_host_images(runtime::Plan plan) {
 
 std::string link_shared(const ScratchDir& shop, const runtime::Plan& plan) {
   const std::string file = fmt::format("lib{}.so", plan.name);
+  shop.put("stubs.a", embedded::glibc_stubs());
+  shop.run({"ar", "x", "stubs.a"});
   // The threads of the CPU's pool outlive every handle, so their code must stay mapped.
-  Words command = {c_compiler(),
-                   "-shared",
-                   "-o",
-                   file,
-                   "library.o",
-                   "-Wl,-z,nodelete",
-                   "-Wl,-z,noexecstack",
-                   "-Wl,-soname," + file,
-                   "-ldl",
-                   "-lpthread",
-                   "-lm"};
-  if (embedded::needs_cxx_library()) command.emplace_back("-lstdc++");
-  shop.run(command);
+  const Words output{"-shared", "-o", file, "-Wl,-z,nodelete,-z,noexecstack,-soname," + file};
+  // The C++ library refers to libpthread only weakly, which --as-needed would not count.
+  const Words glibc{"-Wl,--no-as-needed", "libpthread.so.0",      "libdl.so.2",         "libm.so.6",
+                    "libc.so.6",          "ld-linux-x86-64.so.2", "-l:libc_nonshared.a"};
+  const Words cxx = embedded::needs_cxx_library() ? Words{"-lstdc++"} : Words{};
+  shop.run(Words{c_compiler(), "-nodefaultlibs", "library.o"} + output + glibc + cxx +
+           Words{"-lgcc_s", "-lgcc"});
   return shop.get(file);
 }
 

@@ -10,6 +10,7 @@ from numerics import DTYPES, assert_right, check, random_inputs
 from targets import GPU_CAPABILITY, gpu_targets
 
 import tilewright as tw
+from tilewright import _compiler
 
 ARCHITECTURES = ("sm_75", "sm_86", "sm_90a")
 FLOATS = ("f32", "f16", "bf16")
@@ -116,7 +117,7 @@ REALISTIC = {
 }
 
 
-@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "compute_80"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "sm_100", "sm_120", "compute_80"])
 @pytest.mark.parametrize("op", REALISTIC)
 def test_default_schedules_are_one_clean_kernel(op, architecture):
     dtype = "f16" if architecture == "sm_75" else "bf16"
@@ -127,7 +128,21 @@ def test_default_schedules_are_one_clean_kernel(op, architecture):
     if "K" in REALISTIC[op]:
         text = library.source[library.source.index('extern "C"') :]
         assert "mma" in text
-        assert ("wgmma" in text and "tma_load" in text) == (architecture == "sm_90a")
+        assert ("wgmma" in text) == (architecture == "sm_90a")
+        assert "tma_load" in text or architecture != "sm_90a"
+
+
+@pytest.mark.parametrize(
+    ("capability", "targets"),
+    [
+        (89, ["sm_89", "sm_86", "sm_80", "compute_80"]),
+        (103, ["sm_100", "compute_80"]),
+        (110, ["compute_80"]),
+        (120, ["sm_120", "compute_80"]),
+    ],
+)
+def test_a_gpu_gets_its_own_cubins_by_default(capability, targets):
+    assert _compiler._targets_for(capability) == targets
 
 
 @pytest.mark.parametrize("op", ["swiglu", "add_rmsnorm", "log_softmax", "rotary"])

@@ -6,6 +6,7 @@ configures, links and packs. Only the object files are reused from the build tre
 """
 
 import fcntl
+import hashlib
 import importlib.util
 import os
 import shutil
@@ -169,20 +170,22 @@ def test_a_type_checker_passes_the_readme_and_catches_a_mistake(installed, tmp_p
     run(*mypy, "--python-executable", installed / "bin/python", "use.py", cwd=tmp_path)
 
 
-def test_a_missing_dependency_is_fetched_or_else_named_with_its_fix(tmp_path):
+def test_a_missing_dependency_is_fetched_and_checked_or_else_named_with_its_fix(tmp_path):
     archive = tmp_path / "absent.tar.gz"
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.28)\nproject(user NONE)\n"
         f"include([[{ROOT}/cmake/Fetch.cmake]])\n"
-        f'tilewright_dependency(absent {archive.as_uri()} "apt install libabsent-dev")\n'
+        f'tilewright_dependency(absent {archive.as_uri()} ${{HASH}} "apt install libabsent-dev")\n'
         "get_target_property(type absent TYPE)\n"
     )
     configure = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", "-GNinja"]
-    done = attempt(*configure)
+    done = attempt(*configure, f"-DHASH={'0' * 64}")
     assert done.returncode != 0
     assert "absent is not installed" in done.stderr and "apt install libabsent-dev" in done.stderr
 
     (tmp_path / "source").mkdir()
     (tmp_path / "source/CMakeLists.txt").write_text("add_library(absent INTERFACE)\n")
     shutil.make_archive(tmp_path / "absent", "gztar", tmp_path, "source")
-    run(*configure)
+    done = attempt(*configure)
+    assert done.returncode != 0 and "does not match expected" in done.stdout + done.stderr
+    run(*configure, f"-DHASH={hashlib.sha256(archive.read_bytes()).hexdigest()}")

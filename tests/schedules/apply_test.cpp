@@ -224,6 +224,28 @@ TEST(Targets, Spellings) {
   }
 }
 
+TEST(Targets, BlackwellIsCompiledForItsFamilyOrForHopper) {
+  EXPECT_EQ(parse_target("sm_100").compiled_for, "sm_100f");
+  EXPECT_EQ(parse_target("sm_120@sm_90a").compiled_for, "sm_90a");
+  for (const char* wrong : {"sm_120@sm_90", "sm_90a@sm_100"}) {
+    EXPECT_THAT([&] { (void)parse_target(wrong); },
+                ThrowsMessage<BuildError>(HasSubstr("there is no target")));
+  }
+}
+
+TEST(Targets, ANearMissGetsASuggestion) {
+  for (const auto& miss : {std::pair{"sm_90", "'. Did you mean sm_90a?"},
+                           {"emulate:9.0", "'. Did you mean sm_90a?"},
+                           {"sm87", "'. Did you mean sm_86?"},
+                           {"sm_103a", "'. Did you mean sm_100?"},
+                           {"compute_121", "'. Did you mean sm_120?"},
+                           {"h100", "'. The targets are"},
+                           {"sm_70", "'. The targets are"}}) {
+    EXPECT_THAT([&] { (void)parse_target(miss.first); },
+                ThrowsMessage<BuildError>(HasSubstr(miss.second)));
+  }
+}
+
 /// Returns a line "guards | the shape of x | steps" for each variant of the schedule `text`.
 std::vector<std::string> variants_in(const std::string& text) {
   std::vector<std::string> lines;

@@ -13,7 +13,7 @@ const std::vector<MatrixInstruction>& table() {
   using enum Type;
   static const std::vector<MatrixInstruction> rows = {
       {"wgmma", "wgmma", 90, 90, {f16, bf16, tf32, i8}, 4, 256, true},
-      {"mma", "mma", 80, 90, {f16, bf16, tf32, i8}, 1, 8, false},
+      {"mma", "mma", 80, 120, {f16, bf16, tf32, i8}, 1, 8, false},
       {"mma", "mma_turing", 75, 75, {f16, i8}, 1, 8, false},
   };
   return rows;

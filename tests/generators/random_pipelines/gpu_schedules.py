@@ -157,7 +157,9 @@ class GpuScheduler(Scheduler):
             return
         name, extent = self.random.choice(list(dims.items()))
         verbs = [("vectorize", [2, 4, 8]), ("gpu_threads", [7, 8, 32, 64]), ("warps", [2, 3, 4])]
-        verb, counts = self.random.choice(verbs + [("cluster", [2, 4])] * (self.capability in (90, 100)))
+        verb, counts = self.random.choice(
+            verbs + [("cluster", [2, 4])] * (self.capability in (90, 100))
+        )
         if counts := [n for n in counts if extent % n == 0]:
             self.add(node, verb, name, self.random.choice(counts))
 

@@ -110,7 +110,7 @@ TEST_F(Calls, WithoutCodeForTheDeviceTheErrorGivesTheFlag) {
   move_to(2);
   EXPECT_THAT(running(), fails_with("--target sm_86,sm_80"));
   move_to(5);
-  EXPECT_THAT(running(), fails_with("--target sm_86,compute_80"));
+  EXPECT_THAT(running(), fails_with("--target sm_86,sm_120"));
   move_to(9);
   EXPECT_THAT(running(), fails_with("there is no cuda:9"));
   x.view.device = y.view.device = {kDLCPU, 0};
