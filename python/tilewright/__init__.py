@@ -29,6 +29,7 @@ if _typing.TYPE_CHECKING:
         Profile as Profile,
         profile as profile,
     )
+    from tilewright._onnx import from_onnx as from_onnx
     from tilewright._torch import from_torch as from_torch
 else:  # Hidden from type checkers, which would accept any misspelt name if they saw __getattr__.
 

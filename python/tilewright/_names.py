@@ -21,6 +21,7 @@ HOMES = {
     "explain": "_build.driver",
     "tune": "_build.driver",
     "from_torch": "_torch",
+    "from_onnx": "_onnx",
 }
 # Maps names from NumPy and PyTorch to Tilewright's names, to suggest them in errors.
 _OTHER_SPELLINGS = {

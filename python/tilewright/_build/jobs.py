@@ -22,7 +22,7 @@ def job_for(pipeline: Any, schedule: Any) -> Any:
         try:
             if weight.frozen_at and weight.frozen_at != digest_of(weight.value):
                 raise ArgumentError(
-                    "has changed since the import, when PyTorch computed a constant from it. "
+                    "has changed since the import, when a constant was computed from it. "
                     "Import the model again."
                 )
             return framework_of(weight.value).raw(weight.value)

@@ -12,6 +12,7 @@ import tilewright
 _HALIDE = "21.0.0"
 _OLDEST_NUMPY = (1, 26)
 _OLDEST_TORCH = (2, 11)
+_OLDEST_ONNX = (1, 24)
 
 
 def _say(state: str, subject: str, finding: str, fix: str = "") -> bool:
@@ -71,5 +72,6 @@ def check_packages() -> bool:
         _check_halide(),
         _check_version("NumPy", "numpy", _OLDEST_NUMPY, "calling libraries"),
         _check_version("PyTorch", "torch", _OLDEST_TORCH, "tw.from_torch"),
+        _check_version("ONNX", "onnx", _OLDEST_ONNX, "tw.from_onnx"),
     ]
     return all(results)

@@ -12,6 +12,7 @@ def identifier(text: str) -> str:
 class Names:
     def __init__(self) -> None:
         self._taken: set[str] = set()
+        self._reserved: set[str] = set()
         self._axes: set[str] = set()
         self._counts: dict[str, int] = {}
 
@@ -23,6 +24,18 @@ class Names:
             name = f"{stem}_{self._counts[stem]}"
         self._taken.add(name)
         return name
+
+    def reserve(self, wanted: str) -> str:
+        """Like `fresh`, for a name that some tensor will `claim` later."""
+        name = self.fresh(wanted)
+        self._reserved.add(name)
+        return name
+
+    def claim(self, name: str) -> bool:
+        """Whether the reserved name was still free. It is not free afterwards."""
+        is_free = name in self._reserved
+        self._reserved.discard(name)
+        return is_free
 
     def axis(self, wanted: str) -> str:
         """A name for an axis. Several Funcs may use it for their axes, but nothing else may have

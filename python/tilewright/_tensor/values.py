@@ -33,6 +33,10 @@ class Value:
     positional: bool = False
     """Whether the elements depend only on indices and constants, as in arange and tril(ones)."""
     softplus_of: "Value | None" = None
+    multiple_of: "tuple[Value, float] | None" = None
+    """For a tensor times a fixed number: that tensor and that number."""
+    softmax_peak: Read | None = None
+    """For the result of a softmax: reads the largest score of an element's row."""
     unbiased: "tuple[Value, Value] | None" = None
     """For the result of a convolution or a linear layer: the sum before the bias is added, and the
     bias, which runs along dimension 1.

@@ -66,6 +66,8 @@ def from_torch(
         if value is not None and not isinstance(value, kind):
             raise SignatureError(f"{keyword} is {brief(value)}, but must be {wanted}.")
     if isinstance(model, str | os.PathLike | torch.export.ExportedProgram):
+        if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx":
+            raise origin.error(f"{os.fspath(model)} is an ONNX model. Import it with tw.from_onnx.")
         if not (example_inputs is dynamic_shapes is kwargs is None):
             raise origin.error("an exported program has its own examples and dynamic shapes.")
         if isinstance(model, torch.export.ExportedProgram):

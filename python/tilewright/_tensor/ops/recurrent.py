@@ -10,7 +10,7 @@ one scan, and run at the same time.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tilewright as tw
 from tilewright._tensor.builder import Op
@@ -19,14 +19,39 @@ from tilewright._tensor.types import Expr, rounded, widened
 from tilewright._tensor.values import Index, Read, Size, Value
 
 
+class Variant(NamedTuple):
+    """How a layer differs from the usual one."""
+
+    activations: Sequence[Callable[[Expr], Expr]] = (tw.sigmoid, tw.tanh, tw.tanh)
+    """For the gates, for the candidate, and for an LSTM's cell on its way to the output."""
+    is_backward: bool = False
+    """Whether a layer of one direction starts from the last step."""
+    lengths: Value | None = None
+    """For each sequence, the time from which its states stay as they are and its output is 0."""
+    peepholes: Value | None = None
+    """What an LSTM's input, output and forget gates take of the cell: (directions, 3 * width)."""
+    resets_first: bool = False
+    """Whether a GRU resets its state before the product for the candidate, rather than after."""
+
+
+_USUAL = Variant()
+
+
 class _Layer:
     """A Func of a step has the axes `step`, which are time, direction and batch, and then its own.
     A layer with one direction has no axis for it.
     """
 
     def __init__(
-        self, op: Op, x: Value, weights: Sequence[Value], has_biases: bool, directions: int
+        self,
+        op: Op,
+        x: Value,
+        weights: Sequence[Value],
+        has_biases: bool,
+        directions: int,
+        variant: Variant,
     ) -> None:
+        self._variant = variant
         self._op, self._x, self._directions = op, x, directions
         count = len(weights) // directions
         by_role = [weights[n::count] for n in range(count)]
@@ -92,6 +117,18 @@ class _Layer:
         state.initial[*self._lanes, j] = widened(start[self._d, self._b, j], start.dtype)
         return state, j, lambda at: state.before[*self.step, *at]
 
+    def advance(self, state: Any, j: Any, value: Expr) -> None:
+        """Gives the state its value after the current step."""
+        if self._variant.lengths is not None:
+            is_live = self._time(self._t, self._d) < self._variant.lengths[[self._b]]
+            value = tw.select(is_live, value, state.before[*self.step, j])
+        state.after[*self.step, j] = value
+
+    def peeping(self, total: Expr, gate: int, cell: Expr, j: Any) -> Expr:
+        if (peepholes := self._variant.peepholes) is None:
+            return total
+        return total + peepholes[self._d, gate * j.extent + j] * cell
+
     def define(self, role: str, own: Sequence[Any], value: Expr) -> Read:
         func = self._op.builder.define(self._op.name(role), [*self.step, *own], value)
         return lambda at: func.read([*self.step, *at])
@@ -105,7 +142,11 @@ class _Layer:
 
         def output(at: Index) -> Expr:
             t, b, d = *at[:2], at[2] // units
-            return hidden.after[self._time(t, d), *lanes(d, b), at[2] % units]
+            value, lengths = (
+                hidden.after[self._time(t, d), *lanes(d, b), at[2] % units],
+                self._variant.lengths,
+            )
+            return value if lengths is None else tw.select(t < lengths[[b]], value, 0)
 
         def final(n: int, state: Any) -> Value:
             return self._op[n].result(lambda at: state[*lanes(*at[:2]), at[2]], "dbj")
@@ -115,9 +156,9 @@ class _Layer:
 
     def _time(self, step: Expr, d: Expr) -> Expr:
         """The time that direction `d` reaches at `step`. The second direction runs backward."""
-        if self._directions == 1:
-            return step
         last = self._length - 1
+        if self._directions == 1:
+            return last - step if self._variant.is_backward else step
         return tw.clamp(step + d * (last - 2 * step), 0, last)
 
     def _factor(self, value: Expr) -> Expr:
@@ -140,35 +181,65 @@ def _of_direction(tensors: Sequence[Value], d: Expr, at: Index) -> Expr:
 
 
 def lstm(
-    op: Op, x: Value, starts: Sequence[Value], weights: Sequence[Value], has_biases: bool
+    op: Op,
+    x: Value,
+    starts: Sequence[Value],
+    weights: Sequence[Value],
+    has_biases: bool,
+    *,
+    variant: Variant = _USUAL,
 ) -> list[Value]:
-    layer = _Layer(op, x, weights, has_biases, starts[0].shape[0])
+    layer = _Layer(op, x, weights, has_biases, starts[0].shape[0], variant)
+    gate, squash, squash_cell = variant.activations
     hidden, shown, hidden_before = layer.state("h", starts[0])
     cell, j, cell_before = layer.state("c", starts[1])
     inputs = layer.inputs(4)
     dots = layer.product("hidden", hidden_before, layer.hidden_weights, [4, starts[1].shape[2]])
     admit, forget, candidate, emit = (inputs(g, j) + dots([g, j]) for g in range(4))
-    kept = tw.sigmoid(forget) * cell_before([j])
-    cell.after[*layer.step, j] = kept + tw.sigmoid(admit) * tw.tanh(candidate)
-    result = tw.sigmoid(emit) * tw.tanh(cell.after[*layer.step, j])
+    old = cell_before([j])
+    admit, forget = layer.peeping(admit, 0, old, j), layer.peeping(forget, 2, old, j)
+    layer.advance(cell, j, gate(forget) * old + gate(admit) * squash(candidate))
+    new = cell.after[*layer.step, j]
+    result = gate(layer.peeping(emit, 1, new, j)) * squash_cell(new)
     if layer.projection:
         wide = layer.define("unprojected", [j], result)
         result = layer.product("projection", wide, layer.projection, [starts[0].shape[2]])([shown])
-    hidden.after[*layer.step, shown if layer.projection else j] = result
+    layer.advance(hidden, shown if layer.projection else j, result)
     return layer.results(hidden, cell)
 
 
 def gru(
-    op: Op, x: Value, starts: Sequence[Value], weights: Sequence[Value], has_biases: bool
+    op: Op,
+    x: Value,
+    starts: Sequence[Value],
+    weights: Sequence[Value],
+    has_biases: bool,
+    *,
+    variant: Variant = _USUAL,
 ) -> list[Value]:
-    layer, units = _Layer(op, x, weights, has_biases, starts[0].shape[0]), starts[0].shape[2]
+    layer = _Layer(op, x, weights, has_biases, starts[0].shape[0], variant)
+    (gate, squash, *_), units = variant.activations, starts[0].shape[2]
     hidden, j, before = layer.state("h", starts[0])
-    inputs = layer.inputs(3, hidden_biases=2)
-    dots = layer.product("hidden", before, layer.hidden_weights, [3, units])
-    reset, keep = (tw.sigmoid(inputs(g, j) + dots([g, j])) for g in range(2))
-    candidate = tw.tanh(inputs(2, j) + reset * (dots([2, j]) + layer.hidden_bias(2 * units + j)))
-    hidden.after[*layer.step, j] = candidate + keep * (before([j]) - candidate)
+    inputs = layer.inputs(3, hidden_biases=None if variant.resets_first else 2)
+
+    def product(role: str, vector: Read, first: int, gates: int) -> Read:
+        matrices = [_rows(it, first * units, gates * units) for it in layer.hidden_weights]
+        return layer.product(role, vector, matrices, [gates, units] if gates > 1 else [units])
+
+    dots = product("hidden", before, 0, 2 if variant.resets_first else 3)
+    reset, keep = (gate(inputs(g, j) + dots([g, j])) for g in range(2))
+    if variant.resets_first:
+        recalled = product("candidate", layer.define("reset", [j], reset * before([j])), 2, 1)([j])
+    else:
+        recalled = reset * (dots([2, j]) + layer.hidden_bias(2 * units + j))
+    candidate = squash(inputs(2, j) + recalled)
+    layer.advance(hidden, j, candidate + keep * (before([j]) - candidate))
     return layer.results(hidden)
+
+
+def _rows(matrix: Value, first: Size, count: Size) -> Value:
+    shape = (count, matrix.shape[1])
+    return Value(shape, matrix.dtype, lambda at: matrix.read([first + at[0], at[1]]), matrix.order)
 
 
 def rnn(
@@ -177,11 +248,12 @@ def rnn(
     starts: Sequence[Value],
     weights: Sequence[Value],
     has_biases: bool,
-    activation: Callable[[Expr], Expr],
+    *,
+    variant: Variant,
 ) -> list[Value]:
-    layer = _Layer(op, x, weights, has_biases, starts[0].shape[0])
+    """The variant's first activation is the layer's only one."""
+    layer = _Layer(op, x, weights, has_biases, starts[0].shape[0], variant)
     hidden, j, before = layer.state("h", starts[0])
     dots = layer.product("hidden", before, layer.hidden_weights, [starts[0].shape[2]])
-    total = layer.inputs(1)(0, j) + dots([j])
-    hidden.after[*layer.step, j] = activation(total)
+    layer.advance(hidden, j, variant.activations[0](layer.inputs(1)(0, j) + dots([j])))
     return layer.results(hidden)

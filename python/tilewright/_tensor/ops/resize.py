@@ -1,5 +1,6 @@
 """Linear and cubic resizing. A source position is a ratio of integers, which makes it an index."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -29,6 +30,26 @@ Ratio = tuple[Size, Size]
 """Source pixels for each pixel of the result, as a numerator and a denominator."""
 
 
+class Line(NamedTuple):
+    """Pixel p of the result lies at the position (p * step + start) / under in the source."""
+
+    step: Size
+    start: Size
+    under: Size
+
+    def position(self, p: Expr, real: tw.Type) -> tuple[Expr, Expr]:
+        """The source pixel at or before pixel p, and the fraction beyond that one."""
+        centre = p * self.step + self.start
+        return centre // self.under, converted(centre % self.under, real) / self.under
+
+
+class Kernel(NamedTuple):
+    """A filter: the weight at a distance, which is 0 from `reach` pixels on."""
+
+    weight: Callable[[Expr], Expr]
+    reach: int
+
+
 class Side(NamedTuple):
     """One dimension that is resized."""
 
@@ -46,6 +67,11 @@ class Side(NamedTuple):
             return _lowest_terms(self.size, self.outputs)
         return (1 / simplest_ratio(self.factor)).as_integer_ratio()
 
+    def line(self, align_corners: bool = False) -> Line:
+        """Aligns the centres of the corner pixels, or else the outer edges of the images."""
+        over, under = self.ratio(align_corners)
+        return Line(2 * over, 0 if align_corners else over - under, 2 * under)
+
 
 def _lowest_terms(over: Size, under: Size) -> Ratio:
     if isinstance(over, int) and isinstance(under, int):
@@ -58,6 +84,14 @@ def _lowest_terms(over: Size, under: Size) -> Ratio:
 
 def linear_taps(beyond: Expr) -> list[tuple[int, Expr]]:
     return [(0, 1 - beyond), (1, beyond)]
+
+
+def linear_kernel() -> Kernel:
+    return Kernel(lambda distance: tw.maximum(1 - distance, 0), 1)
+
+
+def cubic_kernel(a: float) -> Kernel:
+    return Kernel(lambda distance: _cubic_weight(distance, a), 2)
 
 
 def _cubic_weight(distance: Expr, a: float) -> Expr:
@@ -86,8 +120,8 @@ def interpolate(
     read = op.padded(x, tw.pad_edge)
     for side in reversed(sides):
         if not holds(operator.eq(*side.ratio(align_corners))):
-            blended = _between(op, read, side, align_corners, taps)
-            read = _unless(is_copied(side), read, blended)
+            between = blended(read, side.d, side.line(align_corners), taps, real_for(op.dtype))
+            read = _unless(is_copied(side), read, between)
     return op.result(read)
 
 
@@ -95,24 +129,42 @@ def _unless(is_copied: Expr, before: Read, after: Read) -> Read:
     return lambda at: tw.select(is_copied, before(at), after(at))
 
 
-def _position(side: Side, p: Expr, align_corners: bool, real: tw.Type) -> tuple[Expr, Expr]:
-    """The source pixel at or before the centre of pixel p, and the fraction beyond that one."""
-    over, under = side.ratio(align_corners)
-    centre = 2 * p * over + (0 if align_corners else over - under)
-    return centre // (2 * under), converted(centre % (2 * under), real) / (2 * under)
+def blended(read: Read, d: int, line: Line, taps: Taps, real: tw.Type) -> Read:
+    """Resizes dimension d of an image that `read` extends beyond its edges."""
 
-
-def _between(op: Op, read: Read, side: Side, align_corners: bool, taps: Taps) -> Read:
-    real = real_for(op.dtype)
-
-    def blended(at: Index) -> Expr:
-        pixel, beyond = _position(side, at[side.d], align_corners, real)
+    def element(at: Index) -> Expr:
+        pixel, beyond = line.position(at[d], real)
         first, *rest = (
-            weight * read(replaced(at, side.d, pixel + offset)) for offset, weight in taps(beyond)
+            weight * read(replaced(at, d, pixel + offset)) for offset, weight in taps(beyond)
         )
         return sum(rest, first)
 
-    return blended
+    return element
+
+
+def windowed(
+    op: Op, x: Value, d: int, line: Line, kernel: Kernel, stretch: float, skips_outside: bool
+) -> Value:
+    """Resizes dimension d by a filter that is `stretch` times wider than `kernel`. Beyond the edges
+    the image repeats its last pixel, or with `skips_outside` does not count.
+    """
+    reach = math.ceil(kernel.reach * stretch)
+    (k,), image = op.axes([2 * reach], "k"), op.padded(x, tw.pad_edge)
+
+    def source(p: Expr, tap: Expr) -> Expr:
+        return line.position(p, op.dtype)[0] + tap + 1 - reach
+
+    def weight(at: Index) -> Expr:
+        distance = abs(at[1] + 1 - reach - line.position(at[0], op.dtype)[1]) / stretch
+        is_inside = (source(*at) >= 0) & (source(*at) < x.shape[d])
+        return tw.select(is_inside if skips_outside else True, kernel.weight(distance), 0)
+
+    raw = op.func("filter", [op.shape[d], 2 * reach], weight)
+    total = op.func("total", [op.shape[d]], lambda at: tw.sum(k, raw.read([at[0], k])))
+    share = op.func("share", raw.shape, lambda at: raw.read(at) / total.read(at[:1]))
+    return op.result(
+        lambda at: tw.sum(k, image(replaced(at, d, source(at[d], k))) * share.read([at[d], k]))
+    )
 
 
 def _in_fixed_point(op: Op, x: Value, side: Side, align_corners: bool, taps: Taps) -> Value:
@@ -121,7 +173,7 @@ def _in_fixed_point(op: Op, x: Value, side: Side, align_corners: bool, taps: Tap
     """
     offsets = [offset for offset, _ in taps(tw.cast(tw.f64, 0))]
     p, k = op.axes([side.outputs, len(offsets)], "pk")
-    pixel, beyond = _position(side, p, align_corners, tw.f64)
+    pixel, beyond = side.line(align_corners).position(p, tw.f64)
     # The weights of pixels past an edge are added to the edge pixel's weight before rounding.
     shares = (
         tw.select(tw.clamp(pixel + offset, 0, side.size - 1) == pixel + offsets[0] + k, weight, 0)
@@ -137,15 +189,15 @@ def _in_fixed_point(op: Op, x: Value, side: Side, align_corners: bool, taps: Tap
 
     whole, image = op.func("whole_weights", weights.shape, whole_weight), op.padded(x, tw.pad_edge)
 
-    def blended(at: Index) -> Expr:
-        first = _position(side, at[side.d], align_corners, tw.f64)[0]
+    def mixed(at: Index) -> Expr:
+        first = side.line(align_corners).position(at[side.d], tw.f64)[0]
         terms = (
             whole.read([at[side.d], n]) * image(replaced(at, side.d, first + offset))
             for n, offset in enumerate(offsets)
         )
         return tw.cast(tw.u8, tw.clamp(sum(terms, unit // 2) // unit, 0, 255))
 
-    read = _unless(side.outputs == side.size, image, blended)
+    read = _unless(side.outputs == side.size, image, mixed)
     return op.func("pass", replaced(x.shape, side.d, side.outputs), read, x.order)
 
 
@@ -175,7 +227,7 @@ def _filtered(
 
     def weight(at: Index) -> Expr:
         distance = abs(at[1] + 0.5 - step * (at[0] + 0.5)) / tw.maximum(step, 1)
-        return _cubic_weight(distance, -0.5) if is_cubic else tw.maximum(1 - distance, 0)
+        return (cubic_kernel(-0.5) if is_cubic else linear_kernel()).weight(distance)
 
     raw = op.func("filter", [side.outputs, side.size], weight)
     total = op.func("total", [side.outputs], lambda at: tw.sum(k, raw.read([at[0], k])))

@@ -27,7 +27,9 @@ def softmax(op: Op, x: Value, dim: int, is_safe: bool = False) -> Value:
     total = rows.reduce("total", tw.sum, weight.read)
     if is_safe:
         return op.result(lambda at: tw.select(peak(at) == -INFINITY, 0, weight[at] / total(at)))
-    return op.result(lambda at: weight[at] / total(at))
+    shares = op.result(lambda at: weight[at] / total(at))
+    shares.softmax_peak = peak
+    return shares
 
 
 def log_softmax(op: Op, x: Value, dim: int) -> Value:

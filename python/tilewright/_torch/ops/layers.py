@@ -31,7 +31,9 @@ def rnn(
     op: AtenOp, x: Value, starts: Sequence[Value], weights: Sequence[Value], has_biases: bool
 ) -> list[Value]:
     activation = tw.tanh if op.word == "rnn_tanh" else lambda total: tw.maximum(total, 0)
-    return recurrent.rnn(op, x, starts, weights, has_biases, activation)
+    return recurrent.rnn(
+        op, x, starts, weights, has_biases, variant=recurrent.Variant([activation])
+    )
 
 
 def per_side(numbers: Any, sides: int) -> list[Any]:
