@@ -1,6 +1,7 @@
 #include "dsl/ir/files.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -66,7 +67,7 @@ int write_file(const std::string& path, std::string_view bytes) {
   if (exists && !has_contents(path)) return write_in_place(path, bytes);
   const std::string target = fs::weakly_canonical(path, error);
   if (error) return error.value();
-  const std::string draft = fmt::format("{}.{}.part", target, gettid());
+  const std::string draft = fmt::format("{}.{}.part", target, syscall(SYS_gettid));
   int failure = write_in_place(draft, bytes);
   if (const fs::file_status old = fs::status(target, error); fs::exists(old)) {
     fs::permissions(draft, old.permissions(), error);
