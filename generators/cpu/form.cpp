@@ -86,8 +86,9 @@ class FormWriter {
     (*this)(axis, kind);
   }
   void put(const Sweep& sweep) {
-    const auto& [loops, mask, indices, values, combiner, previous, prefetches] = sweep;
-    (*this)(loops, mask, indices, values, combiner, previous, prefetches);
+    const auto& [loops, mask, indices, values, combiner, previous, prefetches, gathered_later] =
+        sweep;
+    (*this)(loops, mask, indices, values, combiner, previous, prefetches, gathered_later);
   }
   void put(const Place& place) { (*this)(place.array, place.loop); }
   void put(const Array& array) {

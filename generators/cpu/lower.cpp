@@ -64,7 +64,8 @@ class NestBuilder {
     };
     if (std::ranges::all_of(members_, may_reorder)) separate_branches(nest_, program_);
     guard_reads(nest_, program_, buffers_, regions_);
-    add_prefetches(nest_);
+    prefetch_next_rows(nest_);
+    prefetch_gathered_rows(nest_);
     drop_unit_loops(nest_);
     return std::move(nest_);
   }

@@ -40,6 +40,8 @@ struct Sweep {
   /// The inputs to prefetch, each with its distance in iterations of the loop around the vector
   /// loop.
   std::map<std::string, ir::Index> prefetches;
+  /// Elements of inputs that a later iteration will gather. Their indices may be out of range.
+  std::vector<ir::Read> gathered_later;
 };
 
 /// A compute_at site: the body of `loop` in the last sweep of `array`.

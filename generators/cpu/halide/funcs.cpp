@@ -15,6 +15,17 @@
 namespace tw::cpu {
 namespace {
 
+/// `value`, which is computed after a prefetch of one element of `table`. Halide's own directive
+/// would infer that element by evaluating the gather beyond its loop, with its bounds checks.
+Expr after_prefetch(const Halide::ImageParam& table, const Expr& offset, const Expr& value) {
+  using Halide::Internal::Call;
+  const Expr start =
+      Halide::Internal::Variable::make(Halide::Handle(), table.name(), table.parameter());
+  const Expr prefetch =
+      Call::make(table.type(), Call::prefetch, {start, offset, 1, 1}, Call::Intrinsic);
+  return Call::make(value.type(), Call::return_second, {prefetch, value}, Call::PureIntrinsic);
+}
+
 using LoopValues = std::map<std::string, Expr>;
 
 /// Whether the sweep adds up products of floats, which is where FMA matters. A factor that is the
@@ -276,6 +287,9 @@ class FuncBuilder final : public Environment {
     }
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = Halide::cast(stored_type(array.types[i]), values[i]);
+    }
+    for (const ir::Read& read : sweep.gathered_later) {
+      values[0] = after_prefetch(input(read.tensor), direct.index(read.indices[0]), values[0]);
     }
     func(target) = Halide::Tuple(values);
     schedule(last_stage(func), array, sweep, domain);
