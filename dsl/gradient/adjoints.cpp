@@ -8,23 +8,18 @@
 namespace tw::ir::adjoint {
 namespace {
 
-/// Names each dimension of an input after the longest axis by which its first reader indexes it.
-std::vector<Symbol> axes_for(const Builder& builder, const InputTensor& input,
-                             const Contribution* first) {
-  std::vector<Symbol> axes;
-  for (const Index& extent : input.shape) {
-    const std::size_t d = axes.size();
-    std::string stem = "i" + std::to_string(d);
-    std::int64_t longest = 0;
-    const bool is_plain = first != nullptr && !is_data_dependent(first->indices[d]);
-    for (const Symbol& symbol : is_plain ? symbols_of(first->indices[d]) : std::vector<Symbol>{}) {
-      if (!symbol.is_axis() || has_axis(axes, symbol.name())) continue;
-      if (const std::int64_t length = builder.typical(symbol.extent()); length > longest)
-        std::tie(stem, longest) = std::pair(symbol.name(), length);
-    }
-    axes.push_back(Symbol::axis(builder.axis_name(stem, axes), extent));
+/// The name of the longest axis by which the first reader that has any indexes dimension `d`.
+std::string axis_stem(const Builder& builder, const std::vector<Contribution>& sent, std::size_t d,
+                      const std::vector<Symbol>& taken) {
+  for (const Contribution& each : sent) {
+    std::vector<Symbol> axes = symbols_of(each.indices[d]);
+    std::erase_if(axes,
+                  [&](const Symbol& it) { return !it.is_axis() || has_axis(taken, it.name()); });
+    if (axes.empty() || is_data_dependent(each.indices[d])) continue;
+    const auto length = [&](const Symbol& axis) { return builder.typical(axis.extent()); };
+    return std::ranges::max(axes, {}, length).name();
   }
-  return axes;
+  return "i" + std::to_string(d);
 }
 
 /// Returns the tensor that `func` copies, if its value is nothing but such a read.
@@ -86,11 +81,12 @@ Gradients Adjoints::total_of(const Definition& func) {
 }
 
 std::string Adjoints::define_total_of(const InputTensor& input) {
-  const auto sent = sent_.find({input.name, 0});
-  const Definition total{
-      .axes = axes_for(builder, input, sent != sent_.end() ? &sent->second.front() : nullptr),
-      .storage_order = input.storage_order,
-      .where = input.where};
+  Definition total{.storage_order = input.storage_order, .where = input.where};
+  for (const Index& extent : input.shape) {
+    const std::string stem =
+        axis_stem(builder, sent_[{input.name, 0}], total.axes.size(), total.axes);
+    total.axes.push_back(Symbol::axis(builder.axis_name(stem, total.axes), extent));
+  }
   return define_total({input.name, 0}, total, input.type, false).tensor;
 }
 

@@ -10,7 +10,7 @@
 
 #include "dsl/gradient/builder.h"
 #include "dsl/gradient/partials.h"
-#include "dsl/gradient/transpose.h"
+#include "dsl/gradient/reads/transpose.h"
 #include "dsl/ir/scans.h"
 
 namespace tw::ir::adjoint {

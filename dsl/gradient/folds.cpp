@@ -21,7 +21,7 @@ using Matrix = std::map<std::pair<std::size_t, std::size_t>, Expr>;
 
 /// The merge to differentiate. As in PyTorch's cummax, the later of two equal values wins.
 Expr merge_of(const Combiner& combiner, std::size_t n) {
-  const Combiner::Kind kind = kind_of_component(combiner, n);
+  const Combiner::Kind kind = combiner.kind;
   if (kind != Combiner::Kind::min && kind != Combiner::Kind::max) return combiner.merged[n];
   const Expr a = make_variable(combiner.merged[n]->type, "a" + std::to_string(n));
   const Expr b = make_variable(combiner.merged[n]->type, "b" + std::to_string(n));

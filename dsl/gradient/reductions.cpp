@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "dsl/gradient/adjoints.h"
-#include "dsl/gradient/solver.h"
+#include "dsl/gradient/reads/solver.h"
 #include "dsl/gradient/sums.h"
 #include "dsl/ir/number.h"
 #include "dsl/transforms/editing.h"
@@ -176,31 +176,33 @@ Combiner::Kind kind_of_component(const Combiner& combiner, std::size_t n) {
 }
 
 void through_reduction(Adjoints& adjoints, const Definition& func, const Gradients& gradients) {
+  const Combiner& combiner = func.reduction->combiner;
+  std::vector<Expr> picked(gradients.size());
+  for (std::size_t n = 0; n < gradients.size(); ++n) {
+    const Kind kind = kind_of_component(combiner, n);
+    if (!gradients[n] || kind == Kind::sum || kind == Kind::min || kind == Kind::max) continue;
+    picked[n] = is_picked(adjoints.builder, func, n);
+    // Then all components are folded, since they must share a tie in the same way.
+    if (!picked[n]) return through_fold(adjoints, func, gradients);
+  }
   std::vector<NodeGradient> roots;
-  Gradients folded(gradients.size());
   for (std::size_t n = 0; n < gradients.size(); ++n) {
     if (!gradients[n]) continue;
     const Expr& term = func.values[n];
     const Gradient& gradient = *gradients[n];
-    const Kind kind = kind_of_component(func.reduction->combiner, n);
-    if (kind == Kind::sum) {
-      const Apply* product = as(term, Op::mul);
-      if (product != nullptr && !same(product->args[0], product->args[1])) {
-        through_contraction(adjoints, func, term, gradient);
-      } else {
-        roots.push_back({term, {gradient.at(func.axes)}});
-      }
-    } else if (kind == Kind::min || kind == Kind::max) {
+    const Kind kind = kind_of_component(combiner, n);
+    const Apply* product = as(term, Op::mul);
+    if (picked[n]) {
+      roots.push_back({term, {gradient.at(func.axes), {picked[n]}}});
+    } else if (kind != Kind::sum) {
       roots.push_back({term, {share_of_extreme(adjoints.builder, func, n, kind, gradient)}});
-    } else if (const Expr picked = is_picked(adjoints.builder, func, n)) {
-      roots.push_back({term, {gradient.at(func.axes), {picked}}});
+    } else if (product != nullptr && !same(product->args[0], product->args[1])) {
+      through_contraction(adjoints, func, term, gradient);
     } else {
-      folded[n] = gradient;
+      roots.push_back({term, {gradient.at(func.axes)}});
     }
   }
   adjoints.send(func, domain_of(func), roots);
-  if (std::ranges::any_of(folded, [](const auto& it) { return it.has_value(); }))
-    through_fold(adjoints, func, folded);
 }
 
 }  // namespace tw::ir::adjoint

@@ -13,7 +13,11 @@ void ScanAdjoints::differentiate(const std::vector<const Definition*>& funcs,
   const auto has_gradient = [&](const Definition* func) {
     return adjoints_.is_reached(func->name) || func->values.size() > 1;
   };
-  if (std::ranges::none_of(funcs, has_gradient)) return;
+  if (std::ranges::none_of(funcs, has_gradient)) {
+    // A custom gradient waits for each of its results, even for one that no gradient reaches.
+    for (const Definition* func : funcs) through(*func);
+    return;
+  }
   std::map<std::string, std::optional<Gradient>> finals;
   for (const Definition* func : funcs) {
     if (is_state(*func) && adjoints_.activity.of(func->name) == Flow::varied)

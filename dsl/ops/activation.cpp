@@ -38,7 +38,11 @@ Expr elu(const Expr& x, Choices& choices) {
   return select(x > 0, x, choices.real("alpha", 1) * expm1(x));
 }
 
-Expr relu6(const Operand& x) { return clamp(x, 0, 6); }
+// Unlike clamp, PyTorch's relu6 has no gradient at its bounds.
+Expr relu6(const Operand& x) {
+  return differentiate_as(clamp(x, 0, 6), select((x <= 0) | (x >= 6), 0, x));
+}
+
 Expr softplus(const Operand& x) { return select(x > 20, x, log1p(exp(x))); }
 Expr mish(const Operand& x) { return x * tanh(softplus(x)); }
 Expr hardsigmoid(const Operand& x) { return relu6(x + 3) / 6; }

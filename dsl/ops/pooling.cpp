@@ -16,6 +16,14 @@ struct Windows {
   Expr count = 1;      // The divisor of an average.
 };
 
+// As in PyTorch, the first of a window's greatest elements gets all of the gradient.
+Expr first_greatest(const Expr& greatest, const std::vector<Axis>& window, const Expr& element) {
+  Expr position = 0;
+  for (const Axis& axis : window) position = position * axis.extent() + axis;
+  const Expr is_first = position == argmax(window, element);
+  return differentiate_as(greatest, sum(window, select(is_first, element, 0)));
+}
+
 Pipeline pool_over(Choices& choices, Pool pool, const Precision& dtype, const Images& images,
                    const Windows& windows) {
   const Input x("x", dtype.storage, images.shape(), images.order);
@@ -26,7 +34,8 @@ Pipeline pool_over(Choices& choices, Pool pool, const Precision& dtype, const Im
   const Indices at = joined({n, c}, indices_of(windows.position));
   const Func pooled("pooled", images.order), y("y", images.order);
   pooled(at) = pool == Pool::max ? max(windows.offset, element) : sum(windows.offset, element);
-  y(at) = dtype.result(pool == Pool::max ? Expr(pooled(at)) : pooled(at) / windows.count);
+  y(at) = dtype.result(pool == Pool::max ? first_greatest(pooled(at), windows.offset, element)
+                                         : pooled(at) / windows.count);
   return Pipeline(choices.op(), {x}, {y});
 }
 

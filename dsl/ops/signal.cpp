@@ -25,7 +25,9 @@ Pipeline stft_magnitude(Choices& choices) {
   sine(f, k) = dtype.result(window(k) * sin(angle));
   real(b, f, t) = sum(k, sample * dtype.operand(cosine(f, k)));
   imaginary(b, f, t) = sum(k, sample * dtype.operand(sine(f, k)));
-  y(b, f, t) = dtype.result(sqrt(pow(real(b, f, t), 2) + pow(imaginary(b, f, t), 2)));
+  const Expr power = pow(real(b, f, t), 2) + pow(imaginary(b, f, t), 2);
+  // As in PyTorch, the magnitude of 0 has the gradient 0.
+  y(b, f, t) = dtype.result(differentiate_as(sqrt(power), select(power == 0, 0, sqrt(power))));
   return Pipeline(choices.op(), {x, window}, {y});
 }
 

@@ -1,21 +1,13 @@
-#include "dsl/gradient/transpose.h"
+#include "dsl/gradient/reads/gathers.h"
 
 #include <algorithm>
-#include <ranges>
 
-#include "dsl/gradient/solver.h"
+#include "dsl/gradient/reads/system.h"
 #include "dsl/gradient/sums.h"
-#include "dsl/gradient/system.h"
-#include "dsl/ir/scatters.h"
-#include "dsl/transforms/editing.h"
-#include "dsl/transforms/guards.h"
 
 namespace tw::ir::adjoint {
 namespace {
 
-/// An element compares this many indices from data with its own position, rather than be scattered
-/// to. It is the k of a small top-k.
-constexpr double kMostSearched = 8;
 /// Beyond this many phases, the phase becomes an axis of one sum.
 constexpr std::int64_t kMostPhases = 16;
 
@@ -25,19 +17,6 @@ Problem problem_of(const Contribution& from, std::vector<Symbol> known,
   for (const Expr& condition : from.gradient.conditions)
     std::ranges::copy(implied_by(condition, true), std::back_inserter(problem.hints));
   return problem;
-}
-
-Masked gradient_at(const Masked& gradient, const Solution& solution) {
-  // Where the solution's conditions fail, the point is outside the reader's domain.
-  const auto moved = [&](const Expr& value) {
-    return solution.conditions.empty() ? value : with_padded_gathers(value);
-  };
-  Masked result{moved(substitute(gradient.value, solution.at))};
-  for (const Expr& condition : solution.conditions)
-    result.conditions.push_back(solution.conditions.size() > 1 ? moved(condition) : condition);
-  for (const Expr& condition : gradient.conditions)
-    result.conditions.push_back(moved(substitute(condition, solution.at)));
-  return simplified(result);
 }
 
 /// The coordinates in which a sum is computed along one dimension of the destination. They are the
@@ -113,11 +92,13 @@ class Gatherer {
   std::vector<Side> phases(const Side& plain, const std::vector<Symbol>& axes) {
     const auto& [index, position] = plain.equations.front();
     const Symbol& own = plain.axes.front();
-    const bool is_swapped =
-        builder_.typical(axes[0].extent()) < builder_.typical(axes[1].extent()) &&
-        stride_along(index, axes[1]) != 1;
-    const std::int64_t stride =
-        std::abs(stride_along(index, axes[is_swapped ? 1 : 0])->constant().value_or(1));
+    // Of 2 * p + r, each phase sums half of r. Of the dilated p + 2 * r, it would sum half of p.
+    const auto step_of = [&](std::size_t n) {
+      return std::abs(stride_along(plain.equations.front().left, axes[n])->constant().value_or(1));
+    };
+    const bool is_first = builder_.typical(axes[1].extent()) * step_of(1) <
+                          builder_.typical(axes[0].extent()) * step_of(0);
+    const std::int64_t stride = step_of(is_first ? 0 : 1);
     if (stride == 1 || is_data_dependent(index)) return {plain};
     if (phase_count_ * stride > kMostPhases) {
       const Index start = min(index.offset(), 0);
@@ -194,77 +175,37 @@ class Gatherer {
   std::int64_t phase_count_ = 1;
 };
 
-/// Gives the domain names that no axis of the destination has, except where both are one axis.
-Contribution with_own_names(const Builder& builder, Contribution from, const Destination& to) {
-  Solution renamed;
-  std::vector<Symbol> bound = to.axes;
-  for (Symbol& axis : from.domain) {
-    const auto own = std::ranges::find(to.axes, axis.name(), &Symbol::name);
-    if (own != to.axes.end() && own->extent() == axis.extent() &&
-        from.indices[own - to.axes.begin()] == axis) {
-      continue;
-    }
-    bound.push_back(Symbol::axis(builder.axis_name(axis.name(), bound), axis.extent()));
-    renamed.at[axis.name()] = bound.back();
-    axis = bound.back();
-  }
-  for (Index& index : from.indices) index = substitute(index, renamed.at);
-  from.gradient = gradient_at(from.gradient, renamed);
-  return from;
-}
-
-/// Sums over the axes that no position uses, and scatters those sums.
-Scatter scatter_of(Builder& builder, const Contribution& from, const Destination& to) {
-  Sum sum{.stem = to.stem,
-          .term = {from.gradient.value},
-          .is_product = from.is_product,
-          .where = from.where};
-  for (const Symbol& axis : from.domain) {
-    const auto moves = [&](const Index& index) { return uses(index, axis.name()); };
-    if (axis.extent() != 1)
-      (std::ranges::any_of(from.indices, moves) ? sum.axes : sum.over).push_back(axis);
-  }
-  Masked stored{from.gradient.value};
-  for (const Expr& condition : from.gradient.conditions)
-    (uses_any(condition, sum.over) ? sum.term : stored).conditions.push_back(condition);
-  std::vector<Index> positions = from.indices;
-  for (std::size_t d = 0; d < positions.size(); ++d) {
-    for (const Expr& condition : stored.conditions) {
-      positions[d] =
-          map_opaque(positions[d], [&](const Expr& it) { return assuming(it, condition); });
-    }
-    if (is_data_dependent(positions[d]) && !from.is_padded) continue;
-    for (const Less& bound : unproved_bounds({positions[d]}, {to.axes[d].extent()}))
-      stored.conditions.push_back(compare(Op::less, bound.left, bound.right));
-  }
-  sum.storage_order = row_major(sum.axes.size());
-  return {.axes = sum.axes,
-          .positions = positions,
-          .value = summed(builder, sum),
-          .condition = all_of(stored.conditions),
-          .combiner = make_combiner(Combiner::Kind::sum, from.gradient.value->type)};
-}
-
 }  // namespace
 
-Transposed transposed(Builder& builder, const Contribution& contribution,
-                      const Destination& destination) {
+std::vector<Solution> readers_of(const Builder& builder, const Contribution& from,
+                                 const Destination& to) {
   std::vector<Equation> equations;
-  for (std::size_t d = 0; d < destination.axes.size(); ++d)
-    equations.push_back({contribution.indices[d], destination.axes[d]});
-  const std::vector<Solution> solutions =
-      solve(builder, problem_of(contribution, destination.axes, equations));
-  const auto is_a_long_search = [](const Solution& it) { return it.searched > kMostSearched; };
-  if (contribution.may_scatter && std::ranges::any_of(solutions, is_a_long_search)) {
-    const Contribution renamed = with_own_names(builder, contribution, destination);
-    return {.scatter = scatter_of(builder, renamed, destination)};
-  }
-  if (std::ranges::any_of(solutions, [](const Solution& it) { return !it.free.empty(); }))
-    return {Gatherer(builder, contribution, destination).run()};
+  for (std::size_t d = 0; d < to.axes.size(); ++d)
+    equations.push_back({from.indices[d], to.axes[d]});
+  return solve(builder, problem_of(from, to.axes, equations));
+}
+
+Masked gradient_at(const Masked& gradient, const Solution& solution) {
+  // Where the solution's conditions fail, the point is outside the reader's domain.
+  const auto moved = [&](const Expr& value) {
+    return solution.conditions.empty() ? value : with_padded_gathers(value);
+  };
+  Masked result{moved(substitute(gradient.value, solution.at))};
+  for (const Expr& condition : solution.conditions)
+    result.conditions.push_back(solution.conditions.size() > 1 ? moved(condition) : condition);
+  for (const Expr& condition : gradient.conditions)
+    result.conditions.push_back(moved(substitute(condition, solution.at)));
+  return simplified(result);
+}
+
+Expr gathered(Builder& builder, const Contribution& from, const Destination& to,
+              const std::vector<Solution>& readers) {
+  if (std::ranges::any_of(readers, [](const Solution& it) { return !it.free.empty(); }))
+    return Gatherer(builder, from, to).run();
   std::vector<Expr> terms;
-  for (const Solution& solution : solutions)
-    terms.push_back(selected(gradient_at(contribution.gradient, solution)));
-  return {sum_of(terms, contribution.gradient.value->type)};
+  for (const Solution& solution : readers)
+    terms.push_back(selected(gradient_at(from.gradient, solution)));
+  return sum_of(terms, from.gradient.value->type);
 }
 
 }  // namespace tw::ir::adjoint

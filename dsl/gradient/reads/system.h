@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "dsl/gradient/solver.h"
+#include "dsl/gradient/reads/solver.h"
 
 namespace tw::ir::adjoint {
 

@@ -1,10 +1,10 @@
 // Makes the equations linear, by splitting axes and by taking cases. system.cpp solves those.
-#include "dsl/gradient/solver.h"
+#include "dsl/gradient/reads/solver.h"
 
 #include <algorithm>
 
 #include "dsl/gradient/formulas.h"
-#include "dsl/gradient/system.h"
+#include "dsl/gradient/reads/system.h"
 
 namespace tw::ir::adjoint {
 namespace {

@@ -1,4 +1,4 @@
-#include "dsl/gradient/system.h"
+#include "dsl/gradient/reads/system.h"
 
 #include <algorithm>
 #include <limits>
