@@ -43,7 +43,8 @@ list(TRANSFORM package_files PREPEND ${PROJECT_BINARY_DIR}/)
 install(TARGETS tilewright tilewright_main EXPORT Tilewright DESTINATION lib)
 install(FILES include/tilewright.h DESTINATION include)
 install(DIRECTORY dsl schedules DESTINATION include/tilewright FILES_MATCHING PATTERN *.h)
-install(FILES generators/command/export.h DESTINATION include/tilewright/generators/command)
+install(FILES generators/command/export.h generators/command/parameters.h
+        DESTINATION include/tilewright/generators/command)
 install(FILES ${package_files} DESTINATION lib/cmake/Tilewright)
 install(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake
         DESTINATION lib/cmake/Tilewright)

@@ -3,6 +3,7 @@ cmake_policy(VERSION 3.21...3.31)
 
 # tilewright_add_library(NAME SOURCES file.cpp...
 #                        [TARGETS sm_86 sm_90a cpu...] [DIMS M=1..8192 K=768...] [DTYPE bf16]
+#                        [PARAMS radius=2 causal=ON...] [GRADIENT [input...]]
 #                        [SCHEDULE file...] [RECORDS file] [REQUIRE_RECORDS]
 #                        [BUDGET seconds] [SHARED])
 #
@@ -12,10 +13,15 @@ cmake_policy(VERSION 3.21...3.31)
 #   NAME_generator  the `tilewright` command line over these pipelines, for `explain` and `bench`
 function(tilewright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;REQUIRE_RECORDS" "DTYPE;RECORDS;BUDGET"
-                        "SOURCES;TARGETS;DIMS;SCHEDULE")
+                        "SOURCES;TARGETS;DIMS;PARAMS;GRADIENT;SCHEDULE")
+  list(TRANSFORM arg_GRADIENT PREPEND --wrt=)
+  if(GRADIENT IN_LIST arg_KEYWORDS_MISSING_VALUES)  # With no names, it means every input.
+    list(REMOVE_ITEM arg_KEYWORDS_MISSING_VALUES GRADIENT)
+    set(arg_GRADIENT --gradient)
+  endif()
   if(arg_UNPARSED_ARGUMENTS OR arg_KEYWORDS_MISSING_VALUES OR NOT arg_SOURCES)
     message(FATAL_ERROR "tilewright_add_library(${name}) needs SOURCES, and takes values for "
-      "TARGETS, DIMS, DTYPE, SCHEDULE, RECORDS and BUDGET. It got: ${ARGN}")
+      "TARGETS, DIMS, DTYPE, PARAMS, SCHEDULE, RECORDS and BUDGET. It got: ${ARGN}")
   endif()
 
   if(NOT name MATCHES "^[A-Za-z_][A-Za-z0-9_]*$")
@@ -30,8 +36,9 @@ function(tilewright_add_library name)
   list(TRANSFORM arg_TARGETS PREPEND --target=)
   list(TRANSFORM arg_DIMS PREPEND --dim=)
   list(TRANSFORM arg_DTYPE PREPEND --dtype=)
+  list(TRANSFORM arg_PARAMS PREPEND --set=)
   list(TRANSFORM arg_BUDGET PREPEND --budget=)
-  set(options ${arg_TARGETS} ${arg_DIMS} ${arg_DTYPE})
+  set(options ${arg_TARGETS} ${arg_DIMS} ${arg_DTYPE} ${arg_PARAMS} ${arg_GRADIENT})
   set(inputs ${generator})
   foreach(schedule IN LISTS arg_SCHEDULE)
     cmake_path(ABSOLUTE_PATH schedule)

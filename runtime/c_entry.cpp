@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <new>
 
+#include "runtime/call/passes.h"
 #include "runtime/library.h"
 #include "runtime/plan/blob.h"
 #include "runtime/weights/weights.h"
@@ -42,9 +43,34 @@ Library& opened(void* library) {
   return *static_cast<Library*>(library);
 }
 
-Call make_call(const Library& library, std::size_t pipeline, const DLTensor* const* tensors) {
+Call make_call(const Library& library, std::size_t pipeline, const DLTensor* const* tensors,
+               const tw_scalar* scalars = nullptr, const tw_options* options = nullptr) {
   const Signature& signature = library.plan().pipelines.at(pipeline).signature;
-  return {.pipeline = pipeline, .tensors = {tensors, signature.tensors.size()}};
+  Call call{.pipeline = pipeline, .tensors = {tensors, signature.tensors.size()}};
+  if (scalars != nullptr) call.scalars = {scalars, signature.scalars.size()};
+  if (options == nullptr) return call;
+  if ((options->flags & ~TW_DEFER_INDEX_ERRORS) != 0) {
+    fail(Status::bad_argument, "options->flags is ", options->flags,
+         ", but the only flag is TW_DEFER_INDEX_ERRORS");
+  }
+  call.stream = options->stream;
+  call.workspace = options->workspace;
+  call.workspace_bytes = options->workspace_bytes;
+  call.defer_index_errors = options->flags != 0;
+  return call;
+}
+
+Passes make_passes(Library& library, std::size_t position, const DLTensor* const* tensors,
+                   const tw_scalar* scalars = nullptr, const tw_options* options = nullptr) {
+  const Derivative& derivative = library.plan().derivatives.at(position);
+  const std::size_t forward = find_pipeline(library.plan(), derivative.forward()).value_or(0);
+  return {library, derivative, make_call(library, forward, tensors, scalars, options)};
+}
+
+void report_shapes(const Forecast& forecast, std::int64_t* const* shapes) {
+  for (std::size_t i = 0; i < forecast.tensors.size(); ++i) {
+    if (shapes[i] != nullptr) std::ranges::copy(forecast.tensors[i].shape, shapes[i]);
+  }
 }
 
 }  // namespace
@@ -67,19 +93,7 @@ void tw_close(void* library) { delete static_cast<Library*>(library); }
 tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
                  const tw_scalar* scalars, const tw_options* options) {
   return guarded([&] {
-    Call call = make_call(opened(library), pipeline, tensors);
-    call.scalars = {scalars, opened(library).plan().pipelines[pipeline].signature.scalars.size()};
-    if (options != nullptr) {
-      if ((options->flags & ~TW_DEFER_INDEX_ERRORS) != 0) {
-        fail(Status::bad_argument, "options->flags is ", options->flags,
-             ", but the only flag is TW_DEFER_INDEX_ERRORS");
-      }
-      call.stream = options->stream;
-      call.workspace = options->workspace;
-      call.workspace_bytes = options->workspace_bytes;
-      call.defer_index_errors = options->flags != 0;
-    }
-    opened(library).run(call);
+    opened(library).run(make_call(opened(library), pipeline, tensors, scalars, options));
   });
 }
 
@@ -88,10 +102,35 @@ tw_status tw_query(void* library, size_t pipeline, const DLTensor* const* tensor
   return guarded([&] {
     const Forecast forecast =
         opened(library).forecast(make_call(opened(library), pipeline, tensors));
-    for (std::size_t i = 0; i < forecast.tensors.size(); ++i) {
-      if (shapes[i] != nullptr) std::ranges::copy(forecast.tensors[i].shape, shapes[i]);
-    }
+    report_shapes(forecast, shapes);
     if (workspace_bytes != nullptr) *workspace_bytes = forecast.workspace_bytes;
+  });
+}
+
+tw_status tw_query_passes(void* library, size_t derivative, const DLTensor* const* tensors,
+                          int64_t* const* shapes, size_t* saved_bytes, size_t* workspace_bytes) {
+  return guarded([&] {
+    const Passes passes = make_passes(opened(library), derivative, tensors);
+    report_shapes(passes.forecast(), shapes);
+    if (saved_bytes != nullptr) *saved_bytes = passes.saved_bytes();
+    if (workspace_bytes != nullptr) *workspace_bytes = passes.workspace_bytes();
+  });
+}
+
+tw_status tw_forward(void* library, size_t derivative, const DLTensor* const* tensors,
+                     const tw_scalar* scalars, void* saved, size_t saved_bytes,
+                     const tw_options* options) {
+  return guarded([&] {
+    make_passes(opened(library), derivative, tensors, scalars, options).forward(saved, saved_bytes);
+  });
+}
+
+tw_status tw_backward(void* library, size_t derivative, const DLTensor* const* tensors,
+                      const tw_scalar* scalars, const void* saved, size_t saved_bytes,
+                      const DLTensor* const* gradients, const tw_options* options) {
+  return guarded([&] {
+    make_passes(opened(library), derivative, tensors, scalars, options)
+        .backward(const_cast<void*>(saved), saved_bytes, gradients);
   });
 }
 

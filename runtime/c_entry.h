@@ -32,6 +32,16 @@ tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
                  const tw_scalar* scalars, const tw_options* options);
 tw_status tw_query(void* library, size_t pipeline, const DLTensor* const* tensors,
                    int64_t* const* shapes, size_t* workspace_bytes);
+/* These three take a position among the plan's derivatives. `tensors`, `scalars` and `shapes` are
+   those of its forward pass, and `gradients` has an entry for each tensor of its backward pass. */
+tw_status tw_query_passes(void* library, size_t derivative, const DLTensor* const* tensors,
+                          int64_t* const* shapes, size_t* saved_bytes, size_t* workspace_bytes);
+tw_status tw_forward(void* library, size_t derivative, const DLTensor* const* tensors,
+                     const tw_scalar* scalars, void* saved, size_t saved_bytes,
+                     const tw_options* options);
+tw_status tw_backward(void* library, size_t derivative, const DLTensor* const* tensors,
+                      const tw_scalar* scalars, const void* saved, size_t saved_bytes,
+                      const DLTensor* const* gradients, const tw_options* options);
 tw_status tw_set_weights(void* library, size_t pipeline, const DLTensor* const* tensors,
                          DLDevice device, void* stream);
 /* With `for_its_module`, the checkpoint must have the weights of every pipeline that shares

@@ -9,6 +9,8 @@ tilewright_add_library(my_ops
   TARGETS ${KERNEL_TARGETS}
   DIMS M=1..4096 N=4
   DTYPE f32
+  PARAMS epsilon=1e-12
+  GRADIENT
   SCHEDULE squared_relu.schedule
   RECORDS tuned.jsonl  # `cmake --build . --target my_ops_tune` writes it.
   BUDGET 2)

@@ -21,6 +21,7 @@
 #include "generators/driver/build.h"
 #include "generators/driver/explain.h"
 #include "generators/driver/machine.h"
+#include "generators/driver/passes.h"
 #include "generators/driver/status_line.h"
 #include "generators/host/files.h"
 #include "generators/library/save.h"
@@ -123,7 +124,7 @@ class CommandLine {
   CLI::App& add_command(const std::string& name, const std::string& summary) {
     CLI::App& command = *app_.add_subcommand(name, summary);
     const auto list = [&](const char* flag, auto& words, const char* type, const char* help) {
-      add_text(command, flag, words, type, help)->allow_extra_args(false);
+      return add_text(command, flag, words, type, help)->allow_extra_args(false);
     };
     command
         .add_option("SOURCE", sources_.sources,
@@ -133,8 +134,13 @@ class CommandLine {
     list("--target", targets_, "LIST",
          "cpu, sm_75 ... sm_120, compute_80, emulate:sm_86. Default: this machine's GPU, else cpu");
     list("--dim", sources_.dims, "NAME=SIZE", "K=768, M=1..8192, or M=1..8192@512 to tune for 512");
-    list("--set", sources_.settings, "NAME=VALUE", "Another setting of a catalogue op: stride=2");
+    list("--set", sources_.settings, "NAME=VALUE",
+         "A setting of a catalogue op, or a parameter of your function: stride=2");
     add_text(command, "--dtype", sources_.dtype, "TYPE", "f32, f16, bf16, tf32, ...");
+    command.add_flag("--gradient", sources_.gradient,
+                     "Add the forward and the backward pass of each pipeline");
+    list("--wrt", sources_.wrt, "LIST", "Like --gradient, but only for these inputs and weights")
+        ->delimiter(',');
     list("--schedule", sources_.schedules, "FILE", "What it leaves open is autoscheduled");
     add_text(command, "--records", records_, "FILE", "Tuning records");
     command.add_option("-j,--jobs", jobs_, "At most so many compilations at once")
@@ -164,7 +170,7 @@ class CommandLine {
                      "Fail if a kernel has no record, or a stale one");
     command.callback([this] {
       const std::vector<driver::Job> all = jobs();
-      const std::string name = name_.empty() ? all.front().pipeline.name() : name_;
+      const std::string name = name_.empty() ? driver::name_of(all.front()) : name_;
       library::save(driver::build_with_progress(name, all, options()), output_);
       print(fmt::format("Wrote {} to {}\n", name, output_));
     });
@@ -217,9 +223,7 @@ class CommandLine {
     add_text(command, "--after", shown_.after, "PASS",
              "Show tile programs after this pass, after `lower`, or after `all` passes in turn");
     command.add_flag("--source", shown_.source, "Show the generated source too");
-    command.callback([this] {
-      for (const driver::Job& job : jobs()) print(driver::explain(job, options(), shown_));
-    });
+    command.callback([this] { print(driver::explain(jobs(), options(), shown_)); });
   }
 
   void add_bench() {

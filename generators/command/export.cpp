@@ -13,12 +13,20 @@ std::vector<Export>& registry() {
 }  // namespace
 
 bool add_export(const char* name, Pipeline (*function)(), const Caller& caller) {
-  registry().push_back({.name = name, .where = caller, .plain = function});
+  registry().push_back({name, caller, [function](const Parameters&) { return function(); }});
   return true;
 }
 
 bool add_export(const char* name, Pipeline (*function)(Type), const Caller& caller) {
-  registry().push_back({.name = name, .where = caller, .typed = function});
+  const auto make = [function](const Parameters& parameters) {
+    return function(parameters.get("dtype", Type::f32));
+  };
+  registry().push_back({name, caller, make});
+  return true;
+}
+
+bool add_export(const char* name, Pipeline (*function)(const Parameters&), const Caller& caller) {
+  registry().push_back({name, caller, function});
   return true;
 }
 

@@ -183,7 +183,8 @@ void choose_size(runtime::Plan& plan, const std::string& word) {
 void run_built(const SourceOptions& sources, const driver::Options& options,
                const ProfileOptions& how, runtime::Profile& profile) {
   if (sources.sources.size() > 1 || !sources.dtype.empty() || !sources.settings.empty() ||
-      !sources.schedules.empty() || !options.records.empty()) {
+      !sources.schedules.empty() || sources.gradient || !sources.wrt.empty() ||
+      !options.records.empty()) {
     throw BuildError(fmt::format("{} is built already. Name it alone, with only --dim or --target.",
                                  sources.sources.front()));
   }

@@ -8,6 +8,8 @@
 #include "dsl/ir/text.h"
 #include "dsl/ops/catalogue.h"
 #include "generators/command/export.h"
+#include "generators/driver/passes.h"
+#include "generators/driver/requests.h"
 #include "schedules/text/spelling.h"
 
 namespace tw::command {
@@ -32,9 +34,10 @@ void parse_assignments(const std::vector<std::string>& words, Assignments& into)
 class Loader {
  public:
   Loader(const SourceOptions& options, const PythonLoader& python)
-      : python_(python), trust_(options.trust) {
+      : python_(python), trust_(options.trust), trains_(options.gradient || !options.wrt.empty()) {
     parse_assignments(options.dims, assignments_);
     parse_assignments(options.settings, assignments_);
+    parse_assignments(options.settings, settings_);
     if (!options.dtype.empty()) dtype_ = ir::parse_type(options.dtype);
     dtype_text_ = options.dtype;
   }
@@ -48,8 +51,7 @@ class Loader {
                                    source.substr(0, source.rfind(".py") + 3)));
     }
     if (const std::size_t split = source.rfind(".py:"); split != std::string::npos) {
-      if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", source));
-      return sized(python_(source.substr(0, split + 3), source.substr(split + 4), dtype_, trust_));
+      return from_python(source.substr(0, split + 3), source.substr(split + 4));
     }
     if (std::error_code ignored; is_built(source) && std::filesystem::exists(source, ignored)) {
       throw BuildError(fmt::format(
@@ -60,8 +62,7 @@ class Loader {
       throw BuildError(fmt::format("the types in {} are fixed: leave out --dtype.", source));
     }
     if (!source.ends_with(".pt2")) return {sized(Pipeline::load(source))};
-    if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", source));
-    return sized(python_(source, "", std::nullopt, trust_));
+    return from_python(source, "");
   }
 
   void refuse_leftovers() const {
@@ -73,7 +74,7 @@ class Loader {
       throw BuildError(
           fmt::format("{0}={1}: there is no dim or setting {0}. {2}", name, value, choices));
     }
-    if (dtype_ && dtype_is_unused_) {
+    if (dtype_ && !exports().empty() && !is_dtype_used_) {
       throw BuildError("a dtype is given, but no exported function takes a tw::Type.");
     }
   }
@@ -92,7 +93,17 @@ class Loader {
     return sizes.empty() ? pipeline : pipeline.with_dims(sizes);
   }
 
-  driver::Job sized(driver::Job job) {
+  // The value of a parameter of the user's function. A --dim is left to the pipeline's own dim.
+  std::optional<std::string> setting(const std::string& name) {
+    known_.insert(name);
+    const auto found = settings_.find(name);
+    return found == settings_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  driver::Job from_python(const std::string& file, const std::string& name) {
+    if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", file));
+    const auto lookup = [this](const std::string& parameter) { return setting(parameter); };
+    driver::Job job = python_({file, name, dtype_, trust_, trains_, lookup});
     job.pipeline = sized(job.pipeline);
     return job;
   }
@@ -102,15 +113,20 @@ class Loader {
     ops::Settings settings;
     for (const ops::Setting& setting : ops::describe(name).settings) offer(setting.name, settings);
     if (dtype_) settings["dtype"] = dtype_text_;
+    is_dtype_used_ = true;
     return ops::make(name, settings);
   }
 
   // Calls an exported function. Tilewright's own errors already name the user's line. Any other
   // exception is reported at the line of the TILEWRIGHT_EXPORT.
-  Pipeline make(const Export& exported) const {
+  Pipeline make(const Export& exported) {
+    const Parameters parameters([&](const std::string& name) {
+      if (name != "dtype" || !dtype_) return setting(name);
+      is_dtype_used_ = true;
+      return std::optional(dtype_text_);
+    });
     try {
-      if (exported.typed == nullptr) return exported.plain();
-      return exported.typed(dtype_.value_or(Type::f32));
+      return exported.make(parameters);
     } catch (const AlgorithmError&) {
       throw;
     } catch (const ScheduleError&) {
@@ -124,32 +140,37 @@ class Loader {
 
   const PythonLoader& python_;
   bool trust_;
-  Assignments assignments_;
+  bool trains_;
+  Assignments assignments_;  // Those of --dim and --set.
+  Assignments settings_;     // Those of --set alone.
   std::set<std::string> known_;
   std::optional<Type> dtype_;
   std::string dtype_text_;
-  bool dtype_is_unused_ =
-      !exports().empty() &&
-      std::ranges::all_of(exports(), [](const Export& it) { return it.typed == nullptr; });
+  bool is_dtype_used_ = false;
 };
 
+// Gives each file to the pipeline or the pass that it is named after. If there is only one
+// pipeline, a file of any other name is for that pipeline.
 void attach_schedules(const std::vector<std::string>& files, std::vector<driver::Job>& jobs) {
-  std::set<const driver::Job*> served;
+  using Slot = driver::ScheduleSlot;
+  std::vector<Slot> slots;
+  for (driver::Job& job : jobs) {
+    std::ranges::move(driver::schedule_slots(job), std::back_inserter(slots));
+  }
+  std::set<const Schedule*> served;
   for (const std::string& file : files) {
-    const std::string stem = std::filesystem::path(file).stem();
-    const auto job = std::ranges::find_if(jobs, [&](const driver::Job& it) {
-      return jobs.size() == 1 || it.pipeline.name() == stem;
-    });
-    if (job == jobs.end()) {
-      const auto file_of = [](const driver::Job& it) { return it.pipeline.name() + ".schedule"; };
+    auto slot = std::ranges::find(slots, std::filesystem::path(file).stem().string(), &Slot::first);
+    if (slot == slots.end() && jobs.size() == 1) slot = slots.begin();
+    if (slot == slots.end()) {
+      const auto file_of = [](const Slot& it) { return it.first + ".schedule"; };
       throw BuildError(fmt::format("{}: with several pipelines, name a schedule after its own: {}.",
-                                   file, ir::join(jobs, file_of)));
+                                   file, ir::join(slots, file_of)));
     }
-    if (!served.insert(&*job).second) {
+    if (!served.insert(slot->second).second) {
       throw BuildError(fmt::format("{} is a second schedule for {}. Put its sections in the first.",
-                                   file, job->pipeline.name()));
+                                   file, slot->first));
     }
-    job->schedule = Schedule::load(file);
+    *slot->second = Schedule::load(file);
   }
 }
 
@@ -195,8 +216,13 @@ std::vector<driver::Job> load_jobs(const SourceOptions& options, const PythonLoa
   jobs.reserve(sources.size());
   for (const std::string& source : sources) jobs.push_back(loader.load(source));
   loader.refuse_leftovers();
+  if (options.gradient || !options.wrt.empty()) driver::request_gradients(options.wrt, jobs);
   attach_schedules(options.schedules, jobs);
-  return jobs;
+  std::vector<driver::Job> all;
+  for (const driver::Job& job : jobs) {
+    std::ranges::move(driver::with_passes(job), std::back_inserter(all));
+  }
+  return all;
 }
 
 }  // namespace tw::command

@@ -88,6 +88,7 @@ library::Built build(const std::string& name, const std::vector<Job>& jobs,
         sources.emplace_back(complete(job, records, options, unrecorded));
     source.program = jobs[n].pipeline.program();
     source.model = job.model;
+    source.pass_of = job.pass_of;
   }
   say_which(std::move(unrecorded), options);
   library::Built built = library::build(name, sources, {.jobs = options.jobs});

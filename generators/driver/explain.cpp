@@ -9,6 +9,7 @@
 #include "generators/driver/for_each.h"
 #include "generators/driver/kernel_detail.h"
 #include "generators/driver/loop_nest.h"
+#include "generators/driver/passes.h"
 #include "generators/driver/status_line.h"
 #include "generators/driver/units.h"
 #include "schedules/analysis/buffers.h"
@@ -94,6 +95,18 @@ class Explainer {
     return text + under_heading("\nNotation of tile programs", tile::legend_for(programs_));
   }
 
+  [[nodiscard]] bool has_the_kernel() const {
+    return shown_.kernel.empty() || !wanted_names().empty();
+  }
+
+  /// Adds a name for each distinct kernel, unless `names` has it.
+  void list_kernels(std::vector<std::string>& names) const {
+    for (const DistinctKernel& kernel : every_kernel_) {
+      const std::string& name = kernel.names.front();
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+
  private:
   [[nodiscard]] bool shows_detail() const {
     const auto is_small = [](const Explained& it) {
@@ -104,20 +117,14 @@ class Explainer {
   }
 
   [[nodiscard]] std::set<std::string> wanted_names() const {
-    std::vector<std::string> firsts;
     std::set<std::string> wanted;
     for (const DistinctKernel& kernel : every_kernel_) {
-      if (std::ranges::count(firsts, kernel.names.front()) == 0) {
-        firsts.push_back(kernel.names.front());
-      }
       for (const std::string& name : kernel.names) {
         if (name == shown_.kernel) return {name};
         if (name.find(shown_.kernel) != std::string::npos) wanted.insert(name);
       }
     }
-    if (!wanted.empty() || shown_.kernel.empty()) return wanted;
-    throw BuildError(fmt::format("{} has no kernel '{}'. {}", job_.pipeline.name(), shown_.kernel,
-                                 sched::suggest(shown_.kernel, firsts, "kernels")));
+    return wanted;
   }
 
   [[nodiscard]] std::string overview(const Explained& it) const {
@@ -189,10 +196,21 @@ class Explainer {
 
 }  // namespace
 
-std::string explain(const Job& job, const Options& options, const ExplainOptions& shown) {
+std::string explain(const std::vector<Job>& jobs, const Options& options,
+                    const ExplainOptions& shown) {
   check_request(shown, options);
-  const StatusLine line("Explaining " + job.pipeline.name());
-  return Explainer(job, StatusLine::making_room(options), shown).text();
+  std::vector<std::string> texts;
+  std::vector<std::string> kernels;
+  for (const Job& job : jobs) {
+    const StatusLine line("Explaining " + job.pipeline.name());
+    const Options making_room = StatusLine::making_room(options);
+    Explainer explainer(job, making_room, shown);
+    explainer.list_kernels(kernels);
+    if (explainer.has_the_kernel()) texts.push_back(explainer.text());
+  }
+  if (!texts.empty()) return ir::join(texts, "\n");
+  throw BuildError(fmt::format("{} has no kernel '{}'. {}", name_of(jobs.front()), shown.kernel,
+                               sched::suggest(shown.kernel, kernels, "kernels")));
 }
 
 }  // namespace tw::driver

@@ -21,8 +21,8 @@ struct ExplainOptions {
 };
 
 /// Describes what a build would make, starting with a table of kernels for each target and variant.
-/// Needs no GPU. Throws BuildError if `shown` names an unknown kernel or pass.
-[[nodiscard]] std::string explain(const Job& job, const Options& options,
+/// Needs no GPU. Throws BuildError if `shown` names an unknown pass, or a kernel that no job has.
+[[nodiscard]] std::string explain(const std::vector<Job>& jobs, const Options& options,
                                   const ExplainOptions& shown);
 
 }  // namespace tw::driver

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,21 @@
 #include "schedules/schedule.h"
 #include "schedules/target.h"
 
+namespace tw::runtime {
+struct Derivative;
+}  // namespace tw::runtime
+
 namespace tw::driver {
+
+/// Asks for the two passes of a pipeline's gradient. See passes.h.
+struct GradientRequest {
+  std::vector<std::string> wrt;  ///< If empty, every float input and weight that can have one.
+  std::vector<std::string> of;   ///< If empty, every result that depends on `wrt` differentiably.
+  std::vector<std::string> recomputed;  ///< Funcs that must not be saved.
+  bool keeps_pipeline = true;  ///< Whether the pipeline itself is built too, for inference.
+  Schedule forward;
+  Schedule backward;
+};
 
 /// A pipeline, with as much of a schedule as the user wrote.
 struct Job {
@@ -20,6 +35,10 @@ struct Job {
   Schedule schedule;
   /// The weights and calling convention of an imported model. Null for any other pipeline.
   std::shared_ptr<const library::Model> model;
+  /// `with_passes` replaces a job that has a request by jobs that have none.
+  std::optional<GradientRequest> gradient;
+  std::shared_ptr<const runtime::Derivative>
+      pass_of;  ///< Null unless the job is one of two passes.
 };
 
 /// Receives one line of output, on the caller's thread. The callback may throw to stop the work.

@@ -12,6 +12,7 @@
 #include "generators/emulator/compile.h"
 #include "generators/library/c_functions.h"
 #include "generators/library/c_source.h"
+#include "generators/library/derivatives.h"
 #include "generators/library/held_tensors.h"
 #include "generators/library/link.h"
 #include "generators/library/manifest.h"
@@ -87,6 +88,7 @@ class Builder {
       plan_variant(job);
       record(job);
     }
+    attach_derivatives(sources_, plan());
     built_.weights = attach_models(sources_, plan());
     if (const char* flaw = runtime::find_flaw(plan())) {
       throw ir::InternalError(fmt::format("the launch plan has {}", flaw));

@@ -29,7 +29,8 @@ struct PipelineSource {
   /// The variants for all targets of the library. A call takes the first variant of its target
   /// whose guards hold.
   std::vector<VariantSource> variants;
-  std::shared_ptr<const Model> model;  ///< Null unless the pipeline was imported.
+  std::shared_ptr<const Model> model;                  ///< Null unless the pipeline was imported.
+  std::shared_ptr<const runtime::Derivative> pass_of;  ///< Null unless it is one of two passes.
 };
 
 struct BuildOptions {

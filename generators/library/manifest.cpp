@@ -49,6 +49,20 @@ Json describe(const KernelReport& kernel) {
           {"warnings", kernel.warnings}};
 }
 
+Json describe(const runtime::Derivative& derivative) {
+  const auto by_name = [](const std::vector<runtime::Derivative::Link>& links) {
+    Json object = Json::object();
+    for (const auto& [from, to] : links) object[from] = to;
+    return object;
+  };
+  return {{"pipeline", derivative.name},
+          {"forward", derivative.forward()},
+          {"backward", derivative.backward()},
+          {"saved", derivative.saved},
+          {"result_gradients", by_name(derivative.seeds)},
+          {"gradients", by_name(derivative.gradients)}};
+}
+
 Json describe_all(const auto& items) {
   Json list = Json::array();
   for (const auto& item : items) list.push_back(describe(item));
@@ -75,13 +89,14 @@ std::string manifest_of(const runtime::Plan& plan, const std::vector<KernelRepor
   for (std::size_t i = 0; i < plan.pipelines.size(); ++i) {
     pipelines.push_back(describe_pipeline(plan, i));
   }
-  const Json manifest = {{"format", "tilewright-manifest"},
-                         {"version", kManifestVersion},
-                         {"name", plan.name},
-                         {"compiler", plan.compiler},
-                         {"targets", describe_all(plan.targets)},
-                         {"pipelines", pipelines},
-                         {"kernels", describe_all(kernels)}};
+  Json manifest = {{"format", "tilewright-manifest"},
+                   {"version", kManifestVersion},
+                   {"name", plan.name},
+                   {"compiler", plan.compiler},
+                   {"targets", describe_all(plan.targets)},
+                   {"pipelines", pipelines},
+                   {"kernels", describe_all(kernels)}};
+  if (!plan.derivatives.empty()) manifest["derivatives"] = describe_all(plan.derivatives);
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

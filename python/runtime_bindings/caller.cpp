@@ -45,6 +45,7 @@ class Caller::PendingCall {
         staged_(caller.stages_arrays_ && &framework == &numpy() &&
                 runtime::cuda_device_count() > 0),
         pointers_(signature_.tensors.size(), &memory_),
+        objects_(signature_.tensors.size(), &memory_),
         call_{.pipeline = caller.position_, .tensors = pointers_} {
     held_.reserve(caller.roles_.of_call.size());
   }
@@ -53,6 +54,7 @@ class Caller::PendingCall {
     auto* view = std::pmr::polymorphic_allocator<>(&memory_).allocate_object<View>();
     framework_.view(tensor, *view);
     held_.emplace_back(position, py::reinterpret_borrow<py::object>(tensor));
+    objects_[position] = tensor.ptr();
     return *(pointers_[position] = &view->tensor);
   }
 
@@ -128,7 +130,7 @@ class Caller::PendingCall {
   }
 
   [[nodiscard]] py::object result(std::uint32_t position) const {
-    const py::object& tensor = std::ranges::find(held_, position, &Held::first)->second;
+    auto tensor = py::reinterpret_borrow<py::object>(objects_[position]);
     if (std::ranges::count(written_, position) > 0) framework_.note_written(tensor);
     return tensor;
   }
@@ -142,6 +144,7 @@ class Caller::PendingCall {
   std::array<std::byte, 8192> stack_;
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
   std::pmr::vector<const DLTensor*> pointers_;
+  std::pmr::vector<PyObject*> objects_;  // The tensors of `held_`, by their positions.
   std::pmr::vector<Held> held_{&memory_};
   std::pmr::vector<std::uint32_t> written_{&memory_};  // The caller's tensors that the call writes.
   std::pmr::vector<runtime::ScalarValue> scalars_{&memory_};
@@ -168,7 +171,7 @@ Caller::Caller(std::shared_ptr<Keeper> keeper, std::size_t position, bool stages
   std::ranges::remove_copy_if(signature.results, std::back_inserter(results_), is_left_out);
 }
 
-py::object Caller::try_call(Objects arguments) {
+py::object Caller::try_call(Objects arguments, bool defer_index_errors) {
   const runtime::Signature& signature = pipeline().signature;
   if (inputs_.empty() || arguments.size() != inputs_.size() + signature.scalars.size()) return {};
   const Framework* framework = framework_of(arguments.front());
@@ -189,7 +192,7 @@ py::object Caller::try_call(Objects arguments) {
   }
   if (!pending.give_scalars(arguments.subspan(inputs_.size()))) return {};
   pending.book();
-  return pending.has_the_layouts() ? pending.run(false) : py::object();
+  return pending.has_the_layouts() ? pending.run(defer_index_errors) : py::object();
 }
 
 py::object Caller::call(const Framework& framework, Objects arguments, Objects outputs,

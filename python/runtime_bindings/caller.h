@@ -25,7 +25,7 @@ class Caller {
   /// The fast path. `arguments` are the inputs and then the scalars, and the return value is the
   /// result or a tuple of results. If any argument needs a copy or a conversion, this does nothing
   /// and returns null, and calls.py converts the argument or reports it.
-  [[nodiscard]] py::object try_call(Objects arguments);
+  [[nodiscard]] py::object try_call(Objects arguments, bool defer_index_errors);
 
   /// The slow path, for arguments that calls.py has converted. `outputs` has a tensor or None for
   /// each output.

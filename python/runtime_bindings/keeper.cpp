@@ -85,6 +85,7 @@ void Keeper::set_weights(const runtime::Checkpoint& checkpoint, std::optional<st
   const runtime::Weights newer = runtime::read_weights(module_, checkpoint, loading);
   const std::vector<runtime::Stream> streams = current_streams();
   weights_.update(module_, newer);
+  ++version_;
   const std::optional<std::size_t> state_place = std::exchange(state_place_, std::nullopt);
   for (Place& place : places_) place.with_weights = nullptr;
   for (std::size_t i = 0; i < streams.size(); ++i) {

@@ -28,6 +28,8 @@ class Keeper {
   void set_weights(const runtime::Checkpoint& checkpoint, std::optional<std::size_t> pipeline,
                    bool strict);
   void reset_state();
+  /// How many times the weights have been set.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
 
   /// The weights on the host. They exclude state that has moved to a device.
   [[nodiscard]] const runtime::Weights& weights() const { return weights_; }
@@ -61,6 +63,7 @@ class Keeper {
   bool has_state_;
   /// It also has values for the state, until a device takes those over.
   runtime::Weights weights_;
+  std::uint64_t version_ = 0;
   std::vector<Place> places_;
   std::optional<std::size_t> state_place_;
 };

@@ -67,7 +67,7 @@ py::object try_directly(py::handle self, py::handle arguments) {
   const std::shared_ptr<Caller> caller = callable.direct;
   if (!callable.unless.is_none() && py::bool_(callable.unless())) return {};
   try {
-    return caller ? caller->try_call(items_of(arguments)) : py::object();
+    return caller ? caller->try_call(items_of(arguments), false) : py::object();
   } catch (const runtime::Error& error) {
     raise(py::module_::import("tilewright._errors.mistakes").attr("located")(exception_for(error)));
     throw py::error_already_set();
@@ -111,8 +111,8 @@ void bind_caller(py::module_& module) {
       .def(py::init<std::shared_ptr<Keeper>, std::size_t, bool, bool>())
       .def("describe", describe)
       .def("try_call",
-           [](Caller& self, const py::tuple& arguments) -> py::object {
-             const py::object result = self.try_call(items_of(arguments));
+           [](Caller& self, const py::tuple& arguments, bool defer) -> py::object {
+             const py::object result = self.try_call(items_of(arguments), defer);
              return result ? result : py::none();
            })
       .def("call", [](Caller& self, bool is_pytorch, const py::tuple& arguments,

@@ -70,6 +70,27 @@ py::list targets_of(const Opened& opened) {
   return targets;
 }
 
+py::list pipelines_of(const Opened& opened) {
+  py::list names;
+  for (const runtime::Pipeline& each : opened.library->plan().pipelines) names.append(each.name);
+  return names;
+}
+
+// Returns the fields of each runtime::Derivative, with a list of pairs for each list of links.
+py::list derivatives_of(const Opened& opened) {
+  const auto pairs = [](const std::vector<runtime::Derivative::Link>& links) {
+    py::list list;
+    for (const auto& [from, to] : links) list.append(py::make_tuple(from, to));
+    return list;
+  };
+  py::list derivatives;
+  for (const runtime::Derivative& each : opened.library->plan().derivatives) {
+    derivatives.append(py::make_tuple(each.name, each.forward(), each.backward(), each.saved,
+                                      pairs(each.seeds), pairs(each.gradients), pairs(each.flows)));
+  }
+  return derivatives;
+}
+
 // `raw(i)` returns the tensor of key i. It is called only for the tensors that are needed, one at a
 // time.
 void set_from_mapping(Keeper& keeper, const std::vector<std::string>& keys, const py::function& raw,
@@ -99,6 +120,7 @@ void bind_opened(py::module_& module) {
   py::class_<Keeper, std::shared_ptr<Keeper>>(module, "Keeper")
       .def_property_readonly("takes_files",
                              [](const Keeper& self) { return self.module().takes_files(); })
+      .def_property_readonly("version", &Keeper::version)
       .def("set_weights", set_from_mapping)
       .def("load_weights",
            [](Keeper& self, const std::string& path, Which pipeline, bool strict) {
@@ -114,8 +136,8 @@ void bind_opened(py::module_& module) {
       .def("save", save_opened)
       .def_property_readonly("name", [](const Opened& self) { return self.library->plan().name; })
       .def_property_readonly("targets", targets_of)
-      .def_property_readonly(
-          "pipelines", [](const Opened& self) { return self.library->plan().pipelines.size(); })
+      .def_property_readonly("derivatives", derivatives_of)
+      .def_property_readonly("pipelines", pipelines_of)
       .def("keeper_of",
            [](const Opened& self, std::size_t pipeline) {
              return self.keepers.at(runtime::module_of(self.library->modules(), pipeline).position);

@@ -1,6 +1,8 @@
 #include "runtime/call/arguments.h"
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 
 #include "runtime/error.h"
 
@@ -211,13 +213,44 @@ void Arguments::check_addresses(bool for_gpu, const void* workspace,
              alignment, ", but must be aligned to ", alignment, " bytes. Pass an aligned tensor.");
     }
     if (extent.overlaps(scratch)) refuse(label(i), " overlaps the workspace.");
-    if (wanted.role == Role::input) continue;
-    for (const std::size_t other : read_) {
-      if (other == i || given(other) == nullptr || !extent.overlaps(Extent(*given(other))))
-        continue;
-      refuse(label(i), " is written, but overlaps '", signature_.tensors[other].name,
+  }
+  check_overlaps();
+}
+
+// A training step has hundreds of tensors, so this sorts them rather than compare every pair.
+void Arguments::check_overlaps() const {
+  struct Placed {
+    Extent extent;
+    std::uint32_t position;
+  };
+  std::array<std::byte, 32 * sizeof(Placed)> stack;
+  std::pmr::monotonic_buffer_resource scratch(stack.data(), stack.size());
+  std::pmr::vector<Placed> tensors(&scratch);
+  tensors.reserve(read_.size());
+  for (const std::uint32_t i : read_) {
+    if (given(i) != nullptr) tensors.push_back({Extent(*given(i)), i});
+  }
+  std::ranges::sort(tensors, {}, [](const Placed& tensor) { return tensor.extent.start; });
+  const auto is_written = [&](std::uint32_t i) {
+    return signature_.tensors[i].role != Role::input;
+  };
+  // Of the tensors so far, the one that ends last, and the written one that does.
+  const Placed* last = nullptr;
+  const Placed* last_written = nullptr;
+  for (const Placed& tensor : tensors) {
+    const Placed* other = is_written(tensor.position) ? last : last_written;
+    if (other != nullptr && tensor.extent.overlaps(other->extent)) {
+      std::uint32_t written = std::min(tensor.position, other->position);
+      std::uint32_t overlapped = std::max(tensor.position, other->position);
+      if (!is_written(written)) std::swap(written, overlapped);
+      refuse(label(written), " is written, but overlaps '", signature_.tensors[overlapped].name,
              "'. Give it memory of its own.");
     }
+    const auto ends_later = [&](const Placed* earlier) {
+      return earlier == nullptr || tensor.extent.end > earlier->extent.end;
+    };
+    if (ends_later(last)) last = &tensor;
+    if (is_written(tensor.position) && ends_later(last_written)) last_written = &tensor;
   }
 }
 

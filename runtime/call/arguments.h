@@ -51,6 +51,7 @@ class Arguments {
   [[nodiscard]] const DLTensor* given(std::size_t i) const;
   [[nodiscard]] std::string label(std::size_t i) const;
   void check_form(std::size_t i) const;
+  void check_overlaps() const;
   [[nodiscard]] std::int64_t solve_dim(const Dim& dim, const Sizes& sizes) const;
   void check_shape(std::size_t i, const Sizes& sizes) const;
   [[nodiscard]] std::string origins(const std::vector<Size>& used, const Sizes& sizes) const;

@@ -73,7 +73,12 @@ void fields(auto& io, Pipeline& v) {
 void fields(auto& io, Target& v) {
   io(v.name, v.kind, v.capability, v.exact, v.multiprocessors, v.driver_version);
 }
-void fields(auto& io, Plan& v) { io(v.name, v.compiler, v.targets, v.images, v.pipelines); }
+void fields(auto& io, Derivative::Link& v) { io(v.from, v.to); }
+void fields(auto& io, Derivative& v) { io(v.name, v.saved, v.seeds, v.gradients, v.flows); }
+void fields(auto& io, Plan& v) {
+  io(v.name, v.compiler, v.targets, v.images, v.pipelines);
+  if (io.version >= 2) io(v.derivatives);
+}
 
 constexpr bool last_value(bool /*any*/) { return true; }
 constexpr Type last_value(Type /*any*/) { return static_cast<Type>(kTypeFacts.size() - 1); }

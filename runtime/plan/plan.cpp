@@ -22,4 +22,11 @@ std::size_t count_weight_dims(const Signature& signature) {
   return static_cast<std::size_t>(first_of_call - signature.dims.begin());
 }
 
+std::optional<std::uint32_t> find_pipeline(const Plan& plan, const std::string& name) {
+  for (std::uint32_t i = 0; i < plan.pipelines.size(); ++i) {
+    if (plan.pipelines[i].name == name) return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tw::runtime

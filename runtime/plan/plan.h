@@ -1,7 +1,7 @@
 // The launch plan: all that a library knows, as plain data. The compiler writes it, blob.h stores
 // it and Library runs it. Parts refer to each other by position.
 //
-//   Plan      targets, images (compiled code), pipelines
+//   Plan      targets, images (compiled code), pipelines, derivatives
 //   Pipeline  a signature, and variants for each target
 //   Variant   guards, buffers, a workspace layout, steps to prepare and steps to run
 #pragma once
@@ -281,6 +281,25 @@ struct Pipeline {
   bool knows_all_keys = true;  ///< Plans of format 1 do not list a model's other keys.
 };
 
+/// Ties together the two passes that were derived from one pipeline. To the runtime, each pass is
+/// an ordinary pipeline. An argument of the backward pass that is no seed has the name of the
+/// argument or the result of the forward pass that it must be given.
+struct Derivative {
+  struct Link {
+    std::string from;
+    std::string to;
+  };
+  std::string name;  ///< The pipeline that was differentiated. A plan need not have it.
+  std::vector<std::string> saved;  ///< The forward's last results, which only the backward reads.
+  std::vector<Link> seeds;         ///< From a result to the backward's argument for its gradient.
+  std::vector<Link> gradients;     ///< From an argument to the backward's result for its gradient.
+  /// From each argument, differentiated or not, to each result that depends on it differentiably.
+  std::vector<Link> flows;
+
+  [[nodiscard]] std::string forward() const { return name + "_forward"; }
+  [[nodiscard]] std::string backward() const { return name + "_backward"; }
+};
+
 struct Target {
   enum class Kind : std::uint8_t { cpu, cubin, ptx, emulated };
   std::string name;  ///< As the user spelled it.
@@ -301,6 +320,10 @@ struct Plan {
   /// that code is linked in.
   std::vector<std::string> images;
   std::vector<Pipeline> pipelines;
+  std::vector<Derivative> derivatives;
 };
+
+/// Returns the position of the pipeline `name`, if the plan has it.
+[[nodiscard]] std::optional<std::uint32_t> find_pipeline(const Plan& plan, const std::string& name);
 
 }  // namespace tw::runtime

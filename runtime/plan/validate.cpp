@@ -211,6 +211,11 @@ const char* find_flaw(const Plan& plan) {
   for (std::uint32_t i = 0; i < plan.pipelines.size(); ++i) {
     if (!shares_soundly(plan, i)) return "pipelines that share unlike tensors";
   }
+  for (const Derivative& derivative : plan.derivatives) {
+    if (!find_pipeline(plan, derivative.forward()) || !find_pipeline(plan, derivative.backward())) {
+      return "a gradient without its passes";
+    }
+  }
   return nullptr;
 }
 

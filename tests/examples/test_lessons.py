@@ -21,11 +21,14 @@ SHOWN = {
     "11_rolling": ["peak_running", "launches 1 kernel"],
     "12_scan": ["Single-kernel: 1 launch", "Multi-launch: 32 launches", "h is a scan along t"],
     "13_scatter": ["total(at(r), j) += rows(r, j)", "method sorted", "out of range", "Use sorted"],
+    "14_training": ["d_slope", "attention_backward", "slopes are 0.05 and 0.40"],
 }
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_lesson(lesson, capsys, monkeypatch, one_instruction_set):
+    if "import torch" in lesson.read_text():
+        pytest.importorskip("torch")
     monkeypatch.syspath_prepend(lesson.parent)
     runpy.run_path(str(lesson), run_name="__main__")
     output = capsys.readouterr().out

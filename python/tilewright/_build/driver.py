@@ -18,6 +18,8 @@ from tilewright.errors import BuildError
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Schedule: TypeAlias = Schedule | _Path | None
+_Schedules: TypeAlias = _Schedule | Sequence[_Schedule]
+_Gradient: TypeAlias = bool | Sequence[str]
 _Targets: TypeAlias = str | Iterable[str] | None
 
 _TARGET = re.compile(r"(cpu|cuda|emulate:|sm_\d|compute_\d)[\w,:@]*")
@@ -29,9 +31,10 @@ _FILE = re.compile(r".*\.schedule|(?!\s*(version |//|$))[^(\[#\n]+")
 @public
 def build(
     pipeline: Pipeline | Sequence[Pipeline],
-    schedule: _Schedule | Sequence[_Schedule] = None,
+    schedule: _Schedules | Sequence[_Schedules] = None,
     target: _Targets = None,
     *,
+    gradient: _Gradient = False,
     records: _Path | None = None,
     require_records: bool = False,
     name: str | None = None,
@@ -44,8 +47,13 @@ def build(
     `target` is a name such as "sm_90a", "cpu" or "emulate:sm_86", or a list of them; by default
     it is this machine's GPU, else its CPU. `jobs` limits the parallel compilations.
     A missing or stale record gives a warning, or with `require_records` an error.
+
+    `gradient` is True, or the names of the inputs to differentiate. It adds a forward and a backward
+    pass, through which a call on PyTorch's tensors can be trained. The pipeline's schedule may then
+    be a list: one for the pipeline itself, and one for each pass. A model that was imported with
+    `grad=True` has only the two passes.
     """
-    work = _jobs(pipeline, schedule)
+    work = _jobs(pipeline, schedule, gradient)
     if name is None:
         name = (pipeline[0] if isinstance(pipeline, Sequence) else pipeline).name
     _require(isinstance(name, str), "name", name, "a string")
@@ -56,16 +64,17 @@ def build(
 @public
 def tune(
     pipeline: Pipeline,
-    schedule: _Schedule = None,
+    schedule: _Schedules = None,
     target: _Targets = None,
     *,
+    gradient: _Gradient = False,
     budget: float = 60,
     records: _Path | None = None,
     report: _Path | None = None,
     jobs: int | None = None,
     executor: Any = None,
     verbose: bool = False,
-) -> Schedule:
+) -> Any:
     """Completes `schedule` with the fastest steps that are found in `budget` seconds.
 
     Candidates run in another process, on data of their own, and count only if they match the
@@ -75,6 +84,8 @@ def tune(
 
     With an `executor`, such as one of concurrent.futures, Dask or submitit, each kernel is tuned
     by one of its workers, and `budget` is the sum of their time.
+
+    The result is a Schedule. With a gradient it is a list of them, in the order that `build` takes.
     """
     is_time = isinstance(budget, int | float) and 0 <= budget <= sys.float_info.max
     _require(is_time, "budget", budget, "a number of seconds")
@@ -83,17 +94,18 @@ def tune(
     _require(can_submit, "executor", executor, "a concurrent.futures.Executor")
     options = _options(target, records, jobs, verbose=verbose)
     elsewhere = None if executor is None else functools.partial(run_on, executor, jobs or 0)
-    job = _job(pipeline, schedule)
-    tuned: Schedule = _compiler._tune(job, options, budget, os.fsencode(report or ""), elsewhere)
-    return tuned
+    work = _jobs_of_one(pipeline, schedule, gradient)
+    tuned = _compiler._tune(work, options, budget, os.fsencode(report or ""), elsewhere)
+    return tuned[0] if len(tuned) == 1 else tuned
 
 
 @public
 def explain(
     pipeline: Pipeline,
-    schedule: _Schedule = None,
+    schedule: _Schedules = None,
     target: _Targets = None,
     *,
+    gradient: _Gradient = False,
     records: _Path | None = None,
     detail: bool | None = None,
     kernel: str | None = None,
@@ -106,14 +118,14 @@ def explain(
     shared memory and tile program. By default they are shown for up to four distinct kernels.
     `kernel` shows the detail of the kernel with that name, or of those whose names contain it.
     `after` shows tile programs as a pass left them: it is the pass's name, "lower" or "all".
-    `source` adds the generated source.
+    `source` adds the generated source. With a gradient, each pass is described in turn.
     """
     _require(isinstance(detail, bool | None), "detail", detail, "True or False")
     for keyword, name in (("kernel", kernel), ("after", after)):
         is_name = isinstance(name, str) and name != "" and name.isprintable()
         _require(name is None or is_name, keyword, name, "a name")
-    job, options = _job(pipeline, schedule), _options(target, records)
-    return str(_compiler._explain(job, options, detail, kernel or "", after or "", bool(source)))
+    work, options = _jobs_of_one(pipeline, schedule, gradient), _options(target, records)
+    return str(_compiler._explain(work, options, detail, kernel or "", after or "", bool(source)))
 
 
 def _require(holds: bool, name: str, value: object, wanted: str) -> None:
@@ -121,21 +133,45 @@ def _require(holds: bool, name: str, value: object, wanted: str) -> None:
         raise BuildError(f"{name} is {brief(value)}, but must be {wanted}.")
 
 
-def _jobs(pipelines: Any, schedules: Any) -> list[Any]:
+def _jobs(pipelines: Any, schedules: Any, gradient: object) -> list[Any]:
+    """The compiler's jobs: one for each pipeline, and for each pass of its gradient."""
     if not isinstance(pipelines, list | tuple):
-        return [_job(pipelines, schedules)]
+        return _jobs_of_one(pipelines, schedules, gradient)
     _require(len(pipelines) > 0, "pipeline", pipelines, "a Pipeline or a list of them")
     if schedules is None:
         schedules = [None] * len(pipelines)
     fits = isinstance(schedules, list | tuple) and len(schedules) == len(pipelines)
     _require(fits, "schedule", schedules, f"a list of {len(pipelines)}, one for each pipeline")
+    for pipeline in pipelines:
+        _require(isinstance(pipeline, Pipeline), "pipeline", pipeline, "a tw.Pipeline")
     refuse_unshared_writes(pipelines)
-    return [_job(*pair) for pair in zip(pipelines, schedules, strict=True)]
+    jobs = _with_gradients([job_for(pipeline) for pipeline in pipelines], gradient)
+    return [part for pair in zip(jobs, schedules, strict=True) for part in _scheduled(*pair)]
 
 
-def _job(pipeline: object, schedule: Any) -> Any:
-    _require(isinstance(pipeline, Pipeline), "pipeline", pipeline, "a tw.Pipeline")
-    return job_for(pipeline, _schedule_from(schedule))
+def _jobs_of_one(pipeline: object, schedule: object, gradient: object) -> list[Any]:
+    return _jobs([pipeline], [schedule], gradient)
+
+
+def _with_gradients(jobs: list[Any], gradient: object) -> Any:
+    if gradient is False:
+        return jobs
+    names = [] if gradient is True else gradient
+    is_list = isinstance(names, list | tuple) and all(isinstance(it, str) for it in names)
+    fits = gradient is True or (is_list and bool(names))
+    _require(fits, "gradient", gradient, "True, False or a list of the names of inputs")
+    return _compiler._with_gradients(names, jobs)
+
+
+def _scheduled(job: Any, given: object) -> Any:
+    """Gives a job its schedule, or one for each of its parts, and returns the parts' jobs."""
+    parts = job.parts()
+    schedules = given if isinstance(given, list | tuple) and len(parts) > 1 else [given]
+    fits = schedules is not given or len(schedules) == len(parts)
+    _require(fits, "schedule", given, f"one schedule, or a list for {', '.join(parts)}")
+    for n, schedule in enumerate(schedules):
+        job.set_schedule(n, _schedule_from(schedule))
+    return job.with_passes()
 
 
 def _schedule_from(given: object) -> Schedule:

@@ -1,4 +1,4 @@
-"""Packs a pipeline, its schedule and any imported model's weights for the C++ compiler."""
+"""Packs a pipeline and any imported model's weights for the C++ compiler."""
 
 import itertools
 from collections.abc import Iterable
@@ -11,11 +11,17 @@ from tilewright._library.model import Model, Weight
 from tilewright.errors import ArgumentError, BuildError
 
 
-def job_for(pipeline: Any, schedule: Any) -> Any:
-    """Makes the compiler's Job. No weight is read or copied until the build asks for it."""
+def job_for(pipeline: Any) -> Any:
+    """Makes the compiler's Job, with no schedule yet."""
     model: Model | None = getattr(pipeline, "_model", None)
-    if model is None:
-        return _compiler._Job(pipeline, schedule)
+    job = _compiler._Job(pipeline, model and _native(model))
+    if training := getattr(pipeline, "_training", None):
+        job.train(training.wrt, training.of, getattr(model, "recomputed", ()))
+    return job
+
+
+def _native(model: Model) -> Any:
+    """No weight is read or copied until the build asks for it."""
 
     def raw(name: str) -> Any:
         weight = model.weights[name]
@@ -31,8 +37,7 @@ def job_for(pipeline: Any, schedule: Any) -> Any:
 
     tensors = {name: _row(weight) for name, weight in model.weights.items()}
     unused = [_row(weight) for weight in model.unused]
-    native = _compiler._Model(tensors, unused, model.owner, model.forgotten, encode(model), raw)
-    return _compiler._Job(pipeline, schedule, native)
+    return _compiler._Model(tensors, unused, model.owner, model.forgotten, encode(model), raw)
 
 
 def refuse_unshared_writes(pipelines: Iterable[Any]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from tilewright import _compiler
 from tilewright._build.jobs import job_for, refuse_unshared_writes
+from tilewright._command.parameters import arguments_for
 from tilewright._errors.mistakes import brief
 from tilewright.errors import BuildError, Error, InternalError
 
@@ -43,47 +44,36 @@ def _find(file: str, name: str) -> Any:
     return names[name]
 
 
-def _is_needed(parameter: inspect.Parameter) -> bool:
-    is_any_number = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    return parameter.default is parameter.empty and not is_any_number
-
-
-def _load(file: str, name: str, dtype: object, trust: bool) -> Any:
-    """The pipeline that `name` is, or that it returns."""
+def _load(source: Any) -> Any:
+    """The pipeline that a PythonSource of generators/command/sources.h stands for."""
+    file, name = source.file, source.name
     if not Path(file).is_file():
         raise BuildError(f"there is no file {file}.")
     if file.endswith(".pt2"):
         from tilewright._torch import from_torch
 
-        return from_torch(file, trust=trust)
-    source = _find(file, name)
-    parameters = inspect.signature(source).parameters if inspect.isfunction(source) else {}
-    if needed := [key for key, it in parameters.items() if key != "dtype" and _is_needed(it)]:
-        place = f"{source.__code__.co_filename}:{source.__code__.co_firstlineno}"
-        raise BuildError(f"{place}: {name} needs a default for {', '.join(needed)}.")
-    if dtype is not None and "dtype" not in parameters:
-        raise BuildError(f"--dtype needs {file}:{name} to be a function with a parameter dtype.")
-    if callable(source) and type(source).__module__ != _compiler.__name__:
-        if "dtype" in parameters and _is_needed(parameters["dtype"]):
-            dtype = _compiler.f32 if dtype is None else dtype
-        source = source() if dtype is None else source(dtype=dtype)
-    if not isinstance(source, _compiler.Pipeline):
-        raise BuildError(f"{file}:{name} gives {brief(source)}, but must give a tw.Pipeline.")
-    return source
+        return from_torch(file, trust=source.trust, grad=source.trains)
+    found = _find(file, name)
+    arguments = arguments_for(found, source)
+    if callable(found) and type(found).__module__ != _compiler.__name__:
+        found = found(**arguments)
+    if not isinstance(found, _compiler.Pipeline):
+        raise BuildError(f"{file}:{name} gives {brief(found)}, but must give a tw.Pipeline.")
+    return found
 
 
-def _load_job(library: list[Any] | None, file: str, name: str, dtype: object, trust: bool) -> Any:
+def _load_job(library: list[Any] | None, source: Any) -> Any:
     """`library` collects the pipelines, if the command builds them into one library."""
     try:
-        pipeline = _load(file, name, dtype, trust)
+        pipeline = _load(source)
     except (Error, InternalError):
         raise
     except (Exception, SystemExit) as error:
-        raise BuildError(_describe(error, file)) from None
+        raise BuildError(_describe(error, source.file)) from None
     if library is not None:
         library.append(pipeline)
         refuse_unshared_writes(library)
-    return job_for(pipeline, _compiler.Schedule())
+    return job_for(pipeline)
 
 
 def _is_source(value: object) -> bool:

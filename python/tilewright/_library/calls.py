@@ -34,6 +34,9 @@ _Given = list[tuple[_Slot, Any]]
 
 
 class Caller:
+    is_pass = False
+    """Whether the pipeline is the forward or the backward pass of another."""
+
     def __init__(
         self, keeper: Any, position: int, stages_arrays: bool, takes_state: bool = False
     ) -> None:
@@ -55,11 +58,15 @@ class Caller:
         self._inputs = [slot for slot in passed.values() if slot.role in ("input", "updated")]
         self._outputs = [slot for slot in slots if slot.role == "output"]
         self._results = [position for position in results if position in passed]
-        self._names = [slot.name for slot in self._inputs] + [name for name, _ in self._scalars]
-        result_names = [slots[position].name for position in self._results]
-        self._convention = (
-            Convention(self.name, convention, self._names, result_names) if convention else None
-        )
+        self.result_names = [slots[position].name for position in self._results]
+        self.names = [slot.name for slot in self._inputs] + [name for name, _ in self._scalars]
+        self._convention = self._read_convention(convention)
+        self.binding = self._convention.binding if self._convention else None
+        """How a call finds the model's own tensors, if the library trains a model."""
+        self._is_flat = self._convention is None or self._convention.is_plain
+
+    def _read_convention(self, text: str) -> Convention | None:
+        return Convention(self.name, text, self.names, self.result_names) if text else None
 
     def taking_state(self) -> "Caller":
         """Returns a Caller that takes the state as arguments, instead of using the library's."""
@@ -68,7 +75,7 @@ class Caller:
     @property
     def is_plain(self) -> bool:
         """Whether the user's arguments and results need no flattening or nesting."""
-        return self._convention is None or self._convention.is_plain
+        return self._is_flat
 
     @property
     def is_imported(self) -> bool:
@@ -76,31 +83,38 @@ class Caller:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], instead: Any = None) -> Any:
         """While a model is traced, `instead` is called on the flat arguments, not the library."""
-        taken = self._convention.parameters if self._convention else self._names
+        taken = self._convention.parameters if self._convention else self.names
         out = None if "out" in taken else kwargs.pop("out", None)
         defer = bool(kwargs.pop("defer_index_errors", False))
         trains = self.wants_gradients is not None and self.wants_gradients()
         run = instead or (lambda flat: self.call_flat(flat, out, defer, trains))
         if (convention := self._convention) is None:
-            return run(self.bind(self._names, args, kwargs, "argument"))
+            return run(self.bind(self.names, args, kwargs, "argument"))
+        if self._is_flat and out is None and not kwargs and len(args) == len(self.names):
+            return run(args)
         given = convention.flatten(args, kwargs)
         if convention.random_state:
             given[convention.random_state] = new_random_state(given.values(), self._stages_arrays)
-        flat = [convention.as_taken(name, given[name], "argument") for name in self._names]
+        flat = [convention.as_taken(name, given[name], "argument") for name in self.names]
         if filled := {slot.name: tensor for slot, tensor in self._pair_outputs(out)}:
             given.update(filled)
             taken_as = {
                 name: convention.as_taken(name, it, "output") for name, it in filled.items()
             }
             out = [taken_as.get(slot.name) for slot in self._outputs]
-        results = run(tuple(flat))
+        try:
+            results = run(tuple(flat))
+        except ArgumentError:
+            if self.binding:  # If the model is to blame, that is the better message.
+                self.binding.check()
+            raise
         return convention.rebuild(given, (results,) if len(self._results) == 1 else results)
 
     def call_flat(
         self, args: tuple[Any, ...], out: Any = None, defer: bool = False, trains: bool = False
     ) -> Any:
         """Runs the pipeline on its inputs and then its scalars, in their declared order."""
-        if out is None and not defer and (result := self.native.try_call(args)) is not None:
+        if out is None and (result := self.native.try_call(args, defer)) is not None:
             return self._guarded(result, args, trains) if trains else result
         inputs = list(zip(self._inputs, args, strict=False))
         given = inputs + self._pair_outputs(out)

@@ -20,6 +20,7 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tilewright._library.binding import Binding
 from tilewright._library.frameworks import framework_of
 from tilewright._library.model import Leaf, Model, Parameter, Record
 from tilewright.errors import ArgumentError, BuildError, LoadError
@@ -34,6 +35,8 @@ def encode(model: Model) -> str:
     stored = {"version": _VERSION, "parameters": parameters, "result": _tree_of(model.result)}
     if model.random_state:
         stored["random_state"] = model.random_state
+    if model.live is not None:
+        stored["live"] = model.live
     return json.dumps(stored)
 
 
@@ -57,6 +60,8 @@ class Convention:
         self._complex = {name for tree in trees for name in _complex_leaves(tree)}
         self.random_state: str = stored.get("random_state", "")
         """The input that each call fills with a new seed and offset, if the model has one."""
+        self.binding = Binding(name, stored["live"]) if "live" in stored else None
+        self._complex |= self.binding.complex_inputs if self.binding else set()
 
     @property
     def is_plain(self) -> bool:
@@ -65,7 +70,8 @@ class Convention:
         others = list(self.parameters.values())[len(self._inputs) :]
         results = [["leaf", name] for name in self._results]
         return (
-            leading == [["leaf", name] for name in self._inputs]
+            self.binding is None
+            and leading == [["leaf", name] for name in self._inputs]
             and all(each.has_default for each in others)
             and self._result == (results[0] if len(results) == 1 else ["tuple", results])
         )
@@ -85,7 +91,7 @@ class Convention:
                 self._match(parameter.tree, given[name], name, leaves)
             elif not parameter.has_default:
                 raise self._refusal(f"'{name}' is missing")
-        return leaves
+        return leaves | self.binding.tensors() if self.binding else leaves
 
     def as_taken(self, name: str, tensor: Any, label: str) -> Any:
         """The tensor that the pipeline takes for the model's argument or result `name`."""
@@ -98,7 +104,8 @@ class Convention:
 
     def rebuild(self, given: Mapping[str, Any], results: Sequence[Any]) -> Any:
         """`given` holds the caller's own tensors, by name: the arguments and any to be filled."""
-        return _build(self._result, given, dict(zip(self._results, results, strict=True)))
+        built = _build(self._result, given, dict(zip(self._results, results, strict=True)))
+        return self.binding.finish(built) if self.binding else built
 
     def _refusal(self, problem: str) -> ArgumentError:
         names = ", ".join(n for n, each in self.parameters.items() if not each.has_default)

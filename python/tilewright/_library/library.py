@@ -18,6 +18,7 @@ from tilewright._errors.refusals import (
 from tilewright._library import weights
 from tilewright._library.calls import Caller
 from tilewright._library.frameworks import meet_pytorch
+from tilewright._library.trainer import Trainer, callers_of
 from tilewright.errors import ArgumentError, BuildError, LoadError, SignatureError
 
 _MANIFEST = "manifest.json"
@@ -33,7 +34,10 @@ class Library(_runtime.Callable):
     the model that was imported. Tensors are all NumPy's or all PyTorch's, in any layout. The result
     is a fresh tensor of that framework on the same device, or a tuple if there are several; `out`
     gives tensors to fill instead. An input that the pipeline updates is changed in place, and is
-    among the results. On a GPU the work goes on PyTorch's current stream. There is no backward.
+    among the results. On a GPU the work goes on PyTorch's current stream.
+
+    If the pipeline was built with its gradient, `backward` through its results runs its backward
+    pass. Otherwise `backward` raises.
 
     A pipeline that indexes by data waits for the GPU, to raise ArgumentError on a bad index. With
     `defer_index_errors=True`, or while a CUDA graph is captured, it does not wait, and `check` or
@@ -60,10 +64,7 @@ class Library(_runtime.Callable):
             raise LoadError(f"{self.name} has code for {', '.join(self.targets)}, not {target}.")
         self._allowed = [i for i, each in enumerate(self.targets) if target in (None, each)]
         on_host = [self._targets[i][1] for i in self._allowed]
-        self._all_callers = [
-            Caller(native.keeper_of(n), n, stages_arrays=not any(on_host))
-            for n in range(native.pipelines)
-        ]
+        self._all_callers = callers_of(native, stages_arrays=not any(on_host))
         self._serve(self._all_callers)
 
     if TYPE_CHECKING:
@@ -82,8 +83,11 @@ class Library(_runtime.Callable):
 
     def _serve(self, callers: list[Caller]) -> None:
         self._callers = callers
-        self._direct = callers[0].native if len(callers) == 1 and callers[0].is_plain else None
-        self._unless = callers[0].wants_gradients if self._direct else None
+        self._entries = [caller for caller in callers if not caller.is_pass] or callers
+        """The pipelines that a call may mean. A pass is one only once it is picked by name."""
+        first, *others = self._entries
+        self._direct = first.native if not others and first.is_plain else None
+        self._unless = first.wants_gradients if self._direct else None
 
     def _narrowed(self, callers: list[Caller]) -> "Library":
         narrowed = _blank_library()
@@ -106,10 +110,30 @@ class Library(_runtime.Callable):
         if not callers:
             known = ", ".join(self.pipelines)
             raise ArgumentError(f"{self.name} has {known}, but no {brief(pipeline)}.")
+        if isinstance(picked := callers[0], Trainer):
+            callers += [picked.derivative.forward, picked.derivative.backward]
         return self._narrowed(callers)
 
     def __repr__(self) -> str:
         return f"<tilewright.Library {', '.join(self.pipelines)} for {', '.join(self.targets)}>"
+
+    @public
+    def bind(self, model: Any) -> "Library":
+        """Makes a library that was imported with grad=True train `model`, and returns the library.
+
+        `model` is a module like the one that was imported. A function or a method that refers to
+        one does too. A library from `tw.build` starts bound to the imported model, and one from
+        `tw.load` to none. Raises ArgumentError if the model does not match.
+        """
+        bindings = [caller.binding for caller in self._callers if caller.binding]
+        if not bindings:
+            raise ArgumentError(
+                f"{self.name} was not imported with grad=True, so it reads no module. Give it new "
+                "weights with set_weights."
+            )
+        for binding, roots in [(it, it.roots_in(model)) for it in bindings]:
+            binding.bind(model, roots)
+        return self
 
     @public
     def set_weights(self, /, *args: Any, **kwargs: Any) -> None:
@@ -190,7 +214,8 @@ class Library(_runtime.Callable):
     @public
     def schedule(self) -> str:
         """The schedule that was compiled, in the form that `tw.build` takes."""
-        text = self._files.get(f"{self._only().name}.schedule", b"").decode(errors="replace")
+        name = self._native.pipelines[self._only().position]
+        text = self._files.get(f"{name}.schedule", b"").decode(errors="replace")
         # Strip the file's `begin` and `end` lines, so that a user can reuse any part of the text.
         if text.startswith(_BEGIN) and text.endswith(_END):
             return text[len(_BEGIN) : -len(_END)]
@@ -219,19 +244,25 @@ class Library(_runtime.Callable):
         raise LoadError(f"the {_MANIFEST} of {self.name} is missing, damaged or newer.")
 
     def _only(self) -> Caller:
-        if len(self._callers) > 1:
+        if len(self._entries) > 1:
+            names = [caller.name for caller in self._entries]
             raise ArgumentError(
-                f"{self.name} has several pipelines ({', '.join(self.pipelines)}). "
-                f"Pick one, as in lib[{self._callers[0].name!r}]."
+                f"{self.name} has several pipelines ({', '.join(names)}). "
+                f"Pick one, as in lib[{names[0]!r}]."
             )
-        return self._callers[0]
+        return self._entries[0]
 
     def _keepers(self) -> list[Any]:
         return list(dict.fromkeys(caller.keeper for caller in self._callers))
 
     def _of_one_module(self) -> list[Caller]:
         """Returns the pipelines that new weights are for, which must all share one module."""
-        callers = [caller for caller in self._callers if caller.keeper.takes_files]
+        callers = [caller for caller in self._entries if caller.keeper.takes_files]
+        if not callers and any(caller.binding for caller in self._entries):
+            raise ArgumentError(
+                f"{self.name} holds no weights, but reads those of its module. Use the module's "
+                "load_state_dict, or bind the library to another module."
+            )
         return callers if len({caller.keeper for caller in callers}) == 1 else [self._only()]
 
     def _c_libraries(self) -> dict[str, bytes]:
@@ -277,11 +308,14 @@ def from_built(built: Any, pipelines: Any) -> Library:
     native = _runtime.Library.from_built(built.plan(), built.weights())
     library._open(native, built.files(), built=built)
     sources = pipelines if isinstance(pipelines, Sequence) else [pipelines]
-    for caller, pipeline in zip(library._callers, sources, strict=True):
+    for caller, pipeline in zip(library._entries, sources, strict=True):
         caller.source = pipeline
         if (model := getattr(pipeline, "_model", None)) and model.is_trainable:
             weights.watch_gradients(caller)
-    weights.refuse_shared_views(library._callers)
+        if caller.binding and model and model.call:
+            imported = model.call.subject.model
+            caller.binding.bind(imported, caller.binding.roots_in(imported))
+    weights.refuse_shared_views(library._entries)
     library._serve(library._callers)
     return library
 

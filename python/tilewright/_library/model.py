@@ -7,7 +7,7 @@ a tensor or a scalar of the pipeline, and any other value was baked in at import
 import contextlib
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,23 @@ class Model:
     """The name of the input that holds a seed and an offset, if the model draws random numbers."""
     call: Any = None
     """The ImportedCall of _torch/capture/effects/siblings.py, if from_torch traced the model."""
+    live: Mapping[str, Any] | None = None
+    """Where a call finds the model's tensors, if it holds no copy of them. See binding.py."""
+
+
+@dataclass(frozen=True)
+class Training:
+    wrt: tuple[str, ...]
+    of: tuple[str, ...]
+
+
+def for_training(pipeline: Any, wrt: Sequence[str], of: Sequence[str] | None = None) -> Any:
+    """Returns a copy of the pipeline that is built as a forward and a backward pass, and nothing
+    else. `wrt` names the inputs that get a gradient, and `of` the results that bring one.
+    """
+    marked = pipeline.with_dims()
+    marked._training = Training(tuple(wrt), tuple(of or ()))
+    return marked
 
 
 _OWNERS: dict[int, str] = {}

@@ -1,9 +1,12 @@
 """Gives weights to the pipelines that share them: one pipeline, or all that come from a module."""
 
+import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tilewright._errors.mistakes import brief
 from tilewright._library.calls import UNREADABLE, Caller, about_a_tensor
@@ -46,6 +49,18 @@ def load_weights(callers: Sequence[Caller], path: os.PathLike[str], strict: obje
     if not callers[0].keeper.takes_files:
         raise ArgumentError(f"{callers[0].name} has no weights.")
     callers[0].keeper.load_weights(os.fsencode(path), _position(callers), _checked(strict))
+
+
+def copy_weights(source: Caller, target: Caller) -> None:
+    """Gives `target` the weights that `source` has now. Both were built from one pipeline."""
+    held = {}
+    for slot in source.weights:
+        if slot.keys and (stored := source.keeper.weight(source.position, slot.position)):
+            shape, elements = stored
+            bits = np.frombuffer(elements, f"u{len(elements) // max(math.prod(shape), 1) or 1}")
+            held[slot.keys[0].encode()] = slot.type_name, bits.reshape(shape)
+    if held:
+        target.keeper.set_weights(list(held), list(held.values()).__getitem__, None, False)
 
 
 def watch_gradients(caller: Caller) -> None:

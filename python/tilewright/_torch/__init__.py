@@ -9,6 +9,7 @@ from typing import Any, cast
 from tilewright._build.status_line import shows_progress
 from tilewright._compiler import Pipeline
 from tilewright._errors.mistakes import brief, public
+from tilewright._library.model import for_training
 from tilewright.errors import BuildError, SignatureError
 
 try:
@@ -20,6 +21,7 @@ from tilewright._tensor.builder import Tf32
 from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.autocast import autocast_off
 from tilewright._torch.capture.export import capture
+from tilewright._torch.capture.live import Live, make_program_live
 from tilewright._torch.decompositions import decompositions as decompositions
 from tilewright._torch.graphs import (
     from_graph,
@@ -42,6 +44,7 @@ def from_torch(
     *,
     kwargs: Mapping[str, Any] | None = None,
     name: str | None = None,
+    grad: bool = False,
     tf32: bool | None = None,
     trust: bool = False,
 ) -> Pipeline:
@@ -52,6 +55,10 @@ def from_torch(
     number or string is fixed at its value. `dynamic_shapes` is as for torch.export. `tf32` says
     whether f32 products may round their operands; by default they do where eager would.
 
+    With `grad=True` the library trains the model. It keeps no copy of the weights, but reads the
+    model's parameters and buffers at each call, and `backward` fills the `.grad` of those
+    parameters and examples that require a gradient now.
+
     A torch.export program, or the path of a .pt2 file, takes no examples. Opening a file runs no
     code from it, and one that needs to is refused unless `trust` is True.
     Raises AlgorithmError, which lists all that is not supported.
@@ -60,6 +67,7 @@ def from_torch(
     for keyword, value, kind, wanted in [
         ("kwargs", kwargs, Mapping, "a dict"),
         ("name", name, str, "a string"),
+        ("grad", grad, bool, "True or False"),
         ("tf32", tf32, bool, "True or False"),
         ("trust", trust, bool, "True or False"),
     ]:
@@ -71,12 +79,13 @@ def from_torch(
         if not (example_inputs is dynamic_shapes is kwargs is None):
             raise origin.error("an exported program has its own examples and dynamic shapes.")
         if isinstance(model, torch.export.ExportedProgram):
-            source = from_program(model, name or "model", origin)
+            program, source = model, from_program(model, name or "model", origin)
             source.is_trainable = any(each.requires_grad for each in model.parameters())
         else:  # The user holds none of a file's weights, so they are never trainable.
-            origin = Origin(os.fspath(model), 1)
-            source = from_program(load_program(model, trust), name or Path(model).stem, origin)
-        return _translated(source, tf32)
+            program, origin = load_program(model, trust), Origin(os.fspath(model), 1)
+            source = from_program(program, name or Path(model).stem, origin)
+        live = make_program_live(source, program) if grad else None
+        return _finished(_translated(source, tf32), None, live)
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise origin.error("from_torch cannot read TorchScript. Give it the original Python model.")
     if not callable(model):
@@ -88,10 +97,15 @@ def from_torch(
     if not isinstance(example_inputs, tuple | list):
         example_inputs = () if example_inputs is None else (example_inputs,)
     name = name or _name_of(model)
-    source, call = capture(model, example_inputs, kwargs or {}, dynamic_shapes, name, origin)
-    pipeline: Any = _translated(source, tf32)
+    captured = capture(model, example_inputs, kwargs or {}, dynamic_shapes, name, origin, grad)
+    return _finished(_translated(captured.source, tf32), captured.call, captured.live)
+
+
+def _finished(pipeline: Any, call: object, live: Live | None) -> Pipeline:
     pipeline._model = replace(pipeline._model, call=call)
-    return cast(Pipeline, pipeline)
+    if live is not None:
+        pipeline._model = replace(pipeline._model, live=live.stored, is_trainable=False)
+    return cast(Pipeline, for_training(pipeline, live.wrt) if live and live.wrt else pipeline)
 
 
 def import_graph(module: torch.fx.GraphModule, name: str) -> Pipeline:

@@ -28,7 +28,7 @@ def configure(folder: Path, prefix: Path) -> tuple[Path, Path]:
 def test_a_project_builds_tunes_and_rebuilds_against_the_build_tree(tmp_path: Path) -> None:
     source, build = configure(tmp_path, BUILD_TREE)
     assert "row_length for cpu: the schedule is the cost model's" in run(CMAKE, "--build", build)
-    assert run(build / "server") == "1.0000 1.4142\n"
+    assert run(build / "server") == "1.0000 1.4142 0.7071\n"
     assert "Generating" not in run(CMAKE, "--build", build)
 
     (source / "squared_relu.schedule").write_text("[cpu]\ny.parallel(i)\n")
@@ -37,7 +37,7 @@ def test_a_project_builds_tunes_and_rebuilds_against_the_build_tree(tmp_path: Pa
 
     run(CMAKE, "--build", build, "--target", "my_ops_tune")
     assert "row_length for cpu: the schedule is from the records" in run(CMAKE, "--build", build)
-    assert run(build / "server") == "1.0000 1.4142\n"
+    assert run(build / "server") == "1.0000 1.4142 0.7071\n"
 
 
 def test_a_project_builds_against_an_installed_copy(tmp_path: Path) -> None:
@@ -55,4 +55,4 @@ def test_a_project_builds_against_an_installed_copy(tmp_path: Path) -> None:
     said = subprocess.run(explain, capture_output=True, text=True).stderr
     line = len((source / "my_ops.cpp").read_text().splitlines())
     assert said.startswith(f"error: {source}/my_ops.cpp:{line}: in picky: the catalogue has no op")
-    assert run(build / "server") == "1.0000 1.4142\n"
+    assert run(build / "server") == "1.0000 1.4142 0.7071\n"

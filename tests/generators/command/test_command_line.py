@@ -33,6 +33,13 @@ def needy(rows, dtype):
 def leaving():
     raise SystemExit(0)
 
+import typing
+
+def raised(power: int, mode: typing.Literal["plus", "minus"] = "plus", halve=False, shape=None):
+    x, i, y = tw.Input("x", tw.f32, [2]), tw.Axis("i", 2), tw.Func("y")
+    y[i] = x[i] ** power * (-1 if mode == "minus" else 1) / (2 if halve else 1)
+    return tw.Pipeline("raised", [x], [y])
+
 import argparse
 argparse.ArgumentParser().parse_args()
 """
@@ -72,6 +79,19 @@ def test_builds_python_and_catalogue_sources_into_one_library(folder: Path) -> N
         library["scale"](np.zeros(100, np.float16))
 
 
+def test_parameters_reach_a_python_function_and_its_passes_take_schedules(folder: Path) -> None:
+    Path("raised_backward.schedule").write_text("[cpu]\nd_x.unroll(i)\n")
+    tilewright(
+        "build ops.py:raised --set power=3 --set mode=minus --set halve=ON --wrt x --target cpu"
+        " --schedule raised_backward.schedule -o out"
+    )
+    library, x = tw.load("out"), np.float32([1, 2])
+    assert library(x).tolist() == [-0.5, -4]
+    assert library["raised_backward"](x=x, d_y=np.ones(2, np.float32)).tolist() == [-1.5, -6]
+    assert "d_x.unroll(i)" in library["raised_backward"].schedule
+    assert "tw_status raised_backward_run(" in Path("out/raised.h").read_text()
+
+
 def test_a_build_from_records_has_the_tuned_schedule(folder: Path) -> None:
     tw.ops.softmax(M=(1, 64), N=40).save("op.json")
     said = tilewright("tune op.json --target cpu --budget 1 --records tuned.jsonl -o tuned")
@@ -101,7 +121,12 @@ def test_ops_lists_the_catalogue_and_describes_an_op(folder: Path) -> None:
         ("explain linear_gleu", "Did you mean linear_gelu?"),
         ("ops zzz", "there is no op 'zzz'. `tilewright ops` lists them."),
         ("explain .", "Only `profile` takes a library"),
-        ("explain ops.py:needy", "error: ops.py:17: needy needs a default for rows."),
+        ("explain ops.py:needy", "error: ops.py:17: needy needs a default for rows, or"),
+        ("explain ops.py:raised --set power=2.5", "power=2.5: power must be an integer"),
+        ("explain ops.py:raised --set power=2 --set mode=x", "mode must be one of plus, minus"),
+        ("explain ops.py:raised --set power=2 --set shape=3", "the type of shape is unknown"),
+        ("explain ops.py:raised --set power=2 --set half=1", "There are halve, mode, power, shape"),
+        ("explain relu --wrt x,w", "no pipeline has a float argument 'w' to differentiate"),
         ("explain ops.py:leaving", "error: ops.py:21: SystemExit"),
         ("tune sigmoid -o ops.py", "cannot make the folder ops.py"),
         ("profile relu --target cpu --dim M=1000000 --dim N=1000000", "tensors of relu take 8"),

@@ -44,7 +44,7 @@ def test_a_loaded_library_gives_shapes_and_layouts_without_running(tmp_path):
     x = torch.randn(2, 3, 7, 8)
     torch.library.opcheck(op, (x,))
     assert op(torch.empty(9, 3, 51, 8, device="meta")).shape == (9, 3, 26, 4)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
+    with pytest.raises(tw.ArgumentError, match="was not built with its gradient"):
         op(x.requires_grad_()).sum().backward()
 
 

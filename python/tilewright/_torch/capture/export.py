@@ -4,7 +4,7 @@ import copy
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from tilewright._torch.capture.effects.siblings import ImportedCall
 from tilewright._torch.capture.examples import Example, larger, smaller
 from tilewright._torch.capture.guards import Guards
 from tilewright._torch.capture.guesses import NEEDS_A_VALUE, Guesses
+from tilewright._torch.capture.live import Assignment, Live, assignments_of, make_live
 from tilewright._torch.capture.memory import storage_of
 from tilewright._torch.capture.module_state import Holdings
 from tilewright._torch.capture.settings import (
@@ -47,6 +48,12 @@ attributes share.
 """
 
 
+class Captured(NamedTuple):
+    source: Source
+    call: ImportedCall
+    live: Live | None
+
+
 def capture(
     model: Any,
     args: Sequence[Any],
@@ -54,24 +61,28 @@ def capture(
     dynamic_shapes: Any,
     name: str,
     origin: Origin,
-) -> tuple[Source, ImportedCall]:
-    """Traces one call of `model`. Raises an AlgorithmError that lists all that cannot be traced."""
+    grad: bool,
+) -> Captured:
+    """Traces one call of `model`. Raises an AlgorithmError that lists all that cannot be traced.
+    With `grad`, the model's tensors are inputs rather than weights.
+    """
 
-    def traced(guesses: Guesses | None = None) -> tuple[Source, ImportedCall]:
+    def traced(guesses: Guesses | None = None) -> Captured:
         unheld: list[tuple[str, Tensor]] = []
         with ExitStack() as stack:
             for _ in range(_MOST_TRACES):
-                names, holdings = Names(), Holdings(model, unheld)
+                names, holdings = Names(), Holdings(model, unheld, are_live=grad)
                 signature = Signature(model, args, kwargs, names, origin)
                 signature.vary(dynamic_shapes)
                 tensors = [it.tensor for it in signature.examples] + [
                     it.tensor for it in holdings.tensors
                 ]
                 device = next((it.device for it in tensors if it.is_cuda), torch.device("cpu"))
-                subject = Subject(model, name, origin, holdings, device, signature.given, len(args))
+                subject = Subject(
+                    model, name, origin, holdings, device, signature.given, len(args), grad
+                )
                 try:
-                    run = _Run(subject, signature.examples, guesses)
-                    return _source(run, signature, names), run.imported_call()
+                    return _captured(_Run(subject, signature.examples, guesses), signature, names)
                 except TraceAgain as needs:
                     unheld += needs.unheld
                     stack.enter_context(needs.with_own_tensors())
@@ -87,12 +98,12 @@ def capture(
     ):  # To find the problems on both sides of a branch.
         found = []
         with suppress(Error, Untraceable):
-            found = problems_in(traced(guesses)[0])
+            found = problems_in(traced(guesses).source)
         problems += [*((line, NEEDS_A_VALUE) for line in guesses.asked), *found]
     raise report(name, sorted(problems, key=lambda problem: problem[0][:2])) from cause
 
 
-def _source(run: "_Run", signature: Signature, names: Names) -> Source:
+def _captured(run: "_Run", signature: Signature, names: Names) -> Captured:
     program = run.export()
     run.require_repeatable()
     source = source_of(program, run.subject.name, run.subject.origin, names)
@@ -102,15 +113,20 @@ def _source(run: "_Run", signature: Signature, names: Names) -> Source:
     described([it.tree for it in signature.parameters], lambda it, _: in_call_order.append(it.name))
     for node, example in sorted(examples.items(), key=lambda it: in_call_order.index(it[1].name)):
         source.inputs[node] = example.name
-    held = zip(placeholders[len(examples) :], run.holdings.tensors, strict=True)
-    source.weights = {**{node: each.weight() for node, each in held}, **source.weights}
+    held = dict(zip(placeholders[len(examples) :], run.holdings.tensors, strict=True))
+    source.weights = {**{node: each.weight() for node, each in held.items()}, **source.weights}
     source.parameters, source.is_trainable = signature.parameters, run.is_trainable
-    source.owner, source.forgotten = run.holdings.owner, run.forgotten()
+    source.owner = run.holdings.owner
+    source.forgotten = tuple(it.name for it in run.effects.forgotten())
     outputs = user_outputs(program)
     source.result = described(run.result, lambda position, _: outputs[position.n])
     guards = Guards(source, examples, functools.cache(run.agrees_at))
     guards.settle(run.watcher.guards, run.watcher.guarded_in, run.watcher.by_model)
-    return source
+    if not run.subject.grad:
+        return Captured(source, run.imported_call(), None)
+    arguments = {node: example.tensor for node, example in examples.items()}
+    live = make_live(source, arguments, held, run.effects, run.assignments)
+    return Captured(source, run.imported_call(), live)
 
 
 class _Output:
@@ -135,6 +151,7 @@ class _Run:
         self._is_dynamic = any(each.varying for each in examples)
         self.result: Any = None
         self.is_trainable = False
+        self.assignments: list[Assignment] = []
 
     def agrees_at(self, dim: str, size: int, symbols: tuple[tuple[Any, Any], ...]) -> bool:
         """Whether a trace with `dim` fixed at `size` makes the same PyTorch calls as this trace,
@@ -173,19 +190,13 @@ class _Run:
         """
         if self._is_plainly_repeatable:
             return
-        state, (same, *others) = self._effects.state, self._examples_at_each_size()
+        state, (same, *others) = self.effects.state, self._examples_at_each_size()
         self._accumulating = require_repeatable(self.subject, state, same, same)
-        if others and self._effects.leftovers_read():
+        if others and self.effects.leftovers_read():
             require_repeatable(self.subject, state, *others)
 
     def imported_call(self) -> ImportedCall:
-        return ImportedCall(self._effects, self._examples_at_each_size(), self._accumulating)
-
-    def forgotten(self) -> tuple[str, ...]:
-        """The paths that the call assigns a tensor to and never reads. See Model.forgotten."""
-        effects = self._effects
-        leaves = (it for it in effects.leftover_leaves() if isinstance(it.value, Tensor))
-        return tuple(it.name for it in leaves if not it.change or effects.is_never_read(it.change))
+        return ImportedCall(self.effects, self._examples_at_each_size(), self._accumulating)
 
     def _examples_at_each_size(self) -> list[list[Tensor]]:
         """The arguments at the example's sizes and, if any is dynamic, at smaller and
@@ -225,12 +236,16 @@ class _Run:
             return _Output(len(outputs) - 1)
 
         # An error that reached torch.export unexplained would make it print the whole graph twice.
-        with Effects(self.subject, self.watcher) as self._effects, explaining(self._origin):
-            self.result = described(self._effects.call(inputs), output)
+        with Effects(self.subject, self.watcher) as self.effects, explaining(self._origin):
+            self.result = described(self.effects.call(inputs), output)
             if self._guesses is None:
                 named = {it.name: x for it, x in zip(self._examples, inputs, strict=True)}
-                self._is_plainly_repeatable = self._effects.settle(named)
-        state = [(held[n], new.clone()) for n, new in self._effects.state.items()]
+                self._is_plainly_repeatable = self.effects.settle(named)
+                self.assignments = assignments_of(self.effects) if self.subject.grad else []
+            if self.assignments:
+                self.result = (self.result, tuple(output(it.value, ()) for it in self.assignments))
+        assigned = {it.replaces for it in self.assignments}
+        state = [(held[n], it.clone()) for n, it in self.effects.state.items() if n not in assigned]
         self.is_trainable = any(map(self.watcher.gradients.is_tracked, (*outputs, *inputs)))
         if state:
             outputs = [it.clone() if isinstance(it, Tensor) else it for it in outputs]

@@ -4,7 +4,7 @@ import functools
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch._subclasses import FakeTensor
 
+from tilewright._library.binding import ITEM
 from tilewright._library.library import Library
 from tilewright._library.model import Weight, name_of_owner
+from tilewright._library.roots import roots_of
 from tilewright._torch.capture.introspection.contents import (
     MOST_ITEMS,
     Attribute,
@@ -27,6 +29,10 @@ _OPAQUE = (type, types.ModuleType, str, bytes, int, float, type(None), set, Libr
 _WEAK = (weakref.ref, *weakref.ProxyTypes)
 _FUNCTIONS = (types.FunctionType, types.MethodType, types.BuiltinMethodType, functools.partial)
 
+Route = tuple[tuple[str, Any], ...]
+"""The steps to an object, as _library/binding.py stores and follows them."""
+_Visit = tuple[str, Any, Route | None]
+
 
 @dataclass
 class Held:
@@ -34,6 +40,7 @@ class Held:
     paths: list[str] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
     """The tensor's names in a state_dict."""
+    routes: list[Route] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -47,23 +54,32 @@ class Held:
 class Holdings:
     """All the tensors that a model holds. Each becomes an input of the trace."""
 
-    def __init__(self, model: Any, others: Iterable[tuple[str, Tensor]] = ()) -> None:
-        """`others` are further tensors to hold, by name, such as globals that a method changes."""
+    def __init__(
+        self, model: Any, others: Iterable[tuple[str, Tensor]] = (), are_live: bool = False
+    ) -> None:
+        """`others` are further tensors to hold, by name, such as globals that a method changes.
+        With `are_live`, two tensors over one memory stay two, since each has its own gradient.
+        """
+        self._identity = id if are_live else memory_of
         self.tensors: list[Held] = []
         self.position: dict[int, int] = {}
         """Each tensor's position in `tensors`, by its id. Tied weights have one position."""
         self.paths: dict[int, str] = {}
         """The attribute path of each module or other object, by its id."""
+        self.routes: dict[int, Route] = {}
+        """The route to each of those objects, if it has one that can be stored."""
+        self.modules: list[nn.Module] = []
         self._by_memory: dict[Any, int] = {}
         self._alive: list[Tensor] = []  # Keeps the tensors alive, so that their ids stay unique.
         self._named_by_owner: set[int] = set()
-        pending = deque(roots_of(model))
-        self.owner = next((name_of_owner(root) for path, root in pending if not path), "")
+        roots = roots_of(model)
+        self.owner = next((name_of_owner(root) for path, root in roots if not path), "")
+        pending = deque[_Visit]((path, root, ((ITEM, path),)) for path, root in roots)
         while pending:
             pending.extend(self._visit(*pending.popleft()))
         for path, tensor in others:
             taken = {name for held in self.tensors for name in (*held.paths, *held.keys)}
-            self._visit(f"{path}_{len(self.tensors)}" if path in taken else path, tensor)
+            self._visit(f"{path}_{len(self.tensors)}" if path in taken else path, tensor, None)
 
     def adopt(self, tensor: Tensor) -> None:
         """Recognises a new Python object over a held tensor's memory, as
@@ -72,23 +88,27 @@ class Holdings:
         if (
             id(tensor) not in self.position
             and is_plain(tensor)
-            and memory_of(tensor) in self._by_memory
+            and self._identity(tensor) in self._by_memory
         ):
             self._hold(tensor)
 
-    def _visit(self, path: str, value: Any) -> list[tuple[str, Any]]:
+    def _visit(self, path: str, value: Any, route: Route | None) -> list[_Visit]:
         if type(value) in _WEAK:
             return []
         if isinstance(value, Tensor):
             if held := self._hold(value):
                 held.paths.append(path)
+                held.routes += [route] if route else []
             return []
         if _is_opaque(value) or id(value) in self.paths:
             return []
         self.paths[id(value)] = path
+        if route:
+            self.routes[id(value)] = route
+            self.modules += [value] if _is_module(value) else []
         if _is_module(value) and id(value) not in self._named_by_owner:
             self._name_state(path, value)
-        return [(joined(path, key), part) for key, part in _parts(value)]
+        return [(joined(path, key), part, extended(route, key)) for key, part in _parts(value)]
 
     def _name_state(self, path: str, module: nn.Module) -> None:
         try:
@@ -103,12 +123,19 @@ class Holdings:
     def _hold(self, tensor: Tensor) -> Held | None:
         if not is_plain(tensor):
             return None
-        position = self._by_memory.setdefault(memory_of(tensor), len(self.tensors))
+        position = self._by_memory.setdefault(self._identity(tensor), len(self.tensors))
         if position == len(self.tensors):
             self.tensors.append(Held(tensor))
         self._alive.append(tensor)
         self.position[id(tensor)] = position
         return self.tensors[position]
+
+
+def extended(route: Route | None, key: Any) -> Route | None:
+    """Adds a key of `contents` to a route. The result is None if JSON cannot hold that key."""
+    if route is not None and is_named(key):
+        return (*route, (key.home, key.name))
+    return (*route, (ITEM, key)) if route is not None and type(key) in (int, str) else None
 
 
 def memory_of(tensor: Tensor) -> Any:
@@ -142,57 +169,3 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
         is_a_hook = isinstance(value, nn.Module) and "_hooks" in str(key) and not key.home
         if not is_a_hook and (is_named(key) or not isinstance(key, Attribute)):
             yield key, part
-
-
-def roots_of(model: Any) -> list[tuple[str, Any]]:
-    """The objects that attribute paths start from, each with the first word of its paths. An object
-    that a function refers to takes its variable's name. If only one of those objects is a module,
-    it takes no name, so that its weights keep their state_dict keys.
-    """
-    if isinstance(model, types.MethodType):
-        return [("", model.__self__)]
-    if not isinstance(model, types.FunctionType | functools.partial):
-        return [("", model)]
-    reached = _reached_from(model)
-    modules = {id(value) for value in reached.values() if isinstance(value, nn.Module)}
-    roots = [("" if {id(value)} == modules else name, value) for name, value in reached.items()]
-    return sorted(roots, key=lambda root: root[0] != "")
-
-
-def _reached_from(function: Any) -> dict[str, Any]:
-    reached: dict[str, Any] = {}
-    pending, seen = [("self", function)], set()
-    while pending:
-        name, value = pending.pop(0)
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, functools.partial):
-            numbered = [(f"arg{n}", each) for n, each in enumerate(value.args)]
-            pending += [(name, value.func), *numbered, *value.keywords.items()]
-        elif isinstance(value, types.MethodType):
-            pending.append((name, value.__self__))
-        elif isinstance(value, types.FunctionType):
-            pending += _variables_of(value).items()
-        else:
-            reached[name if name not in reached else f"{name}_{len(reached)}"] = value
-    return reached
-
-
-def _variables_of(function: types.FunctionType) -> Mapping[str, Any]:
-    code, variables = function.__code__, dict(function.__kwdefaults__ or {})
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            variables[name] = cell.cell_contents
-        except ValueError:
-            continue  # The closure variable has no value yet.
-    if (function.__module__ or "").partition(".")[0] == "torch":
-        return variables  # Of PyTorch's decorators, only the wrapped function matters.
-    positional = reversed(code.co_varnames[: code.co_argcount])
-    variables.update(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-    codes = [code]
-    for each in codes:
-        codes += [inner for inner in each.co_consts if isinstance(inner, types.CodeType)]
-        named = (name for name in each.co_names if name in function.__globals__)
-        variables.update({name: function.__globals__[name] for name in named})
-    return variables

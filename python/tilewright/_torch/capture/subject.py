@@ -24,6 +24,8 @@ class Subject:
     arguments: Mapping[str, Any]
     by_position: int
     """How many of `arguments`, from the first, are passed by position."""
+    grad: bool = False
+    """Whether the model is imported to be trained."""
 
     def arguments_with(self, tensors: Sequence[Tensor]) -> dict[str, Any]:
         """A copy of the arguments, with `tensors` in the places of the examples' tensors."""

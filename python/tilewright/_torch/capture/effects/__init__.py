@@ -133,6 +133,11 @@ class Effects:
         """The leftovers that a later call may read."""
         return [it for it in self.leftover_leaves() if not self.is_never_read(it.change)]
 
+    def forgotten(self) -> list[Leaf]:
+        """The leftovers that are tensors, and that the call never reads."""
+        leaves = (it for it in self.leftover_leaves() if isinstance(it.value, Tensor))
+        return [it for it in leaves if not it.change or self.is_never_read(it.change)]
+
     def line_of(self, leaf: Leaf) -> Origin:
         """The user's line that changed the leaf, or else the line of the import."""
         replaced = self.watcher.replaced.get(id(leaf.value))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from tilewright._library.roots import roots_of
 from tilewright._tensor.origins import Origin
 from tilewright._torch.capture.introspection.contents import (
     ATOMS,
@@ -29,7 +30,6 @@ from tilewright._torch.capture.introspection.contents import (
     put,
 )
 from tilewright._torch.capture.introspection.writes import Writes
-from tilewright._torch.capture.module_state import roots_of
 
 ORDER = Attribute("", "order")
 """The key of a change to the order of a dict."""
