@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "python/runtime_bindings/caller.h"
+#include "python/runtime_bindings/dlpack.h"
 #include "python/runtime_bindings/opened.h"
 #include "python/runtime_bindings/profile.h"
 #include "runtime/cuda/device.h"
@@ -52,8 +53,6 @@ Caller::Objects items_of(const py::handle& sequence) {
   return {PySequence_Fast_ITEMS(sequence.ptr()),
           static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
-
-const Framework& framework(bool is_pytorch) { return is_pytorch ? *pytorch() : numpy(); }
 
 // The base class of tilewright.Library. A Python __call__ and pybind11's dispatch would each take a
 // tenth of a small call's time, so an ordinary call bypasses both.
@@ -115,9 +114,9 @@ void bind_caller(py::module_& module) {
              const py::object result = self.try_call(items_of(arguments), defer);
              return result ? result : py::none();
            })
-      .def("call", [](Caller& self, bool is_pytorch, const py::tuple& arguments,
+      .def("call", [](Caller& self, const Framework& framework, const py::tuple& arguments,
                       const py::tuple& outputs, bool defer) {
-        return self.call(framework(is_pytorch), items_of(arguments), items_of(outputs), defer);
+        return self.call(framework, items_of(arguments), items_of(outputs), defer);
       });
 }
 
@@ -128,7 +127,11 @@ PYBIND11_MODULE(_runtime, module) {
   py::register_local_exception_translator(translate);
   module.def("gpu_count", runtime::cuda_device_count);
   bind_profile(module);
+  const py::class_<Framework> framework(module, "Framework");
+  module.def("numpy", numpy, py::return_value_policy::reference);
+  module.def("pytorch", pytorch, py::return_value_policy::reference);
   module.def("use_pytorch", use_pytorch);
+  bind_dlpack(module);
   bind_opened(module);
   bind_caller(module);
   const py::custom_type_setup callable(

@@ -58,5 +58,5 @@ def _memory_of(weight: Weight) -> str:
     framework = framework_of(value)
     if 0 in value.shape:
         return repr((weight.keys, value.shape, value.dtype))
-    is_negated = framework.is_pytorch and value.is_neg()
+    is_negated = framework.name == "PyTorch" and value.is_neg()
     return repr((framework.footprint(value), value.dtype, is_negated, bool(weight.keys)))

@@ -128,7 +128,7 @@ class Caller:
         self._check_written(framework, given, {slot.name for slot, _ in copied})
         try:
             results = self.native.call(
-                framework.is_pytorch,
+                framework.native,
                 (*(tensors[slot.position] for slot in self._inputs), *scalars),
                 tuple(tensors.get(slot.position) for slot in self._outputs),
                 defer,
@@ -139,9 +139,8 @@ class Caller:
                 if slot.role == "updated":
                     framework.assign(original, tensors[slot.position])
             raise
-        found = dict(
-            zip(self._results, (results,) if len(self._results) == 1 else results, strict=True)
-        )
+        results = framework.delivered((results,) if len(self._results) == 1 else results)
+        found = dict(zip(self._results, results, strict=True))
         for slot, original in copied:
             if slot.role != "input":
                 framework.assign(original, tensors[slot.position])
@@ -202,12 +201,12 @@ class Caller:
         return converted
 
     def _framework_of(self, given: _Given) -> Framework:
-        common = None
+        common: Framework | None = None
         for slot, tensor in given:
             framework: Framework = self._ask(slot, framework_of, tensor)
-            if common not in (None, framework):
-                first = given[0][0].name
-                raise self._about(slot, f"and '{first}' mix NumPy and PyTorch. Convert one.")
+            if common is not None and common is not framework:
+                first, both = given[0][0].name, " and ".join(sorted([common.name, framework.name]))
+                raise self._about(slot, f"and '{first}' mix {both}. Convert one.")
             common = framework
         return common or NUMPY
 

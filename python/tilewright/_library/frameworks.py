@@ -40,9 +40,13 @@ Order = tuple[int, ...] | None
 
 
 class Framework(Protocol):
-    """NumPy or PyTorch. The caller puts the argument's name in front of each ArgumentError."""
+    """NumPy, PyTorch, or any other through DLPack. The caller puts the argument's name in front of
+    each ArgumentError.
+    """
 
-    is_pytorch: bool
+    name: str
+    native: Any
+    """Its Framework in python/runtime_bindings/frameworks.h."""
 
     def conform(self, tensor: Any, order: Order) -> Any:
         """Returns the tensor if it is aligned and dense in `order`, or else such a copy."""
@@ -61,6 +65,12 @@ class Framework(Protocol):
     def is_writable(self, tensor: Any) -> bool: ...
 
     def assign(self, target: Any, source: Any) -> None: ...
+
+    def delivered(self, results: Sequence[Any]) -> Sequence[Any]:
+        """Turns the results of a call, which it has just launched, into the framework's tensors."""
+
+    def beside(self, tensor: Any, array: Any) -> Any:
+        """A NumPy array as an argument for a call on `tensor`, on that tensor's device."""
 
     def refuse_backward(
         self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
@@ -99,7 +109,7 @@ def _not_complex(tensor: Any) -> ArgumentError:
 
 
 class _NumPy:
-    is_pytorch = False
+    name, native = "NumPy", _runtime.numpy()
 
     def conform(self, tensor: Any, order: Order) -> Any:
         _refuse_a_mask(tensor)
@@ -139,6 +149,12 @@ class _NumPy:
     def assign(self, target: Any, source: Any) -> None:
         target[...] = source
 
+    def delivered(self, results: Sequence[Any]) -> Sequence[Any]:
+        return results
+
+    def beside(self, tensor: Any, array: Any) -> Any:
+        return array
+
     def refuse_backward(
         self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
     ) -> None:
@@ -148,7 +164,8 @@ class _NumPy:
 class _PyTorch:
     """Its attributes are also how python/runtime_bindings/frameworks.cpp reaches PyTorch."""
 
-    is_pytorch = True
+    name = "PyTorch"
+    native: Any = None
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
@@ -267,6 +284,12 @@ class _PyTorch:
         with self._torch.inference_mode(target.is_inference()):
             target.detach().copy_(source)
 
+    def delivered(self, results: Sequence[Any]) -> Sequence[Any]:
+        return results
+
+    def beside(self, tensor: Any, array: Any) -> Any:
+        return self._torch.from_numpy(array).to(tensor.device)
+
     def refuse_backward(
         self, name: str, inputs: Sequence[Any], written: list[Any], trains: bool
     ) -> None:
@@ -313,6 +336,7 @@ NUMPY: Framework = _NumPy()
 def _pytorch() -> Framework:
     description = _PyTorch(sys.modules["torch"])
     _runtime.use_pytorch(description)
+    description.native = _runtime.pytorch()
     return description
 
 
@@ -327,9 +351,16 @@ def framework_of(tensor: object) -> Framework:
         return NUMPY
     if sys.modules.get("torch") is not None and isinstance(tensor, sys.modules["torch"].Tensor):
         return _pytorch()
+    if hasattr(tensor, "__dlpack__") and not isinstance(tensor, type):
+        from tilewright._library import dlpack
+
+        return dlpack.framework_of(tensor)
     kind = type(tensor).__name__
     article = "an" if kind[0] in "aeiouAEIOU" else "a"
-    raise ArgumentError(f"is {article} {kind}, but expected a NumPy array or a PyTorch tensor.")
+    raise ArgumentError(
+        f"is {article} {kind}, but expected a NumPy array, a PyTorch tensor or another tensor with "
+        "__dlpack__."
+    )
 
 
 def digest_of(tensor: Any) -> str:

@@ -31,10 +31,11 @@ class Library(_runtime.Callable):
     """Compiled pipelines, from `tw.build` or `tw.load`. Many threads may call one at once.
 
     A call takes the inputs and then the scalars, by position or by name, or else the arguments of
-    the model that was imported. Tensors are all NumPy's or all PyTorch's, in any layout. The result
-    is a fresh tensor of that framework on the same device, or a tuple if there are several; `out`
-    gives tensors to fill instead. An input that the pipeline updates is changed in place, and is
-    among the results. On a GPU the work goes on PyTorch's current stream.
+    the model that was imported. Tensors are all NumPy's, all PyTorch's or all of one other
+    framework with DLPack, in any layout. The result is a fresh tensor of that framework on the same
+    device, or a tuple if there are several; `out` gives tensors to fill instead. An input that the
+    pipeline updates is changed in place, and is among the results. On a GPU the work goes on
+    PyTorch's or CuPy's current stream.
 
     If the pipeline was built with its gradient, `backward` through its results runs its backward
     pass. Otherwise `backward` raises.

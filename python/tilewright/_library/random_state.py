@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tilewright._library.frameworks import framework_of
+
 _LIMIT = 2**63 - 1
 
 
@@ -16,12 +18,13 @@ def new_random_state(arguments: Iterable[Any], needs_gpu: bool) -> Any:
     and each replay of a `torch.cuda.graph` draws again. A process without PyTorch uses NumPy's
     global generator.
     """
-    torch = sys.modules.get("torch")
+    torch, first = sys.modules.get("torch"), next(iter(arguments), None)
     if torch is None:
-        return np.random.randint(_LIMIT, size=2, dtype=np.int64)
-    first = next(iter(arguments), None)
-    if first is None:
+        state = np.random.randint(_LIMIT, size=2, dtype=np.int64)
+    elif first is None:
         return torch.randint(_LIMIT, (2,), device="cuda" if needs_gpu else "cpu")
-    if isinstance(first, torch.Tensor):
+    elif isinstance(first, torch.Tensor):
         return torch.randint(_LIMIT, (2,), device=first.device)
-    return torch.randint(_LIMIT, (2,), device="cpu").numpy()
+    else:
+        state = torch.randint(_LIMIT, (2,), device="cpu").numpy()
+    return framework_of(first).beside(first, state) if hasattr(first, "__dlpack__") else state
