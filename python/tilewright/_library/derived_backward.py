@@ -39,7 +39,7 @@ class DerivedBackward:
         op = self._op
         op.register_autograd(self._refuse)
         for key in ("AutogradCPU", "AutogradCUDA"):  # These come before the op's key Autograd.
-            usual = torch.library.get_kernel(op, key).call_boxed
+            usual = torch.library.get_kernel(op._opoverload, key).call_boxed
             op._lib.impl(op._name, functools.partial(self._call, usual), key, with_keyset=True)
 
     def _call(self, usual: Callable[..., Any], keys: Any, *arguments: Any) -> Any:

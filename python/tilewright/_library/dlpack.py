@@ -18,7 +18,7 @@ import numpy as np
 from tilewright import _runtime
 from tilewright._library.frameworks import ALIGNMENT, Framework, Order, inverse
 from tilewright._library.overlap import Footprint
-from tilewright._library.views import COMPLEX, CUDA, HOST, REAL, View, allocated, row_major
+from tilewright._library.views import COMPLEX, CUDA, HOST, REAL, View, allocated, row_major, view_in
 from tilewright.errors import ArgumentError
 
 _TYPES: dict[str, tuple[int, int]] = _runtime.dlpack_types()
@@ -101,7 +101,7 @@ class _DLPack:
         return [it if it.framework else self._tensor(it) for it in results]
 
     def beside(self, tensor: Any, array: Any) -> Any:
-        dtype = View(*_runtime.read_capsule(array.__dlpack__()), None).dtype
+        dtype = view_in(array.__dlpack__()).dtype
         view = self._allocated(array.shape, dtype, self._view(tensor).device)
         if view.device[0] == HOST:
             view.bits()[...] = array.view(f"u{array.itemsize}")
@@ -126,7 +126,7 @@ class _DLPack:
                 capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
             except TypeError:  # The framework is older than DLPack 1.0.
                 capsule = tensor.__dlpack__(stream=stream)
-            view = View(*_runtime.read_capsule(capsule), (capsule, tensor), self)
+            view = replace(view_in(capsule), framework=self)
         except Exception as error:
             reason = str(error).strip().partition("\n")[0]
             raise ArgumentError(

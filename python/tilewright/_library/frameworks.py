@@ -94,7 +94,8 @@ def numpy_type(name: str) -> Any:
         import ml_dtypes
     except ImportError:
         raise ArgumentError(
-            f"NumPy has no {TYPE_NAMES[name]} of its own. Install ml_dtypes, or pass PyTorch tensors."
+            f"NumPy has no {TYPE_NAMES[name]} of its own. Install ml_dtypes, or pass PyTorch "
+            "tensors."
         ) from None
     return np.dtype(getattr(ml_dtypes, TYPE_NAMES[name]))
 

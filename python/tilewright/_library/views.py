@@ -80,6 +80,12 @@ class View:
         return np.asarray(types.SimpleNamespace(__array_interface__=interface, view=self))
 
 
+def view_in(capsule: Any) -> View:
+    """The tensor in a DLPack capsule, which stays valid for as long as the capsule lives."""
+    address, device, dtype, shape, strides, is_writable = _runtime.read_capsule(capsule)
+    return View(address, device, dtype, shape, strides, is_writable, capsule)
+
+
 def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -161,7 +161,8 @@ def test_an_update_that_has_a_gradient_raises_only_if_it_is_needed():
 
 def test_tune_gives_a_schedule_for_each_pass_and_explain_shows_each():
     pipeline = tw.ops.relu(M=4, N=8, dtype=tw.f32)
-    schedules = tw.tune(pipeline, target="cpu", gradient=True, budget=0)
+    with pytest.warns(match="measured nothing"):
+        schedules = tw.tune(pipeline, target="cpu", gradient=True, budget=0)
     assert ["d_x." in str(it) for it in schedules] == [False, False, True]
     text = tw.explain(pipeline, [None, None, "d_x.split(j, 2)"], "cpu", gradient=True, kernel="d_x")
     assert "d_x.split(j, 2)" in text
