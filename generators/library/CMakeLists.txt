@@ -15,6 +15,7 @@ endif()
 
 set(entries tw_open tw_close tw_run tw_query tw_set_weights tw_load_weights tw_reset_state
             tw_check tw_last_error)
+list(APPEND entries tw_query_passes tw_forward tw_backward)
 list(TRANSFORM entries PREPEND "-Wl,-u," OUTPUT_VARIABLE roots)
 list(TRANSFORM entries PREPEND "--keep-global-symbol=" OUTPUT_VARIABLE exports)
 set(object ${CMAKE_CURRENT_BINARY_DIR}/runtime.o)

@@ -80,7 +80,8 @@ class Library(_runtime.Callable):
         importer = sys.modules.get("tilewright._torch.capture.tracing")
         if importer is not None and importer.is_tracing():
             return importer.call_in_trace(self, args, kwargs)
-        return self._only().call(args, kwargs)
+        call = _hidden_from_dynamo() if "torch._dynamo" in sys.modules else Caller.call
+        return call(self._only(), args, kwargs)
 
     def _serve(self, callers: list[Caller]) -> None:
         self._callers = callers
@@ -282,6 +283,19 @@ class Library(_runtime.Callable):
             except LoadError:
                 continue
         return self._allowed[0]
+
+
+_hidden_call: Any = None
+
+
+def _hidden_from_dynamo() -> Any:
+    """Inside a compiled function, Dynamo would try to compile each function of the slow path. It
+    would warn of a functools.cache here.
+    """
+    global _hidden_call
+    if _hidden_call is None:
+        _hidden_call = sys.modules["torch"].compiler.disable(Caller.call)
+    return _hidden_call
 
 
 def _advice_on(library: Library, name: str) -> str:

@@ -54,11 +54,12 @@ def loaded(library, tmp_path_factory):
     return tw.load(folder)
 
 
-def test_a_call_is_differentiable_on_every_target(target):
-    lib = tw.build(gated(), target=target, gradient=True)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_call_is_differentiable(library, device):
+    lib = library if device == "cpu" else tw.build(gated(), gradient=True)
     assert lib.pipelines == ["gated", "gated_forward", "gated_backward"]
     for rows in (1, 7):
-        tensors = leaves(rows, device="cuda" if target.startswith("sm_") else "cpu")
+        tensors = leaves(rows, device=device)
         assert_close(gradients(lib, tensors, 1.5), gradients(eager, tensors, 1.5))
 
 
@@ -206,6 +207,21 @@ def test_a_loaded_custom_op_trains_under_torch_compile(loaded, backend):
         assert_close(
             gradients(compiled, tensors), gradients(lambda x, w: eager(2 * x, w, 1.5), tensors)
         )
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_compiled_function_calls_a_library_as_it_is(loaded):
+    graphs, tensors = [], leaves()
+
+    def backend(graph, examples):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(lambda x, w: loaded(2 * x, w, 1.5), backend=backend)
+    assert_close(
+        gradients(compiled, tensors), gradients(lambda x, w: eager(2 * x, w, 1.5), tensors)
+    )
+    assert len(graphs) == 1
 
 
 def test_a_derived_backward_follows_the_librarys_weights():
