@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numerics import DTYPES
 
 import tilewright as tw
 
@@ -55,6 +56,10 @@ class Case:
             return np.linspace(0, self.settings["N"] - 2, spec.shape[0])
         if spec.type == tw.boolean:
             return random.random(spec.shape) < 0.7
+        if self.op == "quantised_linear" and spec.type in (tw.u8, tw.i32):
+            limits = np.iinfo(DTYPES[spec.type])
+            ends = (124, 130) if spec.name == "scales" else (limits.min, limits.max + 1)
+            return random.integers(*ends, size=spec.shape)
         if spec.type == tw.i8:
             return random.integers(-128, 128, size=spec.shape)
         if spec.name == "variance" or self.op in ("product", "cumprod"):
@@ -65,8 +70,7 @@ class Case:
 
 
 def _stored(values: np.ndarray, spec: Any) -> np.ndarray:
-    integers = {tw.boolean: np.bool_, tw.i8: np.int8, tw.i32: np.int32, tw.i64: np.int64}
-    dtype = {tw.f16: np.float16, **integers}.get(spec.type, np.float32)
+    dtype = np.float32 if spec.type in (tw.bf16, tw.f64) else DTYPES[spec.type]
     dense = np.ascontiguousarray(values.transpose(spec.storage_order), dtype)
     if spec.type == tw.bf16:
         dense = (dense.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
@@ -96,6 +100,9 @@ CASES = [
     case("linear", M=3, N=5, K=1, bias=False),
     case("linear_gelu", M=7, N=19, K=33),
     case("swiglu", M=5, N=11, K=17),
+    case("fp8_linear", M=5, N=11, K=40, w_type="f8e5m2"),
+    case("fp8_linear", M=3, N=40, K=70, scales="block", block=32),
+    case("quantised_linear", M=3, N=11, K=70, format="awq", group=32),
     case("conv1d", **LINE, K=5, kernel=7, stride=2, padding=3, relu=True),
     case("conv1d", N=1, C=2, L=5, K=4, padding=2, dilation=2, groups=2),
     case("conv1d", **LINE, K=2, kernel=4, padding="same", bias=False, **LAST),

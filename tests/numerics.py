@@ -7,6 +7,8 @@ import tilewright as tw
 
 DTYPES = {
     tw.boolean: np.bool_,
+    tw.f8e4m3: ml_dtypes.float8_e4m3fn,
+    tw.f8e5m2: ml_dtypes.float8_e5m2,
     tw.f16: np.float16,
     tw.bf16: ml_dtypes.bfloat16,
     tw.f32: np.float32,

@@ -13,6 +13,7 @@
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/segments.h"
 #include "schedules/analysis/shards.h"
+#include "schedules/tile/lower/factors.h"
 
 namespace tw::autoscheduler {
 namespace {
@@ -69,17 +70,6 @@ int operations_in(const std::vector<ir::Expr>& values) {
   return operations;
 }
 
-// The type of a product's left operand before any widening cast: f16 for f32(a) * f32(b), where a
-// is f16.
-Type operand_type(ir::Expr value) {
-  if (const ir::Apply* product = ir::as(value, ir::Op::mul)) value = product->args.front();
-  while (const ir::Apply* cast = ir::as(value, ir::Op::cast)) {
-    if (value->type != ir::arithmetic_type(value->type) || value->type == Type::i8) break;
-    value = cast->args.front();
-  }
-  return value->type;
-}
-
 }  // namespace
 
 Counts counts_of(const KernelWork& kernel) {
@@ -123,7 +113,9 @@ Counts counts_of(const KernelWork& kernel) {
     }
     if (schedule.tensorization) {
       counts.tensor_flops.push_back({2, points});
-      counts.tensor_operands = operand_type(values.front());
+      const auto factors =
+          tile::matrix_factors(definition, values.front(), kernel.scheduled.target);
+      if (factors) counts.tensor_operands = factors->type;
     } else {
       const double operations = operations_in(values) + (definition.reduction ? 1 : 0);
       counts.scalar_flops.push_back({operations, points});

@@ -14,6 +14,7 @@
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/resources/atomics.h"
 #include "schedules/tile/resources/occupancy.h"
+#include "schedules/tile/resources/pairs.h"
 #include "schedules/tile/resources/precision.h"
 #include "schedules/tile/resources/registers.h"
 #include "schedules/tile/resources/scan_levels.h"
@@ -214,7 +215,18 @@ class Walker {
   }
 
   void count(const Map& map) {
+    if (const std::optional<Pair> pair = in_pairs(kernel_, map)) return count(*pair, map.domain);
     by_each_thread(arithmetic_for({map.value}, map.domain, precision_));
+  }
+
+  /// A field takes a shift and a mask. What both elements share, many pairs share too.
+  void count(const Pair& pair, const Domain& domain) {
+    for (const Pair& operand : pair.operands) count(operand, domain);
+    if (pair.kind == Pair::Kind::both) return;
+    const double each = pair.kind == Pair::Kind::field ? 2 : 1;
+    by_each_thread(Unit::arithmetic, each * tile::count(domain.layout->offset) / 2);
+    if (pair.kind == Pair::Kind::each)
+      by_each_thread(arithmetic_for({pair.value}, domain, precision_));
   }
 
   /// The combiner of the reduction into `tiles`, applied to those tiles and `values`.

@@ -5,6 +5,9 @@
 
 #include "autoscheduler/cpu/contraction.h"
 #include "schedules/analysis/butterflies.h"
+#include "schedules/analysis/prepared.h"
+#include "schedules/analysis/products.h"
+#include "schedules/analysis/quantised.h"
 
 namespace tw::autoscheduler::cpu {
 namespace {
@@ -58,6 +61,36 @@ sched::Steps cut_long_rows(const Work& work) {
 }
 
 }  // namespace
+
+sched::Steps repack_weights(const sched::Scheduled& scheduled, const std::set<std::string>& fixed) {
+  const ir::Program& program = scheduled.program;
+  const std::set<std::string> prepared = sched::prepared_funcs(scheduled);
+  sched::Steps steps;
+  for (const ir::Definition& sum : program.definitions) {
+    if (!ir::reduces_axes(sum) || sum.reduction->axes.size() != 1 || fixed.contains(sum.name) ||
+        prepared.contains(sum.name) || sum.values.front()->type != Type::f32) {
+      continue;
+    }
+    const Work work = work_of(scheduled, sum);
+    const auto factors = sched::summed_factors(sum, work.values.front());
+    for (std::size_t n = 0; factors && n < 2; ++n) {
+      const ir::Expr read = sched::quantised_read(sum, factors->at(n));
+      const std::string operand = read ? ir::as<ir::Read>(read)->tensor : "";
+      if (!prepared.contains(operand) || !reads_of({factors->at(1 - n)}, operand).empty()) continue;
+      double rows = 1;
+      for (const Axis& axis : work.axes) {
+        const bool is_own = !axis.reduces && sched::owner_of(*factors, axis.name) == n;
+        rows *= is_own && sched::depends_on(read, axis.name) ? number(axis.extent) : 1;
+      }
+      const auto code = sched::code_of(program, factors->at(n), operand);
+      const double bits = 8 * ir::bytes_of(read->type) * elements_in(program, operand);
+      if (rows == 1 || !code || !sched::is_compact(*code, bits / rows / work.terms())) continue;
+      steps.push_back({sum.name, sched::Repack{operand}});
+      break;
+    }
+  }
+  return steps;
+}
 
 sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
                                    const std::set<std::string>& fixed) {

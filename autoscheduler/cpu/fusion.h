@@ -10,6 +10,10 @@
 
 namespace tw::autoscheduler::cpu {
 
+/// Applies repack to each sum of floats that has quantised weights for a factor.
+[[nodiscard]] sched::Steps repack_weights(const sched::Scheduled& scheduled,
+                                          const std::set<std::string>& fixed);
+
 /// Applies rfactor to each long reduction that has too few results to keep the threads busy.
 [[nodiscard]] sched::Steps split_lone_reductions(const sched::Scheduled& scheduled,
                                                  const std::set<std::string>& fixed);

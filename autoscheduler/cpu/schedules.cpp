@@ -13,6 +13,21 @@ namespace {
 
 constexpr std::size_t kMostCandidates = 12;
 
+/// The Funcs that the `repack` steps make. The copies stay at root, and the weights inlined.
+std::set<std::string> funcs_of_repacks(const ir::Program& program, const sched::Target& target,
+                                       sched::Steps steps) {
+  std::erase_if(steps, [&](const sched::Step& step) {
+    return !holds_alternative<sched::Repack>(step.verb) || !ir::find_definition(program, step.func);
+  });
+  std::set<std::string> made;
+  if (steps.empty()) return made;
+  const sched::Scheduled before = sched::apply(program, target, {});
+  for (const auto& [name, func] : sched::apply(program, target, steps).funcs) {
+    if (!before.funcs.contains(name)) made.insert(name);
+  }
+  return made;
+}
+
 /// Groups the Funcs into kernels and adds their loops. The n-th candidate takes the n-th best loop
 /// nest of each kernel, or the best of a kernel that has fewer.
 std::vector<Candidate> with_loops(const ir::Program& program, const sched::Target& target,
@@ -54,7 +69,9 @@ std::vector<Candidate> cpu_schedules(const ir::Program& program, const sched::Ta
   try {
     sched::Steps steps = given;
     append(steps, cpu::fuse_chains(sched::apply(program, target, steps), funcs_fixed_by(given)));
-    const std::set<std::string> fixed = funcs_fixed_by(steps);
+    std::set<std::string> fixed = funcs_fixed_by(steps);
+    append(steps, cpu::repack_weights(sched::apply(program, target, steps), fixed));
+    fixed.merge(funcs_of_repacks(program, target, steps));
     append(steps, cpu::split_lone_reductions(sched::apply(program, target, steps), fixed));
     append(steps, cpu::store_reused_funcs(sched::apply(program, target, steps), fixed));
     std::vector<Candidate> candidates = with_loops(program, target, steps, fixed);

@@ -12,6 +12,10 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
   Origins origins;
   for (const ir::InputTensor& input : graph.program().inputs) {
     if (input.is_weight) origins.from_weights.insert(input.name);
+    const bool is_code = ir::is_float(input.type)
+                             ? ir::is_float8(input.type)
+                             : input.type != Type::boolean && input.type != Type::i64;
+    if (input.is_weight && is_code) origins.from_codes.insert(input.name);
   }
   for (const ir::Definition& func : graph.program().definitions) {
     const Names& operands = graph.operands(func.name);
@@ -20,6 +24,7 @@ Origins origins_in(const Graph& graph, const std::set<std::string>& prepared) {
       if (starts_it || std::ranges::any_of(operands, is_in)) set.insert(func.name);
     };
     add_to(origins.from_weights, false);
+    add_to(origins.from_codes, false);
     add_to(origins.after_arithmetic, arithmetic_in(func.values) > 0 || gathers(func));
     add_to(origins.after_reduction, func.reduction && !prepared.contains(func.name));
     const auto is_reduced = [&](const std::string& operand) {

@@ -10,6 +10,8 @@ namespace tw::autoscheduler {
 
 struct Origins {
   std::set<std::string> from_weights;
+  /// The weights of short integers or 8-bit floats, and what is computed from them.
+  std::set<std::string> from_codes;
   std::set<std::string> after_arithmetic;
   /// The Funcs that depend on a reduction, other than one that only prepares weights.
   std::set<std::string> after_reduction;

@@ -241,6 +241,9 @@ class Chooser {
     }
     // Whether to store a matmul operand depends on the tile sizes, so the matmul planner decides.
     if (ends_preparing(func, uses) && origins_.from_weights.contains(func.name)) {
+      // Quantised weights stay narrow, even for a single row, or if a lookup reads them too.
+      if (origins_.from_codes.contains(func.name) && std::ranges::any_of(uses, is_matrix))
+        return false;
       // A scale for each input channel is only a small part of an operand, and is not repacked.
       const auto is_operand = [](const Use& use) {
         const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };

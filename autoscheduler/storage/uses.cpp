@@ -42,6 +42,12 @@ bool is_reread(const Use& use) {
 
 bool is_factor(const Use& use) { return sums_product(*use.reader) && is_reread(use); }
 
+bool is_matrix(const Use& use) {
+  const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
+  return sums_product(*use.reader) && std::ranges::any_of(use.reader->axes, is_used) &&
+         std::ranges::any_of(use.reader->reduction->axes, is_used);
+}
+
 bool has_several_homes(const std::vector<Use>& uses) {
   return std::ranges::any_of(uses, [&](const Use& use) { return use.home != uses.front().home; });
 }

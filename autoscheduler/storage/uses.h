@@ -24,6 +24,8 @@ struct Use {
 [[nodiscard]] bool is_reread(const Use& use);
 /// Whether the read is an operand of a matmul or a convolution.
 [[nodiscard]] bool is_factor(const Use& use);
+/// Whether a sum of products reads the tensor along both a kept axis and a reducing one.
+[[nodiscard]] bool is_matrix(const Use& use);
 [[nodiscard]] bool uses_axis(const Use& use, const ir::Symbol& axis);
 
 [[nodiscard]] bool has_several_homes(const std::vector<Use>& uses);

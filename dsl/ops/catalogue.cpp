@@ -14,9 +14,9 @@ const std::vector<Entry>& entries() {
   static const std::vector<Entry> all = [] {
     std::vector<Entry> gathered;
     for (const auto family :
-         {matrix_entries, convolution_entries, pooling_entries, norm_entries, softmax_entries,
-          attention_entries, activation_entries, reduction_entries, ordering_entries,
-          movement_entries, signal_entries, scan_entries, segment_entries}) {
+         {matrix_entries, quantised_entries, convolution_entries, pooling_entries, norm_entries,
+          softmax_entries, attention_entries, activation_entries, reduction_entries,
+          ordering_entries, movement_entries, signal_entries, scan_entries, segment_entries}) {
       std::ranges::move(family(), std::back_inserter(gathered));
     }
     return gathered;

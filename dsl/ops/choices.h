@@ -68,6 +68,7 @@ struct Entry {
 
 [[nodiscard]] std::vector<Entry> activation_entries();
 [[nodiscard]] std::vector<Entry> matrix_entries();
+[[nodiscard]] std::vector<Entry> quantised_entries();
 [[nodiscard]] std::vector<Entry> convolution_entries();
 [[nodiscard]] std::vector<Entry> pooling_entries();
 [[nodiscard]] std::vector<Entry> norm_entries();

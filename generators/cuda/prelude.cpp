@@ -57,9 +57,10 @@ std::vector<std::string> words_of(std::string_view line) {
   return words;
 }
 
-// The macro, function, type or constant whose definition starts on this line, or "".
+// The macro, function, type or constant whose definition starts on this line, or "". A full
+// specialization has no name of its own: it comes with the rest of its paragraph.
 std::string name_defined_by(std::string_view line) {
-  if (line.starts_with(' ')) return "";
+  if (line.starts_with(' ') || line.starts_with("template <>")) return "";
   const std::vector<std::string> words = words_of(line);
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
     if (words[i] == "define" || words[i] == "using") return words[i + 1];
@@ -138,9 +139,11 @@ std::string numbered(std::string_view pattern, int count, int per_row,
 std::string wgmma_start(const std::string& type, int width, bool a_in_registers, bool anew) {
   const bool is_integer = type == "i8";
   const bool is_half = type == "f16" || type == "bf16";
-  ir::expect(is_integer || is_half || type == "tf32", "wgmma takes f16, bf16, tf32 or i8");
-  const std::string shape =
-      is_integer ? "k32.s32.s8.s8" : fmt::format("k{0}.f32.{1}.{1}", is_half ? 16 : 8, type);
+  const bool is_float8 = type.starts_with('e');  // Such as e4m3_e5m2.
+  ir::expect(is_integer || is_half || is_float8 || type == "tf32", "wgmma takes the type");
+  const std::string shape = is_integer  ? "k32.s32.s8.s8"
+                            : is_float8 ? fmt::format("k32.f32.{:.4}.{}", type, type.substr(5))
+                                        : fmt::format("k{0}.f32.{1}.{1}", is_half ? 16 : 8, type);
   const int count = width / 2;
   int next = count;
   const auto operand = [&] { return fmt::format("%{}", next++); };

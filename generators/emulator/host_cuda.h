@@ -19,6 +19,10 @@
 struct f16;
 struct bf16;
 struct tf32;
+struct e4m3_e4m3;
+struct e4m3_e5m2;
+struct e5m2_e4m3;
+struct e5m2_e5m2;
 struct TensorMap;
 
 namespace tw::emulator {
@@ -31,6 +35,10 @@ constexpr Element element_of(f16*) { return Element::f16; }
 constexpr Element element_of(bf16*) { return Element::bf16; }
 constexpr Element element_of(tf32*) { return Element::tf32; }
 constexpr Element element_of(signed char*) { return Element::i8; }
+constexpr Element element_of(e4m3_e4m3*) { return Element::e4m3_e4m3; }
+constexpr Element element_of(e4m3_e5m2*) { return Element::e4m3_e5m2; }
+constexpr Element element_of(e5m2_e4m3*) { return Element::e5m2_e4m3; }
+constexpr Element element_of(e5m2_e5m2*) { return Element::e5m2_e5m2; }
 
 template <auto KERNEL, class = decltype(KERNEL)> struct Caller;
 template <auto KERNEL, class... Parameter> struct Caller<KERNEL, void (*)(Parameter...)> {
@@ -93,6 +101,21 @@ inline unsigned short narrow_f16(float value) {
   if (fabsf(value) >= 65520.f) return sign | 0x7c00;
   if (fabsf(value) < 0x1p-14f) return sign | (unsigned)rintf(fabsf(value) * 0x1p24f);
   return sign | (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13;
+}
+
+inline unsigned mask_and_flip(unsigned word, unsigned mask, unsigned flips) { return (word & mask) ^ flips; }
+template <class T> unsigned fma_pair(unsigned a, unsigned b, unsigned c) {
+  static_assert(ELEMENT(T) == ELEMENT(f16) || __CUDA_ARCH__ >= 800);
+  const auto half = [&](int shift) -> unsigned {
+    const auto wide = [&](unsigned x) { return ELEMENT(T) == ELEMENT(f16) ? widen_f16(x >> shift) : __uint_as_float(x >> shift << 16); };
+    const double exact = fma(wide(a), wide(b), wide(c));
+    const float nearest = exact;
+    // Rounding to odd first keeps the second rounding right.
+    const unsigned bits = (__float_as_uint(nearest) - (fabs(nearest) > fabs(exact))) | (nearest != exact);
+    if (ELEMENT(T) == ELEMENT(f16)) return narrow_f16(__uint_as_float(bits));
+    return exact != exact ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return half(0) | half(16) << 16;
 }
 
 namespace math {
@@ -172,6 +195,10 @@ template <int BYTES> void copy_async(unsigned to, const void* from, bool valid) 
 inline void copy_async_commit() { GPU->commit_copies(); }
 template <int PENDING> void copy_async_wait() { GPU->wait_for_copies(PENDING); }
 template <class T, class Acc> void mma(Acc* acc, const unsigned* a, const unsigned* b) { GPU->mma(ELEMENT(T), acc, a, b); }
+#endif
+
+#if __CUDA_ARCH__ >= 890
+template <class T> void mma_float8(float* acc, const unsigned* a, const unsigned* b) { GPU->mma(ELEMENT(T), acc, a, b); }
 #endif
 
 #if __CUDA_ARCH__ >= 900

@@ -13,7 +13,17 @@ namespace tw::emulator {
 /// The emulator runs kernels of this version and of every earlier one.
 inline constexpr int kInterfaceVersion = 3;
 
-enum class Element : unsigned char { f16, bf16, tf32, i8 };
+/// The type of a product's operands. The 8-bit floats name that of A, and then that of B.
+enum class Element : unsigned char {
+  f16,
+  bf16,
+  tf32,
+  i8,
+  e4m3_e4m3,
+  e4m3_e5m2,
+  e5m2_e4m3,
+  e5m2_e5m2,
+};
 enum class Shuffle : unsigned char { index, butterfly };
 
 struct ThreadPlace {

@@ -1,6 +1,7 @@
 // Emulates ldmatrix, stmatrix, mma and wgmma, each of which is computed once for a whole warp. The
 // register layouts of their fragments are described in generators/cuda/device.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <tuple>
 
@@ -29,14 +30,24 @@ float widen_f16(std::uint16_t bits) {
   return bits >> 15 != 0 ? -size : size;
 }
 
+float widen_float8(std::uint8_t bits, bool is_e5m2) {
+  if (is_e5m2) return widen_f16(bits << 8);
+  const float size = (bits & 0x7f) == 0x7f ? NAN : 256 * widen_f16((bits & 0x7f) << 7);
+  return bits >> 7 != 0 ? -size : size;
+}
+
 int bytes_of(Element element) {
-  if (element == Element::i8) return 1;
+  if (element >= Element::i8) return 1;
   return element == Element::tf32 ? 4 : 2;
 }
 
 // Tensor cores drop the low 13 bits of a tf32 without rounding.
-float decode(Element element, const std::byte* from) {
+float decode(Element element, bool is_a, const std::byte* from) {
   switch (element) {
+    case Element::e4m3_e4m3: return widen_float8(load<std::uint8_t>(from), false);
+    case Element::e4m3_e5m2: return widen_float8(load<std::uint8_t>(from), !is_a);
+    case Element::e5m2_e4m3: return widen_float8(load<std::uint8_t>(from), is_a);
+    case Element::e5m2_e5m2: return widen_float8(load<std::uint8_t>(from), true);
     case Element::f16: return widen_f16(load<std::uint16_t>(from));
     case Element::bf16: return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(from)} << 16);
     case Element::tf32: return std::bit_cast<float>(load<std::uint32_t>(from) & ~0x1fffU);
@@ -63,13 +74,14 @@ class Product {
   void set_along_k(Side& side, int line, int first, const void* from, int bytes) const {
     const auto* element = static_cast<const std::byte*>(from);
     for (int k = first / size_; k < (first + bytes) / size_; ++k, element += size_) {
-      side[k][line] = decode(element_, element);
+      side[k][line] = decode(element_, &side == &a_, element);
     }
   }
 
   // Decodes element `k` of the 8 rows or columns that start at `first`.
   void set_across_k(Side& side, int k, int first, const std::byte* from) const {
-    for (int i = 0; i < 8; ++i, from += size_) side[k][first + i] = decode(element_, from);
+    for (int i = 0; i < 8; ++i, from += size_)
+      side[k][first + i] = decode(element_, &side == &a_, from);
   }
 
   void set_a_fragment(int lane, const std::uint32_t* words) {
@@ -96,9 +108,14 @@ class Product {
   void add(void* registers, int position, float sum) const {
     if (element_ == Element::i8) {
       static_cast<std::uint32_t*>(registers)[position] += static_cast<std::int32_t>(sum);
-    } else {
-      static_cast<float*>(registers)[position] += sum;
+      return;
     }
+    float& total = static_cast<float*>(registers)[position];
+    total += sum;
+    // The instructions for 8-bit floats keep only 13 bits of a sum's fraction, and cut off the
+    // rest.
+    if (element_ > Element::i8)
+      total = std::bit_cast<float>(std::bit_cast<std::uint32_t>(total) & ~0x3ffU);
   }
 
   Element element_;

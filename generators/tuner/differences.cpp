@@ -59,7 +59,7 @@ std::int64_t element_at(const ir::HostTensor& tensor, std::int64_t offset) {
 // sign are ordered like their bit patterns, so this distance is an integer subtraction.
 unsigned roundings_excused(Type type) {
   if (!ir::is_float(type)) return 0;
-  return ir::bytes_of(type) == 2 ? 2 : 256;
+  return ir::bytes_of(type) <= 2 ? ir::bytes_of(type) : 256;
 }
 
 }  // namespace

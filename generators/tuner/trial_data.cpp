@@ -50,6 +50,13 @@ double tolerance_of(const ir::Program& program) {
     if (ir::is_float(type)) tolerance = std::max(tolerance, 2e-4);
     if (type == Type::f16 || type == Type::tf32) tolerance = std::max(tolerance, 8 * 0x1p-11);
     if (type == Type::bf16) tolerance = std::max(tolerance, 8 * 0x1p-8);
+    if (ir::is_float8(type)) tolerance = std::max(tolerance, 8 * 0x1p-11);  // Their sums are short.
+  }
+  // Where a Func is rounded to 8 bits, the least difference can move it to the next value.
+  for (const ir::Definition& func : program.definitions) {
+    const ir::Expr& value = func.values.front();
+    if (ir::is_float8(value->type) && ir::as<ir::Apply>(value) != nullptr)
+      tolerance = std::max(tolerance, 1.0 / (1 << ir::fraction_bits(value->type)));
   }
   return tolerance;
 }

@@ -254,7 +254,10 @@ py::array widened(py::object value, const std::string& name, Type type) {
     value = value.attr("detach")().attr("cpu")();
     if (value.attr("is_floating_point")().cast<bool>()) value = value.attr("double")();
   }
-  const py::array array = py::array::ensure(value);
+  py::array array = py::array::ensure(value);
+  // Most floats of ml_dtypes have the kind of a structure.
+  if (array && std::string(py::str(array.dtype().attr("name"))).find("float") != std::string::npos)
+    array = array.attr("astype")(ir::is_float(type) ? py::dtype("f8") : array.dtype());
   const std::string_view kinds = ir::is_float(type) ? "biuf" : "biu";
   if (!array || kinds.find(array.dtype().kind()) == std::string_view::npos) {
     throw Error(fmt::format("{} must hold {}, but holds {}.", name, ir::name_of(type),

@@ -26,6 +26,12 @@ struct Code {
 [[nodiscard]] std::optional<Code> code_of(const ir::Program& program, const ir::Expr& factor,
                                           const std::string& operand);
 
+/// Whether repacked codes would be about as compact as an operand with `stored_bits` for each.
+/// Codes of 3 bits may grow to 4, but a byte that holds two codes must not count as one.
+[[nodiscard]] inline bool is_compact(const Code& code, double stored_bits) {
+  return code.bits < 1.5 * stored_bits;
+}
+
 /// The read of integers or 8-bit floats that gives `factor` of the sum `func` its values: it moves
 /// along a kept axis, and changes at least every 32 terms. Null if there is none.
 [[nodiscard]] ir::Expr quantised_read(const ir::Definition& func, const ir::Expr& factor);

@@ -281,7 +281,8 @@ std::vector<std::string> unscheduled(const Scheduled& scheduled, const Steps& st
   const auto has_steps = [&](const std::string& name) {
     if (scheduled.target.is_gpu()) return has_blocks(scheduled.funcs.at(name));
     return std::ranges::any_of(steps, [&](const Step& step) {
-      return step.func == name && !only_places(step.verb) && !is_one_of<ReorderStorage>(step.verb);
+      return step.func == name && !only_places(step.verb) &&
+             !is_one_of<Repack, ReorderStorage>(step.verb);
     });
   };
   std::vector<std::string> names;

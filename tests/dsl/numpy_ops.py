@@ -29,6 +29,41 @@ def matmul(s, a, b):
     return (a.T if s.get("transpose_a") else a) @ (b.T if s.get("transpose_b") else b)
 
 
+def spread(blocks, shape, *lengths):
+    """Repeats each of `blocks` along each dimension, and cuts the result to `shape`."""
+    return np.kron(blocks, np.ones(lengths))[: shape[0], : shape[1]]
+
+
+def fp8_linear(s, x, w, x_scales, w_scales):
+    if s.get("scales") != "block":
+        return x @ w.T * x_scales[:, None] * w_scales
+    n = s.get("block", 128)
+    return (x * spread(x_scales, x.shape, 1, n)) @ (w * spread(w_scales, w.shape, n, n)).T
+
+
+def nibbles(words, order):
+    """Unpacks the rows of `words`. `order` has the field of a word from which each code comes."""
+    return np.stack([words >> 4 * n & 15 for n in order], -1).reshape(len(words), -1)
+
+
+def quantised_linear(s, x, w, *rest):
+    kind, shape = s.get("format", "int4"), (s["N"], s["K"])
+    group = s.get("group", {"nf4": 64, "mxfp4": 32}.get(kind, 128))
+    if kind in ("gptq", "awq"):
+        order = [0, 4, 1, 5, 2, 6, 3, 7] if kind == "awq" else range(8)
+        codes = nibbles(w, order).T if kind == "awq" else nibbles(w.T, order)
+        zeros = spread(nibbles(rest[0], order).T, shape, 1, group)
+        values, scales = codes[: s["N"], : s["K"]] - zeros, rest[1].T
+    elif kind == "mxfp4":
+        sizes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        values, scales = np.append(sizes, -sizes)[nibbles(w, [0, 1])], 2.0 ** (rest[0] - 127)
+    elif kind == "nf4":
+        values, scales = rest[1][nibbles(w, [1, 0])], rest[0]
+    else:
+        values, scales = w if kind == "int8" else nibbles(w, [1, 0]) - 8, rest[0]
+    return x @ (values[:, : s["K"]] * spread(scales, shape, 1, group)).T
+
+
 def standardised(x):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
 
@@ -256,6 +291,8 @@ FORMULAS = {
     "batched_matmul": matmul,
     "linear": lambda s, x, w, b=0: x @ w.T + b,
     "linear_gelu": lambda s, x, w, b: gelu(x @ w.T + b),
+    "fp8_linear": fp8_linear,
+    "quantised_linear": quantised_linear,
     "swiglu": lambda s, x, g, u: (x @ g.T) * sigmoid(x @ g.T) * (x @ u.T),
     "depthwise_conv2d": convolution,
     "layernorm": lambda s, x, gamma, beta: standardised(x) * gamma + beta,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue_cases import CASES
+from catalogue_cases import CASES, Case
 from numpy_ops import FORMULAS
 
 import tilewright as tw
@@ -12,7 +12,8 @@ import tilewright as tw
 
 def check(case, pipeline, arguments):
     wide = [
-        a if np.isscalar(a) else a.astype(float if a.dtype.kind == "f" else int) for a in arguments
+        a if np.isscalar(a) else a.astype(int if a.dtype.kind in "biu" else float)
+        for a in arguments
     ]
     want = FORMULAS[case.op](case.settings, *wide)
     got = tw.reference(pipeline, *arguments)
@@ -45,6 +46,12 @@ def test_op_in_bf16_with_every_size_dynamic_survives_saving(case, tmp_path):
     check(case, loaded, case.arguments(dtype="bf16"))
     fixed = loaded.with_dims(**{name: case.settings[name] for name in sizes})
     assert fixed.outputs == case.pipeline(dtype="bf16").outputs
+
+
+@pytest.mark.parametrize("kind", ["int4", "int8", "gptq", "nf4", "mxfp4"])
+def test_the_other_formats_of_quantised_weights(kind):
+    case = Case("quantised_linear", {"M": 2, "N": 11, "K": 70, "format": kind, "group": 32})
+    check(case, case.pipeline(), case.arguments())
 
 
 @pytest.mark.parametrize("op", tw.ops.__all__)

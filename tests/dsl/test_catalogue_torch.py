@@ -9,6 +9,7 @@ import tilewright as tw
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+NOT_IN_PYTORCH = ("fp8_linear", "quantised_linear")
 
 
 def options(settings, *names):
@@ -157,7 +158,7 @@ for n in (1, 2, 3):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [it for it in CASES if it.op not in NOT_IN_PYTORCH], ids=str)
 def test_reference_matches_pytorch(case):
     tensors = [torch.as_tensor(argument) for argument in case.arguments()]
     wide = [t.double() if t.is_floating_point() else t.long() for t in tensors]

@@ -20,6 +20,8 @@ std::vector<Candidate> tilings_of(const FusionGroup& kernel,
       .result_bytes = result_bytes(kernel),
       .bytes = bytes_moved(kernel),
       .gpu = kernel.scheduled->target.gpu};
+  if (first.product.has_vector() && (!first.product.on_tensor_cores || first.has_whole_columns))
+    return {};
   std::map<std::string, int> vectors;
   for (const Member& member : kernel.members) {
     if (is_product(member.work)) continue;
@@ -67,6 +69,8 @@ bool has_few_scalar_sums(const FusionGroup& kernel) {
   constexpr double kSmallestTile = 32 * 32;
   return std::ranges::any_of(kernel.members, [&](const Member& member) {
     const std::optional<Product> product = product_of(*kernel.scheduled, member.work);
+    if (product && product->has_vector())
+      return !product->sides[1].gains_from_repack && product->sides[1].code_bits == 0;
     return product && !product->on_tensor_cores &&
            member.work.elements() <
                kSmallestTile * kernel.scheduled->target.gpu.multiprocessors / 4;

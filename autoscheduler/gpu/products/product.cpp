@@ -7,7 +7,9 @@
 #include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/buffers.h"
 #include "schedules/analysis/leaves.h"
+#include "schedules/analysis/prepared.h"
 #include "schedules/analysis/products.h"
+#include "schedules/analysis/quantised.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/contraction.h"
 #include "schedules/tile/lower/gathered_operands.h"
@@ -105,6 +107,8 @@ class Describer {
     const std::size_t lead = rank(product_.sides[1]) > rank(product_.sides[0]) ? 1 : 0;
     order_sum(factors.at(lead), product_.sides.at(lead));
     for (const std::size_t n : {1, 0}) measure(factors.at(n), product_.sides.at(n));
+    for (std::size_t n = 0; n < 2 && !a.is_window && !b.is_window; ++n)
+      find_codes(factors.at(n), product_.sides.at(n));
   }
 
  private:
@@ -127,6 +131,7 @@ class Describer {
     if (std::ranges::any_of(read->indices, ir::is_data_dependent))
       side.is_plain = tile::is_copied_by_data(factor);
     side.widens = buffer_of(side) != nullptr && ir::bytes_of(buffer_of(side)->type) < side.bytes;
+    if (sched::unpacks(factor, side.operand)) return;
     side.is_window = std::ranges::any_of(read->indices, [&](const Index& index) {
       return mentions_any(index, side.axes) && mentions_any(index, reduced_axes(work_));
     });
@@ -134,7 +139,11 @@ class Describer {
 
   /// The factor's read with the most varying indices: for scaled weights, the weights and not the
   /// scales.
-  static const ir::Read* main_read(const Expr& factor) {
+  [[nodiscard]] const ir::Read* main_read(const Expr& factor) const {
+    if (const Expr codes = sched::quantised_read(*work_.definition, factor)) {
+      const auto* read = ir::as<ir::Read>(codes);
+      if (sched::code_of(program_, factor, read->tensor)) return read;
+    }
     const std::vector<const ir::Read*> reads = reads_in({factor});
     const auto main = std::ranges::max_element(reads, {}, [](const ir::Read* read) {
       return std::ranges::count_if(read->indices, [](auto& index) { return !index.constant(); });
@@ -185,6 +194,7 @@ class Describer {
   }
 
   void measure(const Expr& factor, Side& side) const {
+    side.contiguous_axes = std::min(side.contiguous_axes, side.axes.size());
     if (buffer_of(side) == nullptr) return;
     const Source source(*buffer_of(side), *main_read(factor));
     const int by_depth = source.run_along(symbols(product_.run));
@@ -192,7 +202,9 @@ class Describer {
            source.is_contiguous(symbols(last_axes(side.axes, side.contiguous_axes + 1)))) {
       ++side.contiguous_axes;
     }
-    const int by_side = source.run_along(symbols(last_axes(side.axes, side.contiguous_axes)));
+    const int by_side = side.axes.empty()
+                            ? 1
+                            : source.run_along(symbols(last_axes(side.axes, side.contiguous_axes)));
     side.along_depth = by_depth >= by_side;
     side.run = std::max(by_depth, by_side);
     side.alignment = source.alignment();
@@ -209,12 +221,44 @@ class Describer {
                              side.run * ir::bytes_of(buffer_of(side)->type) == 16;
   }
 
+  void find_codes(const Expr& factor, Side& side) const {
+    const Expr read = sched::quantised_read(*work_.definition, factor);
+    const std::optional<sched::Code> code =
+        read && !side.is_plain ? sched::code_of(program_, factor, side.operand) : std::nullopt;
+    side.is_quantised = code.has_value();
+    if (!code || !product_.on_tensor_cores || side.period != 0 || side.axes.empty()) return;
+    const auto picks_rows = [&](const Index& index) {
+      return ir::is_data_dependent(index) && mentions_any(index, side.axes);
+    };
+    if (std::ranges::any_of(side.indices, picks_rows)) return;
+    const bool is_repacked = !side.indices.empty() &&
+                             mentions_any(side.indices.back(), side.axes) &&
+                             mentions_any(side.indices.back(), product_.run);
+    const double stored_bits = 8 * ir::bytes_of(read->type) * elements_in(program_, side.operand) /
+                               number(positions(side.axes) * product_.depth);
+    side.gains_from_repack =
+        !is_repacked && sched::is_compact(*code, stored_bits) && code->bits < 8 * side.bytes;
+    if (!sched::unpacks(factor, side.operand)) return;
+    side.code_bits = code->bits;
+    side.may_use_registers = side.along_depth = true;
+    side.alignment = sched::kLineBytes;
+  }
+
   const ir::Program& program_;
   const sched::Gpu& gpu_;
   const Work& work_;
   Product& product_;
   std::vector<sched::Buffer> buffers_;
 };
+
+/// Whether `vector` is of 16-bit floats, and `matrix` is quantised.
+bool is_worth_padding(const Work& work, const Expr& vector, const Expr& matrix) {
+  const ir::Apply* cast = ir::as(vector, ir::Op::cast);
+  const Type type = (cast != nullptr && vector->type == Type::f32 ? cast->args[0] : vector)->type;
+  const Expr codes = sched::quantised_read(*work.definition, matrix);
+  return (type == Type::f16 || type == Type::bf16) && codes &&
+         sched::code_of({}, matrix, ir::as<ir::Read>(codes)->tensor);
+}
 
 /// Sorts the kept axes into M, N and batch by the factors that use them. The factors are swapped if
 /// need be, so that the second has the innermost axis.
@@ -240,12 +284,14 @@ std::optional<Product> classify(const Work& work, std::array<Expr, 2>& factors) 
     result.sides.at(side).axes.push_back(axis);
     last_side = side;
   }
-  if (most_positions(result.sides[0].axes) == 1 || most_positions(result.sides[1].axes) == 1)
-    return {};
   if (last_side == 0) {
     std::swap(result.sides[0], result.sides[1]);
     std::swap(factors[0], factors[1]);
   }
+  if (most_positions(result.sides[1].axes) == 1) return {};
+  const bool has_rows = most_positions(result.sides[0].axes) != 1;
+  if (!has_rows && !(result.has_vector() && is_worth_padding(work, factors[0], factors[1])))
+    return {};
   return result;
 }
 
@@ -291,7 +337,11 @@ std::optional<Factors> factors_of(const Work& work, const sched::Target* target)
   const auto matrices = target != nullptr
                             ? tile::matrix_factors(*work.definition, work.values.front(), *target)
                             : std::nullopt;
-  return matrices ? Factors{matrices->sides, true} : Factors{*factors};
+  if (!matrices) return Factors{*factors};
+  constexpr std::int64_t kFloat8Terms = 128;
+  const bool is_short = ir::is_float8(matrices->type);
+  return Factors{matrices->sides, true,
+                 is_short ? std::gcd(matrices->block, kFloat8Terms) : matrices->block};
 }
 
 std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work& work) {
@@ -300,6 +350,7 @@ std::optional<Product> product_of(const sched::Scheduled& scheduled, const Work&
   std::optional<Product> product = classify(work, factors->values);
   if (!product) return {};
   product->on_tensor_cores = factors->on_tensor_cores;
+  product->block = factors->block;
   product->type = factors->values[0]->type;
   Describer(scheduled, work, *product).run(factors->values);
   return product;

@@ -33,6 +33,12 @@ struct Side {
   /// The operand can be staged in its stored form, and be computed on or transposed in registers on
   /// its way to wgmma. Only one side can: see schedules/tile/lower/register_operands.h.
   bool may_use_registers = false;
+  /// The side is a matrix of integers or 8-bit floats that it converts, scales or looks up.
+  bool is_quantised = false;
+  /// If not 0, the side unpacks fields of this many bits: see
+  /// schedules/tile/lower/packed_operands.h.
+  int code_bits = 0;
+  bool gains_from_repack = false;  ///< The verb `repack` would make unpacking cheaper.
   /// How many of the last of `axes` are contiguous in the operand when they are fused.
   std::size_t contiguous_axes = 1;
 };
@@ -50,6 +56,12 @@ struct Product {
   std::int64_t depth = 1;  ///< K, the number of terms in each sum.
   bool on_tensor_cores = false;
   Type type = Type::f32;  ///< The type of the factors.
+  /// If not 0, each step has an accumulator of its own, and the K of a step must divide this
+  /// number. See schedules/tile/lower/product_sums.h.
+  std::int64_t block = 0;
+
+  /// Whether A is a single row, which is padded for the sake of a quantised B.
+  [[nodiscard]] bool has_vector() const { return sides[0].axes.empty(); }
 
   [[nodiscard]] std::int64_t steps(int terms) const {
     return positions(passes) * ceil_div(positions(run), terms);
@@ -73,13 +85,15 @@ struct Product {
 struct Factors {
   std::array<ir::Expr, 2> values;
   bool on_tensor_cores = false;
+  std::int64_t block = 0;  ///< See Product::block.
 };
 /// The two factors of `work`, if it sums a product. If `target` is not null and its tensor cores
 /// can multiply them, the factors have the types that the tensor cores take.
 [[nodiscard]] std::optional<Factors> factors_of(const Work& work, const sched::Target* target);
 
 /// Describes `work` as a matmul, if it sums a product in which each factor is reused along an axis
-/// of the other. A dot product or a matrix-vector product does not qualify.
+/// of the other. A dot product does not qualify, nor does a matrix-vector product unless its
+/// matrix is quantised and its vector is of 16-bit floats.
 [[nodiscard]] std::optional<Product> product_of(const sched::Scheduled& scheduled,
                                                 const Work& work);
 

@@ -64,8 +64,8 @@ sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction
 }
 
 /// Offers to repack the operands that are awkward or misaligned. Awkward weights are always
-/// repacked, unless that widens their type. Other operands give alternatives: each alone, and both
-/// together.
+/// repacked, unless that widens their type. Quantised weights stay narrow. Other operands give
+/// alternatives: each alone, and both together.
 void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, bool is_alone,
                      Offers& offers) {
   const Product& product = contraction.product;
@@ -75,6 +75,11 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
   for (std::size_t n = 0; n < 2; ++n) {
     const Side& side = product.sides.at(n);
     if (product.sides.at(1 - n).period != 0) continue;
+    if (side.is_quantised && (side.code_bits != 0 || prepared.contains(side.operand))) {
+      if (side.gains_from_repack && prepared.contains(side.operand))
+        Script(offers.packing, kernel, contraction.member->work) << sched::Repack{side.operand};
+      continue;
+    }
     if (!is_awkward(product, side)) {
       if (is_misaligned(product, side)) awkward.push_back(side.operand);
       continue;
@@ -115,9 +120,10 @@ void offer_split_depth(const FusionGroup& kernel, const Contraction& contraction
   for (std::int64_t ways = most; ways >= 2 && lengths.size() < 3 && product.passes.empty();
        ways /= 2) {
     // Prefer a length that divides K, since the last split then needs no mask.
-    std::int64_t length = ceil_div(ceil_div(product.depth, ways), 64) * 64;
+    const std::int64_t unit = product.block != 0 || product.sides[1].code_bits != 0 ? 128 : 64;
+    std::int64_t length = ceil_div(ceil_div(product.depth, ways), unit) * unit;
     for (std::int64_t longer = length; longer < 2 * length && longer < product.depth;
-         longer += 64) {
+         longer += unit) {
       if (product.depth % longer != 0) continue;
       length = longer;
       break;

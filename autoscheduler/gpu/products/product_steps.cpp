@@ -26,10 +26,20 @@ sched::WarpSpecialize roles_of(const Tiling& tiling) {
 /// where the root has them.
 void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, const Tiling& tiling,
                 const std::array<std::string, 2>& dims) {
+  const auto* packed = std::ranges::find_if(product.sides, &Side::code_bits);
+  const bool unpacks = packed != product.sides.end() || product.has_vector();
+  // Each warp unpacks rows of its own.
+  const auto give_rows_to_warps = [&] {
+    const std::string& rows = dims.at(packed == product.sides.begin() ? 0 : 1);
+    if (!rows.empty()) root << sched::Warps{rows, tiling.warps};
+  };
   if (tiling.specialized) {
+    if (unpacks && !gpu.has_wgmma) give_rows_to_warps();
     if (tiling.persistent)
       root << sched::Persistent{tiling.cluster_side == 0 ? 8 / tiling.cluster : 8};
     root << roles_of(tiling);
+  } else if (unpacks) {
+    give_rows_to_warps();
   } else if (!product.on_tensor_cores) {
     for (std::size_t n = 0; n < 2; ++n) {
       const int width = product.sides.at(n).along_depth ? 1 : std::min(4, tiling.tile.at(n) / 16);
@@ -52,6 +62,7 @@ void share_tile(Script& root, const sched::Gpu& gpu, const Product& product, con
 
 /// Adds to `tile` the last of `axes`, which are those of the side `n`, and returns the others.
 Axes add_side(Script& script, Axes axes, const Tiling& tiling, std::size_t n, sched::Tile& tile) {
+  if (axes.empty()) return axes;
   const bool is_patch = n == 0 && tiling.patch != 0;
   const Axes tiled = last_axes(axes, is_patch ? 2 : tiling.fused.at(n));
   if (is_patch) {
@@ -116,7 +127,7 @@ sched::ComputeAt finish_root(const FusionGroup& kernel, const Contraction& first
   Outline outline(kernel, steps);
   for (const Axis& axis : product.batch) outline.cut({axis}, 1);
   for (std::size_t n = 0; n < (first.has_whole_columns ? 1 : 2); ++n) {
-    outline.cut(product.sides.at(n).axes, tiling.tile.at(n));
+    if (n == 1 || !product.has_vector()) outline.cut(product.sides.at(n).axes, tiling.tile.at(n));
   }
   sched::ComputeAt site = outline.finish();
   const sched::FuncSchedule& given = schedule_of(kernel, kernel.members.front());

@@ -13,6 +13,7 @@ namespace tw::autoscheduler::gpu {
 namespace {
 
 std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
+  if (n == 0 && problem.product.has_vector()) return {16};
   if (n == 1 && problem.whole_columns != 0) return {rounded_up(problem.whole_columns, 32)};
   if (problem.given.tile.at(n) != 0) return {problem.given.tile.at(n)};
   const Side& side = problem.product.sides.at(n);
@@ -39,6 +40,21 @@ std::size_t axes_to_fuse(const ProductProblem& problem, std::size_t n) {
   return is_cut && row >= 96 && !problem.given.is_begun ? side.contiguous_axes : side.axes.size();
 }
 
+/// With codes of `bits`, a step takes whole 16-byte vectors of them for each lane. Steps are long,
+/// since their bytes are few, and warps are many, since some must unpack while others multiply.
+std::vector<Tiling> unpacking_styles(const Product& product, int bits, bool has_producer) {
+  std::vector<Tiling> all;
+  for (int depth = std::max(256 / bits, 64); depth <= 256; depth *= 2) {
+    if (!all.empty() && positions(product.run) % depth != 0) break;
+    for (const int warps : {4, 8, 12, 16}) {
+      if (has_producer || warps <= 8)
+        all.push_back({.depth = depth, .warps = warps, .specialized = has_producer});
+    }
+    if (has_producer) all.push_back({.depth = depth, .warps = 4, .specialized = true, .teams = 2});
+  }
+  return all;
+}
+
 /// The choices of K tile, warps and roles that agree with the user's steps.
 std::vector<Tiling> styles(const ProductProblem& problem) {
   const Product& product = problem.product;
@@ -61,6 +77,9 @@ std::vector<Tiling> styles(const ProductProblem& problem) {
   }
   if (has_producer && positions(product.run) % (2 * line) == 0)
     all.push_back({.depth = 2 * line, .warps = 4, .specialized = true});
+  if (const int bits = std::max(product.sides[0].code_bits, product.sides[1].code_bits))
+    all = unpacking_styles(product, bits, has_producer);
+  for (Tiling& style : all) style.depth = static_cast<int>(std::gcd(style.depth, product.block));
   const GivenTiling& given = problem.given;
   std::erase_if(all, [&](const Tiling& style) {
     if (!given.roles) return given.has_layout && style.specialized;
@@ -109,7 +128,8 @@ class Trial {
     const sched::Gpu& gpu = problem_.gpu;
     // The waits of a step cost about as much as one more term.
     const double flops = 2 * steps_ * results_ * (tiling_.depth + 1) * problem_.products;
-    const double copies = steps_ * (copy_instructions(0) + copy_instructions(1));
+    const double copies = steps_ * (copy_instructions(0) + copy_instructions(1) +
+                                    (product_.block != 0 ? results_ * problem_.products : 0));
     const double stored = results_ * (problem_.result_bytes + problem_.staged_bytes);
     // Operands come in whole cache lines, which the L2 cache serves twice as fast as single
     // sectors.
@@ -139,6 +159,9 @@ class Trial {
  private:
   /// Whether the lowering passes the side `n` through registers.
   [[nodiscard]] bool uses_registers(std::size_t n) const {
+    if (product_.sides.at(1 - n).code_bits != 0 && (n == 0 || product_.sides[1].code_bits == 0))
+      return false;
+    if (product_.sides.at(n).code_bits != 0) return true;
     const auto can = [&](std::size_t side) {
       return tiling_.specialized && product_.sides.at(side).may_use_registers &&
              tiling_.tile.at(side) % 64 == 0;
@@ -148,7 +171,7 @@ class Trial {
 
   /// The side whose tile gives the M of the instructions.
   [[nodiscard]] std::size_t row_side() const {
-    return tiling_.tile[0] % 64 != 0 || uses_registers(1) ? 1 : 0;
+    return !uses_registers(0) && (tiling_.tile[0] % 64 != 0 || uses_registers(1)) ? 1 : 0;
   }
 
   /// The columns that one warpgroup takes. Warpgroups divide the rows if they can.
@@ -162,6 +185,10 @@ class Trial {
   [[nodiscard]] bool divides() const {
     if (!product_.on_tensor_cores)
       return tiling_.tile[0] <= 128 && tiling_.tile[1] % 16 == 0 && results_ >= 1024;
+    for (std::size_t n = 0; n < 2; ++n) {
+      if (product_.sides.at(n).code_bits != 0 && uses_registers(n))
+        return tiling_.tile.at(n) % (16 * tiling_.warps) == 0;
+    }
     if (!problem_.gpu.has_wgmma) return results_ >= 512 * tiling_.warps;
     const int groups = tiling_.warps / 4;
     // Warpgroups must divide a register operand among them, or each would load the same fragments.
@@ -184,11 +211,12 @@ class Trial {
     // Each store that is not a whole vector needs registers for its own address.
     const bool is_roomy = tiling_.specialized && !problem_.stores_narrowly;
     const int columns = problem_.gpu.has_wgmma ? unit_columns() : std::min(tiling_.tile[1], 64);
-    const int fragments = uses_registers(row_side())
-                              ? tiling_.tile.at(row_side()) * tiling_.depth *
-                                    product_.sides[0].bytes / (128 * tiling_.warps)
-                              : 0;
-    return (is_roomy || sums <= 128) && sums + fragments <= limit &&
+    int fragments = uses_registers(row_side()) ? tiling_.tile.at(row_side()) * tiling_.depth *
+                                                     product_.sides[0].bytes / (128 * tiling_.warps)
+                                               : 0;
+    if (product_.sides.at(row_side()).code_bits != 0) fragments *= problem_.products;
+    const int of_a_step = product_.block != 0 ? sums / problem_.products : 0;
+    return (is_roomy || sums + of_a_step <= 128) && sums + of_a_step + fragments <= limit &&
            sums + problem_.epilogue_registers(sums, columns) <= limit;
   }
 
@@ -197,10 +225,11 @@ class Trial {
     const auto is_fixed = [](const Axes& axes) {
       return std::ranges::all_of(axes, &Axis::is_constant);
     };
-    return tiling_.specialized && problem_.given.slots == 0 && steps_ <= sched::kDeepestStage &&
-           most_positions(product_.batch) == 1 && is_fixed(product_.passes) &&
-           is_fixed(product_.run) && is_fixed(product_.sides[1].axes) &&
-           tiling_.tiles_along(product_, 1) == 1 && tiles_ >= 2 * problem_.gpu.multiprocessors;
+    return tiling_.specialized && problem_.given.slots == 0 && product_.sides[1].code_bits == 0 &&
+           steps_ <= sched::kDeepestStage && most_positions(product_.batch) == 1 &&
+           is_fixed(product_.passes) && is_fixed(product_.run) &&
+           is_fixed(product_.sides[1].axes) && tiling_.tiles_along(product_, 1) == 1 &&
+           tiles_ >= 2 * problem_.gpu.multiprocessors;
   }
 
   [[nodiscard]] bool is_persistent() const {
@@ -212,8 +241,10 @@ class Trial {
   [[nodiscard]] double side_bytes(std::size_t n) const {
     const Side& side = product_.sides.at(n);
     const int padding = uses_registers(n) && !side.along_depth && tiling_.tile.at(n) < 256 ? 8 : 0;
+    // A bit for each code leaves room for scales and zero points.
+    const double bytes = side.code_bits != 0 ? (side.code_bits + 1) / 8.0 : side.bytes;
     return (n == 0 ? problem_.first_sides : problem_.products) * (tiling_.tile.at(n) + padding) *
-           tiling_.depth * side.bytes;
+           tiling_.depth * bytes;
   }
 
   [[nodiscard]] double slot_bytes() const {
@@ -244,6 +275,7 @@ class Trial {
   /// in whole vectors. A producer has only four warps to hide their latency.
   [[nodiscard]] double copy_instructions(std::size_t n) const {
     const Side& side = product_.sides.at(n);
+    if (side.code_bits != 0) return 2.0 * tiling_.tile.at(n) * tiling_.depth * problem_.products;
     if (!is_awkward(product_, side) || uses_registers(n)) return 0;
     const int run = side.along_depth || side.bytes == 2 ? side.run : 1;
     return tiling_.tile.at(n) * tiling_.depth *
@@ -276,7 +308,8 @@ void add_stagings(const ProductProblem& problem, Tiling tiling, std::vector<Tili
 /// Adds to the best of `tilings` their forms in which two blocks share an operand by multicast.
 void add_clusters(const ProductProblem& problem, std::vector<Tiling>& tilings, std::size_t most) {
   const std::size_t first = tilings.size();
-  for (std::size_t n = 0; n < first && !problem.given.is_begun; ++n) {
+  for (std::size_t n = 0; n < first && !problem.given.is_begun && !problem.product.has_vector();
+       ++n) {
     Tiling tiling = tilings[n];
     // A lone warpgroup has nothing to do while it waits for the other block.
     if (!tiling.specialized || tiling.second_stays || tiling.warps * tiling.teams == 4) continue;
@@ -301,7 +334,9 @@ int ProductProblem::epilogue_registers(int sums, int columns) const {
   return (sums * staged_bytes + columns / 4 * vector_bytes) / 4;
 }
 
-int Tiling::most_registers() const { return specialized && warps * teams > 8 ? 120 : 216; }
+int Tiling::most_registers() const {
+  return !specialized || warps * teams <= 8 ? 216 : warps * teams <= 12 ? 120 : 80;
+}
 
 int Tiling::depth_for(const Product& product) const {
   if (chunk == 0 || product.channels.empty()) return chunk != 0 ? chunk : depth;

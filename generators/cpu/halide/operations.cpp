@@ -30,28 +30,58 @@ Expr round_bits(const Expr& bits, int dropped) {
   return select(holds_nan(bits), u32(0x7fc00000), rounded);
 }
 
-Expr from_half(const Expr& half) {
-  const Expr bits = cast<std::uint32_t>(half);
-  const Expr size = (bits & u32(0x7fff)) << 13;
-  const Expr normal = size + u32(112U << 23);
+/// The fields of f16 or of an 8-bit float, whose exponents are shorter than a float32's.
+struct SmallFloat {
+  explicit SmallFloat(Type type)
+      : width(8 * ir::bytes_of(type)),
+        dropped(23 - ir::fraction_bits(type)),
+        bias((1 << (width - ir::fraction_bits(type) - 2)) - 1),
+        has_infinity(type != Type::f8e4m3) {}
+
+  [[nodiscard]] std::uint32_t sign() const { return 1U << (width - 1); }
+  /// What a float32's exponent has more, and the bits of the largest exponent, both in its place.
+  [[nodiscard]] std::uint32_t bias_gap() const { return (127 - bias) << 23; }
+  [[nodiscard]] std::uint32_t top_exponent() const { return (2 * bias + 1) << 23; }
+
+  int width;
+  int dropped;  ///< The bits of a float32's fraction that the type lacks.
+  int bias;
+  bool has_infinity;
+};
+
+Expr from_small_float(const Expr& small, const SmallFloat& format) {
+  const Expr bits = cast<std::uint32_t>(small);
+  const Expr size = (bits & u32(format.sign() - 1)) << format.dropped;
+  const Expr normal = size + u32(format.bias_gap());
   // A subnormal is read as if it had a leading 1, which is then taken off.
-  const Expr subnormal = bits_of(float_from(size + u32(113U << 23)) - 0x1p-14F);
-  const Expr exponent = size & u32(0x0f800000);
-  const Expr result = select(exponent == u32(0), subnormal, exponent == u32(0x0f800000),
-                             size | u32(0x7f800000), normal);
-  return float_from(result | ((bits & u32(0x8000)) << 16));
+  const Expr subnormal = bits_of(float_from(size + u32(format.bias_gap() + (1U << 23))) -
+                                 std::ldexp(1.0F, 1 - format.bias));
+  const Expr exponent = size & u32(format.top_exponent());
+  const Expr is_special = format.has_infinity ? exponent == u32(format.top_exponent())
+                                              : size == u32((format.sign() - 1) << format.dropped);
+  const Expr result =
+      select(exponent == u32(0), subnormal, is_special, size | u32(0x7f800000), normal);
+  return float_from(result | ((bits & u32(format.sign())) << (32 - format.width)));
 }
 
-Expr to_half(const Expr& x) {
+Expr to_small_float(const Expr& x, const SmallFloat& format) {
+  const int dropped = format.dropped;
   const Expr bits = bits_of(x);
   const Expr size = bits & u32(0x7fffffff);
   const Expr order = cast<std::int32_t>(size);
-  const Expr normal = (size - u32((112U << 23) - 0xfff) + ((size >> 13) & u32(1))) >> 13;
-  // The last place of 0.5f is worth one f16 subnormal step, so adding 0.5f does the rounding.
-  const Expr subnormal = bits_of(float_from(size) + 0.5F) - u32(0x3f000000);
-  const Expr result = select(holds_nan(bits), u32(0x7e00), order >= (143 << 23), u32(0x7c00),
-                             order < (113 << 23), subnormal, normal);
-  return cast<std::uint16_t>(result | ((bits >> 16) & u32(0x8000)));
+  const Expr odd = (size >> dropped) & u32(1);
+  const Expr normal = (size - u32(format.bias_gap() + 1 - (1U << (dropped - 1))) + odd) >> dropped;
+  // The last place of `step` is worth one subnormal, so adding it does the rounding.
+  const float step = std::ldexp(1.0F, dropped + 1 - format.bias);
+  const Expr subnormal = bits_of(float_from(size) + step) - u32(std::bit_cast<std::uint32_t>(step));
+  // Without an infinity, a value saturates at the largest number, which lies just below NaN.
+  const std::uint32_t most =
+      format.has_infinity ? format.top_exponent() >> dropped : format.sign() - 2;
+  const Expr overflows = order >= static_cast<int>((most << dropped) + format.bias_gap());
+  const Expr result = select(holds_nan(bits), u32(format.width == 16 ? 0x7e00 : 0x7f), overflows,
+                             u32(most), order < ((128 - format.bias) << 23), subnormal, normal);
+  return cast(Halide::UInt(format.width),
+              result | ((bits >> (32 - format.width)) & u32(format.sign())));
 }
 
 /// Rounds a float64 to float32 by round-to-odd, so that a second rounding to a shorter type is
@@ -64,9 +94,11 @@ Expr round_to_odd(const Floats& f, const Expr& x) {
 }
 
 Expr to_short_float(const Floats& f, const Expr& value, Type to) {
+  // PyTorch reaches an 8-bit float by way of the nearest float32.
+  if (ir::is_float8(to)) return to_small_float(f.keep(f.hide(cast<float>(value))), SmallFloat(to));
   const bool exact = value.type() == Halide::Float(32) || value.type().bits() <= 16;
   const Expr x = f.keep(exact ? cast<float>(value) : round_to_odd(f, f.keep(cast<double>(value))));
-  if (to == Type::f16) return to_half(x);
+  if (to == Type::f16) return to_small_float(x, SmallFloat(to));
   if (to == Type::bf16) return cast<std::uint16_t>(round_bits(bits_of(x), 16) >> 16);
   return float_from(round_bits(bits_of(x), 13) & u32(0xffffe000));
 }
@@ -226,17 +258,17 @@ Expr bool_op(const Floats& f, Op op, std::vector<Expr> args) {
 
 Halide::Type stored_type(Type type) {
   const int bits = 8 * ir::bytes_of(type);
-  if (ir::is_float(type)) return bits == 16 ? Halide::UInt(16) : Halide::Float(bits);
+  if (ir::is_float(type)) return bits <= 16 ? Halide::UInt(bits) : Halide::Float(bits);
   return type == Type::boolean || ir::is_unsigned(type) ? Halide::UInt(bits) : Halide::Int(bits);
 }
 
 Expr constant_of(const Floats& floats, Type type, const ir::Constant& constant) {
   if (type == Type::boolean) return Expr(static_cast<int>(constant.integer)) != 0;
   if (!ir::is_float(type)) return cast(value_type(type), Expr(constant.integer));
-  if (ir::bytes_of(type) == 2) {
+  if (ir::bytes_of(type) <= 2) {
     std::uint16_t bits = 0;
     ir::store_real(type, &bits, constant.real);
-    return Expr(bits);
+    return cast(stored_type(type), Expr(bits));
   }
   const auto single = static_cast<float>(constant.real);
   if (std::isnormal(single) || std::bit_cast<std::uint64_t>(constant.real) == 0) {
@@ -250,7 +282,8 @@ Expr constant_of(const Floats& floats, Type type, const ir::Constant& constant) 
 
 Expr convert(const Floats& floats, const Expr& value, Type from, Type to) {
   if (from == to) return value;
-  if (from == Type::f16) return convert(floats, from_half(floats.keep(value)), Type::f32, to);
+  if (from == Type::f16 || ir::is_float8(from))
+    return convert(floats, from_small_float(floats.keep(value), SmallFloat(from)), Type::f32, to);
   if (from == Type::bf16) {
     return convert(floats, float_from(cast<std::uint32_t>(value) << 16), Type::f32, to);
   }

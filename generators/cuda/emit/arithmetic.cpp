@@ -37,6 +37,7 @@ void assign(Context& context, const std::vector<Expr>& places, const std::vector
 }
 
 void emit(Context& context, const Map& map) {
+  if (const auto pair = in_pairs(context.kernel, map)) return emit_in_pairs(context, map, *pair);
   const Tile& tile = context.kernel.tiles.at(map.to);
   const std::string& id = context.ids.of(map.to);
   if (ir::as<ir::Constant>(map.value) != nullptr && !tile.packed) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generators/cuda/emit/context.h"
+#include "schedules/tile/resources/pairs.h"
 #include "schedules/tile/resources/tensor_map.h"
 
 namespace tw::cuda {
@@ -19,6 +20,7 @@ void emit(Context& context, const tile::Let& let);
 void emit(Context& context, const tile::Multiply& multiply);
 void emit(Context& context, const tile::Sync& sync);
 void emit_atomic(Context& context, const tile::Store& store);
+void emit_in_pairs(Context& context, const tile::Map& map, const tile::Pair& pair);
 
 /// Assigns `values` to `places` simultaneously, through temporaries, since each value may read any
 /// of the places.

@@ -34,12 +34,12 @@ class Product {
       const auto issue = [&](const Index& n) {
         const Index slab = n / across;
         const Index column = n % across * columns;
-        line(fmt::format(
-            "{}<{}, {}, {}, {}>({}, {}, {});", function, storage_name(shape_.type), columns,
-            is_transposed(multiply_.a), is_transposed(multiply_.b), sums(slab, column),
-            multiply_.a.format ? advance(a, multiply_.a, slab * shape_.instruction_rows(), depth)
-                               : a_in_registers(slab, step),
-            advance(b, multiply_.b, column, depth)));
+        line(fmt::format("{}<{}, {}, {}, {}>({}, {}, {});", function, operand_types(), columns,
+                         is_transposed(multiply_.a), is_transposed(multiply_.b), sums(slab, column),
+                         multiply_.a.format
+                             ? advance(a, multiply_.a, slab * shape_.instruction_rows(), depth)
+                             : a_in_registers(slab, step),
+                         advance(b, multiply_.b, column, depth)));
       };
       if (slabs() * across == 1) return issue(0);
       unrolled(context_, "part", slabs() * across, issue);
@@ -66,7 +66,7 @@ class Product {
         const Index slab = n / (squares * 2);
         const Index group = n % (squares * 2);
         line(fmt::format(
-            "{}<{}>({}, {}, {});", shape_.instruction->function, storage_name(shape_.type),
+            "{}<{}>({}, {}, {});", shape_.instruction->function, operand_types(),
             sums(slab, group * 8),
             multiply_.a.format ? print_sum(context_, a, slab * 4) : a_in_registers(slab, step),
             print_sum(context_, b, group * 2)));
@@ -78,6 +78,15 @@ class Product {
   void line(const std::string& text) { context_.out.line(text); }
   [[nodiscard]] int steps() const { return shape_.depth / shape_.instruction_depth(); }
   [[nodiscard]] int slabs() const { return shape_.unit_rows / shape_.instruction_rows(); }
+
+  /// The type that selects the instruction. Two 8-bit floats may differ, as in e4m3_e5m2.
+  [[nodiscard]] std::string operand_types() const {
+    if (!ir::is_float8(shape_.type)) return storage_name(shape_.type);
+    const auto format = [&](const Operand& operand) {
+      return ir::name_of(context_.kernel.tiles.at(operand.tile).type).substr(2);
+    };
+    return fmt::format("{}_{}", format(multiply_.a), format(multiply_.b));
+  }
 
   static bool is_transposed(const Operand& operand) {
     return operand.format && !operand.format->depth_is_contiguous;

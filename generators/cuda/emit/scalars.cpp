@@ -209,7 +209,8 @@ class Printer {
     if (ir::arithmetic_type(from->type) != held) {
       text = {fmt::format("convert<{}>({})", value_name(type), text.text)};
     }
-    if (held == type || apply.op == ir::Op::narrow) return text;
+    const bool widens = ir::is_float8(from->type) && !ir::is_float8(type);
+    if (held == type || apply.op == ir::Op::narrow || widens) return text;
     return {fmt::format("round_to<{}>({})", storage_name(type), text.text)};
   }
 

@@ -11,6 +11,7 @@ Expr: TypeAlias = Any
 
 INFINITY = math.inf
 HALVES = (tw.f16, tw.bf16)
+FLOAT8S = (tw.f8e4m3, tw.f8e5m2)
 
 
 class Limits(NamedTuple):
@@ -43,6 +44,8 @@ _TYPES = {
     tw.u32: ("uint32", _integers(32, False)),
     tw.i32: ("int32", _integers(32, True)),
     tw.i64: ("int64", _integers(64, True)),
+    tw.f8e4m3: ("float8_e4m3fn", _floats(8, 3)._replace(min=-448.0, max=448.0)),
+    tw.f8e5m2: ("float8_e5m2", _floats(8, 2)),
     tw.f16: ("float16", _floats(16, 10)),
     tw.bf16: ("bfloat16", _floats(16, 7)),
     tw.f32: ("float32", _floats(32, 23)),
@@ -91,8 +94,8 @@ def converted(value: Expr, dtype: tw.Type) -> Expr:
 
 
 def widened(value: Expr, dtype: tw.Type) -> Expr:
-    """Converts `value` to an operand of an op in `dtype`. Ops on 16-bit floats compute in f32."""
-    wide = tw.f32 if dtype in HALVES else dtype
+    """Converts `value` to an operand of an op in `dtype`. Ops on short floats compute in f32."""
+    wide = tw.f32 if dtype in HALVES + FLOAT8S else dtype
     if not isinstance(value, tw.Expr):
         return number_in(value, wide)
     return value if value.type == dtype else converted(value, wide)
@@ -104,8 +107,10 @@ def number_in(number: Any, dtype: tw.Type) -> bool | int | float:
         raise Refusal("takes no complex number")
     if dtype == tw.boolean:
         return bool(number)
+    if dtype == tw.f8e4m3:  # It has no infinity, and saturates.
+        number = min(max(number, -448), 448)
     if is_float(dtype):
-        return _nearest(number, limits_of(dtype)) if dtype in HALVES else float(number)
+        return _nearest(number, limits_of(dtype)) if bytes_of(dtype) < 4 else float(number)
     if not math.isfinite(number):
         raise Refusal(f"is given {number}, which {name_of(dtype)} cannot hold")
     limits = limits_of(dtype)
@@ -120,5 +125,11 @@ def _nearest(number: float, limits: Limits) -> float:
 
 
 def rounded(value: Expr, dtype: tw.Type) -> Expr:
-    """Converts `value` to an op's result type. The compiler may defer the rounding of a float."""
-    return tw.narrow(dtype, value) if is_float(dtype) else converted(value, dtype)
+    """Converts `value` to an op's result type. The compiler may defer the rounding of a float,
+    unless it has only 8 bits.
+    """
+    return (
+        tw.narrow(dtype, value)
+        if is_float(dtype) and dtype not in FLOAT8S
+        else converted(value, dtype)
+    )

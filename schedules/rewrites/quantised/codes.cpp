@@ -72,6 +72,7 @@ class Repacker {
     find_axes(factors.at(1 - side));
     field_ = add_words({code_.bits, operands_in_a_register(factors)});
     Expr factor = outlined(code_.factor);
+    if (!draft_.on_gpu()) factor = as_func(factor);
     for (const auto& [axis, index] : selectors_)
       factor = ir::substitute(factor, {{axis.name(), index}});
     sides->at(side) = factor;
@@ -126,12 +127,10 @@ class Repacker {
 
   [[nodiscard]] int operands_in_a_register(const std::array<Expr, 2>& factors) const {
     if (!draft_.on_gpu()) return 0;
-    const auto all_have = [&](int bytes) {
-      return std::ranges::all_of(factors, [&](const Expr& factor) {
-        return ir::bytes_of(unwidened(draft_, factor)->type) == bytes;
-      });
-    };
-    return all_have(1) && code_.bits < 8 ? 4 : all_have(4) ? 1 : 2;
+    const Type first = unwidened(draft_, factors[0])->type;
+    const Type second = unwidened(draft_, factors[1])->type;
+    if (ir::bytes_of(first) == 1 && ir::bytes_of(second) == 1 && code_.bits < 8) return 4;
+    return first == Type::tf32 ? 1 : 2;
   }
 
   /// Defines a Func over the batch axes and `axes`, and returns its read at `indices` along those.
@@ -281,6 +280,16 @@ class Repacker {
     const Expr byte = copied(ir::make_cast(Type::u8, plus_integer(node, -range->min)));
     const Expr bounded = with_integer(ir::Op::bit_and, byte, (1 << std::bit_width(span)) - 1);
     return ir::make_cast(node->type, plus_integer(bounded, range->min));
+  }
+
+  /// Makes `factor` an inlined Func, of which the CPU can stage a panel that is already unpacked.
+  Expr as_func(const Expr& factor) {
+    Symbols axes = rows_;
+    axes.insert(axes.end(), sum_.reduction->axes.begin(), sum_.reduction->axes.end());
+    const std::string name = name_ + "_values";
+    Expr read = add_func(name, axes, factor, {axes.begin(), axes.end()});
+    draft_.place(name, ComputeInline{}, step_.where);
+    return read;
   }
 
   std::string next_name(const std::string& role) {

@@ -55,7 +55,7 @@ int count(const Digits& digits) {
 
 int coverage(const Layout& layout, int dim) {
   int positions = 1;
-  for (const Digits& digits : {layout.offset, layout.thread, Digits{layout.block}}) {
+  for (const Digits& digits : {layout.offset, layout.thread, {layout.block}, layout.repeated}) {
     for (const Digit& digit : digits) {
       if (digit.dim == dim) positions = std::max(positions, digit.size * digit.stride);
     }
@@ -156,6 +156,7 @@ std::optional<Layout> unflatten(const Layout& flat, const std::vector<std::vecto
 std::string to_string(const Layout& layout) {
   std::string text = fmt::format("offset({})", to_string(layout.offset));
   if (!layout.thread.empty()) text += fmt::format(" thread({})", to_string(layout.thread));
+  if (!layout.repeated.empty()) text += fmt::format(" repeated({})", to_string(layout.repeated));
   if (layout.block.size > 1) text += fmt::format(" block({})", to_string(Digits{layout.block}));
   if (layout.swizzle_bytes != 0) text += fmt::format(" swizzle({})", layout.swizzle_bytes);
   return text;

@@ -42,6 +42,8 @@ struct Layout {
   /// permuted by an XOR with the row's number, so that reading one column of 8 rows has no bank
   /// conflict.
   int swizzle_bytes = 0;
+  /// Elements of a thread that differ only in these digits are equal, and share one register.
+  Digits repeated;
 
   bool operator==(const Layout&) const = default;
 };

@@ -26,6 +26,7 @@ constexpr LegendEntry kLegend[] = {
     {":d", "4:d0*8", "A digit with 4 values, each of which moves 8 along the tile's dimension 0"},
     {" thread(", "thread(...)", "The digits of a thread's number"},
     {" block(", "block(...)", "The digit of a block's rank in its cluster"},
+    {" repeated(", "repeated(...)", "The digits of equal elements that share one register"},
     {":same", "4:same", "A digit whose 4 values all hold the same elements"},
     {" swizzle(", "swizzle(128)", "Rows of 128 bytes are permuted by XOR, to avoid bank conflicts"},
     {"@", "i@F", "The axis i within the tile of F. A suffix such as _2 only keeps names apart"},

@@ -12,7 +12,8 @@ constexpr int kDepth = 1;
 const std::vector<MatrixInstruction>& table() {
   using enum Type;
   static const std::vector<MatrixInstruction> rows = {
-      {"wgmma", "wgmma", 90, 90, {f16, bf16, tf32, i8}, 4, 256, true},
+      {"wgmma", "wgmma", 90, 90, {f16, bf16, tf32, i8, f8e4m3, f8e5m2}, 4, 256, true},
+      {"mma", "mma_float8", 89, 120, {f8e4m3, f8e5m2}, 1, 8, false},
       {"mma", "mma", 80, 120, {f16, bf16, tf32, i8}, 1, 8, false},
       {"mma", "mma_turing", 75, 75, {f16, i8}, 1, 8, false},
   };

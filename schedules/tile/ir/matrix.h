@@ -12,8 +12,11 @@
 
 namespace tw::tile {
 
-/// Every instruction consumes 32 bytes of each operand along K: 16 halves, 8 tf32 or 32 int8.
+/// Every instruction consumes 32 bytes of each operand along K: 16 halves, 8 tf32 or 32 bytes.
 inline constexpr int kDepthBytes = 32;
+/// The instructions for 8-bit floats cut their sums to 14 bits. After this many terms at most, a
+/// sum must therefore be added to one in full precision.
+inline constexpr int kMostFloat8Terms = 256;
 /// A warp holds the accumulator in slabs of 16 rows. Its columns are a multiple of 16 as well.
 inline constexpr int kSlab = 16;
 

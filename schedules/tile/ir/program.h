@@ -161,6 +161,8 @@ struct Multiply {
   Operand b;
   MatrixShape shape;
   bool overwrites = false;  ///< Overwrites the accumulator instead of adding to it.
+  /// The loads just before this Multiply fetch its codes or its scales.
+  bool is_quantised = false;
 };
 
 /// Writes `value` to a global buffer or a shared tile.

@@ -116,6 +116,19 @@ const Multiply* asynchronous(const Op& op) {
   return multiply != nullptr && multiply->shape.instruction->asynchronous ? multiply : nullptr;
 }
 
+std::optional<std::size_t> start_of_unpacking(const Block& block, std::size_t n) {
+  const auto prepares = [](const Op& op) {
+    return std::holds_alternative<Copy>(op) || std::holds_alternative<Map>(op) ||
+           std::holds_alternative<Fail>(op);
+  };
+  std::size_t last = n;
+  while (last + 1 < block.size() && prepares(block[last])) ++last;
+  const auto* multiply = std::get_if<Multiply>(&block[last]);
+  if (multiply == nullptr || !multiply->is_quantised) return {};
+  while (n > 0 && prepares(block[n - 1])) --n;
+  return n;
+}
+
 Domain* domain_of(Op& op) {
   return match(op, [](auto& kind) -> Domain* {
     if constexpr (requires { kind.domain; }) return &kind.domain;

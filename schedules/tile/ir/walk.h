@@ -39,6 +39,10 @@ template <class Kind>
 /// The Multiply of `op`, if it is one that runs asynchronously, as wgmma does. Otherwise null.
 [[nodiscard]] const Multiply* asynchronous(const Op& op);
 
+/// If operation `n` of `block` is a Multiply that `is_quantised`, or one of the operations that
+/// lead up to such a Multiply, returns the position of the first of those.
+[[nodiscard]] std::optional<std::size_t> start_of_unpacking(const Block& block, std::size_t n);
+
 /// The iteration space of `op`, or null if it has none, as a Loop or a Sync does not.
 [[nodiscard]] Domain* domain_of(Op& op);
 

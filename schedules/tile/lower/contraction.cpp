@@ -11,31 +11,6 @@
 namespace tw::tile {
 namespace {
 
-/// `value` as it was before it was widened, if narrowing it again loses nothing.
-Expr unwidened(const Expr& value) {
-  const auto* apply = ir::as<ir::Apply>(value);
-  if (apply == nullptr) return value;
-  if (apply->op == ir::Op::cast) {
-    const Type from = apply->args[0]->type;
-    const bool widens =
-        value->type == Type::i32 ? from == Type::i8 : ir::arithmetic_type(from) == value->type;
-    return widens ? apply->args[0] : value;
-  }
-  const bool picks =
-      apply->op == ir::Op::select || apply->op == ir::Op::min || apply->op == ir::Op::max;
-  if (!picks) return value;
-  const Expr& left = apply->args[apply->args.size() - 2];
-  const Expr& right = apply->args.back();
-  const Expr narrow = unwidened(is_zero(left) ? right : left);
-  const auto fits = [&](const Expr& e) { return is_zero(e) || unwidened(e)->type == narrow->type; };
-  if (narrow->type == value->type || !fits(left) || !fits(right)) return value;
-  if (apply->op == ir::Op::select && is_zero(right)) {
-    return ir::make_apply(narrow->type, ir::Op::select,
-                          {apply->args[0], narrow, ir::make_constant(narrow->type, 0)});
-  }
-  return ir::make_cast(narrow->type, value);
-}
-
 int warps_along(const Symbols& dims, const Kernel& kernel) {
   int warps = 0;
   for (const Symbol& dim : dims) {
@@ -46,40 +21,6 @@ int warps_along(const Symbols& dims, const Kernel& kernel) {
 }
 
 }  // namespace
-
-std::optional<Factors> matrix_factors(const ir::Definition& definition, const Expr& value,
-                                      const sched::Target& target) {
-  const std::optional<sched::FactorPair> product = sched::summed_factors(definition, value);
-  if (!product) return {};
-  const std::array sides = {unwidened(product->front()), unwidened(product->back())};
-  const Type type = sides[0]->type;
-  if (sides[1]->type != type || matrix_instructions(target.gpu, type).empty()) return {};
-  return Factors{sides, type};
-}
-
-Factors split_product(const ir::Definition& definition, const Expr& value,
-                      const sched::Target& target, const SourceLocation& where) {
-  if (const std::optional<Factors> factors = matrix_factors(definition, value, target))
-    return *factors;
-  const std::optional<sched::FactorPair> product = sched::summed_factors(definition, value);
-  if (!product) {
-    throw ScheduleError(fmt::format("{0}.tensorize: {0} is not a sum of a product of two "
-                                    "expressions.\nMove other terms and factors out of the sum.",
-                                    definition.name),
-                        where);
-  }
-  std::string types;
-  for (const Type type : {Type::f16, Type::bf16, Type::tf32, Type::i8}) {
-    if (matrix_instructions(target.gpu, type).empty()) continue;
-    types += fmt::format("{}{}", types.empty() ? "" : ", ", ir::name_of(type));
-  }
-  throw ScheduleError(
-      fmt::format("{}.tensorize: the factors are {} and {}, but tensor cores on {} take two of one "
-                  "type: {}.\nWrap a factor in narrow(type, ...) to allow rounding it.",
-                  definition.name, ir::name_of(unwidened(product->front())->type),
-                  ir::name_of(unwidened(product->back())->type), target.architecture, types),
-      where);
-}
 
 std::array<Symbols, 2> classify(const std::string& func, const Factors& factors,
                                 const Iteration& iteration, const SourceLocation& where) {

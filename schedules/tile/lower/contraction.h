@@ -1,26 +1,13 @@
-// Recognises a sum of a product as a matrix multiplication, and maps it onto tensor cores.
+// Maps a matrix multiplication onto tensor cores.
 #pragma once
 
 #include <array>
 #include <string>
 
+#include "schedules/tile/lower/factors.h"
 #include "schedules/tile/lower/iteration.h"
 
 namespace tw::tile {
-
-/// The two factors, each in the type that tensor cores take.
-struct Factors {
-  std::array<Expr, 2> sides;
-  Type type = Type::bf16;
-};
-
-/// Splits `value`, the summand of `definition`, into its two factors. Returns nothing unless it is
-/// a product for which `target` has a tensor-core instruction.
-[[nodiscard]] std::optional<Factors> matrix_factors(const ir::Definition& definition,
-                                                    const Expr& value, const sched::Target& target);
-/// Like matrix_factors(), but throws a ScheduleError that says why tensor cores cannot be used.
-[[nodiscard]] Factors split_product(const ir::Definition& definition, const Expr& value,
-                                    const sched::Target& target, const SourceLocation& where);
 
 /// Sorts the unreduced tile dimensions by the factor that uses them, which gives M and N. Throws
 /// ScheduleError if both factors use one dimension, or if a factor has none.
@@ -35,6 +22,8 @@ struct ProductRequest {
   std::array<Symbols, 2> own_dims;
   Symbols reduced;
   std::size_t row_side = 0;  ///< The factor that should give the rows, if both choices pad alike.
+  /// If one factor is a vector, a dimension that pads it to a matrix, with zeros from position 1.
+  std::optional<Symbol> padding;
 };
 
 struct ProductPlan {

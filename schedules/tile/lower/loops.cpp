@@ -9,6 +9,7 @@
 #include "schedules/tile/lower/gathered_operands.h"
 #include "schedules/tile/lower/masks.h"
 #include "schedules/tile/lower/operands.h"
+#include "schedules/tile/lower/product_sums.h"
 #include "schedules/tile/lower/scalar_reads.h"
 #include "schedules/tile/lower/scan_state.h"
 #include "schedules/tile/lower/staging.h"
@@ -47,6 +48,7 @@ class LoopBuilder {
         kernel_(kernel),
         builder_(kernel),
         operands_(nests, kernel),
+        sums_(kernel, builder_, operands_),
         scans_(kernel, builder_) {}
 
   Block run() {
@@ -235,13 +237,11 @@ class LoopBuilder {
       const Expr first = nest.product ? first_sums(nest, kernel_, builder_) : combiner.identity[n];
       builder_.add(Map{.domain = {dims}, .to = partial[n], .value = first});
     }
+    if (nest.product) sums_.start(nest, partial.front());
   }
 
   void compute(const Nest& nest) {
-    if (nest.product) {
-      builder_.add(operands_.multiply(nest, partials_.at(&nest).front()));
-      return;
-    }
+    if (nest.product) return sums_.add_step(nest);
     const Iteration& iteration = nest.iteration;
     const Symbols dims = joined(iteration.dims, iteration.reduced);
     if (ir::reduces_axes(*nest.definition) && !nest.carried) {
@@ -264,7 +264,9 @@ class LoopBuilder {
 
   void finish(const Nest& nest) {
     if (nest.carried) return deliver(nest, {builder_.load(nest.carried, nest.iteration.dims, {})});
-    if (!nest.product && !is_read_running(nest)) {
+    if (nest.product) {
+      sums_.finish(nest, partials_.at(&nest).front());
+    } else if (!is_read_running(nest)) {
       builder_.add(Merge{partials_.at(&nest), nest.definition->reduction->combiner});
     }
     if (!stays_in_registers(nest)) return deliver(nest, totals_of(nest));
@@ -315,6 +317,7 @@ class LoopBuilder {
   Kernel& kernel_;
   Builder builder_;
   Operands operands_;
+  ProductSums sums_;
   ScanSteps scans_;
   std::map<const Nest*, std::vector<std::string>> partials_;
 };

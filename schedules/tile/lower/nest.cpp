@@ -307,6 +307,10 @@ class NestBuilder {
 
 }  // namespace
 
+Symbols Nest::dims_of_sums() const {
+  return product->padding ? joined(iteration.dims, {*product->padding}) : iteration.dims;
+}
+
 std::optional<Symbol> Nest::place(int level) const {
   if (level > 0) return iteration.loops[level - 1].variable;
   if (std::ssize(around) + level == 0) return {};

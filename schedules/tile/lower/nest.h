@@ -26,6 +26,7 @@ struct StagedOperand {
   bool requested = false;
   /// True for a factor that is loaded into registers from another staged tile.
   bool is_register_operand = false;
+  bool is_packed = false;  ///< See packed_operands.h.
 };
 
 struct Nest {
@@ -38,7 +39,7 @@ struct Nest {
   Conditions wanted;            ///< Holds where `position` is inside the Func's shape.
 
   /// The Func's values. They read inputs and root Funcs from buffers, and other Funcs from tiles. A
-  /// tensorized Func has no values: its two factors are its first two staged operands.
+  /// tensorized Func has only its scale here, if any. Its factors are its first staged operands.
   std::vector<Expr> values;
   std::vector<StagedOperand> staged;
   std::optional<ProductRequest> product;
@@ -54,6 +55,8 @@ struct Nest {
   std::vector<Index> local;  ///< The current element, in the coordinates of `tiles`.
 
   [[nodiscard]] const std::string& name() const { return definition->name; }
+  /// The dimensions of a tensorized Func's accumulator: those of its tile, and any padding.
+  [[nodiscard]] Symbols dims_of_sums() const;
   /// The innermost enclosing loop at `level`, which counts as StagedOperand::level does.
   [[nodiscard]] std::optional<Symbol> place(int level = 0) const;
 };

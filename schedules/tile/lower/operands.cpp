@@ -69,10 +69,11 @@ void Operands::plan(const Nest& nest) {
   const Symbols& columns = request.own_dims.at(1 - plan.row_side);
   Layout sums = sums_layout(plan.shape);
   if (nest.staged[plan.row_side].is_register_operand) sums = with_adjacent_slabs(sums);
-  Product product{.sums = over_dims(sums, rows, columns, nest.iteration.dims, request)};
+  Product product{.sums = over_dims(sums, rows, columns, nest.dims_of_sums(), request)};
   product.multiply = {.a = add_factor(nest, plan, plan.row_side),
                       .b = add_factor(nest, plan, 1 - plan.row_side),
-                      .shape = plan.shape};
+                      .shape = plan.shape,
+                      .is_quantised = nest.staged[plan.row_side].is_packed || !nest.values.empty()};
   products_.emplace(nest.name(), std::move(product));
 }
 
@@ -86,7 +87,8 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
   // matches an accumulator's.
   const bool flexible = ir::bytes_of(shape.type) == 2;
 
-  Tile tile{.type = shape.type, .shape = shape_of(operand.dims)};
+  Tile tile{.type = ir::is_float8(shape.type) ? operand.value->type : shape.type,
+            .shape = shape_of(operand.dims)};
   Entry entry = entry_for(nest, operand);
   std::optional<OperandFormat> format;
   const bool is_held =

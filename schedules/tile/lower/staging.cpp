@@ -1,10 +1,16 @@
 #include "schedules/tile/lower/staging.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "dsl/transforms/reads.h"
+#include "schedules/analysis/products.h"
+#include "schedules/analysis/quantised.h"
+#include "schedules/tile/ir/dim_text.h"
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/lower/boxes.h"
+#include "schedules/tile/lower/packed_operands.h"
 #include "schedules/tile/lower/region.h"
 #include "schedules/tile/lower/register_operands.h"
 
@@ -53,6 +59,28 @@ bool has_single_row(const sched::Scheduled& scheduled, const Factors& factors, c
            return uses_all(value, later) &&
                   uses_all(ir::substitute(value, nest.iteration.axes), nest.iteration.dims);
          });
+}
+
+/// If the product is a quantised matrix times a vector, returns the side of the vector. Tensor
+/// cores still pay there, since unpacking alone takes most of the instructions that memory leaves
+/// time for.
+std::optional<std::size_t> vector_to_pad(const sched::Scheduled& scheduled, const Factors& factors,
+                                         const Nest& nest) {
+  if (!nest.around.empty() || nest.schedule->roll || nest.iteration.dims.empty()) return {};
+  for (std::size_t n = 0; n < 2; ++n) {
+    const Expr value =
+        ir::substitute(inline_all(scheduled, factors.sides.at(n)), nest.iteration.axes);
+    const auto is_used = [&](const Symbol& dim) { return sched::depends_on(value, dim.name()); };
+    if (std::ranges::any_of(nest.iteration.dims, is_used)) continue;
+    const Expr matrix = inline_all(scheduled, factors.sides.at(1 - n));
+    const Expr placed = ir::substitute(matrix, nest.iteration.axes);
+    const auto moves = [&](const Symbol& dim) { return sched::depends_on(placed, dim.name()); };
+    if (std::ranges::all_of(nest.iteration.dims, moves) &&
+        sched::quantised_read(*nest.definition, matrix)) {
+      return n;
+    }
+  }
+  return {};
 }
 
 /// Stages one tuple component of an operand in shared memory, and redirects `reads` to the tile.
@@ -134,6 +162,7 @@ bool place_factors(const Nest& nest, const sched::Staging& staging, const Factor
   for (std::size_t n = 0; n < 2; ++n) {
     reads.at(n) = !ir::reads_of(named.sides.at(n), staging.operand).empty() ||
                   !ir::reads_of(factors[n].value, staging.operand).empty();
+    reads.at(n) = reads.at(n) && !factors[n].is_packed;
     if (reads.at(n) && factors[n].level > level) return false;
   }
   for (std::size_t n = 0; n < 2; ++n) {
@@ -175,16 +204,60 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
   nest.values.clear();
 }
 
-void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest, Kernel& kernel) {
-  const Iteration& iteration = nest.iteration;
+/// Makes the scale of a tensorized nest its only value, and stages those of its operands that the
+/// schedule names, or that can be copied in vectors beside the factors.
+void bind_scale(const sched::Scheduled& scheduled, const Factors& named, Nest& nest,
+                Kernel& kernel) {
+  const auto refuse = [&](const char* reason, std::int64_t terms) {
+    throw ScheduleError(
+        fmt::format("{}.tensorize: the tile sums over [{}], but {} {} terms.\nSplit "
+                    "the sum by that number, or by a divisor of it.",
+                    nest.name(), describe(nest.iteration.reduced), reason, terms),
+        nest.schedule->tensorization->where);
+  };
+  if (ir::is_float8(named.type) && elements_of(nest.iteration.reduced) > kMostFloat8Terms)
+    refuse("tensor cores sum 8-bit floats accurately for only", kMostFloat8Terms);
+  if (!named.scale) return;
+  nest.values = {ir::substitute(named.scale, nest.iteration.axes)};
+  for (const Symbol& dim : nest.iteration.reduced) {
+    if (sched::depends_on(nest.values[0], dim.name())) refuse("a scale changes every", named.block);
+  }
+  const std::vector<sched::Staging>& stagings = nest.schedule->stagings;
+  for (const sched::Staging& staging : stagings)
+    stage_operand(scheduled, staging, false, nest, kernel);
+  for (const std::string& tensor : ir::tensors_read({.values = nest.values})) {
+    if (stagings.empty() || !kernel.buffers.contains(tensor)) continue;
+    sched::Staging beside = stagings.front();
+    beside.operand = tensor;
+    const Access access{tensor, ir::indices_of(ir::reads_of(nest.values[0], tensor).front())};
+    if (std::ranges::none_of(access.indices, ir::is_data_dependent) &&
+        has_vectors_in_each_step(access, nest, level_of(nest, beside.axis), kernel)) {
+      stage_operand(scheduled, beside, false, nest, kernel);
+    }
+  }
+}
+
+void stage_factors(const sched::Scheduled& scheduled, Factors named,
+                   std::optional<std::size_t> vector, Nest& nest, Kernel& kernel) {
+  Iteration iteration = nest.iteration;
   const sched::FuncSchedule& root = scheduled.funcs.at(kernel.name);
   const sched::Tensorization& tensorization = *nest.schedule->tensorization;
   std::vector factors = {factor_of(scheduled, nest, named.sides[0]),
                          factor_of(scheduled, nest, named.sides[1])};
+  std::optional<Symbol> padding;
+  if (vector) {
+    padding = iteration.dims.emplace_back(Symbol::axis(kernel.names.fresh("padding"), kSlab));
+    kernel.constraints[padding->name()] = {};
+    factors[*vector].nonzero.push_back({*padding, 1});
+  }
   const std::array<Symbols, 2> own =
       classify(nest.name(), {{factors[0].value, factors[1].value}}, iteration, tensorization.where);
   for (std::size_t n = 0; n < 2; ++n) factors[n].dims = joined(own.at(n), iteration.reduced);
   for (const sched::Staging& staging : nest.schedule->stagings) {
+    const auto is_packed = [&](auto& factor) {
+      return stage_packed(staging, factor, nest, kernel);
+    };
+    if (std::ranges::any_of(factors, is_packed)) continue;
     if (!place_factors(nest, staging, named, root.persistence && root.specialization, factors)) {
       stage_box(scheduled, staging, named, factors, nest, kernel);
     }
@@ -192,7 +265,9 @@ void stage_factors(const sched::Scheduled& scheduled, Factors named, Nest& nest,
   // A thread holds adjacent accumulator columns, so the factor that has the tile's last dimension
   // should give the columns.
   const std::size_t row_side = own[1].back() == iteration.dims.back() ? 0 : 1;
-  nest.product = {nest.name(), tensorization, named.type, own, iteration.reduced, row_side};
+  nest.product = {nest.name(),       tensorization, named.type, own,
+                  iteration.reduced, row_side,      padding};
+  bind_scale(scheduled, named, nest, kernel);
   if (root.specialization) pass_factor_through_registers(*nest.product, factors, nest, kernel);
   nest.staged = joined(factors, nest.staged);
 }
@@ -226,9 +301,10 @@ void bind_values(const sched::Scheduled& scheduled, const Summand& summand, Nest
   if (const std::optional<sched::Roll>& roll = nest.schedule->roll; roll && roll->repair) {
     nest.repair = ir::substitute(inline_all(scheduled, roll->repair), nest.iteration.axes);
   }
-  if (summand.factors && !has_single_row(scheduled, *summand.factors, nest)) {
-    stage_factors(scheduled, *summand.factors, nest, kernel);
-    return;
+  if (const std::optional<Factors>& factors = summand.factors) {
+    const std::optional<std::size_t> vector = vector_to_pad(scheduled, *factors, nest);
+    if (vector || !has_single_row(scheduled, *factors, nest))
+      return stage_factors(scheduled, *factors, vector, nest, kernel);
   }
   for (const Expr& value : summand.values) {
     nest.values.push_back(ir::substitute(value, nest.iteration.axes));

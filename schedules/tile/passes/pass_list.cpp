@@ -23,6 +23,8 @@ constexpr Pass kPasses[] = {
     {"reuse_slots", reuse_slots},
     // All later passes need to know which thread holds which element.
     {"infer_layouts", infer_layouts, Invariant::layouts},
+    // Before all passes that count registers.
+    {"share_registers", share_registers},
     // Before the passes that take shared memory, since its padding takes some too.
     {"lay_out_butterflies", lay_out_butterflies},
     // Before expand_merges, which exchanges the partial results that it stores by itself.

@@ -32,6 +32,9 @@ void reuse_slots(Kernel& kernel);
 /// layout, the tile's load is repeated, or the tile is exchanged through shared memory.
 void infer_layouts(Kernel& kernel);
 
+/// Gives one register to all elements of an unpacked operand that a thread loads from one address.
+void share_registers(Kernel& kernel);
+
 /// Gives each shared tile that holds a butterfly the order of dimensions and the padding with the
 /// fewest bank conflicts, unless threads store vectors into it. Requires layouts.
 void lay_out_butterflies(Kernel& kernel);

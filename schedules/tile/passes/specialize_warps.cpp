@@ -96,6 +96,8 @@ class Splitter {
         if (effects_of(block[n]).reads.contains(stage->tile)) uses.push_back(n);
       }
       if (uses.empty()) continue;
+      // The codes, their scales and the other factor share a ring, which saves two waits a step.
+      uses.insert(uses.begin(), start_of_unpacking(block, uses.front()).value_or(uses.front()));
       const std::optional<Index> staying = slot_to_stay(*stage, runs);
       int& slots = kernel_.tiles.at(stage->tile).slots;
       if (staying) slots = static_cast<int>(range_of(*staying).max + 1);

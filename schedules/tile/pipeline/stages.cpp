@@ -63,10 +63,14 @@ class Stager {
  private:
   /// Warpgroups that share a tile can start their Multiplies in turn, so that one does arithmetic
   /// while the tensor cores work for another. An inner loop, or the barrier for an operand that
-  /// they store themselves, would bring them back into step.
+  /// they store themselves, would bring them back into step. Few columns of activations do not
+  /// keep the tensor cores busy, so turns at those would only add their latencies up.
   [[nodiscard]] bool takes_turns() const {
+    const auto is_brief = [](const Multiply& multiply) {
+      return multiply.is_quantised && multiply.shape.unit_columns < 64;
+    };
     return kernel_.specialization && kernel_.team > kWarpgroupSize && is_straight_ &&
-           !stores_operand_;
+           !stores_operand_ && std::ranges::none_of(multiplies_, is_brief);
   }
 
   /// If the loop only accumulates, finishes its Multiplies once the next iteration's have started.

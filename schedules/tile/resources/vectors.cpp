@@ -53,6 +53,22 @@ std::optional<ir::Less> usually_whole(const ir::Less& test, const Symbols& dims)
 
 }  // namespace
 
+std::pair<Symbols, Access> in_terms_of_digits(Access access, const Domain& domain) {
+  const Layout& layout = *domain.layout;
+  Symbols symbols;
+  ir::Substitution coordinates;
+  for (const Symbol& dim : domain.dims) coordinates[dim.name()] = 0;
+  for (const Digit& digit : joined(joined(layout.offset, layout.thread), {layout.block})) {
+    symbols.push_back(Symbol::axis("$digit" + std::to_string(symbols.size()), digit.size));
+    if (digit.dim == kReplicated) continue;
+    Index& sum = coordinates[domain.dims[digit.dim].name()];
+    sum = sum + Index(symbols.back()) * digit.stride;
+  }
+  for (Index& index : access.indices) index = ir::substitute(index, coordinates);
+  access.mask = ir::substitute(access.mask, coordinates);
+  return {symbols, access};
+}
+
 Vector direct_vector(const Kernel& kernel, const Copy& copy) {
   const Symbols& dims = copy.domain.dims;
   const Vector to = contiguous_vector(kernel, {copy.to, indices_of(dims)}, dims);
@@ -71,6 +87,11 @@ Vector contiguous_vector(const Kernel& kernel, const Access& access, const Symbo
 }
 
 Vector held_vector(const Kernel& kernel, const Access& access, const Domain& domain) {
+  if (!domain.layout->repeated.empty() && !domain.layout->offset.empty()) {
+    // Neighbours in memory need not be neighbours in the tile, so follow the registers instead.
+    const auto [digits, by_digits] = in_terms_of_digits(access, domain);
+    return {domain.layout->offset.front().dim, run_along(kernel, by_digits, digits.front())};
+  }
   Vector best;
   for (int dim = 0; dim < std::ssize(domain.dims); ++dim) {
     const Digits registers = with_neighbours_first(*domain.layout, dim).offset;

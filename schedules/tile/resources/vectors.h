@@ -38,4 +38,8 @@ struct Interior {
 /// the mask for the interior tiles. Otherwise returns `access` with an empty `when`.
 [[nodiscard]] Interior interior_of(const Kernel& kernel, const Access& access, const Symbols& dims);
 
+/// Makes a symbol for each digit of the domain's layout, those of the registers first. Returns the
+/// symbols, and `access` with the domain's dimensions replaced by sums of them.
+[[nodiscard]] std::pair<Symbols, Access> in_terms_of_digits(Access access, const Domain& domain);
+
 }  // namespace tw::tile

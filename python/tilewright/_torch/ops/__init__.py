@@ -10,6 +10,7 @@ from tilewright._torch.ops import (
     nearest as nearest,
     normalisation as normalisation,
     pointwise as pointwise,
+    quantised as quantised,
     shapes as shapes,
     statistics as statistics,
     strided as strided,
