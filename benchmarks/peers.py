@@ -45,7 +45,7 @@ def _configure_inductor(function: Callable[..., Tensor], options: Namespace) -> 
     torch._inductor.config.freezing = isinstance(function, nn.Module)
 
 
-def compiled_but_not_run(module: nn.Module, inputs: tuple[Tensor, ...], options: Namespace) -> Any:
+def compiled_but_not_run(module: Any, inputs: tuple[Tensor, ...], options: Namespace) -> Any:
     """Compiles with Inductor, and leaves the first run, in which kernels are timed, for later."""
     from torch._inductor.compile_fx import compile_fx
 

@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import records
@@ -61,8 +62,15 @@ def summary(title: str, rows: list[Row]) -> str:
     )
 
 
-def run(names: list[str], options: argparse.Namespace) -> list[Row]:
-    """Returns a row for each case that was begun, in the order in which they ended."""
+def run(
+    names: list[str],
+    options: argparse.Namespace,
+    tasks: str = "unseen.tasks",
+    describe: Callable[[Row], str] = describe,
+) -> list[Row]:
+    """Returns a row for each case that was begun, in the order in which they ended. The module
+    `tasks` has the functions that prepare and race a case.
+    """
     rows: list[Row] = []
     start, gpu, writing = time.monotonic(), threading.Lock(), threading.Lock()
 
@@ -75,7 +83,7 @@ def run(names: list[str], options: argparse.Namespace) -> list[Row]:
         def attempt(task: str, seconds: float) -> bool:
             began = time.monotonic()
             try:
-                row.update(worker.call(seconds, f"unseen.tasks.{task}", name, options))
+                row.update(worker.call(seconds, f"{tasks}.{task}", name, options))
                 failure = row.pop("wrong", "")
             except RuntimeError as error:
                 failure = str(error)

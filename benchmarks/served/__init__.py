@@ -1,0 +1,1 @@
+"""The cases of serving.py: what serving a language model is made of."""
