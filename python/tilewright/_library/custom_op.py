@@ -53,5 +53,7 @@ def custom_op(
     if library._only().source is not None and not signature.updated:
         from tilewright._torch import register_op
 
-        register_op(op._opoverload, library._only())
+        register_op(
+            op._opoverload, library._only(), backward, setup_context or signature.save_inputs
+        )
     return op

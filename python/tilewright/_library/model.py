@@ -61,6 +61,8 @@ class Model:
     """`name_of_owner` for the module that the keys start from, if there is one."""
     forgotten: tuple[str, ...] = ()
     """Attributes to which a call assigns a tensor that is no state, since it never reads them."""
+    recomputed: tuple[str, ...] = ()
+    """The Funcs inside the model's checkpoints, which a forward pass must not save."""
     random_state: str = ""
     """The name of the input that holds a seed and an offset, if the model draws random numbers."""
     call: Any = None

@@ -1,6 +1,8 @@
 """Identifiers for a pipeline, each used once."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def identifier(text: str) -> str:
@@ -15,6 +17,14 @@ class Names:
         self._reserved: set[str] = set()
         self._axes: set[str] = set()
         self._counts: dict[str, int] = {}
+        self._in_order: list[str] = []
+
+    @contextmanager
+    def noted_in(self, names: list[str]) -> Iterator[None]:
+        """Appends to `names` what `fresh` gives out in this context."""
+        first = len(self._in_order)
+        yield
+        names += self._in_order[first:]
 
     def fresh(self, wanted: str) -> str:
         """`wanted` as an identifier. If that is taken, the suffix _2, _3 and so on is added."""
@@ -23,6 +33,7 @@ class Names:
             self._counts[stem] = self._counts.get(stem, 1) + 1
             name = f"{stem}_{self._counts[stem]}"
         self._taken.add(name)
+        self._in_order.append(name)
         return name
 
     def reserve(self, wanted: str) -> str:

@@ -82,6 +82,8 @@ class Write:
     how: str | None = None
     """The combiner: "sum", "prod", "amax" or "amin". With None, the last value wins."""
     is_distinct: bool = False
+    credits_replaced: bool = True
+    """Whether a value that a later one replaces gets the gradient at its position all the same."""
 
 
 class Selection(NamedTuple):

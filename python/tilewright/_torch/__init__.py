@@ -84,6 +84,7 @@ def from_torch(
         else:  # The user holds none of a file's weights, so they are never trainable.
             program, origin = load_program(model, trust), Origin(os.fspath(model), 1)
             source = from_program(program, name or Path(model).stem, origin)
+        source.trains = grad
         live = make_program_live(source, program) if grad else None
         return _finished(_translated(source, tf32), None, live)
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):

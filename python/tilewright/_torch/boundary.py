@@ -1,6 +1,6 @@
 """Makes a graph's placeholders the arguments of a pipeline, and its outputs the results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,8 +58,10 @@ class Boundary:
         value = self._assembly.weight(Weight(tensor), *self._form(tensor))
         return as_complex(value) if tensor.is_complex() else value
 
-    def pipeline(self, folded: set[Node]) -> tw.Pipeline:
-        """`folded` has the nodes from which the import computed constants."""
+    def pipeline(self, folded: set[Node], recomputed: Sequence[str]) -> tw.Pipeline:
+        """`folded` has the nodes from which the import computed constants. `recomputed` is as in a
+        Model.
+        """
         source = self._source
         result = described(source.result, lambda node, _: self._leaf(node))
         for node, last in source.updates.items():
@@ -71,6 +73,7 @@ class Boundary:
         unused = tuple(it for node, it in source.weights.items() if node not in self._declared)
         model = Model({}, self._parameters(), result, source.is_trainable, unused)
         model = replace(model, owner=source.owner, forgotten=source.forgotten)
+        model = replace(model, recomputed=tuple(recomputed))
         return self._assembly.pipeline(source.name, model)
 
     def _form(self, example: torch.Tensor) -> tuple[tw.Type, list[Size], Order]:

@@ -76,7 +76,7 @@ def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source
 
 def from_graph(module: GraphModule, name: str, origin: Origin) -> Source:
     names = Names()
-    source = Source(name, origin, names, Sizes(names), module)
+    source = Source(name, origin, names, Sizes(names), module, trains=True)
     for node in module.graph.nodes:
         if node.op == "placeholder" and isinstance(node.meta.get("val"), torch.Tensor):
             source.inputs[node] = names.fresh(node.name)

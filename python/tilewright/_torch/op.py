@@ -20,10 +20,12 @@ NOT_OUR_GENERATOR = "tilewright_not_our_generator"
 @dataclass(kw_only=True)
 class AtenBuilder(Builder):
     sizes: Sizes
+    trains: bool
+    """As `Source.trains`."""
 
 
-def builder_for(names: Names, sizes: Sizes, tf32: Tf32) -> AtenBuilder:
-    return AtenBuilder(names, tf32, sizes.requirements, sizes=sizes)
+def builder_for(names: Names, sizes: Sizes, tf32: Tf32, trains: bool = True) -> AtenBuilder:
+    return AtenBuilder(names, tf32, sizes.requirements, sizes=sizes, trains=trains)
 
 
 class AtenOp(Op):
@@ -41,7 +43,7 @@ class AtenOp(Op):
         # A later result is described only when it is asked for. It may be one that is never used,
         # with an unsupported type, such as the seed that an attention kernel saves.
         first = _described(builder.sizes, self.example)
-        super().__init__(builder, str(node.target).split(".")[1], origin, [first])
+        super().__init__(builder, _word_for(node.target), origin, [first])
 
     def __getitem__(self, n: int) -> "AtenOp":
         return AtenOp(self.builder, self.node, self.origin, self._examples[n])
@@ -71,8 +73,13 @@ class AtenOp(Op):
         return super().new_stream()
 
     def _stem(self) -> str:
-        word = self.word.strip("_").removeprefix("native_").removesuffix("_legit_no_training")
+        word = self.word.strip("_").removeprefix("native_").removesuffix("_legit_functional")
+        word = word.removesuffix("_legit_no_training")
         return "attention" if "scaled_dot_product" in word else word
+
+
+def _word_for(target: Any) -> str:
+    return str(target).split(".")[1] if hasattr(target, "_schema") else target.__name__
 
 
 def _described(sizes: Sizes, example: Any) -> Result | None:

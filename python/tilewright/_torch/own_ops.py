@@ -2,10 +2,11 @@
 
 import itertools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._ops import OpOverload, OpOverloadPacket
 
 import tilewright as tw
 from tilewright import _compiler
@@ -19,13 +20,34 @@ from tilewright.errors import ArgumentError
 
 _CALLERS: dict[Any, Any] = {}
 """For each torch.library op made from a library, the object that calls its pipeline."""
+_HANDWRITTEN: dict[Any, Any] = {}
+"""For each of those ops whose backward the user wrote, an autograd.Function that has it."""
 _OPS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _NUMBERS = itertools.count()
 
 
-def register_op(target: Any, caller: Any) -> None:
-    """Records that the op `target` runs `caller`'s pipeline, on its inputs and then its scalars."""
+def register_op(target: Any, caller: Any, backward: Any = None, setup_context: Any = None) -> None:
+    """Records that the op `target` runs `caller`'s pipeline, on its inputs and then its scalars.
+    `backward` and `setup_context` are the user's. Without them, the pipeline is differentiated.
+    """
     _CALLERS[target] = caller
+    _HANDWRITTEN.pop(target, None)
+    if backward is not None:
+        methods = {"forward": lambda *args: target(*args), "setup_context": setup_context}
+        static = {key: staticmethod(it) for key, it in {**methods, "backward": backward}.items()}
+        _HANDWRITTEN[target] = type(target._opname, (torch.autograd.Function,), static)
+
+
+def with_handwritten_backward(func: Any) -> Callable[..., Any] | None:
+    """If `func` is an own op whose backward the user wrote, returns it as an autograd.Function."""
+    target = getattr(func, "default", None) if isinstance(func, OpOverloadPacket) else func
+    if not isinstance(target, OpOverload) or target not in _HANDWRITTEN:
+        return None
+    return lambda *args, **kwargs: _HANDWRITTEN[target].apply(*_in_order(target, args, kwargs))
+
+
+def _in_order(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    return [*args, *(kwargs[each.name] for each in target._schema.arguments[len(args) :])]
 
 
 def is_own_op(target: Any) -> bool:
@@ -61,8 +83,7 @@ def lower_own_op(op: AtenOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     caller = _CALLERS[target]
     pipeline = caller.source
     scalars, results = _compiler._scalars_and_results(pipeline)
-    rest = target._schema.arguments[len(args) :]
-    given = iter([*args, *(kwargs[each.name] for each in rest)])
+    given = iter(_in_order(target, args, kwargs))
     prefix = op.builder.names.prefix(f"{op.origin.path}.{pipeline.name}")
     weights = _weights(op, prefix, caller)
     arguments = [

@@ -27,20 +27,27 @@ def _empty_results(x: Tensor, starts: Sequence[Tensor], *_: Any) -> list[Tensor]
     return [output, *(start.new_empty(start.shape) for start in starts)]
 
 
-def _in_eager(
-    cell: str, x: Tensor, starts: Sequence[Tensor], weights: Sequence[Tensor], has_biases: bool
-) -> list[Tensor]:
-    """Runs a layer that torch.compile has left to PyTorch."""
-    states = [start.to(x.dtype) for start in starts]
-    settings = has_biases, 1, 0.0, False, len(starts[0]) == 2, False
-    results = getattr(torch, cell)(x, states if cell == "lstm" else states[0], weights, *settings)
-    return [it.to(start.dtype) for it, start in zip(results, (starts[0], *starts), strict=True)]
+def _in_eager(cell: str) -> Callable[..., list[Tensor]]:
+    def layer(
+        x: Tensor, starts: Sequence[Tensor], weights: Sequence[Tensor], has_biases: bool
+    ) -> list[Tensor]:
+        states = [start.to(x.dtype) for start in starts]
+        # cuDNN has a backward only in training mode, which is otherwise the same without dropout.
+        settings = has_biases, 1, 0.0, torch.is_grad_enabled(), len(starts[0]) == 2, False
+        function = getattr(torch, cell)
+        results = function(x, states if cell == "lstm" else states[0], weights, *settings)
+        return [it.to(start.dtype) for it, start in zip(results, (starts[0], *starts), strict=True)]
+
+    return layer
 
 
+LAYERS_IN_EAGER = {}
+"""For each op, the function that runs a layer which torch.compile has left to PyTorch."""
 for _cell in CELLS:
     torch.library.define(f"{NAMESPACE}::{_cell}", _SCHEMA)
     torch.library.register_fake(f"{NAMESPACE}::{_cell}", _empty_results)
-    torch.library.impl(f"{NAMESPACE}::{_cell}", "default", partial(_in_eager, _cell))
+    torch.library.impl(f"{NAMESPACE}::{_cell}", "default", _in_eager(_cell))
+    LAYERS_IN_EAGER[getattr(getattr(torch.ops, NAMESPACE), _cell).default] = _in_eager(_cell)
 
 
 def _as_under_autocast(

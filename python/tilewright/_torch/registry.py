@@ -17,8 +17,10 @@ _Function = TypeVar("_Function", bound=Lowering)
 
 TWINS = "tilewright_twins"
 """The namespace of ops that stand for the ATen ops of the same names, but take dynamic sizes."""
+MARKS = "tilewright_autograd"
+"""The namespace of ops that say how gradients flow."""
 
-_NAMESPACES = ("aten", "prims", TWINS, NAMESPACE)
+_NAMESPACES = ("aten", "prims", TWINS, MARKS, NAMESPACE)
 _REAL: dict[str, Lowering] = {}
 _COMPLEX: dict[str, Lowering] = {}
 # These arguments only describe the result, whose type and layout PyTorch has worked out already.

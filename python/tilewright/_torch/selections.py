@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 import tilewright as tw
 from tilewright._tensor.ops.assertions import require
+from tilewright._tensor.ops.slopes import only_where
 from tilewright._tensor.origins import Origin, Refusal
 from tilewright._tensor.types import Expr, converted, is_float
 from tilewright._tensor.values import Index, Selection, Value, count, is_one, unflattened
@@ -31,6 +32,7 @@ Values = dict[Node, Any]
 _ROW_BY_ROW = {
     *("_to_copy", "alias", "clone", "copy", "detach", "expand", "full", "full_like", "permute"),
     *("squeeze", "unsqueeze", "addmm", "linear", "matmul", "mm", "embedding", "one_hot"),
+    "binary_cross_entropy",
 }
 """Besides pointwise ops, these treat rows apart wherever their result still has the rows."""
 _EXTREMES = {"amax", "amin", "max", "min"}
@@ -88,6 +90,9 @@ class Selections:
         else:
             result = self._compute(node, origin, values)
         _require(not self._symbols_in(node) or all(user.op != "output" for user in node.users))
+        if isinstance(result, Value) and (symbols := self._symbols_in(node)):
+            selection = self._masks[symbols.pop()][1]._replace(dimension=self._dimension(node))
+            return _without_stray_gradients(result, selection)
         return result
 
     def _compute(self, node: Node, origin: Origin, values: Values) -> Any:
@@ -206,6 +211,17 @@ def _are_equal(a: Any, b: Any) -> bool:
         for it, nodes in zip((a, b), operands, strict=True)
     ]
     return not is_random and literals[0] == literals[1] and all(map(_are_equal, *operands))
+
+
+def _without_stray_gradients(x: Value, selection: Selection) -> Value:
+    """A row that is left out may be NaN, as in `x[x > 0].log()`, and so may its gradient."""
+    if not is_float(x.dtype):
+        return x
+
+    def read(at: Index) -> Expr:
+        return only_where(selection.keeps(at[selection.dimension]), x.read(at))
+
+    return replace(x, read=read, tensor=None)
 
 
 def _harmless(x: Value, selection: Selection) -> Value:

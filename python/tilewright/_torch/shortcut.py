@@ -76,6 +76,8 @@ def _call_for(node: Node) -> Any:
     first: Any = node.args[0] if node.args else None
     if target is aten.cross_entropy_loss.default and free_unbacked_symbols(first.meta["val"]):
         return False
+    if target is aten.binary_cross_entropy.default:  # Its lowering takes no reduction.
+        return False
     if target in _SPELLINGS:
         wanted = [each for each in target._schema.arguments if not each.kwarg_only]
         rest = (node.kwargs.get(each.name, each.default_value) for each in wanted[len(node.args) :])

@@ -28,6 +28,10 @@ class Source:
     result: Any = None
     """The model's result: nested containers whose leaves are nodes."""
     is_trainable: bool = False
+    trains: bool = False
+    """Whether a batch norm may be in training mode. In a model that is imported for inference, that
+    mode is a mistake.
+    """
     owner: str = ""
     forgotten: tuple[str, ...] = ()
     problems: list[tuple[Origin, str]] = field(default_factory=list)

@@ -17,6 +17,8 @@ from tilewright._tensor.types import converted
 from tilewright._tensor.values import Complex, Value
 from tilewright._torch import ops as ops  # Importing the package registers every lowering.
 from tilewright._torch.algebra import WITHOUT_TF32, use_linearity
+from tilewright._torch.autograd.checkpoints import is_recomputed
+from tilewright._torch.autograd.own_backward import OwnBackward
 from tilewright._torch.boundary import Boundary
 from tilewright._torch.constants import Constants
 from tilewright._torch.op import AtenBuilder, AtenOp, builder_for
@@ -51,6 +53,8 @@ def lower_node(builder: AtenBuilder, node: Node, origin: Origin, values: dict[No
         return item
     if isinstance(example, (*SYMBOLIC, int, float)) and not has_lowering(node.target):
         return builder.sizes.number(example) if isinstance(example, SYMBOLIC) else example
+    if isinstance(node.target, OwnBackward):
+        return node.target.lower(AtenOp(builder, node, origin, example), args, lower_node)
     if is_own_op(node.target):
         return lower_own_op(AtenOp(builder, node, origin, example), args, kwargs)
     if not has_lowering(node.target):
@@ -86,10 +90,11 @@ def title_of(node: Node, origin: Origin) -> str:
 class _Translation:
     def __init__(self, source: Source, tf32: Tf32) -> None:
         self._source = source
-        self._builder = builder_for(source.names, source.sizes, tf32)
+        self._builder = builder_for(source.names, source.sizes, tf32, source.trains)
         self._values: dict[Node, Any] = {}
         self._problems = list(source.problems)
         self._boundary = Boundary(source, self._builder, self._values)
+        self._recomputed: list[str] = []
         self._listed: dict[Node, Value] = {}
         self._selections = Selections(self._builder, functools.partial(lower_node, self._builder))
         unchanged = {node: it for node, it in source.weights.items() if node not in source.updates}
@@ -99,7 +104,7 @@ class _Translation:
         if problems := self.lower_all():
             raise report(self._source.name, problems)
         with written_at(self._source.origin):
-            return self._boundary.pipeline(self._constants.used)
+            return self._boundary.pipeline(self._constants.used, self._recomputed)
 
     def lower_all(self) -> list[tuple[Origin, str]]:
         source = self._source
@@ -108,7 +113,8 @@ class _Translation:
             self._attempt(node, source.origin, lambda node, _: self._boundary.declare(node))
         for node in source.module.graph.nodes:
             if node in needed and node.op == "call_function":
-                self._attempt(node, origin_of(node, source.origin), self._lower)
+                with source.names.noted_in(self._recomputed if is_recomputed(node) else []):
+                    self._attempt(node, origin_of(node, source.origin), self._lower)
         return self._problems
 
     def _needed(self) -> set[Node]:

@@ -8,6 +8,7 @@ import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.draws import Draws, dropout_factor
 from tilewright._tensor.ops.products import factor
+from tilewright._tensor.ops.slopes import only_where
 from tilewright._tensor.types import INFINITY, Expr, rounded, widened
 from tilewright._tensor.values import Index, Value, holds, is_one
 
@@ -43,7 +44,8 @@ def attention(
     if mask is not None and mask.dtype == tw.boolean:
         visible = mask[[*batch, i, j]] & visible
     elif mask is not None:
-        score = score + mask[[*batch, i, j]]
+        # A row that is masked entirely has weights of NaN, which must not reach a gradient.
+        score = only_where(mask[[*batch, i, j]] != -INFINITY, score + mask[[*batch, i, j]])
     scores = define("scores", [i, j], tw.select(visible, score, -INFINITY))
     peak = define("peak", [i], tw.max(j, scores))
     weight = define("weight", [i, j], tw.exp(scores - peak))

@@ -7,6 +7,7 @@ from typing import Any
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.elementwise import pointwise
+from tilewright._tensor.ops.slopes import stopped
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import Expr, bytes_of, converted
 from tilewright._tensor.values import Complex, Index, Read, Value
@@ -53,7 +54,7 @@ def _reader(read: Read, old: tw.Type, new: tw.Type) -> Read:
     """Reads elements of type `new` from the little-endian bytes of rows of type `old`."""
 
     def bits(at: Index) -> Expr:
-        element = tw.cast(old, read(at))
+        element = stopped(tw.cast(old, read(at)))
         return (
             tw.cast(tw.u8, element)
             if old == tw.boolean

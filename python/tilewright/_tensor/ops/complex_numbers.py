@@ -8,6 +8,7 @@ from tilewright._tensor.builder import Op
 from tilewright._tensor.ops import functions, products
 from tilewright._tensor.ops.creation import filled
 from tilewright._tensor.ops.elementwise import element
+from tilewright._tensor.ops.slopes import only_where, with_slopes
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import INFINITY, Expr, converted
 from tilewright._tensor.values import Complex, Index, Value, as_pairs
@@ -43,12 +44,22 @@ def _over(a: Pair, b: Pair) -> Pair:
     return real / size, imag / size
 
 
+def _holomorphic(value: Pair, *derivatives: tuple[Pair, Pair]) -> Pair:
+    """Gives `value` its complex derivatives. Each pair is an operand and the derivative by it. The
+    formulas here treat the axes apart, and would have no slope across them.
+    """
+    slopes = [((a, d[0]), (b, -d[1]), (a, d[1]), (b, d[0])) for (a, b), d in derivatives]
+    real = with_slopes(value[0], *(it for each in slopes for it in each[:2]))
+    return real, with_slopes(value[1], *(it for each in slopes for it in each[2:]))
+
+
 def _exp(a: Pair) -> Pair:
     """Multiplies by exp(real / 2) twice, since exp(real) may overflow where its product with a
     cosine does not.
     """
     root = tw.exp(0.5 * a[0])
-    return root * tw.cos(a[1]) * root, tw.select(a[1] == 0, a[1], root * tw.sin(a[1]) * root)
+    value = root * tw.cos(a[1]) * root, tw.select(a[1] == 0, a[1], root * tw.sin(a[1]) * root)
+    return _holomorphic(value, (a, value))
 
 
 def _sqrt(a: Pair) -> Pair:
@@ -62,7 +73,8 @@ def _sqrt(a: Pair) -> Pair:
     is_infinite = abs(a[1]) == INFINITY
     real = tw.select(is_infinite, INFINITY, tw.select(a[0] < 0, small, large))
     imag = tw.select(is_infinite, INFINITY, tw.select(a[0] < 0, large, small))
-    return real, functions.with_sign_of(a[1], imag)
+    value = real, functions.with_sign_of(a[1], imag)
+    return _holomorphic(value, (a, _over((0.5, 0.0), value)))
 
 
 def _log(a: Pair) -> Pair:
@@ -71,7 +83,9 @@ def _log(a: Pair) -> Pair:
 
 def _sign(a: Pair) -> Pair:
     size = functions.hypot(*a)
-    return tw.select(size == 0, 0, a[0] / size), tw.select(size == 0, 0, a[1] / size)
+    real, imag = (only_where(size != 0, part) for part in a)
+    size = only_where(size != 0, size)
+    return tw.select(size == 0, 0, real / size), tw.select(size == 0, 0, imag / size)
 
 
 def _whole_power(a: Pair, n: int) -> Pair:
@@ -179,7 +193,7 @@ def magnitude(op: Op, x: Complex) -> Value:
 
 
 def angle(op: Op, x: Complex) -> Value:
-    return op.result(lambda at: tw.atan2(x.imag[at], x.real[at]))
+    return op.result(lambda at: functions.atan2(x.imag[at], x.real[at]))
 
 
 def view_as_real(op: Op, x: Complex) -> Value:

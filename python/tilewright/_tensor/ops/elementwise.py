@@ -66,11 +66,9 @@ def pointwise(
     return op.result(body)
 
 
-def clamp(op: Op, x: Value, low: Any, high: Any) -> Value:
-    def formula(x: Expr, low: Expr, high: Expr) -> Expr:
-        x = x if low is None else tw.maximum(x, low)
-        return x if high is None else tw.minimum(x, high)
-
+def clamp(
+    op: Op, x: Value, low: Any, high: Any, *, formula: Callable[..., Expr] = functions.clamp
+) -> Value:
     for bound in (low, high):
         require_in_range(bound, op.dtype)
     return pointwise(op, formula, x, low, high)

@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 
 import tilewright as tw
+from tilewright._tensor.ops.slopes import (
+    can_vary,
+    differentiated_as,
+    only_where,
+    slope,
+    with_slopes,
+)
 from tilewright._tensor.types import INFINITY, Expr
 
 _LARGE = 1e8
 """Above this value, x * x + 1 rounds to x * x even in f64, and the square might overflow."""
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+"""The slope of erf at 0."""
 _ERFCX_CENTRE = 3.0
 """(x - 3) / (x + 3) maps 0..inf onto -1..1, where (1 + 2 x) erfcx(x) is nearly a polynomial."""
 
@@ -33,23 +42,52 @@ def sign(x: Expr) -> Expr:
     return tw.select(x > 0, 1, tw.select(x < 0, -1, 0))
 
 
+def atan2(y: Expr, x: Expr) -> Expr:
+    """At the origin its gradient is 0."""
+    return only_where((x != 0) | (y != 0), tw.atan2(y, x))
+
+
+@slope(lambda x, y: tw.select(x == 0, 0, (tw.cos(math.pi * x) - y) / x))
+def sinc(x: Expr) -> Expr:
+    return tw.select(x == 0, 1, tw.sin(math.pi * x) / (math.pi * x))
+
+
+def xlogy(x: Expr, y: Expr, of_one_more: bool = False) -> Expr:
+    """x * log(y), or x * log(1 + y). It is 0 where x is, unless y is NaN."""
+    logarithm, argument = (tw.log1p(y), y + 1) if of_one_more else (tw.log(y), y)
+    value = tw.select((x == 0) & ~tw.isnan(y), 0, x * logarithm)
+    by_x = tw.select((x == 0) & (argument <= 0), 0, logarithm)
+    return with_slopes(value, (x, by_x), (y, x / argument))
+
+
+def binary_cross_entropy(p: Expr, target: Expr) -> Expr:
+    """The logarithms stop at -100 and the slope at 1e12, so a saturated sigmoid gives no NaN."""
+    of_yes, of_no = tw.maximum(tw.log(p), -100), tw.maximum(tw.log1p(-p), -100)
+    by_p = (p - target) / tw.maximum((1 - p) * p, 1e-12)
+    value = (target - 1) * of_no - target * of_yes
+    return with_slopes(value, (p, by_p), (target, of_no - of_yes))
+
+
 def atan(x: Expr) -> Expr:
     return tw.atan2(x, 1.0)
 
 
+@slope(lambda x, y: 1 + y * y)
 def tan(x: Expr) -> Expr:
     return tw.sin(x) / tw.cos(x)
 
 
+@slope(lambda x, y: tw.rsqrt((1 - x) * (1 + x)))
 def asin(x: Expr) -> Expr:
     return tw.atan2(x, tw.sqrt((1 - x) * (1 + x)))
 
 
+@slope(lambda x, y: -tw.rsqrt((1 - x) * (1 + x)))
 def acos(x: Expr) -> Expr:
     return tw.atan2(tw.sqrt((1 - x) * (1 + x)), x)
 
 
-def sinh(x: Expr) -> Expr:
+def _sinh(x: Expr) -> Expr:
     grown = tw.expm1(abs(x))
     size = tw.select(abs(x) > 20, _half_exp(abs(x)), 0.5 * (grown + grown / (grown + 1)))
     return _odd(x, size)
@@ -60,8 +98,12 @@ def _odd(x: Expr, size: Expr) -> Expr:
     return tw.select(x < 0, -size, tw.select(x > 0, size, x))
 
 
-def cosh(x: Expr) -> Expr:
+def _cosh(x: Expr) -> Expr:
     return tw.select(abs(x) > 20, _half_exp(abs(x)), 0.5 * (tw.exp(x) + tw.exp(-x)))
+
+
+sinh = slope(lambda x, y: _cosh(x))(_sinh)
+cosh = slope(lambda x, y: _sinh(x))(_cosh)
 
 
 def _half_exp(x: Expr) -> Expr:
@@ -69,6 +111,7 @@ def _half_exp(x: Expr) -> Expr:
     return 0.5 * root * root
 
 
+@slope(lambda x, y: tw.rsqrt(x * x + 1))
 def asinh(x: Expr) -> Expr:
     a = abs(x)
     near = tw.log1p(a + a * a / (1 + tw.sqrt(a * a + 1)))
@@ -76,6 +119,7 @@ def asinh(x: Expr) -> Expr:
     return _odd(x, size)
 
 
+@slope(lambda x, y: tw.rsqrt((x - 1) * (x + 1)))
 def acosh(x: Expr) -> Expr:
     near = tw.log1p(x - 1 + tw.sqrt(x - 1) * tw.sqrt(x + 1))
     return tw.select(x > _LARGE, tw.log(x) + math.log(2), near)
@@ -96,7 +140,8 @@ def hypot(a: Expr, b: Expr) -> Expr:
 
     scale = by_size(1 / shift, shift)
     length = tw.sqrt((a * scale) ** 2 + (b * scale) ** 2) * by_size(shift, 1 / shift)
-    return tw.select((abs(a) == INFINITY) | (abs(b) == INFINITY), INFINITY, length)
+    length = tw.select((abs(a) == INFINITY) | (abs(b) == INFINITY), INFINITY, length)
+    return with_slopes(length, *((x, tw.select(length == 0, 0, x / length)) for x in (a, b)))
 
 
 def ldexp(x: Expr, n: Expr) -> Expr:
@@ -107,6 +152,7 @@ def ldexp(x: Expr, n: Expr) -> Expr:
     return x * tw.exp2(n - 2 * third) * tw.exp2(third) * tw.exp2(third)
 
 
+@slope(lambda x, y: math.log10(math.e) / x)
 def log10(x: Expr) -> Expr:
     """Measures from the nearest power of ten, so that floor(log10(1000)) is 3."""
     most = 300 if x.type == tw.f64 else 37
@@ -114,15 +160,24 @@ def log10(x: Expr) -> Expr:
     return whole + tw.log(x / tw.pow(10.0, whole)) * math.log10(math.e)
 
 
+@slope(lambda x, y: -_ERF_SLOPE * tw.exp(-x * x))
 def erfc(x: Expr) -> Expr:
     tail = _exp_of_square(x, -1) * _scaled_tail(abs(x))
     return tw.select(abs(x) < 0.5, 1 - tw.erf(x), tw.select(x < 0, 2 - tail, tail))
 
 
+@slope(lambda x, y: 2 * x * y - _ERF_SLOPE)
 def erfcx(x: Expr) -> Expr:
     """exp(x * x) * erfc(x)"""
     tail = _scaled_tail(abs(x))
     return tw.select(x < 0, 2 * _exp_of_square(x, 1) - tail, tail)
+
+
+@slope(lambda x, y: _ERF_SLOPE * math.sqrt(0.5) / erfcx(-x * math.sqrt(0.5)))
+def log_ndtr(x: Expr) -> Expr:
+    """The logarithm of the normal distribution function."""
+    t = x * math.sqrt(0.5)
+    return tw.select(x < 1, tw.log(erfcx(-t) / 2) - t * t, tw.log1p(-erfc(t) / 2))
 
 
 def _exp_of_square(x: Expr, sign: int) -> Expr:
@@ -167,6 +222,7 @@ def _erfcx_of_number(x: float) -> float:
     return 1 / (math.sqrt(math.pi) * fraction)
 
 
+@slope(lambda x, y: tw.exp(y * y) * (1 / _ERF_SLOPE))
 def erfinv(x: Expr) -> Expr:
     """erfinv(x) / x is nearly linear in sqrt(w + 4), where w = -log(1 - x * x). A polynomial
     in that root has the accuracy of f32, and one step of Newton's method gives that of f64.
@@ -201,6 +257,7 @@ def _erfinv_coefficients(farthest: int, degree: int) -> list[float]:
     return [float(each) for each in reversed(np.polynomial.chebyshev.cheb2poly(series))]
 
 
+@slope(lambda x, y: digamma(x))
 def lgamma(x: Expr) -> Expr:
     """Evaluates Stirling's series at x + 8 in f64, and steps back to x by the recurrence of the
     gamma function. Below 0.5 it uses the reflection formula.
@@ -220,6 +277,21 @@ def lgamma(x: Expr) -> Expr:
     return tw.select(abs(x) == INFINITY, INFINITY, value)
 
 
+def digamma(x: Expr) -> Expr:
+    """The derivative of `lgamma`, by the same steps."""
+    x = tw.cast(tw.f64, x)
+    z = tw.select(x < 0.5, 1 - x, x)
+    far = z + 8
+    series: Expr = 0.0
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) / (far * far)
+    value = tw.log(far) - 0.5 / far - series - sum(1 / (z + n) for n in range(8))
+    angle = math.pi * (x - tw.round(x))
+    reflected = value - math.pi * tw.cos(angle) / tw.sin(angle)
+    at_a_pole = tw.select(x == 0, -1 / x, math.nan)
+    return tw.select(x < 0.5, tw.select(angle == 0, at_a_pole, reflected), value)
+
+
 def gelu(x: Expr, approximate: str) -> Expr:
     if approximate == "none":
         return tw.gelu(x)
@@ -229,9 +301,10 @@ def gelu(x: Expr, approximate: str) -> Expr:
 def softplus(x: Expr, beta: float, threshold: float) -> Expr:
     scaled = x if beta == 1 else x * beta
     if is_smooth_softplus(x.type, beta, threshold):
-        return tw.maximum(x, 0) + tw.log1p(tw.exp(-abs(x)))
-    soft = tw.log1p(tw.exp(scaled))
-    return tw.select(scaled > threshold, x, soft if beta == 1 else soft / beta)
+        return with_slopes(tw.maximum(x, 0) + tw.log1p(tw.exp(-abs(x))), (x, tw.sigmoid(x)))
+    soft, is_linear = tw.log1p(tw.exp(scaled)), scaled > threshold
+    value = tw.select(is_linear, x, soft if beta == 1 else soft / beta)
+    return with_slopes(value, (x, tw.select(is_linear, 1, tw.sigmoid(scaled))))
 
 
 def is_smooth_softplus(type: Any, beta: float, threshold: float) -> bool:
@@ -239,6 +312,7 @@ def is_smooth_softplus(type: Any, beta: float, threshold: float) -> bool:
     return bool(beta == 1 and threshold >= 20 and type != tw.f64)
 
 
+@slope(lambda x, y: (1 - y * y) * tw.sigmoid(x))
 def tanh_of_softplus(x: Expr) -> Expr:
     """tanh(log(1 + e)), where e = exp(x), is e (e + 2) / (e (e + 2) + 2). From 20 up it is 1."""
     grown = tw.exp(tw.minimum(x, 20))
@@ -246,17 +320,19 @@ def tanh_of_softplus(x: Expr) -> Expr:
     return above / (above + 2)
 
 
-def leaky_relu(x: Expr, slope: float) -> Expr:
+def leaky_relu(x: Expr, leak: float) -> Expr:
     """Avoids a comparison where it can, since that forbids fast maths in all that computes x."""
-    if isinstance(slope, int | float) and 1e-30 < slope <= 1:
-        return tw.maximum(x, x * slope)
-    return tw.select(x > 0, x, x * slope)
+    plain = tw.select(x > 0, x, x * leak)
+    if isinstance(leak, int | float) and 1e-30 < leak <= 1:
+        return differentiated_as(tw.maximum(x, x * leak), plain)
+    return plain
 
 
 def elu(x: Expr, alpha: float, scale: float = 1, input_scale: float = 1) -> Expr:
     # A comparison with 0 would forbid fast maths in all that computes x.
     below = scaled(tw.expm1(scaled(tw.minimum(x, 0), input_scale)), alpha)
-    return scaled(tw.maximum(x, 0) + below, scale)
+    rise = tw.select(x > 0, 1, scaled(tw.exp(scaled(x, input_scale)), alpha * input_scale))
+    return scaled(with_slopes(tw.maximum(x, 0) + below, (x, rise)), scale)
 
 
 def mish(x: Expr) -> Expr:
@@ -268,7 +344,31 @@ def hardswish(x: Expr) -> Expr:
 
 
 def hardsigmoid(x: Expr) -> Expr:
-    return tw.clamp(x + 3, 0, 6) / 6
+    return differentiated_as(tw.clamp(x + 3, 0, 6), only_where((x > -3) & (x < 3), x)) / 6
+
+
+def clamp(x: Expr, low: Expr, high: Expr) -> Expr:
+    """Either bound may be None. At a bound, the gradient goes to x."""
+    value, like = x, only_where(~tw.isnan(x), x) if can_vary(x) else x
+    if low is not None:
+        like = tw.select(x < low, low if high is None else only_where(low < high, low), like)
+        value = tw.maximum(value, low)
+    if high is not None:
+        like = tw.select(value > high, high, like)
+        value = tw.minimum(value, high)
+    return differentiated_as(value, like)
+
+
+def hardtanh(x: Expr, low: Expr, high: Expr) -> Expr:
+    """Unlike `clamp`, it has no gradient at its bounds."""
+    value = tw.minimum(tw.maximum(x, low), high)
+    return differentiated_as(value, tw.select((x <= low) | (x >= high), 0, x))
+
+
+def root(x: Expr, p: float) -> Expr:
+    """The last step of a p-norm. A norm has the gradient 0 at 0, where the root's is infinite."""
+    value = x ** (1 / p)
+    return with_slopes(value, (x, tw.select((x == 0) | (value == 0), 0, value / x * (1 / p))))
 
 
 def real_power(base: Expr, exponent: Expr) -> Expr:

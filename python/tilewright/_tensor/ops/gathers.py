@@ -5,6 +5,7 @@ from typing import Any
 
 import tilewright as tw
 from tilewright._tensor.builder import Op
+from tilewright._tensor.ops.slopes import differentiated_as, only_where
 from tilewright._tensor.ops.views import wrapped
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import Expr, converted
@@ -27,8 +28,30 @@ def at_least_a_row(x: Value) -> Value:
     return x if x.rank else Value((1,), x.dtype, x.__getitem__, (0,))
 
 
-def embedding(op: Op, table: Value, ids: Value) -> Value:
-    return gathered(op, table, [ids], lambda at: [ids.read(at[:-1]), at[-1]])
+def embedding(
+    op: Op, table: Value, ids: Value, padding: int = -1, scales_gradient: bool = False
+) -> Value:
+    """The row `padding` gets no gradient. With `scales_gradient`, each row's gradient is divided by
+    the number of times that the row is read.
+    """
+    if padding < 0 and not scales_gradient:
+        return gathered(op, table, [ids], lambda at: [ids.read(at[:-1]), at[-1]])
+    rows, reads = op.stored(table), frequencies(op, table, ids) if scales_gradient else None
+
+    def body(at: Index) -> Expr:
+        row = ids.read(at[:-1])
+        value = only_where(row != padding, rows[row, at[-1]])
+        return value if reads is None else differentiated_as(value, value / reads[row])
+
+    return op.result(body)
+
+
+def frequencies(op: Op, table: Value, ids: Value) -> Any:
+    """A Func with the number of times that each row of the table is among `ids`."""
+    counts = op.func("frequency", table.shape[:1], lambda at: tw.cast(tw.i32, 0)).tensor
+    at = op.axes(ids.shape, "pqrs")
+    (counts.over(at) if at else counts)[ids.read(at)] += 1
+    return counts
 
 
 def index_select(op: Op, x: Value, dim: int, index: Value) -> Value:

@@ -7,6 +7,7 @@ import operator
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.resize import cubic_taps
+from tilewright._tensor.ops.slopes import only_where
 from tilewright._tensor.types import Expr, real_for, widened
 from tilewright._tensor.values import Index, Size, Value
 
@@ -33,7 +34,9 @@ def _confined(position: Expr, size: Size, padding: str, align_corners: bool) -> 
     if padding == "reflection":
         position = _reflected(position, *((0.0, length - 1) if align_corners else (-0.5, length)))
     margin = 2 if padding == "zeros" else 0
-    return tw.select(tw.isnan(position), -2, tw.clamp(position, -margin, length - 1 + margin))
+    inside = tw.clamp(position, -margin, length - 1 + margin)
+    inside = only_where((position > -margin) & (position < length - 1 + margin), inside)
+    return tw.select(tw.isnan(position), -2, inside)
 
 
 def grid_sample(op: Op, x: Value, grid: Value, mode: str, padding: str, align: bool) -> Value:

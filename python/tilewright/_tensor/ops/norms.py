@@ -5,6 +5,7 @@ from typing import Any
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.rows import Rows
+from tilewright._tensor.ops.slopes import stopped
 from tilewright._tensor.types import Expr
 from tilewright._tensor.values import Index, Read, Value
 
@@ -16,23 +17,31 @@ def _affine(value: Expr, weight: Maybe, bias: Maybe, at: Index) -> Expr:
     return value if bias is None else value + bias[at]
 
 
-def _statistics(rows: Rows, x: Read, eps: float) -> tuple[Read, Read]:
-    """The mean and 1 / standard deviation. They take two passes, since the one-pass formula E[x *
-    x] - E[x] ** 2 suffers from cancellation.
+def _moments(rows: Rows, x: Read) -> tuple[Read, Read]:
+    """The mean and the variance. They take two passes, since the one-pass formula
+    E[x * x] - E[x] ** 2 suffers from cancellation.
     """
 
     def average(axes: Any, term: Expr) -> Expr:
         return tw.sum(axes, term) / rows.count
 
     mean = rows.reduce("mean", average, x)
-    variance = rows.reduce("variance", average, lambda at: (x(at) - mean(at)) ** 2)
+    return mean, rows.reduce("variance", average, lambda at: (x(at) - mean(at)) ** 2)
+
+
+def _statistics(rows: Rows, x: Read, eps: float) -> tuple[Read, Read]:
+    """The mean and 1 / standard deviation."""
+    mean, variance = _moments(rows, x)
     return mean, lambda at: tw.rsqrt(variance(at) + eps)
 
 
 def _with_statistics(op: Op, y: Value, rows: Rows, *statistics: Read) -> Any:
-    if len(op) == 1:
-        return y
-    return y, *(rows.result(each, op[n + 1]) for n, each in enumerate(statistics))
+    """The statistics are further results, which have no gradient."""
+
+    def result(n: int, statistic: Read) -> Value:
+        return rows.result(lambda at: stopped(statistic(at)), op[n])
+
+    return y if len(op) == 1 else (y, *(result(*it) for it in enumerate(statistics, 1)))
 
 
 def layer_norm(op: Op, x: Value, rank: int, weight: Maybe, bias: Maybe, eps: float) -> Any:
@@ -70,14 +79,40 @@ def group_norm(op: Op, x: Value, weight: Maybe, bias: Maybe, groups: int, eps: f
         group = [at[0], at[1] // width]
         return _affine((x[at] - mean(group)) * scale(group), weight, bias, at[1:2])
 
-    return _with_statistics(op, op.result(normalised), rows, mean, scale)
+    y = op.result(normalised)
+    return y if len(op) == 1 else (y, rows.result(mean, op[1]), rows.result(scale, op[2]))
 
 
-def batch_norm_by_batch(op: Op, x: Value, weight: Maybe, bias: Maybe, eps: float) -> Any:
+def batch_norm_by_batch(
+    op: Op,
+    x: Value,
+    weight: Maybe,
+    bias: Maybe,
+    eps: float,
+    running: tuple[Value, Value, float] | None = None,
+) -> Any:
+    """`running` has the running mean and variance, and the share that this batch gets in them.
+    Their new values are then the last two results.
+    """
     rows = Rows(op, x, [0, *range(2, x.rank)])
-    mean, scale = _statistics(rows, x.read, eps)
+    mean, variance = _moments(rows, x.read)
+
+    def scale(at: Index) -> Expr:
+        return tw.rsqrt(variance(at) + eps)
+
     y = op.result(lambda at: _affine((x[at] - mean(at)) * scale(at), weight, bias, at[1:2]))
-    return _with_statistics(op, y, rows, mean, scale)
+    if running is None:
+        return _with_statistics(op, y, rows, mean, scale)
+    old_mean, old_variance, share = running
+
+    def new_mean(at: Index) -> Expr:
+        return share * mean(at) + (1 - share) * old_mean[at[1:2]]
+
+    def new_variance(at: Index) -> Expr:
+        unbiased = variance(at) * rows.count / (rows.count - 1)
+        return share * unbiased + (1 - share) * old_variance[at[1:2]]
+
+    return _with_statistics(op, y, rows, mean, scale, new_mean, new_variance)
 
 
 def batch_norm(

@@ -7,8 +7,18 @@ from typing import Any
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.convolution import Window
+from tilewright._tensor.ops.slopes import differentiated_as
 from tilewright._tensor.types import INFINITY, Expr, is_float, limits_of
-from tilewright._tensor.values import Index, Size, Value, count, flattened, is_one, unflattened
+from tilewright._tensor.values import (
+    Index,
+    Size,
+    Value,
+    count,
+    flattened,
+    holds,
+    is_one,
+    unflattened,
+)
 
 
 @dataclass
@@ -41,14 +51,19 @@ def _adaptive(op: Op, x: Value, rank: int) -> list[_Side]:
     return [side(x.shape[d], op.shape[d]) for d in range(-rank, 0)]
 
 
-def _pooled(op: Op, x: Value, sides: list[_Side], role: str, over: Any) -> Value:
+def _pooled(
+    op: Op, x: Value, sides: list[_Side], role: str, over: Any, only: Value | None = None
+) -> Value:
+    """`only` has the number of a tap for each window, whose other taps then do not count."""
     lowest = -INFINITY if is_float(x.dtype) else limits_of(x.dtype).min
     nothing = 0 if over is tw.sum else lowest
     image = op.padded(x, lambda tensor: tw.pad(tensor, nothing))
-    window = op.axes([side.longest for side in sides], "trs")
+    lengths = [side.longest for side in sides]
+    window = op.axes(lengths, "trs")
 
     def body(at: Index) -> Expr:
-        source, inside = list(at[: -len(sides)]), True
+        source = list(at[: -len(sides)])
+        inside = True if only is None else only.read(at) == flattened(window, lengths)
         for p, r, side in zip(at[-len(sides) :], window, sides, strict=True):
             source.append(side.first(p) + r * side.gap)
             inside = inside if side.length is None else (r < side.length(p)) & inside
@@ -62,10 +77,16 @@ def _letters(sides: list[_Side]) -> str:
 
 
 def _greatest(op: Op, x: Value, sides: list[_Side]) -> Any:
-    y = op.result(_pooled(op, x, sides, "greatest", tw.max).read, _letters(sides))
+    """The first of a window's equal maxima gets the whole gradient."""
+    greatest, letters = _pooled(op, x, sides, "greatest", tw.max), _letters(sides)
+    tap, sizes = _pooled(op, x, sides, "tap", tw.argmax), x.shape[-len(sides) :]
+    # This is what a forward pass saves for its backward, so it is as narrow as it can be.
+    short = tw.u8 if holds(count([side.longest for side in sides]) <= 256) else tw.i64
+    choice = op.func("choice", op.shape, lambda at: tw.cast(short, tap.read(at)), op.order, letters)
+    chosen = _pooled(op, x, sides, "chosen", tw.sum, only=choice)
+    y = op.result(lambda at: differentiated_as(greatest.read(at), chosen.read(at)), letters)
     if len(op) == 1:
         return y
-    tap, sizes = _pooled(op, x, sides, "tap", tw.argmax), x.shape[-len(sides) :]
 
     def position(at: Index) -> Expr:
         taps = unflattened(tap.read(at), [side.longest for side in sides])
@@ -76,7 +97,7 @@ def _greatest(op: Op, x: Value, sides: list[_Side]) -> Any:
             found.append(tw.select(index < 0, index % side.gap, index))
         return flattened(found, sizes)
 
-    return y, op[1].result(position, _letters(sides))
+    return y, op[1].result(position, letters)
 
 
 def max_pool(op: Op, x: Value, windows: Sequence[Window]) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.draws import Draws, dropout_factor
+from tilewright._tensor.ops.slopes import stopped
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import (
     HALVES,
@@ -61,7 +62,7 @@ def normal(op: Op, mean: Any, deviation: Any) -> Value:
     def body(at: Index) -> Expr:
         shift, scale = (it[at] if isinstance(it, Value) else it for it in (mean, deviation))
         value = draws.normal(at, op.dtype)
-        return value if (mean, deviation) == (0, 1) else value * scale + shift
+        return value if (mean, deviation) == (0, 1) else stopped(value * scale + shift)
 
     return op.result(body)
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import tilewright as tw
 from tilewright._tensor.builder import Op
-from tilewright._tensor.ops.functions import scaled
+from tilewright._tensor.ops.functions import root, scaled
 from tilewright._tensor.ops.rows import Reduction, Rows
+from tilewright._tensor.ops.slopes import differentiated_as, only_where, stopped
 from tilewright._tensor.types import INFINITY, Expr, converted, widened
 from tilewright._tensor.values import Index, Read, Value, holds
 
@@ -39,6 +40,20 @@ def position_of_extreme(op: Op, x: Value, dim: int | None, over: Reduction) -> V
     """`over` is tw.argmax or tw.argmin."""
     rows = Rows(op, x, dim)
     return rows.result(rows.reduce("position", over, x.read, row_major=True))
+
+
+def extreme_and_position(op: Op, x: Value, dim: int, is_max: bool) -> tuple[Value, Value]:
+    """The element at the position gets the whole gradient, which `extreme` shares among ties."""
+    rows = Rows(op, x, dim)
+    value = rows.reduce("reduced", tw.max if is_max else tw.min, x.read)
+    position = rows.reduce("position", tw.argmax if is_max else tw.argmin, x.read, row_major=True)
+
+    def if_chosen(at: Index) -> Expr:
+        return tw.select((at[dim] if at else 0) == position(at), x.read(at), 0)
+
+    chosen = rows.reduce("chosen", tw.sum, if_chosen)
+    y = rows.result(lambda at: differentiated_as(value(at), chosen(at)))
+    return y, rows.result(position, op[1])
 
 
 def any_or_all(op: Op, x: Value, dims: Any, is_any: bool) -> Value:
@@ -76,7 +91,8 @@ def variance(
 
     def spread(at: Index) -> Expr:
         power = squares(at) / freedom
-        return unscaled(tw.sqrt(power) if is_root else unscaled(power, at), at)
+        deviation = differentiated_as(tw.sqrt(power), root(power, 2))
+        return unscaled(deviation if is_root else unscaled(power, at), at)
 
     y = rows.result(spread)
     return (y, rows.result(lambda at: unscaled(mean(at), at), op[1])) if len(op) == 2 else y
@@ -84,7 +100,7 @@ def variance(
 
 def _inverse_size(axes: Any, term: Expr) -> Expr:
     """A scale that brings the terms near 1. It is a power of two, so scaling rounds nothing."""
-    return tw.exp2(-tw.clamp(tw.round(tw.log2(tw.sum(axes, abs(term)))), -120, 120))
+    return stopped(tw.exp2(-tw.clamp(tw.round(tw.log2(tw.sum(axes, abs(term)))), -120, 120)))
 
 
 def norm(op: Op, x: Value, order: float, dims: Any) -> Value:
@@ -99,8 +115,23 @@ def p_norm(rows: Rows, x: Read, p: float) -> Read:
         return rows.reduce("reduced", tw.max if p > 0 else tw.min, lambda at: abs(x(at)))
     if p in (0, 1):
         return rows.reduce("total", tw.sum, lambda at: abs(x(at)) if p else x(at) != 0)
-    total = rows.reduce("total", tw.sum, lambda at: x(at) ** 2 if p == 2 else abs(x(at)) ** p)
-    return lambda at: total(at) ** (1 / p)
+
+    def power(at: Index) -> Expr:
+        return x(at) ** 2 if p == 2 else abs(only_where(x(at) != 0, x(at))) ** p
+
+    total = rows.reduce("total", tw.sum, power)
+    return lambda at: root(total(at), p)
+
+
+def _distance(rows: Rows, gap: Read, p: float) -> Read:
+    """Unlike a norm, the greatest gap gives its whole gradient to each tie."""
+    length = p_norm(rows, gap, p)
+    if p != INFINITY:
+        return length
+    ties = rows.reduce(
+        "ties", tw.sum, lambda at: tw.select(abs(gap(at)) == length(at), abs(gap(at)), 0)
+    )
+    return lambda at: differentiated_as(length(at), ties(at))
 
 
 def distances_within(op: Op, x: Value, p: float) -> Value:
@@ -120,7 +151,7 @@ def distances_within(op: Op, x: Value, p: float) -> Value:
         return x.read([i, at[1]]) - x.read([at[0] - pairs_before(i) + i + 1, at[1]])
 
     rows = Rows(op, Value((*op.shape, x.shape[1]), x.dtype, gap, (0, 1)), -1)
-    return rows.result(p_norm(rows, gap, p))
+    return rows.result(_distance(rows, gap, p))
 
 
 def distances(op: Op, a: Value, b: Value, p: float) -> Value:
@@ -129,4 +160,4 @@ def distances(op: Op, a: Value, b: Value, p: float) -> Value:
 
     shape = (*op.shape, a.shape[-1])
     rows = Rows(op, Value(shape, a.dtype, gap, tuple(range(len(shape)))), -1)
-    return rows.result(p_norm(rows, gap, p))
+    return rows.result(_distance(rows, gap, p))

@@ -6,8 +6,18 @@ from typing import Any
 import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.reductions import in_result_type
+from tilewright._tensor.ops.slopes import differentiated_as
 from tilewright._tensor.types import INFINITY, Expr, is_float, limits_of
-from tilewright._tensor.values import Index, Size, Value, count, flattened, holds, unflattened
+from tilewright._tensor.values import (
+    Index,
+    Size,
+    Value,
+    count,
+    flattened,
+    holds,
+    replaced,
+    unflattened,
+)
 
 
 def _counter(size: Size) -> Any:
@@ -38,7 +48,14 @@ def running_extreme(op: Op, x: Value, dim: int, is_max: bool) -> tuple[Value, Va
         pair = x.read(at), tw.cast(_counter(x.shape[dim]), at[dim])
         return tw.associative_scan(at[dim], pair, (ends[not is_max], -1), merge)[1]
 
-    return op.result(lambda at: scan(at[dim], x.read(at))), op[1].result(position)
+    positions = op[1].result(position)
+
+    def value(at: Index) -> Expr:
+        source = tw.clamp(positions.read(at), 0, x.shape[dim] - 1)
+        chosen = x.read(replaced(at, dim % x.rank, source))
+        return differentiated_as(scan(at[dim], x.read(at)), chosen)
+
+    return op.result(value), positions
 
 
 def masked_scatter(op: Op, x: Value, mask: Value, source: Value) -> Value:

@@ -10,6 +10,7 @@ from tilewright._tensor.ops.creation import filled
 from tilewright._tensor.ops.elementwise import constant, element
 from tilewright._tensor.ops.functions import scaled
 from tilewright._tensor.ops.gathers import Subscript, at_least_a_row
+from tilewright._tensor.ops.slopes import differentiated_as, stopped
 from tilewright._tensor.ops.views import checked, wrapped
 from tilewright._tensor.ops.writes import after, scattered
 from tilewright._tensor.origins import Refusal
@@ -42,8 +43,16 @@ def reduced_into(op: Op, write: Write, includes_base: bool = True) -> Value:
     ones = replace(write, base=full(0, tw.i32), value=lambda at: 1, how="sum")
     writers = scattered(op, ones, "count")
 
+    def if_tied(at: Index) -> Expr:
+        return stopped(tw.select(x[at] == total[at], x[at], start[at]))
+
+    # In PyTorch, a left-out element that equals the extreme takes a share of its gradient away.
+    is_extreme = how in ("amax", "amin") and is_float(op.dtype)
+    tied = Value(x.shape, x.dtype, if_tied, x.order)
+    rivals = scattered(op, replace(write, base=tied), "rivals") if is_extreme else None
+
     def body(at: Index) -> Expr:
-        result = total[at]
+        result = total[at] if rivals is None else differentiated_as(total[at], rivals[at])
         if write.how == "mean":
             divide = tw.true_div if is_float(op.dtype) else tw.floor_div
             result = divide(result, tw.maximum(writers[at] + int(includes_base), 1))
@@ -110,9 +119,8 @@ def index_reduce(
     row_op, x = _row_of(op, x)
     indices = [*[None] * (dim % x.rank), at_least_a_row(index)]
     write = _subscripted(x, Subscript(x, indices, wraps), new, how)
-    return _in_own_rank(
-        op, reduced_into(row_op, replace(write, is_distinct=is_distinct), include_self)
-    )
+    write = replace(write, is_distinct=is_distinct, credits_replaced=new.rank > 0)
+    return _in_own_rank(op, reduced_into(row_op, write, include_self))
 
 
 def index_put(

@@ -7,6 +7,8 @@ import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.assertions import require
 from tilewright._tensor.ops.elementwise import element
+from tilewright._tensor.ops.gathers import frequencies
+from tilewright._tensor.ops.slopes import differentiated_as
 from tilewright._tensor.types import Expr, is_float
 from tilewright._tensor.values import Index, Size, Value, holds, replaced, settled
 
@@ -39,9 +41,13 @@ def embedding_bag(
     mode: str,
     weights: Value | None,
     padding: int,
+    scales_gradient: bool = False,
 ) -> Value:
-    """`mode` is "sum", "mean" or "max". The id `padding` is left out, unless that is -1."""
+    """`mode` is "sum", "mean" or "max". The id `padding` is left out, unless that is -1.
+    `scales_gradient` is as for an embedding.
+    """
     (total,), rows = ids.shape, op.stored(table)
+    reads = frequencies(op, table, ids) if scales_gradient else None
     common = _common_length(op, offsets, op.shape[0], total)
     (k,) = op.axes([total if common is None else common], "k")
     if common is None:
@@ -66,9 +72,18 @@ def embedding_bag(
     def merge(at: Index) -> Expr:
         def term(position: Expr, row: Expr) -> Expr:
             value = rows[row, at[1]]
+            value = value if reads is None else differentiated_as(value, value / reads[row])
             return value if weights is None else value * weights.read([position])
 
         return over_members(at[0], tw.max if mode == "max" else tw.sum, term)
+
+    def place_of_greatest(at: Index) -> Expr:
+        return over_members(at[0], tw.argmax, lambda position, row: rows[row, at[1]])
+
+    def only_at(place: Expr, at: Index) -> Expr:
+        return over_members(
+            at[0], tw.sum, lambda _, row: tw.select(k == place, rows[row, at[1]], 0)
+        )
 
     def count(at: Index) -> Expr:
         if padding < 0:
@@ -81,12 +96,14 @@ def embedding_bag(
     if mode == "sum":
         return op.result(merged.read)
     members = op.func("count", op.shape[:1], count)
-
-    def body(at: Index) -> Expr:
-        n = members.read(at[:1])
-        return tw.select(n > 0, merged[at] / n if mode == "mean" else merged[at], 0)
-
-    return op.result(body)
+    if mode == "mean":
+        return op.result(lambda at: tw.select(members[at[:1]] > 0, merged[at] / members[at[:1]], 0))
+    # The first of equal maxima gets the whole gradient.
+    place = op.func("place", op.shape, place_of_greatest)
+    chosen = op.func("chosen", op.shape, lambda at: only_at(place[at], at))
+    return op.result(
+        lambda at: tw.select(members[at[:1]] > 0, differentiated_as(merged[at], chosen[at]), 0)
+    )
 
 
 def _require_none(op: Op, axes: Index, is_wrong: Expr, problem: str) -> None:

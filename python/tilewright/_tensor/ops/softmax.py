@@ -8,6 +8,7 @@ import tilewright as tw
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.reductions import in_result_type
 from tilewright._tensor.ops.rows import Rows
+from tilewright._tensor.ops.slopes import only_where, stopped
 from tilewright._tensor.types import INFINITY, Expr, is_float, limits_of, real_for, widened
 from tilewright._tensor.values import Index, Read, Value, holds
 
@@ -22,8 +23,12 @@ def softmax(op: Op, x: Value, dim: int, is_safe: bool = False) -> Value:
     rows, read = Rows(op, x, dim), in_result_type(op, x)
     if holds(rows.count == 0):
         return op.result(read)
-    peak = rows.reduce("peak", tw.max, read)
-    weight = op.func("weight", x.shape, lambda at: tw.exp(read(at) - peak(at)), x.order)
+
+    def score(at: Index) -> Expr:
+        return only_where(read(at) != -INFINITY, read(at)) if is_safe else read(at)
+
+    peak = rows.reduce("peak", tw.max, score)
+    weight = op.func("weight", x.shape, lambda at: tw.exp(score(at) - peak(at)), x.order)
     total = rows.reduce("total", tw.sum, weight.read)
     if is_safe:
         return op.result(lambda at: tw.select(peak(at) == -INFINITY, 0, weight[at] / total(at)))
@@ -56,7 +61,7 @@ def logsumexp(op: Op, x: Value, dims: Any) -> Value:
         before it to round, which makes fused attention much slower.
         """
         finite = tw.clamp(peak(at), -most, most)
-        return finite - tw.clamp(peak(at) - finite, -most, most)
+        return stopped(finite - tw.clamp(peak(at) - finite, -most, most))
 
     total = rows.reduce("total", tw.sum, lambda at: tw.exp(read(at) - base(at)))
     return rows.result(lambda at: base(at) + tw.log(total(at)))

@@ -8,6 +8,7 @@ from tilewright._tensor.builder import Op, held_in
 from tilewright._tensor.ops.assertions import require
 from tilewright._tensor.ops.elementwise import element
 from tilewright._tensor.ops.rows import Rows
+from tilewright._tensor.ops.slopes import can_vary, differentiated_as
 from tilewright._tensor.types import Expr, is_float, limits_of
 from tilewright._tensor.values import Index, Read, Size, Value, count, holds, replaced, unflattened
 
@@ -95,7 +96,22 @@ def median(op: Op, x: Value, dim: int | None, skips_nan: bool) -> Any:
             return (numbers(row) - 1) // 2
         return tw.select(numbers(row) < ordered.length, numbers(row), (ordered.length - 1) // 2)
 
-    return ordered.picked(place)
+    middle = ordered.picked(place)
+    return middle if dim is not None else _shared_among_ties(op, middle, ordered.x)
+
+
+def _shared_among_ties(op: Op, picked: Value, row: Value) -> Value:
+    """Returns `picked`, an element of `row`, and shares its gradient among the equal elements."""
+    rows, value = Rows(op, row, 0), picked.read([])
+
+    def is_tie(at: Index) -> Expr:
+        return (row.read(at) == value) | (tw.isnan(row.read(at)) & tw.isnan(value))
+
+    if not can_vary(value):
+        return picked
+    total = rows.reduce("ties", tw.sum, lambda at: tw.select(is_tie(at), row.read(at), 0))
+    ties = rows.reduce("tie_count", tw.sum, is_tie)
+    return op.result(lambda at: differentiated_as(value, total([0]) / ties([0])))
 
 
 def _median_of_no_integers(dtype: tw.Type) -> int:

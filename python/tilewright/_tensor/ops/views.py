@@ -6,8 +6,9 @@ from typing import Any
 import tilewright as tw
 from tilewright import _compiler
 from tilewright._tensor.builder import Op
+from tilewright._tensor.ops.slopes import stopped
 from tilewright._tensor.ops.writes import unless_outside, viewed
-from tilewright._tensor.types import Expr, converted
+from tilewright._tensor.types import Expr, converted, is_float
 from tilewright._tensor.values import (
     Index,
     Read,
@@ -28,6 +29,13 @@ _Groups = list[tuple[list[int], list[int]]]
 
 def identity(op: Op, x: Value) -> Value:
     return x if x.order == op.order else op.view(x.read, x)
+
+
+def detach(op: Op, x: Value) -> Value:
+    """A tensor that the model changes in place has no gradient, and its writes must stay known."""
+    if x.positional or not is_float(x.dtype) or x.version or x.write:
+        return identity(op, x)
+    return op.view(lambda at: stopped(x.read(at)), x)
 
 
 def expand(op: Op, x: Value) -> Value:

@@ -9,11 +9,13 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import tilewright as tw
 from tilewright import _compiler
-from tilewright._tensor.builder import Op
-from tilewright._tensor.types import Expr, rounded
+from tilewright._tensor.builder import Op, held_in
+from tilewright._tensor.ops.slopes import stopped
+from tilewright._tensor.types import Expr, is_float, rounded
 from tilewright._tensor.values import Index, Size, Value, Version, Write, count, holds, same_shape
 
 Move = Callable[[Index], Index]
@@ -31,6 +33,33 @@ _COMBINERS: dict[str, tuple[_Combiner, _Combiner]] = {
 
 def scattered(op: Op, write: Write, role: str = "") -> Value:
     """Defines a Func that is the write's base after the write."""
+    may_replace = write.how is None and not write.is_distinct and write.credits_replaced
+    if may_replace and is_float(write.base.dtype) and write.base.version is None:
+        return _assigned(op, write, role)
+    return _plainly_scattered(op, write, role)
+
+
+def _assigned(op: Op, write: Write, role: str) -> Value:
+    """As in PyTorch, a value gets the gradient at its position even if a later one replaces it."""
+    base = write.base
+    start = op.builder.copy(op.name("base"), base, base.order)
+    values = op.func("values", write.shape, lambda at: tw.cast(base.dtype, write.value(at)))
+    constant = replace(base, read=lambda at: stopped(base.read(at)), tensor=None)
+    result = _plainly_scattered(
+        op, replace(write, base=constant, value=lambda at: stopped(write.value(at))), role
+    )
+
+    def backward(given: Any) -> list[Any]:
+        gradient = held_in(given, base.order)
+        kept = _plainly_scattered(op, replace(write, base=gradient, value=lambda at: 0.0), "kept")
+        taken = op.func("taken", write.shape, lambda at: gradient.read(write.position(at)))
+        return [kept.tensor, taken.tensor]
+
+    tw.custom_gradient([result.tensor], [start.tensor, values.tensor], backward)
+    return result
+
+
+def _plainly_scattered(op: Op, write: Write, role: str) -> Value:
     base = write.base
     result = op.builder.copy(op.name(role), base, base.order)
     axes = op.axes(write.shape, "pqrs")

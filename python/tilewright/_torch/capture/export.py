@@ -13,6 +13,8 @@ from torch.export import Dim, ExportedProgram
 from tilewright._library.model import Record
 from tilewright._tensor.names import Names
 from tilewright._tensor.origins import Origin, report
+from tilewright._torch.autograd.functions import NotDifferentiable
+from tilewright._torch.autograd.own_backward import fold_backwards
 from tilewright._torch.capture.autocast import is_autocast_on
 from tilewright._torch.capture.call_log import CallLog
 from tilewright._torch.capture.effects import Effects, TraceAgain
@@ -124,6 +126,11 @@ def _captured(run: "_Run", signature: Signature, names: Names) -> Captured:
     guards.settle(run.watcher.guards, run.watcher.guarded_in, run.watcher.by_model)
     if not run.subject.grad:
         return Captured(source, run.imported_call(), None)
+    source.trains = True
+    try:
+        fold_backwards(source.module.graph)
+    except NotDifferentiable as error:
+        raise source.origin.error(f"the model {error}.") from None
     arguments = {node: example.tensor for node, example in examples.items()}
     live = make_live(source, arguments, held, run.effects, run.assignments)
     return Captured(source, run.imported_call(), live)
@@ -220,6 +227,9 @@ class _Run:
         inputs, held = tensors[: len(self._examples)], tensors[len(self._examples) :]
         self.watcher = Watcher(self.subject, held, self._guesses)
         self.watcher.log = CallLog(tensors) if self._is_dynamic else None
+        for example, tensor in zip(self._examples, inputs, strict=True):
+            if self.subject.grad and example.tensor.requires_grad:
+                self.watcher.gradients.track(tensor)
         self._declare_ranges(inputs)
         outputs: list[Any] = []
 

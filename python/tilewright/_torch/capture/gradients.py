@@ -1,7 +1,8 @@
 """Tracks which tensors would require a gradient in eager, since the trace runs under no_grad."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -9,36 +10,57 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from tilewright._tensor.origins import Origin
+
 _DETACHING = ("detach", "detach_")
 
 
 class Gradients:
     def __init__(self, trainable: Iterable[Tensor]) -> None:
-        self._tracked = {id(each): each for each in trainable}  # Kept alive, so ids stay unique.
+        self._tracked: dict[int, Tensor] = {}  # Kept alive, so ids stay unique.
         self._depth = 0
         """How many of the model's own no_grad blocks are open."""
+        for tensor in trainable:
+            self.track(tensor)
+
+    def track(self, tensor: Tensor) -> None:
+        self._tracked[id(tensor)] = tensor
 
     def is_tracked(self, value: Any) -> bool:
         return id(value) in self._tracked or id(getattr(value, "_base", None)) in self._tracked
+
+    def recording(self) -> AbstractContextManager[None]:
+        """The context in which the model runs."""
+        return nullcontext()
+
+    def stands_for(self, func: Callable[..., Any]) -> Callable[..., Any] | None:
+        """A function of the model's own kind, to be traced in place of the op `func`."""
+        return None
+
+    def adapted(self, func: Callable[..., Any], origin: Origin) -> Callable[..., Any]:
+        """What the trace calls for PyTorch's `func`."""
+        return func
 
     def follow(self, func: Any, args: Any, kwargs: Mapping[str, Any], result: Any) -> None:
         if func is torch._C._set_grad_enabled:
             self._depth += _blocks_opened()
         name = getattr(func, "__name__", "")
-        is_off = self._depth > 0 or torch.is_inference_mode_enabled() or name in _DETACHING
+        is_new = name in _DETACHING or name.endswith("_like") or name.startswith("new_")
         made = [args[0]] if name == "__setitem__" else tree_leaves(result)
-        made = [each for each in made if isinstance(each, Tensor) and _has_gradients(each)]
-        if is_off or not made or not any(map(self.is_tracked, tree_leaves((args, kwargs)))):
+        made = list(filter(has_gradients, made))
+        if is_new or not made or not self._is_on():
             return
-        for tensor in made:
-            is_written = bool(args) and tensor is args[0]
-            for each in (tensor, tensor._base if is_written else None):
-                if each is not None:
-                    self._tracked[id(each)] = each
+        for tensor in made if any(map(self.is_tracked, tree_leaves((args, kwargs)))) else ():
+            self.track(tensor)
+            if args and tensor is args[0] and tensor._base is not None:
+                self.track(tensor._base)
+
+    def _is_on(self) -> bool:
+        return self._depth <= 0 and not torch.is_inference_mode_enabled()
 
 
-def _has_gradients(tensor: Tensor) -> bool:
-    return bool(tensor.dtype.is_floating_point or tensor.dtype.is_complex)
+def has_gradients(value: Any) -> bool:
+    return isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex)
 
 
 def _blocks_opened() -> int:

@@ -47,6 +47,19 @@ def replaced_here(owner: Any, name: str, function: Callable[..., Any]) -> Iterat
 
 
 @contextmanager
+def class_method_replaced_here(
+    owner: Any, name: str, function: Callable[..., Any]
+) -> Iterator[None]:
+    """Like `replaced_here`, for a class method that `owner` inherits."""
+
+    def theirs(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(super(owner, cls), name)(*args, **kwargs)
+
+    with _Here() as here, _set(owner, name, classmethod(_either(here, function, theirs))):
+        yield
+
+
+@contextmanager
 def true_here(question: Any) -> Iterator[None]:
     """Makes a function of no arguments return True in this thread. Its code is swapped and the
     object stays, since callers import it by name and Dynamo knows it by identity.

@@ -30,6 +30,7 @@ from tilewright._torch.capture.subclasses import (
 )
 from tilewright._torch.capture.subject import Subject
 from tilewright._torch.capture.substitutes import plain_functions_substituted, substitute_for
+from tilewright._torch.capture.training import RecordedGradients
 from tilewright._torch.origins import KEY, is_the_users
 from tilewright._torch.own_ops import call_in_trace as call_in_trace
 
@@ -70,7 +71,12 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         self.graph, self.root = self._tracer.graph, self._tracer.root
         self.stand_ins, self._placeholders = stand_ins, list(map(self.node_of, stand_ins))
         pairs = zip(subject.holdings.tensors, stand_ins, strict=True)
-        self.gradients = Gradients(it for held, it in pairs if held.tensor.requires_grad)
+        trainable = [it for held, it in pairs if held.tensor.requires_grad]
+        self.gradients = (
+            RecordedGradients(trainable, self.graph, self.current)
+            if subject.grad
+            else Gradients(trainable)
+        )
         self.log: CallLog | None = None
         """The log of PyTorch calls, which is kept only if a size is declared dynamic."""
         self.guards: list[Any] = []
@@ -90,7 +96,13 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
     def run(self, call: Callable[[], Any], writes: Writes) -> Any:
         first, self._outermost = len(self.guards), sys._getframe()
         substituted = plain_functions_substituted(self.log is not None)
-        with self, substituted, causal_biases_allowed(), self._generators.watching():
+        with (
+            self.gradients.recording(),
+            self,
+            substituted,
+            causal_biases_allowed(),
+            self._generators.watching(),
+        ):
             if self._guesses is None:
                 with writes:
                     result = call()
@@ -163,6 +175,9 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
 
     def _call(self, func: Any, given: Any, kwargs: dict[str, Any]) -> Any:
         origin = self._origin(func)
+        if function := self.gradients.stands_for(func):
+            with self:
+                return function(*given, **kwargs)
         if func is functional.scaled_dot_product_attention:
             with self:
                 given, kwargs = with_plain_mask(given, kwargs)
@@ -191,6 +206,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             func = Tensor.detach
         known, marks = len(self.guards), {KEY: tuple(origin), **self._generators.marks(kwargs)}
         ours, guesses = substitute_for(func, args, kwargs, self.log is not None), self._guesses
+        ours = self.gradients.adapted(ours, origin)
         result = guesses.call(ours, origin, args, kwargs) if guesses else ours(*args, **kwargs)
         self.gradients.follow(func, args, kwargs, result)
         if self.log:

@@ -1,10 +1,12 @@
 """`torch.compile(model, backend="tilewright")`, which PyTorch finds through an entry point."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo import disable
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import TorchDynamoException
 from torch._functorch.aot_autograd import make_boxed_func
@@ -15,16 +17,15 @@ import tilewright as tw
 from tilewright import _compiler
 from tilewright._build import driver
 from tilewright._torch import decompositions
+from tilewright._torch.autograd.functions import NotDifferentiable
+from tilewright._torch.compile.aliases import Aliases, aliases_among
+from tilewright._torch.compile.flow import Flow
 from tilewright._torch.compile.fused_layers import FUSED_LAYERS
-from tilewright._torch.compile.gradients import (
-    NotRepeatable,
-    check_repeatable,
-    first_order_only,
-    has_custom_backward,
-    with_gradients,
-)
+from tilewright._torch.compile.gradients import refusing_second_order
 from tilewright._torch.compile.regions import Region
-from tilewright._torch.compile.split import Split, summary_of
+from tilewright._torch.compile.split import Build, Split, summary_of
+from tilewright._torch.compile.tracing import differentiable
+from tilewright._torch.compile.training import module_in_eval_mode, trainable
 from tilewright._torch.ops.compiled_resizing import resize_as_in_eager
 from tilewright._torch.origins import callers_line
 from tilewright._torch.recurrent_layers import replace_layers
@@ -42,38 +43,25 @@ def backend(
     """Compiles one graph of Dynamo's. Weights are ordinary arguments, so changes to
     them are seen.
     """
-    compiler = _Compiler(module, options or {}, mode)
+    compiler = _Compiler(options or {}, mode)
     try:
-        return _on_plain_tensors(_compiled(compiler, module, example_inputs), example_inputs)
+        resize_as_in_eager(module)
+        wants_gradients = _wants_gradients(module, example_inputs)
+        compile = compiler.for_training if wants_gradients else compiler.for_inference
+        return _on_plain_tensors(compile(module, example_inputs), example_inputs)
     except (tw.UnsupportedWarning, TorchDynamoException):
         raise  # The user has made the warning an error, or Dynamo wants to restart its analysis.
+    except NotDifferentiable as error:
+        compiler.report(f"this graph cannot be differentiated, since it {error}.")
     except Exception as error:
         compiler.report(f"this graph cannot be compiled: {summary_of(error)}")
-        return module.forward
+    return refusing_second_order(module, callers_line())
 
 
-def _compiled(compiler: "_Compiler", module: GraphModule, example_inputs: Sequence[Any]) -> Any:
-    resize_as_in_eager(module)
-    replace_layers(module)
-    wants_gradients = torch.is_grad_enabled() and any(
-        isinstance(each, torch.Tensor) and each.requires_grad for each in example_inputs
-    )
-    if not wants_gradients:
-        return compiler.trace(example_inputs, compiler.forward)
-
-    def repeatable(graph: GraphModule, inputs: Sequence[Any]) -> Any:
-        check_repeatable(module, graph)
-        return compiler.forward(graph, inputs)
-
-    # Most callers who leave gradients on never call backward, and saving intermediates for it
-    # would prevent fusion. So the graph is compiled for inference, and backward runs it again.
-    try:
-        with torch.no_grad():
-            forward = compiler.trace(example_inputs, repeatable)
-    except NotRepeatable:
-        return first_order_only(compiler.trace(example_inputs, compiler.forward), callers_line())
-    compiled = with_gradients(forward, module, compiler.report_backward)
-    return first_order_only(compiled, callers_line()) if has_custom_backward(module) else compiled
+def _wants_gradients(module: GraphModule, example_inputs: Sequence[Any]) -> bool:
+    switches = module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    is_ever_on = torch.is_grad_enabled() or any(switch.args[0] for switch in switches)
+    return is_ever_on and any(getattr(each, "requires_grad", False) for each in example_inputs)
 
 
 def _on_plain_tensors(compiled: Any, example_inputs: Sequence[Any]) -> Any:
@@ -97,11 +85,9 @@ def _has_torch_function(value: Any) -> bool:
 
 
 class _Compiler:
-    def __init__(self, module: GraphModule, options: Mapping[str, Any], mode: str | None) -> None:
-        self._module = module
+    def __init__(self, options: Mapping[str, Any], mode: str | None) -> None:
         self._options = options
         self._origin = callers_line()
-        self._has_gone_backward = False
         if unknown := sorted({*options} - {*_OPTIONS}):
             known = ", ".join(_OPTIONS)
             raise tw.BuildError(f"options: tilewright has no {unknown[0]!r}. It takes {known}.")
@@ -114,30 +100,42 @@ class _Compiler:
         if not isinstance(budget := options.get("budget") or 0, int | float) or not budget >= 0:
             raise tw.BuildError(f"options: budget is {budget!r}, but must be a number of seconds.")
 
-    def trace(self, example_inputs: Sequence[Any], forward: Any) -> Any:
-        table = decompositions() | FUSED_LAYERS
-        lower = aot_autograd(fw_compiler=forward, bw_compiler=self._backward, decompositions=table)
-        return lower(self._module, example_inputs)
+    def for_inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Any:
+        def forward(graph: GraphModule, _: Sequence[Any]) -> Any:
+            return make_boxed_func(self._split(graph, Flow(set(), set()), self._build))
 
-    def forward(self, graph: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        split = Split(graph, self._origin, self._build)
+        replace_layers(module)
+        lower = aot_autograd(fw_compiler=forward, decompositions=decompositions() | FUSED_LAYERS)
+        return lower(module, example_inputs)
+
+    def for_training(self, module: GraphModule, example_inputs: Sequence[Any]) -> Any:
+        trace = functools.partial(
+            differentiable, module, example_inputs, decompositions() | FUSED_LAYERS
+        )
+        traced = trace(Aliases())
+        changed = traced.changed
+        aliases = aliases_among(example_inputs, changed)
+        traced = trace(aliases) if aliases.views else traced
+        build = functools.partial(
+            trainable, build=self._build, report=self.report, owner=module_in_eval_mode()
+        )
+        run = self._split(traced.module, traced.flow, build)
+
+        def call(*arguments: Any) -> Any:
+            if changed and aliases_among(arguments, changed) != aliases:
+                self.report("this graph's arguments overlap otherwise than when it was compiled.")
+                return refusing_second_order(module, self._origin)(*arguments)
+            with torch.enable_grad(), torch._C._DisableAutocast():  # The graph has its casts.
+                results = run(*aliases.merged(arguments))
+            torch.set_grad_enabled(traced.leaves_gradients_on)
+            return results
+
+        return disable(call)
+
+    def _split(self, graph: GraphModule, flow: Flow, build: Build) -> Any:
+        split = Split(graph, flow, self._origin, build)
         self._report(split.left_to_pytorch)
-        return make_boxed_func(split.module.forward)
-
-    def _backward(self, graph: GraphModule, example_inputs: Sequence[Any]) -> Any:
-        run = make_boxed_func(graph.forward)
-
-        def backward(arguments: list[Any]) -> Any:
-            self.report_backward()
-            return run(arguments)
-
-        backward._boxed_call = True  # type: ignore[attr-defined]
-        return backward
-
-    def report_backward(self) -> None:
-        if not self._has_gone_backward:
-            self._has_gone_backward = True
-            self.report("the backward pass is not supported.")
+        return split.module.forward
 
     def report(self, problem: str) -> None:
         self._report([f"{self._origin}: {problem}"])

@@ -1,129 +1,95 @@
-"""Gradients of a graph that was compiled for inference: backward reruns the graph in eager."""
+"""Gradients that come from running a region's forward again.
 
-from collections.abc import Callable
+That is how PyTorch computes second-order gradients, and how a model in eval mode gets gradients
+although its forward saves nothing.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from tilewright._tensor.origins import Origin
-from tilewright._torch.capture.autocast import current_autocast
+from tilewright._torch.autograd.own_backward import FIRST_ORDER_ONLY
+from tilewright._torch.capture.autocast import autocast_off
+
+Function = Callable[..., Any]
 
 
-class NotRepeatable(Exception):
-    """Running the graph a second time would not do what the first did."""
-
-
-def check_repeatable(traced: GraphModule, lowered: GraphModule) -> None:
-    """Raises NotRepeatable for a graph with effects. `lowered` is AOTAutograd's form of
-    `traced`.
+def gradients_of(
+    function: Function, arguments: Sequence[Tensor], incoming: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """Runs `function` under autograd, and returns a gradient or None for each argument. `incoming`
+    has one for each result. The gradients have a history of their own if gradients are on.
     """
-    effects: Any = TracingContext.get().fw_metadata
-    tags = {tag for node in lowered.graph.nodes for tag in getattr(node.target, "tags", ())}
-    if (
-        torch.Tag.nondeterministic_seeded in tags
-        or any(each.mutates_data or each.mutates_metadata for each in effects.input_info)
-        or any(each.output_type.name == "alias_of_input" for each in effects.output_info)
-        or any(node.target is torch._C._set_grad_enabled for node in traced.graph.nodes)
-    ):
-        raise NotRepeatable
+    keeps_graph = torch.is_grad_enabled()
+
+    def own(x: Tensor) -> Tensor:
+        """Gives the tensor an autograd node of its own. One argument may have been computed from
+        another, and this backward must not follow that path.
+        """
+        return x.view_as(x) if keeps_graph else x.detach().requires_grad_(x.requires_grad)
+
+    arguments = [own(x) for x in arguments]
+    with torch.enable_grad(), autocast_off():
+        results = as_tuple(function(*arguments))
+    pairs = zip(results, incoming, strict=True)
+    given = [(y, gradient) for y, gradient in pairs if gradient is not None and y.requires_grad]
+    if not given:
+        return [None] * len(arguments)
+    ys, weights = zip(*given, strict=True)
+    xs = [x for x in arguments if x.requires_grad]
+    found = iter(torch.autograd.grad(ys, xs, weights, create_graph=keeps_graph, allow_unused=True))
+    return [next(found) if x.requires_grad else None for x in arguments]
 
 
-def has_custom_backward(traced: GraphModule) -> bool:
-    """Dynamo traces the backward of an autograd.Function under no_grad, so it has no gradient."""
-    graphs = (it.graph for it in traced.modules() if isinstance(it, GraphModule))
-    names = (getattr(node.target, "__name__", "") for graph in graphs for node in graph.nodes)
-    return "autograd_function_apply" in names
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
 
 
-def first_order_only(function: Callable[..., Any], origin: Origin) -> Callable[..., Any]:
-    """Makes `create_graph=True` raise. The tensors that AOTAutograd saves for its backward have no
-    autograd history, so second-order gradients would silently be zero.
+def saving_nothing(forward: Function, again: Function, has_gradient: Sequence[bool]) -> Function:
+    """Returns `forward`, with the gradients of `again`, which runs only at `backward`.
+    `has_gradient` has an entry for each result.
+    """
+
+    class Recomputed(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, *arguments: Tensor) -> Any:
+            context.save_for_backward(*arguments)
+            context.set_materialize_grads(False)
+            # Autograd forbids changing in place a view that a Function has returned.
+            results = [it.detach() for it in as_tuple(forward(*(x.detach() for x in arguments)))]
+            pairs = zip(results, has_gradient, strict=True)
+            context.mark_non_differentiable(*(result for result, has in pairs if not has))
+            return tuple(results) if len(results) > 1 else results[0]
+
+        @staticmethod
+        def backward(context: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
+            return tuple(gradients_of(again, context.saved_tensors, incoming))
+
+    return Recomputed.apply  # type: ignore[no-any-return]
+
+
+def refusing_second_order(module: GraphModule, origin: Origin) -> Function:
+    """Returns Dynamo's graph for PyTorch to run. Dynamo traces the backward of an autograd.Function
+    under no_grad, so its second-order gradients would silently be zero. They raise instead.
     """
 
     def refuse(gradients: Any) -> None:
         if torch.is_grad_enabled():
-            raise origin.error(
-                "create_graph=True is not supported for a compiled graph that draws random "
-                "numbers, changes or returns an argument, or has a no_grad or a custom "
-                "autograd.Function. Leave it uncompiled."
-            )
+            raise origin.error(FIRST_ORDER_ONLY)
 
-    def call(*arguments: Any) -> Any:
-        first = torch.autograd._get_sequence_nr()
-        results = function(*arguments)
-        nodes = [it.grad_fn for it in (*results, *arguments) if isinstance(it, Tensor)]
-        for node in nodes:  # Views and copies may lie between a result and the graph's own node.
-            if node is not None and node._sequence_nr() >= first:
-                if isinstance(node, torch.autograd.function.BackwardCFunction):
-                    node.register_prehook(refuse)
-                    break
-                nodes += (earlier for earlier, _ in node.next_functions)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        results = apply(*args, **kwargs)
+        for node in {it.grad_fn for it in as_tuple(results) if getattr(it, "grad_fn", None)}:
+            node.register_prehook(refuse)
         return results
 
-    return call
-
-
-def with_gradients(
-    forward: Callable[..., Any], eager: GraphModule, on_backward: Callable[[], None]
-) -> Any:
-    examples = [
-        getattr(it, "meta", {}).get("example_value") for it in eager.graph.output_node().args[0]
-    ]
-    has_gradient = [getattr(example, "requires_grad", False) for example in examples]
-    autocast = current_autocast()
-
-    def run_again(arguments: list[Any]) -> Any:
-        with torch.enable_grad(), autocast():
-            return eager(*arguments)
-
-    class Compiled(torch.autograd.Function):  # type: ignore[misc]
-        @staticmethod
-        def forward(context: Any, *arguments: Any) -> tuple[Any, ...]:
-            context.save_for_backward(*(it if isinstance(it, Tensor) else None for it in arguments))
-            context.others = [None if isinstance(it, Tensor) else it for it in arguments]
-            context.set_materialize_grads(False)
-            # Autograd forbids changing in place a view that a Function has returned.
-            results = [it.detach() if isinstance(it, Tensor) else it for it in forward(*arguments)]
-            pairs = zip(results, has_gradient, strict=True)
-            context.mark_non_differentiable(
-                *(it for it, has in pairs if torch.is_tensor(it) and not has)
-            )
-            return tuple(results)
-
-        @staticmethod
-        def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
-            on_backward()
-            needed, keeps_graph = context.needs_input_grad, torch.is_grad_enabled()
-
-            def own(tensor: Tensor, needs: bool) -> Tensor:
-                """Gives the tensor an autograd node of its own. One argument may have been computed
-                from another, and this backward must not follow that path.
-                """
-                is_tracked = keeps_graph and needs
-                return (
-                    tensor.view_as(tensor) if is_tracked else tensor.detach().requires_grad_(needs)
-                )
-
-            arguments = [
-                other if tensor is None else own(tensor, needs)
-                for tensor, other, needs in zip(
-                    context.saved_tensors, context.others, needed, strict=True
-                )
-            ]
-            pairs = zip(run_again(arguments), incoming, strict=True)
-            given = [pair for pair in pairs if pair[1] is not None]
-            if not given:
-                return (None,) * len(needed)
-            results, weights = zip(*given, strict=True)
-            sources = [each for each, needs in zip(arguments, needed, strict=True) if needs]
-            found = iter(
-                torch.autograd.grad(
-                    results, sources, weights, create_graph=keeps_graph, allow_unused=True
-                )
-            )
-            return tuple(next(found) if needs else None for needs in needed)
-
-    return Compiled.apply
+    apply = torch._functorch.autograd_function.autograd_function_apply
+    for each in (it for it in module.modules() if isinstance(it, GraphModule)):
+        for node in each.graph.nodes:
+            node.target = guarded if node.target is apply else node.target
+        each.recompile()
+    return module.forward  # type: ignore[no-any-return]

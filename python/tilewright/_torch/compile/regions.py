@@ -1,18 +1,20 @@
 """Turns consecutive supported nodes into a graph of their own, and into a call of its library."""
 
-import operator
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import sympy
 import torch
 from torch import Tensor
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-
-def is_getitem(node: Node) -> bool:
-    return node.target is operator.getitem
+from tilewright._torch.compile.flow import Flow, leading_to
+from tilewright._torch.compile.nodes import tensors_in
+from tilewright._torch.compile.whole_ops import IN_EAGER
 
 
 def _size() -> None:
@@ -31,11 +33,12 @@ class Region:
         views: Collection[Node],
         sizes: Collection[Node],
         symbols: Mapping[sympy.Symbol, torch.SymInt],
+        flow: Flow,
     ) -> None:
         self.device = device
         self.inputs: list[Node] = []
         self._members = {*members}
-        self._views, self._sizes = views, sizes
+        self._views, self._sizes, self._flow = views, sizes, flow
         self._graph = Graph()
         self._copies: dict[Node, Node] = {}
         for node in members:
@@ -54,6 +57,16 @@ class Region:
         results = tuple(self._copies[node] for node in self.outputs)
         self._graph.output(results[0] if len(results) == 1 else results)
         self.module = GraphModule({}, self._graph)
+        self.brings_gradient = [self._gets_gradient_outside(node) for node in self.outputs]
+        """For each output, whether a backward pass may be given its gradient."""
+        active = {copy for node, copy in self._copies.items() if node in flow.active}
+        used = leading_to(itertools.compress(results, self.brings_gradient), active)
+        self.wants_gradient = [self._copies[node] in used for node in self.inputs]
+        """For each input, whether a backward pass computes its gradient."""
+
+    def run_in_pytorch(self, *tensors: Tensor) -> Any:
+        """Takes and gives what the region's library does."""
+        return _Interpreter(self.module).run(*tensors)
 
     def caller(self, library: Callable[..., Any]) -> Callable[..., Any]:
         """A function that takes the inputs and then the symbols, and gives one output
@@ -62,9 +75,13 @@ class Region:
         count, device, has_carrier = len(self.inputs), self.device, self._has_carrier
         # PyTorch lets a GPU op read a CPU tensor of no dimensions.
         strays = [n for n, node in enumerate(self.inputs) if node.meta["val"].device != device]
+        pairs = enumerate(zip(self.inputs, self.wants_gradient, strict=True))
+        constants = [n for n, (node, wants) in pairs if node in self._flow.reached and not wants]
 
         def tilewright(*arguments: Any) -> Any:
             tensors = list(arguments[:count])
+            for n in constants:
+                tensors[n] = tensors[n].detach()
             for n in strays:
                 tensors[n] = tensors[n].to(device)
             if has_carrier:
@@ -100,6 +117,16 @@ class Region:
         readers = [it for it in node.users if it not in self._members and it not in self._sizes]
         return any(it not in self._views or self._is_read_outside(it) for it in readers)
 
+    def _gets_gradient_outside(self, node: Node) -> bool:
+        def passes_one(reader: Node) -> bool:
+            if reader in self._views:
+                return self._gets_gradient_outside(reader)
+            return reader not in self._members and (
+                reader.op == "output" or reader in self._flow.active
+            )
+
+        return node in self._flow.active and any(map(passes_one, node.users))
+
     def _symbols_without_a_tensor(self) -> list[sympy.Symbol]:
         shapes = [size for tensor in tensors_in(self.inputs) for size in tensor.shape]
         given = {size.node.expr for size in shapes if isinstance(size, torch.SymInt)}
@@ -108,6 +135,21 @@ class Region:
         return sorted({*free_symbols([*numbers, *extents])} - given, key=str)
 
 
-def tensors_in(nodes: Collection[Node]) -> list[Any]:
-    examples = torch.utils._pytree.tree_leaves([node.meta.get("val") for node in nodes])
-    return [example for example in examples if isinstance(example, Tensor)]
+class _Interpreter(Interpreter):  # type: ignore[misc]
+    """Runs a region's graph in PyTorch. The shapes of its inputs give the values of its symbols."""
+
+    def __init__(self, module: GraphModule) -> None:
+        super().__init__(module)
+        self._symbols: dict[sympy.Expr, int] = {}
+
+    def run_node(self, node: Node) -> Any:
+        if node.target is _size:
+            return sympy_interp(PythonReferenceAnalysis, self._symbols, node.meta["val"].node.expr)
+        result = super().run_node(node)
+        if node.op == "placeholder":
+            pairs = zip(node.meta["val"].shape, result.shape, strict=True)
+            self._symbols |= {it.node.expr: n for it, n in pairs if isinstance(it, torch.SymInt)}
+        return result
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return IN_EAGER.get(target, target)(*args, **kwargs)

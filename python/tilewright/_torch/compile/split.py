@@ -16,7 +16,14 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from tilewright._tensor.origins import Origin
 from tilewright._torch import import_graph, why_unsupported
-from tilewright._torch.compile.regions import Region, is_getitem, tensors_in
+from tilewright._torch.algebra.writer import arguments_of
+from tilewright._torch.autograd.functions import NotDifferentiable
+from tilewright._torch.autograd.own_backward import OwnBackward
+from tilewright._torch.compile.flow import Flow
+from tilewright._torch.compile.nodes import is_getitem, tensors_in
+from tilewright._torch.compile.regions import Region
+from tilewright._torch.compile.whole_ops import IN_EAGER
+from tilewright._torch.compile.writes import BOOKKEEPING
 from tilewright._torch.origins import origin_of
 from tilewright._torch.sizes import LARGEST
 from tilewright._torch.tensors import SYMBOLIC
@@ -28,13 +35,14 @@ Build = Callable[[Region, Any], Callable[..., Any]]
 
 class Split:
     """`module` computes what the source graph does, in the same order. In it, each sequence of
-    supported ops on one device has become one call of a library.
+    supported ops on one device has become one call of a library. Autograd sees each such call and
+    each op of PyTorch's, and joins their backward passes.
     """
 
-    def __init__(self, source: GraphModule, origin: Origin, build: Build) -> None:
+    def __init__(self, source: GraphModule, flow: Flow, origin: Origin, build: Build) -> None:
         self.left_to_pytorch: list[str] = []
         """A message, "file:line: why", for each op that is left to PyTorch."""
-        self._origin, self._build = origin, build
+        self._flow, self._origin, self._build = flow, origin, build
         self._graph = Graph()
         self._copies: dict[Node, Any] = {}
         self._symbols: dict[sympy.Symbol, torch.SymInt] = {}
@@ -96,8 +104,12 @@ class Split:
         title = title_of(node, self._origin)
         numbers = [it for it in node.all_input_nodes if isinstance(it.meta.get("val"), SYMBOLIC)]
         tensors = tensors_in([node, *node.all_input_nodes])
-        if not isinstance(node.target, torch._ops.OpOverload) or not tensors_in([node]):
+        if not isinstance(node.target, torch._ops.OpOverload | OwnBackward) or not tensors_in(
+            [node]
+        ):
             return f"{title} is not supported."
+        if node in self._flow.active and _has_a_sparse_gradient(node):
+            return f"{title} has a sparse gradient."
         extents = free_symbols([size for tensor in tensors for size in tensor.shape])
         if not ({*numbers} <= self._sizes and {*extents} <= self._symbols.keys()):
             return f"{title} has a size or a number that is not known from the shapes."
@@ -114,7 +126,7 @@ class Split:
     def _device_for(self, node: Node) -> torch.device | None:
         """The device to compile the node for, or None to leave the node to PyTorch."""
         if why := self._why_not(node):
-            if not _is_a_check(node):
+            if not _needs_no_warning(node):
                 self.left_to_pytorch.append(f"{origin_of(node, self._origin)}: {why}")
             return None
         device: torch.device = tensors_in([node])[0].device
@@ -123,7 +135,7 @@ class Split:
     def _add_compiled(self, nodes: list[Node], device: torch.device) -> None:
         members = [it for node in nodes for it in (node, *filter(is_getitem, node.users))]
         try:
-            region = Region(members, device, self._views, self._sizes, self._symbols)
+            region = Region(members, device, self._views, self._sizes, self._symbols, self._flow)
             if not region.outputs:
                 return
             library = self._build(region, import_graph(region.module, "compiled"))
@@ -163,7 +175,10 @@ class Split:
             value = sympy_interp(PythonReferenceAnalysis, self._symbol_values, formula)
             self._copies[node] = value.node if isinstance(value, Proxy) else value
         else:
-            self._copies[node] = self._graph.node_copy(node, self._copy)
+            if node in self._flow.active and _has_no_backward(node):
+                raise NotDifferentiable(f"needs {node.target}, which has no backward in PyTorch")
+            self._copies[node] = copy = self._graph.node_copy(node, self._copy)
+            copy.target = IN_EAGER.get(node.target, node.target)
         return self._copies[node]
 
 
@@ -173,8 +188,18 @@ def summary_of(error: Exception) -> str:
     return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"
 
 
-def _is_a_check(node: Node) -> bool:
-    """Whether the node is an assertion or arithmetic on numbers, which needs no warning."""
-    return not tensors_in([node, *node.all_input_nodes]) or "_assert_tensor_meta" in str(
-        node.target
-    )
+def _needs_no_warning(node: Node) -> bool:
+    """Whether the node is an assertion, arithmetic on numbers, or a copy of an argument."""
+    is_a_check = "_assert_tensor_meta" in str(node.target)
+    return is_a_check or node.target in BOOKKEEPING or not tensors_in([node, *node.all_input_nodes])
+
+
+def _has_a_sparse_gradient(node: Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return False
+    pairs = zip(node.target._schema.arguments, arguments_of(node), strict=True)
+    return any(each.name in ("sparse", "sparse_grad") and value is True for each, value in pairs)
+
+
+def _has_no_backward(node: Node) -> bool:
+    return getattr(node.target, "namespace", "") == "prims" and node.target not in IN_EAGER

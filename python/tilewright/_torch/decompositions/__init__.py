@@ -22,6 +22,24 @@ def _mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = 1) -> torc
     return (lambda same: same, torch.mean, torch.sum)[reduction](squares)
 
 
+def _binary_cross_entropy(
+    p: torch.Tensor, target: torch.Tensor, weight: torch.Tensor | None = None, reduction: int = 1
+) -> Any:
+    """Keeps the loss of each element whole, since its lowering has eager's gradient at 0 and 1."""
+    if weight is None and reduction == 0:
+        return NotImplemented
+    losses = torch.ops.aten.binary_cross_entropy(p, target, None, 0)
+    losses = losses if weight is None else (losses * weight).to(p.dtype)
+    return (lambda same: same, torch.mean, torch.sum)[reduction](losses)
+
+
+def _renormalised(table: torch.Tensor, ids: torch.Tensor, most: float, p: float) -> torch.Tensor:
+    """An embedding's `max_norm` shortens the rows that it reads, in the table itself."""
+    rows = table[ids]
+    norms = torch.linalg.vector_norm(rows, p, -1, keepdim=True)
+    return table.index_put([ids], rows.where(norms <= most, rows * (most / (norms + 1e-7))))
+
+
 def _masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     x, mask = torch.broadcast_tensors(torch.atleast_1d(x), mask)
     return x[mask]
@@ -63,11 +81,13 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE]))
     table.update({**FUSED_CELLS, torch.ops.aten.mse_loss.default: _mse_loss})
     table.update(foreach_decompositions())
+    table[torch.ops.aten.embedding_renorm.default] = _renormalised
     table[torch.ops.aten.masked_select.default] = _masked_select
     loss = torch.ops.aten.cross_entropy_loss.default
     cross_entropy = partial(_cross_entropy, table[loss])
     table = {op: function for op, function in table.items() if not has_lowering(op)}
     table[loss] = cross_entropy
+    table[torch.ops.aten.binary_cross_entropy.default] = _binary_cross_entropy
     # PyTorch removes an assertion that has no message as dead code, so give each one a message.
     asserts = torch.ops.aten._assert_async
     return {**table, asserts.default: lambda holds: asserts.msg(holds, "an assertion failed")}

@@ -26,8 +26,10 @@ lowers("segment_reduce")(segments.segment_reduce)
 
 
 @lowers("embedding")
-def embedding(op: AtenOp, table: Value, ids: Value, *for_gradients: Any) -> Value:
-    return gathers.embedding(op, table, ids)
+def embedding(
+    op: AtenOp, table: Value, ids: Value, padding: int, scales_gradient: bool, sparse: bool
+) -> Value:
+    return gathers.embedding(op, table, ids, padding, scales_gradient)
 
 
 @lowers("gather", moves=True)
@@ -143,7 +145,8 @@ def embedding_bag(
     padding: int,
 ) -> Any:
     how = ("sum", "mean", "max")[mode]
-    return segments.embedding_bag(op, table, ids, offsets, how, weights, padding), None, None, None
+    y = segments.embedding_bag(op, table, ids, offsets, how, weights, padding, scales_gradient)
+    return y, None, None, None
 
 
 @lowers("repeat_interleave.Tensor")

@@ -30,7 +30,7 @@ def einsum(op: AtenOp, equation: str, tensors: Sequence[Value], *, path: Any) ->
 def rnn(
     op: AtenOp, x: Value, starts: Sequence[Value], weights: Sequence[Value], has_biases: bool
 ) -> list[Value]:
-    activation = tw.tanh if op.word == "rnn_tanh" else lambda total: tw.maximum(total, 0)
+    activation = tw.tanh if op.word == "rnn_tanh" else tw.relu
     return recurrent.rnn(
         op, x, starts, weights, has_biases, variant=recurrent.Variant([activation])
     )

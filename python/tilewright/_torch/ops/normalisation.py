@@ -72,16 +72,17 @@ def batch_norm_with_update(
     mean: Value,
     var: Value,
     training: bool,
-    *rest: Any,
+    momentum: float,
+    eps: float,
 ) -> Any:
+    if training and not op.builder.trains:
+        raise Refusal(
+            "updates its running statistics, as in training. "
+            "Call model.eval() first, or import the model with grad=True"
+        )
     if training:
-        return batch_norm_in_training(op)
-    return batch_norm(op, x, weight, bias, mean, var, *rest)[0], None, None, mean, var
-
-
-@lowers("_batch_norm_with_update_functional")
-def batch_norm_in_training(op: AtenOp, *arguments: Any) -> Any:
-    raise Refusal("updates its running statistics, as in training. Call model.eval() first")
+        return norms.batch_norm_by_batch(op, x, weight, bias, eps, (mean, var, momentum))
+    return norms.batch_norm(op, x, weight, bias, mean, var, eps), None, None, mean, var
 
 
 @lowers("_softmax", "_safe_softmax")

@@ -8,6 +8,7 @@ import tilewright as tw
 from tilewright._tensor.ops import bits, elementwise, functions
 from tilewright._tensor.ops.elementwise import constant, pointwise, require_in_range
 from tilewright._tensor.ops.functions import scaled
+from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import HALVES, INFINITY, Expr, converted, is_float, rounded
 from tilewright._tensor.values import Value, count, holds
 from tilewright._torch.op import AtenOp
@@ -17,7 +18,7 @@ from tilewright._torch.tensors import promoted
 _VIEWS = ("clone", "expand", "permute", "slice", "transpose", "view")
 _SAME_NAME = "abs ceil cos erf exp exp2 expm1 floor log log1p log2 relu rsqrt sigmoid silu sin sqrt"
 _OUR_OWN = """acos acosh asin asinh atan atanh cosh erfc erfinv hardsigmoid hardswish lgamma log10
-    mish sign sinh tan"""
+    mish sign sinc sinh tan"""
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{name: getattr(tw, name) for name in (*_SAME_NAME.split(), "trunc")},
     **{name: getattr(functions, name) for name in _OUR_OWN.split()},
@@ -26,9 +27,10 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "reciprocal": lambda x: 1.0 / x,
     "round.default": tw.round,
     "special_erfcx": functions.erfcx,
+    "special_log_ndtr": functions.log_ndtr,
 }
 _BINARY: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "atan2": tw.atan2,
+    "atan2": functions.atan2,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
@@ -52,7 +54,7 @@ _TESTS: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-lowers("clamp", "hardtanh")(elementwise.clamp)
+lowers("clamp")(elementwise.clamp)
 lowers("softplus")(elementwise.softplus)
 lowers("tanh")(elementwise.tanh)
 lowers("where.self")(elementwise.where)
@@ -161,6 +163,29 @@ def round_to_decimals(op: AtenOp, x: Value, *, decimals: int) -> Value:
     if decimals < 0:
         return pointwise(op, lambda x: tw.round(x / unit) * unit, x)
     return pointwise(op, lambda x: tw.round(x * unit) / unit, x)
+
+
+@lowers("xlogy", "special_xlog1py")
+def xlogy(op: AtenOp, x: Any, y: Any) -> Value:
+    def formula(x: Expr, y: Expr) -> Expr:
+        return functions.xlogy(converted(x, op.dtype), converted(y, op.dtype), "1p" in op.word)
+
+    return pointwise(op, formula, x, y)
+
+
+@lowers("binary_cross_entropy")
+def binary_cross_entropy(
+    op: AtenOp, p: Value, target: Value, weight: None, reduction: int
+) -> Value:
+    """A decomposition has taken the weight and the reduction out of the op."""
+    if weight is not None or reduction != 0:
+        raise Refusal("is supported only with no weight and no reduction")
+    return pointwise(op, functions.binary_cross_entropy, p, target)
+
+
+@lowers("hardtanh")
+def hardtanh(op: AtenOp, x: Value, low: Any, high: Any) -> Value:
+    return elementwise.clamp(op, x, low, high, formula=functions.hardtanh)
 
 
 @lowers("threshold")

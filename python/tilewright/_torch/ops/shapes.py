@@ -11,7 +11,8 @@ from tilewright._torch.op import AtenOp
 from tilewright._torch.registry import lowers
 from tilewright._torch.tensors import hint
 
-lowers("alias", "clone", "detach", "lift_fresh_copy", "contiguous", moves=True)(views.identity)
+lowers("alias", "clone", "lift_fresh_copy", "contiguous", moves=True)(views.identity)
+lowers("detach", moves=True)(views.detach)
 lowers("permute", moves=True)(views.permute)
 lowers("select", moves=True)(views.select)
 lowers("split_with_sizes", moves=True)(views.split)

@@ -39,7 +39,7 @@ def position_of_extreme(op: AtenOp, x: Value, dim: int | None, keepdim: bool) ->
 
 @lowers("max.dim", "min.dim")
 def extreme_and_position(op: AtenOp, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    return extreme(op[0], x, dim), position_of_extreme(op[1], x, dim, keepdim)
+    return reductions.extreme_and_position(op, x, dim, is_max=op.word == "max")
 
 
 @lowers("any", "all")

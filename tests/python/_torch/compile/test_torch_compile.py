@@ -1,39 +1,16 @@
 """`torch.compile(model, backend="tilewright")`."""
 
-import copy
 import inspect
 import subprocess
 import sys
-import warnings
 
 import pytest
+from compiling import DEVICES, compiled, ops_of_pytorch
 
 import tilewright as tw
 
 torch = pytest.importorskip("torch")
 nn, assert_close = torch.nn, torch.testing.assert_close
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
-
-@pytest.fixture(autouse=True)
-def _fresh(one_instruction_set):
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    warnings.simplefilter("error", tw.UnsupportedWarning)
-
-
-def compiled(model, **settings):
-    return torch.compile(model, backend="tilewright", **settings)
-
-
-def ops_of_pytorch(function, *arguments):
-    """Returns the PyTorch ops that the call ran, except those that only make or view a tensor."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        function(*arguments)
-    ran = {event.name for event in profile.events() if event.name.startswith("aten::")}
-    free = ("empty", "view", "as_strided", "detach", "permute", "alias")
-    return {name for name in ran if not any(word in name for word in free)}
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -108,32 +85,6 @@ def test_changes_in_place_and_views_of_results_behave_as_in_eager():
     assert got[2].data_ptr() == x.data_ptr()
 
 
-@pytest.mark.parametrize("last", [nn.Tanh(), nn.BatchNorm1d(3)], ids=type)
-def test_gradients_are_eagers(last):
-    warnings.simplefilter("ignore", tw.UnsupportedWarning)
-    model = nn.Sequential(nn.Linear(4, 3), last)
-    twin, x = copy.deepcopy(model), torch.randn(5, 4)
-    fast, results = compiled(model), []
-    for run in (fast, twin):
-        torch.manual_seed(1)
-        results.append(run(x))
-    assert_close(*results)
-    with pytest.warns(tw.UnsupportedWarning, match="the backward pass is not supported"):
-        (results[0] * x[:, :3]).sum().backward()
-    (results[1] * x[:, :3]).sum().backward()
-    assert_close([it.grad for it in model.parameters()], [it.grad for it in twin.parameters()])
-    assert_close(model.state_dict(), twin.state_dict())
-
-
-def test_the_gradient_of_a_dropout_uses_the_mask_of_its_forward():
-    warnings.simplefilter("ignore", tw.UnsupportedWarning)
-    x = torch.ones(200, requires_grad=True)
-    y = compiled(nn.Dropout(0.75))(x)
-    y.sum().backward()
-    assert {*y.tolist()} == {0, 4}
-    assert_close(x.grad, y.detach())
-
-
 def test_options_choose_the_target_and_a_wrong_one_is_named():
     x = torch.randn(4, 40)
     with tw.profile() as profile:
@@ -151,45 +102,6 @@ def test_pytorch_finds_the_backend_with_no_import_and_from_torch_works_after_a_c
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "'tilewright'" in done.stdout
-
-
-def penalty_gradient(run, model, x):
-    y = run(x)
-    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    return torch.autograd.grad(y.mean() + slope.square().sum(), model[0].weight)
-
-
-def test_second_order_gradients_are_eagers_or_raise():
-    warnings.simplefilter("ignore", tw.UnsupportedWarning)
-    model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
-    x, both = torch.randn(3, 4, requires_grad=True), lambda x, y: model(x) * y[:, :1]
-    fast = compiled(both)
-    assert_close(
-        penalty_gradient(lambda x: fast(x, x.sin()), model, x),
-        penalty_gradient(lambda x: both(x, x.sin()), model, x),
-    )
-    drawn = compiled(lambda x: x.exp() * torch.rand(3, 4))
-    with pytest.raises((tw.Error, RuntimeError), match="create_graph|double backward"):
-        penalty_gradient(lambda x: drawn(model[0](x)[:, :4]), model, x)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Dynamo instantiates the Function.
-def test_a_custom_backward_gives_a_first_order_gradient_and_refuses_a_second():
-    class Cube(torch.autograd.Function):
-        @staticmethod
-        def forward(context, x):
-            context.save_for_backward(x)
-            return x**3
-
-        @staticmethod
-        def backward(context, gradient):
-            return 3 * context.saved_tensors[0] ** 2 * gradient
-
-    warnings.simplefilter("ignore", tw.UnsupportedWarning)
-    fast, x = compiled(lambda x: Cube.apply(x) + x), torch.randn(3, requires_grad=True)
-    assert_close(torch.autograd.grad(fast(x).sum(), x)[0], 3 * x**2 + 1)
-    with pytest.raises(tw.Error, match="create_graph=True .* custom autograd.Function"):
-        torch.autograd.grad(fast(x).sum(), x, create_graph=True)
 
 
 def test_a_torch_function_subclass_is_applied_once():
