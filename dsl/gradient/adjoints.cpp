@@ -34,6 +34,14 @@ std::optional<Gradient> copied_by(const Builder& builder, const Definition& func
   return Gradient{read->tensor, source->type, read->component};
 }
 
+/// The value of `func`, with each axis named by its position.
+Expr with_numbered_axes(const Definition& func) {
+  Substitution numbered;
+  for (const Symbol& axis : func.axes)
+    numbered[axis.name()] = Symbol::axis("#" + std::to_string(numbered.size()), axis.extent());
+  return substitute(func.values.front(), numbered);
+}
+
 }  // namespace
 
 Expr Gradient::at(std::vector<Index> indices) const {
@@ -131,11 +139,21 @@ Gradient Adjoints::define_total(const Component& primal, Definition total, Type 
   const bool is_own_sum = source && source->type == type && builder.funcs.size() > funcs_before &&
                           builder.funcs.back().name == source->tensor;
   if (source && may_be_a_copy && !is_own_sum) return *source;
+  // The terms of a sum have one gradient, as the two projections in a recurrent cell do.
+  const Expr formula =
+      may_be_a_copy && !source && !total.scatter ? with_numbered_axes(total) : nullptr;
+  if (const auto equal = formula ? defined_.find(formula) : defined_.end();
+      equal != defined_.end()) {
+    const Definition& func = *equal->second;
+    if (extents_of(func.axes) == extents_of(total.axes) &&
+        func.storage_order == total.storage_order)
+      return {func.name, type};
+  }
   total.name = component == 0 ? builder.name_for(tensor) : builder.fresh_name(stem);
   if (is_own_sum) {
     builder.rename_last(total.name);
-  } else {
-    builder.add(total);
+  } else if (const Definition& func = builder.add(total); formula) {
+    defined_[formula] = &func;
   }
   return {total.name, type};
 }

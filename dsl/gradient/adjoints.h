@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "dsl/gradient/builder.h"
@@ -39,7 +40,7 @@ class Adjoints {
   /// Adds `gradient`, element by element, to the gradient of `tensor`.
   void send_whole(const std::string& tensor, const Gradient& gradient, const Definition& source);
 
-  /// Sums what has been sent to `func`. A gradient that only copies another tensor gets no Func.
+  /// Sums what has been sent to `func`. A gradient that copies or equals another gets no Func.
   [[nodiscard]] Gradients total_of(const Definition& func);
   /// Defines the gradient of an input or a scalar as a Func of its type, and returns its name.
   std::string define_total_of(const InputTensor& input);
@@ -57,6 +58,8 @@ class Adjoints {
   Gradient define_total(const Component& primal, Definition total, Type type, bool may_be_a_copy);
 
   std::map<Component, std::vector<Contribution>> sent_;
+  /// The gradients that are formulas, by their values.
+  std::unordered_map<Expr, const Definition*, ExprHash, ExprSame> defined_;
 };
 
 /// The axes of `func` and of its reduction, in the order in which a gradient's sums run over them:

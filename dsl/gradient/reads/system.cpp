@@ -21,6 +21,29 @@ std::int64_t inverse_modulo(std::int64_t a, std::int64_t modulus) {
   return modulus - (modulus * inverse_modulo(modulus, a) - 1) / a;
 }
 
+/// Turns a bound on a quotient into one on its dividend: j / 64 < 2 becomes j < 128. A schedule can
+/// partition at such a bound.
+Less without_quotient(const Less& condition) {
+  const Index slack = condition.right - condition.left - 1;
+  for (const Term& term : slack.terms()) {
+    const Atom& atom = term.factors.front();
+    const Index rest = slack - index_of(term);
+    if (term.factors.size() > 1 || atom.kind != Atom::Kind::div || !is_size(rest)) continue;
+    const Index& dividend = atom.operands[0];
+    const Index& divisor = atom.operands[1];
+    if (term.coefficient == 1) return {-rest * divisor - 1, dividend};
+    if (term.coefficient == -1) return {dividend, (rest + 1) * divisor};
+  }
+  return condition;
+}
+
+/// Writes -1 < j - 256 as 256 <= j.
+Expr as_comparison(const Less& condition) {
+  if (!condition.left.constant()) return compare(Op::less, condition.left, condition.right);
+  const std::int64_t shift = std::min<std::int64_t>(condition.right.offset(), 0);
+  return compare(Op::less_equal, condition.left + 1 - shift, condition.right - shift);
+}
+
 }  // namespace
 
 Index blocks_in(const Index& extent, const Index& size) {
@@ -90,8 +113,11 @@ std::optional<System::Coefficients> System::coefficients_of(const Index& sum) co
   for (const Symbol& unknown : unknowns_in(sum)) {
     const std::optional<Index> stride = stride_along(sum, unknown);
     if (!stride || !is_size(*stride)) return {};
-    const std::int64_t sign = proves({-1, *stride}) ? 1 : -1;
-    if (sign < 0 && !proves({*stride, 1})) return {};
+    // The solution divides by the stride. A dim may be 0 there, since the tensors are then empty.
+    Conditions given;
+    for (const Symbol& dim : symbols_of(*stride)) given.push_back({0, dim});
+    const std::int64_t sign = proves({0, *stride}, given) ? 1 : -1;
+    if (sign < 0 && !proves({*stride, 0}, given)) return {};
     terms.push_back({unknown, *stride * sign, sign});
   }
   return terms;
@@ -244,9 +270,9 @@ std::optional<Solution> System::solution() const {
     if (proves(condition, kept)) continue;
     if (proves({condition.right, condition.left + 1}, kept)) return {};
     kept.push_back(condition);
-    result.conditions.push_back(condition.left == -1
-                                    ? compare(Op::less_equal, 0, condition.right)
-                                    : compare(Op::less, condition.left, condition.right));
+    const bool is_summed =
+        uses_any(make_index_value(condition.right - condition.left), result.free);
+    result.conditions.push_back(as_comparison(is_summed ? condition : without_quotient(condition)));
   }
   for (const auto& [left, right] : equations) {
     if (left == right) continue;

@@ -14,6 +14,8 @@ from generators.random_pipelines.cumulative import draw_cumulative
 from generators.random_pipelines.scans import draw_scan
 from generators.random_pipelines.scatters import draw_scatters
 
+import tilewright as tw
+
 FAMILIES = {
     "general": draw_case,
     "chains": lambda seed: draw_chain(seed).case,
@@ -24,14 +26,28 @@ FAMILIES = {
 MOST_POINTS = 40_000  # The reference interpreter is slow.
 
 
-def is_suitable(case):
+def is_differentiable(case):
+    sides = case.pipeline.inputs, case.pipeline.outputs
+    has_floats = all(any(spec.type in FLOATS for spec in specs) for specs in sides)
+    return has_floats and "bit_cast" not in str(case.pipeline)
+
+
+def can_be_differenced(case):
+    """Whether the case is small, and its results are finite once its inputs are."""
     points = sum(
         node.eager.size * math.prod(size.value for size in node.reduced.values())
         for node in case.funcs
     )
-    sides = case.pipeline.inputs, case.pipeline.outputs
-    has_floats = all(any(spec.type in FLOATS for spec in specs) for specs in sides)
-    return has_floats and points <= MOST_POINTS and "bit_cast" not in str(case.pipeline)
+    is_finite = all(np.isfinite(node.eager).all() for node in case.results)
+    has_nan_input = any(np.isnan(node.eager).any() for node in case.graph.inputs)
+    return points <= MOST_POINTS and (is_finite or has_nan_input)
+
+
+def check_types(pipeline):
+    def forms(specs):
+        return [(it.type, it.shape, it.storage_order) for it in specs if it.type in FLOATS]
+
+    assert forms(tw.gradient(pipeline).outputs) == forms(pipeline.inputs)
 
 
 def check(case, seed):
@@ -53,12 +69,14 @@ def test_random_pipelines_match_finite_differences(family, request):
     drawn = ((seed, FAMILIES[family](seed)) for seed in range(*map(int, given.split(":"))))
     checked = 0
     for seed, case in drawn:
-        if not is_suitable(case):
+        if not is_differentiable(case):
             continue
         try:
-            check(case, seed)
+            check_types(case.pipeline)
+            if can_be_differenced(case):
+                check(case, seed)
         except Exception as error:
             error.add_note(f"The seed is {seed}.")
             raise
-        checked += 1
+        checked += can_be_differenced(case)
     assert checked > 0

@@ -184,6 +184,17 @@ def test_a_matmul_of_a_slice_sums_only_over_that_slice():
     assert "d_qkv_sum(i < 5, h < 2, d < 4) = sum(j < 6: d_y(h, i, j) * w(h, d, j))" in str(
         tw.gradient(pipeline, "qkv")
     )
+    assert "select(8 <= d & d < 16, d_qkv_sum(" in str(tw.gradient(pipeline, "qkv"))
+
+
+def test_the_terms_of_a_sum_share_one_gradient():
+    x, i, k = tw.Input("x", tw.f32, [5]), tw.Axis("i", 5), tw.Axis("k", 5)
+    a, b, y = tw.Func("a"), tw.Func("b"), tw.Func("y")
+    a[i], b[k] = tw.sin(x[i]), tw.cos(x[k])
+    y[i] = tw.tanh(a[i] + b[i])
+    pipeline = tw.Pipeline("shared", [x], [y])
+    check_on_random_inputs(pipeline)
+    assert str(tw.gradient(pipeline)).count("d_y(") == 1
 
 
 def test_an_empty_tensor_has_an_empty_gradient_and_sends_none():
