@@ -1,7 +1,32 @@
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.21...3.31)
 
-# tilewright_add_library(NAME SOURCES file.cpp...
+# Sets MODELS to the paths of the sources if they are ONNX models. FILES gets those, and the files
+# in which exporters put their external data, such as model.onnx.data and model.onnx_data.
+function(_tilewright_find_models models_variable files_variable)
+  set(models "")
+  set(files "")
+  unset(other)
+  foreach(source IN LISTS ARGN)
+    if(source MATCHES "\\.(onnx|ONNX)$")
+      cmake_path(ABSOLUTE_PATH source)
+      string(REGEX REPLACE "([][*?])" "[\\1]" pattern "${source}")
+      file(GLOB data CONFIGURE_DEPENDS "${pattern}[._]data*")
+      list(APPEND models "${source}")
+      list(APPEND files "${source}" ${data})
+    else()
+      set(other "${source}")
+    endif()
+  endforeach()
+  if(models AND DEFINED other)
+    message(FATAL_ERROR "tilewright_add_library takes C++ files or ONNX models, but not both. "
+      "Give ${other} a library of its own.")
+  endif()
+  set(${models_variable} "${models}" PARENT_SCOPE)
+  set(${files_variable} "${files}" PARENT_SCOPE)
+endfunction()
+
+# tilewright_add_library(NAME SOURCES file.cpp... | model.onnx...
 #                        [TARGETS sm_86 sm_90a cpu...] [DIMS M=1..8192 K=768...] [DTYPE bf16]
 #                        [PARAMS radius=2 causal=ON...] [GRADIENT [input...]]
 #                        [SCHEDULE file...] [RECORDS file] [REQUIRE_RECORDS]
@@ -11,6 +36,7 @@ cmake_policy(VERSION 3.21...3.31)
 #   NAME            to link against: libNAME.a, or with SHARED libNAME.so, and NAME.h
 #   NAME_tune       tunes on this machine and adds to RECORDS; the next build uses the results
 #   NAME_generator  the `tilewright` command line over these pipelines, for `explain` and `bench`
+# For ONNX models, the `tilewright` command itself generates the library, with no NAME_generator.
 function(tilewright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;REQUIRE_RECORDS" "DTYPE;RECORDS;BUDGET"
                         "SOURCES;TARGETS;DIMS;PARAMS;GRADIENT;SCHEDULE")
@@ -29,17 +55,23 @@ function(tilewright_add_library name)
       "have only letters, digits and underscores.")
   endif()
 
-  set(generator ${name}_generator)
-  add_executable(${generator} ${arg_SOURCES})
-  target_link_libraries(${generator} PRIVATE Tilewright::main)
+  _tilewright_find_models(models model_files ${arg_SOURCES})
+  if(models)
+    find_program(TILEWRIGHT_COMMAND tilewright REQUIRED DOC "The command that imports ONNX models")
+    set(generator "${TILEWRIGHT_COMMAND}")
+  else()
+    set(generator ${name}_generator)
+    add_executable(${generator} ${arg_SOURCES})
+    target_link_libraries(${generator} PRIVATE Tilewright::main)
+  endif()
 
   list(TRANSFORM arg_TARGETS PREPEND --target=)
   list(TRANSFORM arg_DIMS PREPEND --dim=)
   list(TRANSFORM arg_DTYPE PREPEND --dtype=)
   list(TRANSFORM arg_PARAMS PREPEND --set=)
   list(TRANSFORM arg_BUDGET PREPEND --budget=)
-  set(options ${arg_TARGETS} ${arg_DIMS} ${arg_DTYPE} ${arg_PARAMS} ${arg_GRADIENT})
-  set(inputs ${generator})
+  set(options ${models} ${arg_TARGETS} ${arg_DIMS} ${arg_DTYPE} ${arg_PARAMS} ${arg_GRADIENT})
+  set(inputs ${generator} ${model_files})
   foreach(schedule IN LISTS arg_SCHEDULE)
     cmake_path(ABSOLUTE_PATH schedule)
     list(APPEND options --schedule "${schedule}")

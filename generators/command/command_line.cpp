@@ -127,8 +127,9 @@ class CommandLine {
       return add_text(command, flag, words, type, help)->allow_extra_args(false);
     };
     command
-        .add_option("SOURCE", sources_.sources,
-                    "An op from `tilewright ops`, file.py:name, a saved pipeline or a .pt2 file")
+        .add_option(
+            "SOURCE", sources_.sources,
+            "An op from `tilewright ops`, file.py:name, a saved pipeline, or a .pt2 or .onnx file")
         ->type_name("");
     command.add_flag("--trust", sources_.trust, "Let a .pt2 file run the code that it holds");
     list("--target", targets_, "LIST",

@@ -29,6 +29,8 @@ void parse_assignments(const std::vector<std::string>& words, Assignments& into)
   }
 }
 
+bool is_onnx(const std::string& file) { return file.ends_with(".onnx") || file.ends_with(".ONNX"); }
+
 // Loads pipelines, and applies to each the --dim and --set values whose names it has. The Loader
 // remembers those names, so that it can reject a value that no pipeline uses.
 class Loader {
@@ -61,7 +63,7 @@ class Loader {
     if (dtype_) {
       throw BuildError(fmt::format("the types in {} are fixed: leave out --dtype.", source));
     }
-    if (!source.ends_with(".pt2")) return {sized(Pipeline::load(source))};
+    if (!source.ends_with(".pt2") && !is_onnx(source)) return {sized(Pipeline::load(source))};
     return from_python(source, "");
   }
 
@@ -93,16 +95,20 @@ class Loader {
     return sizes.empty() ? pipeline : pipeline.with_dims(sizes);
   }
 
-  // The value of a parameter of the user's function. A --dim is left to the pipeline's own dim.
-  std::optional<std::string> setting(const std::string& name) {
+  std::optional<std::string> value_of(const std::string& name, const Assignments& given) {
     known_.insert(name);
-    const auto found = settings_.find(name);
-    return found == settings_.end() ? std::nullopt : std::optional(found->second);
+    const auto found = given.find(name);
+    return found == given.end() ? std::nullopt : std::optional(found->second);
   }
+
+  // The value of a parameter of the user's function. A --dim is left to the pipeline's own dim.
+  std::optional<std::string> setting(const std::string& name) { return value_of(name, settings_); }
 
   driver::Job from_python(const std::string& file, const std::string& name) {
     if (!python_) throw BuildError(fmt::format("{} needs the `tilewright` command.", file));
-    const auto lookup = [this](const std::string& parameter) { return setting(parameter); };
+    // An ONNX model has no parameters, but its shape arithmetic needs the dims at import.
+    const Assignments& given = is_onnx(file) ? assignments_ : settings_;
+    const auto lookup = [this, &given](const std::string& key) { return value_of(key, given); };
     driver::Job job = python_({file, name, dtype_, trust_, trains_, lookup});
     job.pipeline = sized(job.pipeline);
     return job;

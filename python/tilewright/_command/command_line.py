@@ -53,6 +53,10 @@ def _load(source: Any) -> Any:
         from tilewright._torch import from_torch
 
         return from_torch(file, trust=source.trust, grad=source.trains)
+    if file.lower().endswith(".onnx"):
+        from tilewright._onnx import for_the_command
+
+        return for_the_command(file, lambda dim: source.setting(dim, "") or None)
     found = _find(file, name)
     arguments = arguments_for(found, source)
     if callable(found) and type(found).__module__ != _compiler.__name__:

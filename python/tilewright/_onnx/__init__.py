@@ -1,7 +1,7 @@
 """Imports ONNX models into the algorithm language."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,12 @@ def from_onnx(
     sizes = Dims(file, (dims or {}).get)
     sizes.refuse_unknown(dims or {})
     return _imported(file, sizes, name, tf32)
+
+
+def for_the_command(path: str, setting_of: Callable[[str], str | None]) -> Pipeline:
+    """`setting_of` gives the text of a --dim. The command itself refuses those that fit no dim."""
+    file = ModelFile(path)
+    return _imported(file, Dims(file, setting_of), None, False)
 
 
 @shows_progress("Importing a model", "translating its ops")

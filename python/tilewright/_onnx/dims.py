@@ -12,6 +12,7 @@ from tilewright import _compiler
 from tilewright._errors.mistakes import brief
 from tilewright._onnx.files import ModelFile
 from tilewright._tensor.names import Names
+from tilewright._tensor.origins import Origin, written_at
 from tilewright._tensor.values import Size
 from tilewright.errors import ArgumentError, Error
 
@@ -92,7 +93,8 @@ class Dims:
         if low == high:
             return low
         typical = int(parts[4]) if parts[4] else None
-        return tw.Dim(name, low, high, multiple_of=int(parts[3] or 1), typical=typical)
+        with written_at(Origin(self._title, 0)):
+            return tw.Dim(name, low, high, multiple_of=int(parts[3] or 1), typical=typical)
 
 
 def _allowed(probe: tw.Pipeline, name: str, least: int, typical: int) -> str:
