@@ -191,3 +191,12 @@ class TilewrightPasses(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *given: Any) -> Any:
         return None, *ctx.node.backward(ctx, given)
+
+
+# A compiled function may call `backward`, and Dynamo would then trace this one and all it calls.
+# torch.compiler.disable would say the same, but takes seconds to import Dynamo.
+_frames = torch._C._dynamo.eval_frame
+_frames.set_code_exec_strategy(
+    TilewrightPasses.backward.__code__,
+    _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
+)

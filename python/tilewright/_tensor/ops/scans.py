@@ -48,14 +48,14 @@ def running_extreme(op: Op, x: Value, dim: int, is_max: bool) -> tuple[Value, Va
         pair = x.read(at), tw.cast(_counter(x.shape[dim]), at[dim])
         return tw.associative_scan(at[dim], pair, (ends[not is_max], -1), merge)[1]
 
-    positions = op[1].result(position)
+    positions = op.func("position", op.shape, position, op.order)
 
     def value(at: Index) -> Expr:
         source = tw.clamp(positions.read(at), 0, x.shape[dim] - 1)
         chosen = x.read(replaced(at, dim % x.rank, source))
         return differentiated_as(scan(at[dim], x.read(at)), chosen)
 
-    return op.result(value), positions
+    return op.result(value), op[1].result(position)
 
 
 def masked_scatter(op: Op, x: Value, mask: Value, source: Value) -> Value:

@@ -94,6 +94,7 @@ class _RunByPyTorch(torch.autograd.Function):  # type: ignore[misc]
         return tuple(result.clone() for result in results)
 
     @staticmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(context: Any, *incoming: Tensor) -> tuple[Any, ...]:
         if torch.is_grad_enabled():
             raise tw.AlgorithmError(FIRST_ORDER_ONLY)

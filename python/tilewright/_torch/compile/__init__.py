@@ -121,10 +121,12 @@ class _Compiler:
         )
         run = self._split(traced.module, traced.flow, build)
 
+        in_pytorch = functools.cache(lambda: refusing_second_order(module, self._origin))
+
         def call(*arguments: Any) -> Any:
             if changed and aliases_among(arguments, changed) != aliases:
                 self.report("this graph's arguments overlap otherwise than when it was compiled.")
-                return refusing_second_order(module, self._origin)(*arguments)
+                return in_pytorch()(*arguments)
             with torch.enable_grad(), torch._C._DisableAutocast():  # The graph has its casts.
                 results = run(*aliases.merged(arguments))
             torch.set_grad_enabled(traced.leaves_gradients_on)

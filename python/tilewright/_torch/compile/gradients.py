@@ -66,6 +66,7 @@ def saving_nothing(forward: Function, again: Function, has_gradient: Sequence[bo
             return tuple(results) if len(results) > 1 else results[0]
 
         @staticmethod
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
         def backward(context: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
             return tuple(gradients_of(again, context.saved_tensors, incoming))
 

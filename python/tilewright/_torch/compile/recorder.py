@@ -35,6 +35,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._carrying = {_memory_of(it) for it in self._inputs.values()}
         """The storages whose values the graph computes from an input that wants a gradient."""
         self._is_in_a_custom_op = False
+        self.problems: list[str] = []
+        """Why the trace is of no use, as for NotDifferentiable. The trace goes on all the same,
+        since Dynamo's graph must reach the ends of its regions of autocast and the like.
+        """
 
     def is_tracked(self, x: Any) -> bool:
         """Whether a gradient of `x` would flow on towards the inputs. `requires_grad` alone does
@@ -43,12 +47,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not isinstance(x, Tensor) or not x.requires_grad:
             return False
         if x._backward_hooks:
-            raise NotDifferentiable("has a hook on a tensor that it computes")
+            self.problems.append("has a hook on a tensor that it computes")
         # Asking for a view's grad_fn may run ops, which cannot be done below autograd.
         origin = torch._C._autograd._get_creation_meta(x).name if x._is_view() else None
         node = None if origin else x.grad_fn
         if origin == "IN_CUSTOM_FUNCTION" or (node and "CppNode" in node.name()):
-            raise NotDifferentiable("has an op whose backward is written in C++")
+            self.problems.append("has an op whose backward is written in C++")
         if origin is None:
             return id(x) in self._inputs or node is not None
         return origin not in ("NO_GRAD_MODE", "INFERENCE_MODE") and self.is_tracked(x._base)
@@ -58,7 +62,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not (torch.is_grad_enabled() and any(map(self.is_tracked, (*args, *kwargs.values())))):
             return applied_by_pytorch(cls, args, kwargs)
         if not cls.__name__.startswith(_OF_A_CUSTOM_OP):
-            return traced_with_backward(cls, args, kwargs, self.is_tracked)
+            try:
+                return traced_with_backward(cls, args, kwargs, self.is_tracked)
+            except NotDifferentiable as error:
+                self.problems.append(str(error))
         self._is_in_a_custom_op = True  # The op's own node stands for its backward too.
         try:
             return applied_by_pytorch(cls, args, kwargs)
@@ -68,7 +75,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not isinstance(func, torch._ops.OpOverload):
-            raise NotDifferentiable(f"calls {func}, an op that takes a function")
+            self.problems.append(f"calls {func}, an op that takes a function")
+            return func(*args, **kwargs)
         if _reads_no_values(func):
             return func(*args, **kwargs)
         is_on = (torch.is_grad_enabled() or self._is_in_a_custom_op) and not _is_a_factory(func)
@@ -77,7 +85,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         written = {id(it): it for it in _written_by(func, args, kwargs)}
         unnoticed = [it for n, it in written.items() if n not in tracked and self._carries(it)]
         if unnoticed and tracked:
-            raise NotDifferentiable("gives a gradient to a tensor that it detached from another")
+            self.problems.append("gives a gradient to a tensor that it detached from another")
         before = [it.clone() for it in unnoticed]
 
         def operand(x: Tensor) -> Tensor:
@@ -107,7 +115,7 @@ def _reads_no_values(op: Any) -> bool:
 
 def _is_a_factory(op: Any) -> bool:
     name = op.overloadpacket.__name__
-    return op.namespace == "aten" and (name.endswith("_like") or name.startswith("new_"))
+    return bool(op.namespace == "aten" and (name.endswith("_like") or name.startswith("new_")))
 
 
 def _written_by(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:

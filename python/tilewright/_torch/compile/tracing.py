@@ -35,6 +35,7 @@ aten = torch.ops.aten
 _CHECKPOINT = "tag_activation_checkpoint"
 _OF_A_CHECKPOINT = {*checkpoint.__wrapped__.__kwdefaults__, "preserve_rng_state"}
 """The keyword arguments that `checkpoint` takes for itself."""
+_OF_AUTOGRAD = (torch.autograd.grad, torch.autograd.backward)
 _RENAMED = {
     aten.detach.default: aten.alias.default,  # The Recorder has marked the readers of these.
     marks.stopped: aten.detach.default,
@@ -58,6 +59,8 @@ def differentiable(
     """
     if not all(view.is_of_the_base for view in aliases.views):
         raise NotDifferentiable("changes an argument that overlaps another, and is no view of it")
+    if any(node.target in _OF_AUTOGRAD for node in module.graph.nodes):
+        raise NotDifferentiable("calls autograd itself")
     fake_mode = TracingContext.get().fake_mode
     fakes, run = [_fake(example) for example in aliases.merged(examples)], _Run(module, aliases)
     with (
@@ -74,7 +77,9 @@ def differentiable(
         node.target = _RENAMED.get(node.target, node.target)
     inputs, output = graph.find_nodes(op="placeholder"), graph.output_node()
     results, finals = output.args[0][: -len(inputs)], output.args[0][-len(inputs) :]
-    changed = [n for n, final in enumerate(finals) if final not in (inputs[n], None)]
+    changed = [
+        n for n, it in enumerate(fakes) if torch.is_tensor(it) and finals[n] is not inputs[n]
+    ]
     output.args = ((*results, *(finals[n] for n in changed)),)
     graph.eliminate_dead_code()
     tensorify_python_scalars(traced, fake_mode.shape_env, fake_mode)
@@ -106,11 +111,13 @@ class _Run:
         with Recorder(arguments) as recorder, functions_intercepted(recorder.apply_function):
             results = _Interpreter(self._module).run(*self._aliases.separated(arguments))
         self.tracked_results = [recorder.is_tracked(it) for it in results]
+        if recorder.problems:
+            raise NotDifferentiable(recorder.problems[0])
         for result, is_tracked in zip(results, self.tracked_results, strict=True):
             if _requires_grad(result) and not is_tracked and not result._is_view():
                 raise NotDifferentiable("returns a new leaf that requires a gradient")
-        if any(torch._functionalize_was_storage_changed(it.elem) for it in _tensors(arguments)):
-            raise NotDifferentiable("gives an argument other memory")
+        if any(_has_another_layout(it) for it in arguments if isinstance(it, Tensor)):
+            raise NotDifferentiable("changes the shape or the memory of an argument")
         pairs = zip(arguments, histories, strict=True)
         self.has_new_history = [getattr(it, "grad_fn", None) is not old for it, old in pairs]
         self.leaves_gradients_on = torch.is_grad_enabled()
@@ -127,8 +134,6 @@ class _Interpreter(Interpreter):  # type: ignore[misc]
             kept = {key: it for key, it in kwargs.items() if key not in _OF_A_CHECKPOINT}
             with checkpointed(get_proxy_mode().tracer.graph):
                 return _Interpreter(args[0]).run(*args[1:], *kept.values())
-        if target in (torch.autograd.grad, torch.autograd.backward):
-            raise NotDifferentiable("calls autograd itself")
         return kept_whole(target)(*args, **kwargs)
 
 
@@ -162,5 +167,6 @@ def _requires_grad(value: Any) -> bool:
     return isinstance(value, Tensor) and bool(value.requires_grad)
 
 
-def _tensors(values: Sequence[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, Tensor)]
+def _has_another_layout(x: Any) -> bool:
+    is_moved = torch._functionalize_was_storage_changed(x.elem)
+    return bool(is_moved or torch._functionalize_has_metadata_mutation(x.elem))

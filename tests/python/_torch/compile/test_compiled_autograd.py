@@ -132,8 +132,10 @@ def test_a_graph_whose_gradients_we_cannot_follow_goes_to_pytorch():
     def function(a, b):
         y = a * 2
         other = y.detach()
-        other += b
+        with torch.autocast("cpu"):
+            other += b
         return y, other
 
     with pytest.warns(tw.UnsupportedWarning, match="cannot be differentiated, since it gives"):
         assert_trains_as_eager(function, *randn(2))
+    assert torch.autocast_increment_nesting() == 1 and torch.autocast_decrement_nesting() == 0

@@ -92,6 +92,20 @@ def test_a_model_in_eval_mode_saves_only_its_arguments_and_still_has_gradients()
     assert_trains_as_eager(model, x, make=lambda _: fast)
 
 
+def test_a_compiled_step_may_call_backward_itself():
+    def step(x):
+        (x * x).sum().backward()
+
+    x = torch.randn(3, requires_grad=True)
+    compiled(step)(x)
+    assert_close(x.grad, 2 * x)
+    y = compiled(torch.sin)(x).sum()
+    frames = torch._dynamo.utils.counters["frames"]
+    before = frames["total"]
+    torch.compile(lambda: y.backward(), backend="eager")()
+    assert frames["total"] - before <= 2  # The lambda's two halves, and none of ours.
+
+
 def test_an_op_that_is_left_to_pytorch_is_differentiated_by_it():
     def function(x):
         return torch.linalg.matrix_exp(x * 0.5).t() * x

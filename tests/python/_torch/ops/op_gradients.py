@@ -61,7 +61,7 @@ def _in_eager(sample, asks, is_widened):
     return _Case(sample, [x.grad for x in leaves], incoming)
 
 
-def _case_of(sample):
+def case_of(sample):
     """Eager's gradients for every float tensor, or else for the first alone, or else None. They
     are computed in float64, if the op takes that.
     """
@@ -80,7 +80,7 @@ def cases_of(op, dtype, count):
     # An import for inference takes an embedding's max_norm for a plain write.
     samples = [it for it in samples_of(op, dtype, count) if "max_norm" not in str(it)]
     snapped = [] if op.full_name in _DIFFERENT_AT_KINKS else map(_at_kinks, samples)
-    cases = map(_case_of, [*samples, *snapped])
+    cases = map(case_of, [*samples, *snapped])
     return [case for case in cases if case is not None]
 
 
