@@ -79,12 +79,11 @@ def from_torch(
         if not (example_inputs is dynamic_shapes is kwargs is None):
             raise origin.error("an exported program has its own examples and dynamic shapes.")
         if isinstance(model, torch.export.ExportedProgram):
-            program, source = model, from_program(model, name or "model", origin)
+            program, source = model, from_program(model, name or "model", origin, grad)
             source.is_trainable = any(each.requires_grad for each in model.parameters())
         else:  # The user holds none of a file's weights, so they are never trainable.
             program, origin = load_program(model, trust), Origin(os.fspath(model), 1)
-            source = from_program(program, name or Path(model).stem, origin)
-        source.trains = grad
+            source = from_program(program, name or Path(model).stem, origin, grad)
         live = make_program_live(source, program) if grad else None
         return _finished(_translated(source, tf32), None, live)
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):

@@ -31,7 +31,7 @@ from tilewright._torch.trees import described
 from tilewright.errors import AlgorithmError
 
 
-def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source:
+def from_program(exported: ExportedProgram, name: str, origin: Origin, grad: bool) -> Source:
     for key, tensor in (*exported.state_dict.items(), *exported.constants.items()):
         is_unwrapped = is_traceable_wrapper_subclass(tensor)  # PyTorch unwraps these itself.
         if isinstance(tensor, torch.Tensor) and redefines_operations(tensor) and not is_unwrapped:
@@ -39,10 +39,11 @@ def from_program(exported: ExportedProgram, name: str, origin: Origin) -> Source
     _ready_to_trace_again(exported)
     try:
         with exporting(origin) as idle_guards:
-            program = decomposed(exported)
+            program = decomposed(exported, heeds_no_grad=grad)
     except Untraceable as failure:
         raise report(name, [failure.args]) from failure.__cause__
     source = source_of(program, name, origin, Names())
+    source.trains = grad
     placeholders = user_inputs(program)
     args, kwargs = pytree.tree_unflatten(
         [_node_or_constant(node) for node in placeholders], program.call_spec.in_spec

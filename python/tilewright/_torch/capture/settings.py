@@ -4,6 +4,7 @@ import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -78,33 +79,50 @@ def exported(
     return torch.export.export(Flat(), tuple(tensors), dynamic_shapes=shapes, strict=False)
 
 
-def decomposed(program: ExportedProgram) -> ExportedProgram:
+def decomposed(program: ExportedProgram, heeds_no_grad: bool = False) -> ExportedProgram:
     """Decomposes the program's ops into those that have lowerings. PyTorch swaps its ops' Python
-    kernels meanwhile, so torch.compile in other threads is made to wait.
+    kernels meanwhile, so torch.compile in other threads is made to wait. With `heeds_no_grad`, the
+    operands of each no_grad region are detached, since the region itself is inlined.
     """
     module = program.graph_module
     with (
         compile_lock,
         reaching_every_op(module),
         layers_kept_whole(module),
-        _keeping_lines(program),
+        _keeping_lines(program, _without_gradients(module) if heeds_no_grad else set()),
     ):
         return program.run_decompositions(decompositions())
 
 
 @contextmanager
-def _keeping_lines(program: ExportedProgram) -> Iterator[None]:
+def _keeping_lines(program: ExportedProgram, detached: set[GraphModule]) -> Iterator[None]:
     """An autocast region is a graph of its own. Its ops keep their origins in a second trace only
-    if that graph is interpreted node by node.
+    if that graph is interpreted node by node. The regions in `detached` get detached operands.
     """
     regions = [it for it in program.graph_module.modules() if isinstance(it, GraphModule)][1:]
     for region in regions:
-        region.forward = Interpreter(region).run
+        run = Interpreter(region).run
+        region.forward = partial(_run_detached, run) if region in detached else run
     try:
         yield
     finally:
         for region in regions:
             del region.forward
+
+
+def _without_gradients(module: GraphModule) -> set[GraphModule]:
+    switch = torch.ops.higher_order.wrap_with_set_grad_enabled
+    return {
+        owner.get_submodule(node.args[1].target)
+        for owner in module.modules()
+        if isinstance(owner, GraphModule)
+        for node in owner.graph.find_nodes(op="call_function", target=switch)
+        if not node.args[0]
+    }
+
+
+def _run_detached(run: Callable[..., Any], *operands: Any) -> Any:
+    return run(*(it.detach() if isinstance(it, Tensor) else it for it in operands))
 
 
 @contextmanager

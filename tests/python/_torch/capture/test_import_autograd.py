@@ -51,6 +51,19 @@ def test_no_grad_detach_functions_checkpoints_and_batch_norm_train_as_in_eager()
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
+def test_an_exported_program_keeps_its_no_grad():
+    class Scaled(nn.Module):
+        def forward(self, x):
+            with torch.no_grad():
+                scale = x.exp()
+            return x * scale
+
+    x = torch.randn(3)
+    pipeline = tw.from_torch(torch.export.export(Scaled(), (x,)), grad=True)
+    gradient = tw.reference(tw.gradient(pipeline), x, torch.ones(3))
+    torch.testing.assert_close(torch.as_tensor(gradient).float(), x.exp())
+
+
 def test_a_change_that_autograd_would_not_see_is_refused():
     def rounded(x):
         y = x * 2
