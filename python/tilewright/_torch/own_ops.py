@@ -38,15 +38,20 @@ def register_op(target: Any, caller: Any, backward: Any = None, setup_context: A
         _HANDWRITTEN[target] = type(target._opname, (torch.autograd.Function,), static)
 
 
+def own_op_of(func: Any) -> Any:
+    """The own op that `func` calls, if it is one or the packet of one. Otherwise None."""
+    target = getattr(func, "default", None) if isinstance(func, OpOverloadPacket) else func
+    return target if isinstance(target, OpOverload) and is_own_op(target) else None
+
+
 def with_handwritten_backward(func: Any) -> Callable[..., Any] | None:
     """If `func` is an own op whose backward the user wrote, returns it as an autograd.Function."""
-    target = getattr(func, "default", None) if isinstance(func, OpOverloadPacket) else func
-    if not isinstance(target, OpOverload) or target not in _HANDWRITTEN:
+    if (target := own_op_of(func)) not in _HANDWRITTEN:
         return None
-    return lambda *args, **kwargs: _HANDWRITTEN[target].apply(*_in_order(target, args, kwargs))
+    return lambda *args, **kwargs: _HANDWRITTEN[target].apply(*in_order(target, args, kwargs))
 
 
-def _in_order(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+def in_order(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     return [*args, *(kwargs[each.name] for each in target._schema.arguments[len(args) :])]
 
 
@@ -83,7 +88,7 @@ def lower_own_op(op: AtenOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     caller = _CALLERS[target]
     pipeline = caller.source
     scalars, results = _compiler._scalars_and_results(pipeline)
-    given = iter(_in_order(target, args, kwargs))
+    given = iter(in_order(target, args, kwargs))
     prefix = op.builder.names.prefix(f"{op.origin.path}.{pipeline.name}")
     weights = _weights(op, prefix, caller)
     arguments = [

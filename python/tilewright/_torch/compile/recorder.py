@@ -21,6 +21,7 @@ from tilewright._torch.autograd.functions import (
     traced_with_backward,
 )
 from tilewright._torch.capture.gradients import has_gradients
+from tilewright._torch.compile.whole_ops import OneOp
 
 _OF_A_CUSTOM_OP = "GeneratedBackwardFor_"
 """How the name starts of the Function with which torch.library runs a custom op."""
@@ -61,7 +62,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """Takes the place of `autograd.Function.apply`."""
         if not (torch.is_grad_enabled() and any(map(self.is_tracked, (*args, *kwargs.values())))):
             return applied_by_pytorch(cls, args, kwargs)
-        if not cls.__name__.startswith(_OF_A_CUSTOM_OP):
+        if cls is not OneOp and not cls.__name__.startswith(_OF_A_CUSTOM_OP):
             try:
                 return traced_with_backward(cls, args, kwargs, self.is_tracked)
             except NotDifferentiable as error:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tilewright._torch.autograd import marks
-from tilewright._torch.own_ops import with_handwritten_backward
+from tilewright._torch.own_ops import in_order, own_op_of, with_handwritten_backward
 from tilewright._torch.recurrent_layers import LAYERS_IN_EAGER, RECURRENT_LAYERS
 from tilewright._torch.registry import MARKS
 
@@ -49,11 +49,25 @@ def _cross_entropy(
 _WHOLE = {functional.cross_entropy: _cross_entropy, **RECURRENT_LAYERS}
 
 
+class OneOp(torch.autograd.Function):  # type: ignore[misc]
+    """Calls an op of the user's own, bypassing its passes. Its pipeline is differentiated together
+    with the rest of the graph, so this Function needs no backward.
+    """
+
+    @staticmethod
+    def forward(context: Any, op: Any, *arguments: Any) -> Any:
+        return op(*arguments)
+
+
 def kept_whole(function: Callable[..., Any]) -> Callable[..., Any]:
     """What a trace calls in place of `function`. torch.func cannot transform our ops."""
     if torch._C._are_functorch_transforms_active():
         return function
-    return with_handwritten_backward(function) or _WHOLE.get(function, function)
+    if (op := own_op_of(function)) is None:
+        return _WHOLE.get(function, function)
+    return with_handwritten_backward(op) or (
+        lambda *args, **kwargs: OneOp.apply(op, *in_order(op, args, kwargs))
+    )
 
 
 class _Passing(torch.autograd.Function):  # type: ignore[misc]

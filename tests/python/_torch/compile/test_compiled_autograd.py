@@ -122,10 +122,11 @@ def test_a_foreign_custom_op_keeps_its_backward():
         assert_trains_as_eager(lambda x: doubled(x) * x, *randn(1))
 
 
-def test_an_own_op_is_fused_with_the_backward_that_the_user_wrote():
+def test_an_own_op_is_fused_with_its_derived_backward_or_the_users():
     library = tw.build(tw.ops.relu(M=2, N=3), target="cpu")
     op = tw.custom_op("tilewright_tests::passing", library, backward=lambda _, gradient: gradient)
-    assert_trains_as_eager(lambda x: op(x * 3), *randn(1))
+    derived = tw.custom_op("tilewright_tests::derived", library)
+    assert_trains_as_eager(lambda x: op(x * 3) * derived(x + 0.5), *randn(1))
 
 
 def test_a_graph_whose_gradients_we_cannot_follow_goes_to_pytorch():
