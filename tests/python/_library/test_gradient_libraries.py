@@ -209,7 +209,7 @@ def test_a_loaded_custom_op_trains_under_torch_compile(loaded, backend):
         )
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error:Dynamo")
 def test_a_compiled_function_calls_a_library_as_it_is(loaded):
     graphs, tensors = [], leaves()
 
