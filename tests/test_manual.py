@@ -63,7 +63,8 @@ def test_cpp():
         code = re.sub(r"^#include.*", "", block, flags=re.MULTILINE)
         if function := re.search(r"^(?:tw::)?Pipeline (\w+)\((.*)\) \{", code, re.MULTILINE):
             definitions += f"namespace example_{n} {{\n{code}}}\n"
-            statements += f"example_{n}::{function[1]}({'tw::f32' if function[2] else ''});\n"
+            argument = "{}" if "Parameters" in function[2] else "tw::f32" if function[2] else ""
+            statements += f"example_{n}::{function[1]}({argument});\n"
         else:
             statements += f"{{\n{code}}}\n"
     assert definitions

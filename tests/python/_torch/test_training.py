@@ -165,6 +165,17 @@ print(model.head.grad.shape, "tilewright._compiler" in sys.modules)
     assert run(sys.executable, "-c", program) == "torch.Size([3]) False\n"
 
 
+def test_batch_norm_updates_the_modules_statistics():
+    model, x = nn.Sequential(nn.Linear(3, 4, bias=False), nn.BatchNorm1d(4)), torch.randn(8, 3)
+    eager, lib = copy.deepcopy(model), built(model, x)
+    for function in (lib, eager):
+        (function(x).sin().sum() + function(2 * x).cos().sum()).backward()
+    assert_close((model.state_dict(), grads(model)), (eager.state_dict(), grads(eager)))
+    assert not model[1].running_mean.requires_grad
+    with pytest.raises(tw.ArgumentError, match="the module '1' has eps=0.1, but had 1e-05"):
+        lib.bind(nn.Sequential(nn.Linear(3, 4, bias=False), nn.BatchNorm1d(4, eps=0.1)))
+
+
 def test_the_backward_of_dropout_has_the_mask_of_its_own_forward():
     a, b = (torch.ones(64, requires_grad=True) for _ in range(2))
     lib = built(nn.Dropout(0.5), a)
