@@ -13,6 +13,7 @@ from tilewright._compiler import Pipeline, Schedule
 from tilewright._build.executors import run_on
 from tilewright._build.jobs import job_for, refuse_unshared_writes
 from tilewright._library.library import Library, from_built
+from tilewright._library.model import require_eagers_gradient
 from tilewright._errors.mistakes import brief, public, warn
 from tilewright.errors import BuildError
 
@@ -146,6 +147,9 @@ def _jobs(pipelines: Any, schedules: Any, gradient: object) -> list[Any]:
         _require(isinstance(pipeline, Pipeline), "pipeline", pipeline, "a tw.Pipeline")
     refuse_unshared_writes(pipelines)
     jobs = _with_gradients([job_for(pipeline) for pipeline in pipelines], gradient)
+    for pipeline, job in zip(pipelines, jobs, strict=True):
+        if len(job.parts()) > 1:
+            require_eagers_gradient(pipeline)
     return [part for pair in zip(jobs, schedules, strict=True) for part in _scheduled(*pair)]
 
 

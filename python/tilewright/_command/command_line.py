@@ -15,6 +15,7 @@ from tilewright import _compiler
 from tilewright._build.jobs import job_for, refuse_unshared_writes
 from tilewright._command.parameters import arguments_for
 from tilewright._errors.mistakes import brief
+from tilewright._library.model import require_eagers_gradient
 from tilewright.errors import BuildError, Error, InternalError
 
 _HOME = f"{Path(__file__).absolute().parents[1]}/"
@@ -74,6 +75,8 @@ def _load_job(library: list[Any] | None, source: Any) -> Any:
         raise
     except (Exception, SystemExit) as error:
         raise BuildError(_describe(error, source.file)) from None
+    if source.trains:
+        require_eagers_gradient(pipeline)
     if library is not None:
         library.append(pipeline)
         refuse_unshared_writes(library)

@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tilewright.errors import AlgorithmError
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -69,6 +71,10 @@ class Model:
     """The ImportedCall of _torch/capture/effects/siblings.py, if from_torch traced the model."""
     live: Mapping[str, Any] | None = None
     """Where a call finds the model's tensors, if it holds no copy of them. See binding.py."""
+    hides_gradients: bool = False
+    """Whether the model has a no_grad block or an autograd.Function that the algorithm lacks. The
+    algorithm's derivative may then differ from eager's.
+    """
 
 
 @dataclass(frozen=True)
@@ -77,10 +83,20 @@ class Training:
     of: tuple[str, ...]
 
 
+def require_eagers_gradient(pipeline: Any) -> None:
+    if (model := getattr(pipeline, "_model", None)) and model.hides_gradients:
+        raise AlgorithmError(
+            f"{pipeline.name} has a no_grad block or an autograd.Function, which its import did "
+            "not record, so its gradient would differ from eager's. Import the module or the "
+            "function itself, with grad=True."
+        )
+
+
 def for_training(pipeline: Any, wrt: Sequence[str], of: Sequence[str] | None = None) -> Any:
     """Returns a copy of the pipeline that is built as a forward and a backward pass, and nothing
     else. `wrt` names the inputs that get a gradient, and `of` the results that bring one.
     """
+    require_eagers_gradient(pipeline)
     marked = pipeline.with_dims()
     marked._training = Training(tuple(wrt), tuple(of or ()))
     return marked

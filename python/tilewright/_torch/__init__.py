@@ -85,7 +85,7 @@ def from_torch(
             program, origin = load_program(model, trust), Origin(os.fspath(model), 1)
             source = from_program(program, name or Path(model).stem, origin, grad)
         live = make_program_live(source, program) if grad else None
-        return _finished(_translated(source, tf32), None, live)
+        return _finished(_translated(source, tf32), live, hides_gradients=_has_grad_modes(program))
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise origin.error("from_torch cannot read TorchScript. Give it the original Python model.")
     if not callable(model):
@@ -97,12 +97,20 @@ def from_torch(
     if not isinstance(example_inputs, tuple | list):
         example_inputs = () if example_inputs is None else (example_inputs,)
     name = name or _name_of(model)
-    captured = capture(model, example_inputs, kwargs or {}, dynamic_shapes, name, origin, grad)
-    return _finished(_translated(captured.source, tf32), captured.call, captured.live)
+    source, call, live, hides = capture(
+        model, example_inputs, kwargs or {}, dynamic_shapes, name, origin, grad
+    )
+    return _finished(_translated(source, tf32), live, call=call, hides_gradients=hides)
 
 
-def _finished(pipeline: Any, call: object, live: Live | None) -> Pipeline:
-    pipeline._model = replace(pipeline._model, call=call)
+def _has_grad_modes(program: torch.export.ExportedProgram) -> bool:
+    graphs = (it.graph for it in program.graph_module.modules() if hasattr(it, "graph"))
+    return any("set_grad_enabled" in str(node.target) for it in graphs for node in it.nodes)
+
+
+def _finished(pipeline: Any, live: Live | None, **facts: Any) -> Pipeline:
+    """`facts` are further fields of the pipeline's Model."""
+    pipeline._model = replace(pipeline._model, **facts)
     if live is not None:
         pipeline._model = replace(pipeline._model, live=live.stored, is_trainable=False)
     return cast(Pipeline, for_training(pipeline, live.wrt) if live and live.wrt else pipeline)

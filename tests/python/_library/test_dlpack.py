@@ -101,7 +101,8 @@ def test_weights_may_come_from_any_framework(one_instruction_set):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_jax_gets_its_own_arrays_back(device, one_instruction_set):
+def test_jax_gets_its_own_arrays_back(device, monkeypatch, one_instruction_set):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Other tests need the GPU too.
     jax = pytest.importorskip("jax")
     library = tw.build(tally(tw.bf16), target="cpu" if device == "cpu" else None)
     x = jax.device_put(X, jax.devices(device)[0]).astype("bfloat16")

@@ -176,6 +176,14 @@ def test_batch_norm_updates_the_modules_statistics():
         lib.bind(nn.Sequential(nn.Linear(3, 4, bias=False), nn.BatchNorm1d(4, eps=0.1)))
 
 
+def test_spectral_norm_iterates_on_the_modules_vectors():
+    model, x = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 2, bias=False)), torch.ones(3)
+    eager = copy.deepcopy(model)
+    for function in (built(model, x), eager):
+        (function(x).sin().sum() + function(x).sum()).backward()
+    assert_close((model.state_dict(), grads(model)), (eager.state_dict(), grads(eager)))
+
+
 def test_the_backward_of_dropout_has_the_mask_of_its_own_forward():
     a, b = (torch.ones(64, requires_grad=True) for _ in range(2))
     lib = built(nn.Dropout(0.5), a)
@@ -232,6 +240,11 @@ class Unusual(nn.Module):
         self.gain.data.clamp_(0, 1)
         return x * self.gain
 
+    def hooks(self, x):
+        if (y := x * self.gain).requires_grad:
+            y.register_hook(torch.neg)
+        return y
+
     def logs(self, x):
         self.log.append(x * self.gain)
         return x + self.gain
@@ -241,13 +254,40 @@ class Unusual(nn.Module):
     ("method", "text"),
     [
         ("reads_a_global", r"a trainable tensor of shape \[3\] that is not one of its attributes"),
-        ("clamps", "changes 'gain' in place, and that tensor requires a gradient"),
+        ("clamps", "changes a tensor that has a gradient in place, under no_grad"),
+        ("hooks", "calls register_hook, but a library computes all its gradients at once"),
         ("logs", "keeps a tensor that has a gradient in log.0"),
     ],
 )
 def test_a_gradient_that_would_be_lost_is_refused(method, text):
     with pytest.raises(tw.AlgorithmError, match=text):
         tw.from_torch(getattr(Unusual(), method), torch.ones(3), grad=True)
+
+
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x + 0)
+    backward = staticmethod(lambda ctx, gradient: -gradient)
+
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        with torch.no_grad():
+            scale = x.abs().max()
+        return x / scale
+
+
+def test_an_import_that_lost_how_its_gradients_flow_is_not_differentiated():
+    x, text = torch.ones(3), "which its import did not record.*with grad=True"
+    for model in (Scaled(), Reversed.apply):
+        with pytest.raises(tw.AlgorithmError, match=text):
+            tw.build(tw.from_torch(lambda x, model=model: model(x), x), gradient=True)
+    with pytest.raises(tw.AlgorithmError, match=text):
+        tw.from_torch(torch.export.export(Scaled(), (x,)), grad=True)
+
+
+def test_an_argument_that_has_a_gradient_cannot_be_changed_in_place():
+    with pytest.raises(tw.AlgorithmError, match="changes its argument input in place, and that"):
+        tw.from_torch(nn.ReLU(inplace=True), torch.ones(3, requires_grad=True) * 2, grad=True)
 
 
 def test_an_exported_program_trains_the_module_that_it_is_bound_to():

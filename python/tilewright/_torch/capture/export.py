@@ -54,6 +54,8 @@ class Captured(NamedTuple):
     source: Source
     call: ImportedCall
     live: Live | None
+    hides_gradients: bool = False
+    """As in Model."""
 
 
 def capture(
@@ -125,7 +127,7 @@ def _captured(run: "_Run", signature: Signature, names: Names) -> Captured:
     guards = Guards(source, examples, functools.cache(run.agrees_at))
     guards.settle(run.watcher.guards, run.watcher.guarded_in, run.watcher.by_model)
     if not run.subject.grad:
-        return Captured(source, run.imported_call(), None)
+        return Captured(source, run.imported_call(), None, run.watcher.gradients.steers)
     source.trains = True
     try:
         fold_backwards(source.module.graph)

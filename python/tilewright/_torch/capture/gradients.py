@@ -1,6 +1,7 @@
 """Tracks which tensors would require a gradient in eager, since the trace runs under no_grad."""
 
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
@@ -20,6 +21,8 @@ class Gradients:
         self._tracked: dict[int, Tensor] = {}  # Kept alive, so ids stay unique.
         self._depth = 0
         """How many of the model's own no_grad blocks are open."""
+        self.steers = False
+        """Whether the model has steered its gradients, by a grad mode or an autograd.Function."""
         for tensor in trainable:
             self.track(tensor)
 
@@ -44,6 +47,7 @@ class Gradients:
     def follow(self, func: Any, args: Any, kwargs: Mapping[str, Any], result: Any) -> None:
         if func is torch._C._set_grad_enabled:
             self._depth += _blocks_opened()
+        self.steers = self.steers or _is_steering(func)
         name = getattr(func, "__name__", "")
         is_new = name in _DETACHING or name.endswith("_like") or name.startswith("new_")
         made = [args[0]] if name == "__setitem__" else tree_leaves(result)
@@ -61,6 +65,13 @@ class Gradients:
 
 def has_gradients(value: Any) -> bool:
     return isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex)
+
+
+def _is_steering(func: Any) -> bool:
+    if func is torch._C._set_grad_enabled or torch.is_inference_mode_enabled():
+        return True
+    apply = torch.autograd.Function.apply.__code__
+    return any(frame.f_code is apply for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _blocks_opened() -> int:

@@ -95,7 +95,7 @@ def make_live(
     nodes = list(held)
     carried = [nodes[it.replaces] for it in assignments if it.replaces is not None]
     for node in carried if live.wrt else ():
-        name = source.inputs.get(node)
+        name = None if node in source.updates else source.inputs.get(node)
         if name and name not in live.wrt and _can_have_a_gradient(held[node].tensor):
             live.wrt.append(name)
     return live

@@ -68,6 +68,11 @@ class RecordedGradients(Gradients):
             return _set_grad_enabled
         if func == Tensor.requires_grad.__get__:
             return self.is_tracked
+        if func in (Tensor.register_hook, Tensor.retain_grad):
+            raise origin.error(
+                f"the model calls {func.__name__}, but a library computes all its gradients at "
+                "once. Use an autograd.Function, or a hook on a parameter or a result."
+            )
 
         def call(*args: Any, **kwargs: Any) -> Any:
             tensors = [it for it in tree_leaves((args, kwargs)) if has_gradients(it)]
