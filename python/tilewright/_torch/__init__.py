@@ -85,7 +85,8 @@ def from_torch(
             program, origin = load_program(model, trust), Origin(os.fspath(model), 1)
             source = from_program(program, name or Path(model).stem, origin, grad)
         live = make_program_live(source, program) if grad else None
-        return _finished(_translated(source, tf32), live, hides_gradients=_has_grad_modes(program))
+        hides = not grad and _has_grad_modes(program)
+        return _finished(_translated(source, tf32), live, hides_gradients=hides)
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise origin.error("from_torch cannot read TorchScript. Give it the original Python model.")
     if not callable(model):

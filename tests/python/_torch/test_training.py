@@ -282,7 +282,7 @@ def test_an_import_that_lost_how_its_gradients_flow_is_not_differentiated():
         with pytest.raises(tw.AlgorithmError, match=text):
             tw.build(tw.from_torch(lambda x, model=model: model(x), x), gradient=True)
     with pytest.raises(tw.AlgorithmError, match=text):
-        tw.from_torch(torch.export.export(Scaled(), (x,)), grad=True)
+        tw.build(tw.from_torch(torch.export.export(Scaled(), (x,))), gradient=True)
 
 
 def test_an_argument_that_has_a_gradient_cannot_be_changed_in_place():
