@@ -71,6 +71,32 @@ def test_autocast_gives_float32_gradients_of_16_bit_products(device):
     assert fast(x).dtype == torch.bfloat16
 
 
+def test_the_ops_that_eager_chooses_on_a_gpu_train_too():
+    """They have no CPU kernels, so their plain forms are the reference."""
+    aten = torch.ops.aten
+
+    def fused(q, bias, weight, mean, variance):
+        y = aten._scaled_dot_product_cudnn_attention(q, q, q, None, True, 0.0, True)[0]
+        y = y + aten._scaled_dot_product_efficient_attention(q, q, q, bias, True)[0]
+        return torch.cudnn_batch_norm(y, weight, weight, mean, variance, True, 0.1, 1e-5)[0]
+
+    def plain(q, bias, weight, mean, variance):
+        y = F.scaled_dot_product_attention(q, q, q, is_causal=True)
+        y = y + F.scaled_dot_product_attention(q, q, q, bias)
+        return F.batch_norm(y, mean, variance, weight, weight, training=True)
+
+    trained = [
+        torch.randn(shape, requires_grad=True) for shape in ([1, 2, 4, 8], [1, 2, 4, 4], [2])
+    ]
+    sides = [[*trained, torch.zeros(2), torch.ones(2)] for _ in range(2)]
+    got, wanted = compiled(fused)(*sides[0]), plain(*sides[1])
+    given = torch.randn_like(got)
+    gradients = [torch.autograd.grad(y, trained, given) for y in (got, wanted)]
+    assert_close(
+        (got, gradients[0], sides[0]), (wanted, gradients[1], sides[1]), rtol=1e-4, atol=1e-4
+    )
+
+
 def test_dynamic_shapes_compile_both_passes_once():
     def function(x, w):
         return (x * w).sin().sum(1) / x.shape[0]

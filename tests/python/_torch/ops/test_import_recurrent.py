@@ -70,13 +70,14 @@ def test_an_exported_layer_becomes_a_scan_too():
     assert_like_eager(interpreted(pipeline, x), layer, x, tolerance=1e-12)
 
 
-def test_torch_compile_takes_a_layer_and_leaves_its_gradient_to_pytorch():
+def test_torch_compile_takes_a_layer_and_its_gradient():
     layer, x = nn.GRU(3, 4), torch.randn(3, 2, 3)
     with torch._dynamo.config.patch(allow_rnn=True):
         got = torch.compile(layer, backend="tilewright", fullgraph=True)(x)
     assert_like_eager(got, layer, x)
-    with pytest.warns(tw.UnsupportedWarning, match="the backward pass is not supported"):
+    with tw.profile() as profile:
         ours = torch.autograd.grad(got[0].sum(), layer.weight_hh_l0)
+    assert profile.kernels
     torch.testing.assert_close(ours, torch.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0))
 
 
