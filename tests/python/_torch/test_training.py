@@ -68,6 +68,28 @@ def test_an_optimiser_trains_the_module_on_every_target(import_target):
     assert (model.frozen.grad, model.spare.grad) == (None, None)
 
 
+@pytest.mark.gpu
+def test_cuda_graphs_follow_the_addresses_of_each_step():
+    layers = [it for _ in range(6) for it in (nn.Linear(64, 64), nn.Tanh())]
+    model = nn.Sequential(nn.Embedding(50, 64), *layers).cuda()
+    ids, held = torch.randint(50, (96,), device="cuda"), []
+    lib = built(model, ids, target=None)
+
+    def step(function):
+        return torch.autograd.grad(function(ids).square().mean(), list(model.parameters()))
+
+    for n in range(10):
+        held.append(torch.empty(96 * 64 + n, device="cuda"))  # This moves the saved tensors.
+        for parameter in model.parameters():
+            parameter.data = 1.01 * parameter.data
+        assert_close(step(lib), step(model))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = step(lib)
+    ids.random_(50)
+    graph.replay()
+    assert_close(captured, step(model))
+
+
 @pytest.mark.parametrize(
     "change",
     [
