@@ -49,7 +49,8 @@ class DerivedBackward:
         if not (wrt and torch.is_grad_enabled() and self._op._backward_fn == self._refuse):
             return usual(keys, *arguments)
         if self._caller.wants_gradients:
-            raise ArgumentError(about_copied_weights(self._caller.name))
+            self._refusal = about_copied_weights(self._caller.name)
+            return usual(keys, *arguments)
         if (node := self._node_for(wrt)) is None:
             return usual(keys, *arguments)
         can_repeat = self._caller.source is not None and not self._caller.weights

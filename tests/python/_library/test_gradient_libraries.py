@@ -230,6 +230,10 @@ def test_a_derived_backward_follows_the_librarys_weights():
     for weight in (w.detach(), -2 * w.detach()):
         lib.set_weights(w=weight)
         assert_close(gradients(op, [x], 1.0), gradients(eager, [x, weight], 1.0))
+    lib.set_weights(w=w)
+    y, _ = op(x, 1.0)
+    with pytest.raises(tw.ArgumentError, match="holds a copy of weights that require a gradient"):
+        y.sum().backward()
 
 
 def test_a_backward_that_is_registered_later_wins(loaded):
