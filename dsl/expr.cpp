@@ -1,6 +1,7 @@
 #include "dsl/expr.h"
 
 #include "dsl/front/value.h"
+#include "dsl/gradient/rules.h"
 #include "dsl/ir/sizes.h"
 
 namespace tw {
@@ -57,7 +58,9 @@ Type Expr::type() const {
   return value_->weak && type == f64 ? f32 : type;
 }
 
-std::string Expr::to_string() const { return ir::to_string(value_->node); }
+std::string Expr::to_string() const {
+  return ir::to_string(ir::without_gradient_rules(value_->node));
+}
 
 Dim::Dim(const std::string& name, const DimRange& range, const Caller& caller)
     : Expr(dim_value(name, range, caller)) {}

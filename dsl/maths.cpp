@@ -324,7 +324,7 @@ Expr tanh(const Operand& x) { return apply(Op::tanh, float_type({x}), {x}, x.whe
 Expr erf(const Operand& x) { return apply(Op::erf, float_type({x}), {x}, x.where); }
 
 Expr relu(const Operand& x) {
-  const Operand value(maximum(x, 0), x.where);
+  Operand value(maximum(x, 0), x.where);
   if (!ir::is_float(value.type()) || is_literal(value)) return value;
   return differentiate_as(value, select({value <= 0, x.where}, 0, x));
 }

@@ -135,7 +135,7 @@ class Fold {
 
   /// The gradient g of component `n` of s(position).
   [[nodiscard]] Expr given(std::size_t n, const Index& position) const {
-    const Expr zero = make_constant(type_, 0);
+    Expr zero = make_constant(type_, 0);
     if (!gradients_[n]) return zero;
     const Index last = along().extent() - 1;
     if (reduces_axes(func_)) {

@@ -32,11 +32,11 @@ void ScanAdjoints::differentiate(const std::vector<const Definition*>& funcs,
   for (const Definition* carrier : funcs) {
     if (!finals.contains(carrier->carries)) continue;
     const Definition& state = *find_definition(builder.primal(), carrier->carries);
-    const std::optional<Gradient>& final = finals.at(state.name);
+    const std::optional<Gradient>& given = finals.at(state.name);
     const Expr& next = state.values.front();
     const std::string stem = builder.stem_for(state.name);
     Definition carried = shaped_like(*carrier, builder.fresh_name(stem + "_carried"),
-                                     {final ? final->at(state.axes) : number(next, 0)});
+                                     {given ? given->at(state.axes) : number(next, 0)});
     carried.carries = backward_states[state.name] = builder.fresh_name(stem + "_scan");
     builder.add(carried);
     adjoints_.send(state, carrier->axes, {{next, {read_of(carried, as_indices(carried.axes))}}});

@@ -34,8 +34,8 @@ struct Side {
 /// Defines the sums of one contribution, and returns what they add to the destination.
 class Gatherer {
  public:
-  Gatherer(Builder& builder, const Contribution& from, const Destination& to)
-      : builder_(builder), from_(from), to_(to), bound_(to.axes) {}
+  Gatherer(Builder& builder, Contribution from, const Destination& to)
+      : builder_(builder), from_(std::move(from)), to_(to), bound_(to.axes) {}
 
   Expr run() {
     std::vector<Equation> divided;

@@ -11,7 +11,7 @@ namespace {
 
 using AtomKind = Atom::Kind;
 
-/// Returns the first term of the equations that passes `test`, inner terms before outer ones.
+/// Returns the first term of `index` that passes `test`, inner terms before outer ones.
 const Term* find_term(const Index& index, const std::function<bool(const Term&)>& test) {
   for (const Term& term : index.terms()) {
     for (const Atom& atom : term.factors) {
