@@ -88,6 +88,14 @@ tw_status tw_open(const char* name, const char* plan, size_t plan_bytes, const t
   });
 }
 
+tw_status tw_fork(void* library, void** fork) {
+  return guarded([&] {
+    if (fork == nullptr) fail(Status::bad_argument, "the place for the handle is NULL");
+    *fork = nullptr;
+    *fork = opened(library).fork().release();
+  });
+}
+
 void tw_close(void* library) { delete static_cast<Library*>(library); }
 
 tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
@@ -159,6 +167,10 @@ tw_status tw_reset_state(void* library, DLDevice device, void* stream) {
       if (module.has_state()) opened(library).set_state(module, {}, device, stream);
     }
   });
+}
+
+tw_status tw_copy_state(void* library, void* source, DLDevice device, void* stream) {
+  return guarded([&] { opened(library).copy_state(opened(source), device, stream); });
 }
 
 tw_status tw_check(void* library, DLDevice device, void* stream) {

@@ -27,6 +27,7 @@ typedef struct {
 /* `tensors` and `shapes` have one entry for each tensor of the pipeline's signature. */
 tw_status tw_open(const char* name, const char* plan, size_t plan_bytes, const tw_symbol* symbols,
                   size_t symbol_count, void** library);
+tw_status tw_fork(void* library, void** fork);
 void tw_close(void* library);
 tw_status tw_run(void* library, size_t pipeline, const DLTensor* const* tensors,
                  const tw_scalar* scalars, const tw_options* options);
@@ -49,6 +50,7 @@ tw_status tw_set_weights(void* library, size_t pipeline, const DLTensor* const* 
 tw_status tw_load_weights(void* library, size_t pipeline, int for_its_module, const char* path,
                           int strict, DLDevice device, void* stream);
 tw_status tw_reset_state(void* library, DLDevice device, void* stream);
+tw_status tw_copy_state(void* library, void* source, DLDevice device, void* stream);
 tw_status tw_check(void* library, DLDevice device, void* stream);
 const char* tw_last_error(void);
 /* NOLINTEND(modernize-*) */

@@ -12,8 +12,9 @@ namespace tw::runtime {
 
 using Purpose = Arguments::Purpose;
 
-struct Library::State {
-  // A module's weights and state on one device, and the pipelines that use them there. The store's
+// What the forks of a handle share.
+struct Library::Shared {
+  // A module's weights on one device, and the pipelines that use them there. The store's
   // mutex also guards `instances`.
   struct LoadedModule {
     LoadedModule(const Module& module, Device& device, bool is_host)
@@ -23,7 +24,7 @@ struct Library::State {
     std::vector<Instance*> instances;
   };
 
-  // All the code, weights and state that the library has loaded onto one device.
+  // All the code and weights that the library has loaded onto one device.
   struct OnDevice {
     OnDevice(const Plan& plan, Device& device, std::size_t target)
         : target(target), code(plan, device) {}
@@ -33,7 +34,7 @@ struct Library::State {
     std::map<const TensorRoles*, Instance> instances;
   };
 
-  State(Plan loaded, LoadOptions given)
+  Shared(Plan loaded, LoadOptions given)
       : plan(std::move(loaded)),
         options(std::move(given)),
         modules(modules_of(plan)),
@@ -156,40 +157,47 @@ std::int64_t typical_launches(const Plan& plan, std::size_t pipeline, std::size_
 }
 
 Library::Library(Plan plan, LoadOptions options)
-    : state_(std::make_unique<State>(std::move(plan), std::move(options))) {}
+    : Library(std::make_shared<Shared>(std::move(plan), std::move(options))) {}
+
+Library::Library(std::shared_ptr<Shared> shared)
+    : shared_(std::move(shared)), state_(std::make_unique<HandleState>()) {}
 
 Library::~Library() = default;
 
-const Plan& Library::plan() const { return state_->plan; }
+std::unique_ptr<Library> Library::fork() const {
+  return std::unique_ptr<Library>(new Library(shared_));
+}
 
-const std::vector<Module>& Library::modules() const { return state_->modules; }
+const Plan& Library::plan() const { return shared_->plan; }
+
+const std::vector<Module>& Library::modules() const { return shared_->modules; }
 
 const Forecast& Booking::forecast() const { return sizing->forecast; }
 
 void Library::run(const Call& call) {
-  const TensorRoles& roles = state_->roles_of(call.pipeline);
+  const TensorRoles& roles = shared_->roles_of(call.pipeline);
   const Arguments arguments(roles, call.tensors, Purpose::run);
-  Instance& instance = state_->instance(roles, arguments.device(call.device));
-  instance.run(call, arguments, *instance.size_up(arguments));
+  Instance& instance = shared_->instance(roles, arguments.device(call.device));
+  instance.run(call, arguments, *instance.size_up(arguments), *state_);
 }
 
 Booking Library::book(const Call& call) {
-  const TensorRoles& roles = state_->roles_of(call.pipeline);
+  const TensorRoles& roles = shared_->roles_of(call.pipeline);
   const Arguments arguments(roles, call.tensors, Purpose::forecast);
-  Instance& instance = state_->instance(roles, arguments.device(call.device));
+  Instance& instance = shared_->instance(roles, arguments.device(call.device));
   return {&instance, instance.size_up(arguments)};
 }
 
 void Library::run(const Call& call, const Booking& booking) {
-  const Arguments arguments(state_->roles_of(call.pipeline), call.tensors, Purpose::run);
-  booking.instance->run(call, arguments, *booking.sizing);
+  const Arguments arguments(shared_->roles_of(call.pipeline), call.tensors, Purpose::run);
+  booking.instance->run(call, arguments, *booking.sizing, *state_);
 }
 
 Forecast Library::forecast(const Call& call) { return book(call).forecast(); }
 
 void Library::set_weights(std::size_t pipeline, std::span<const DLTensor* const> tensors,
                           DLDevice device, Stream stream) {
-  const TensorRoles& roles = state_->roles_of(pipeline);
+  const TensorRoles& roles = shared_->roles_of(pipeline);
   const Arguments arguments(roles, tensors, Purpose::set_weights);
   const DLDevice source = arguments.device(device);
   if (source.device_type != kDLCPU && name_of(source) != name_of(canonical(device))) {
@@ -213,19 +221,19 @@ void Library::set_weights(std::size_t pipeline, std::span<const DLTensor* const>
     const Array& value = weights.values[place] = Array::of(*tensors[i]);
     const Tensor& declared = *module.held[place].tensor;
     if (declared.frozen_checksum.empty()) continue;
-    Device& context = state_->module_outside_capture(module, device, stream).device;
+    Device& context = shared_->module_outside_capture(module, device, stream).device;
     check_not_frozen(module.held[place],
                      snapshot_from(context, value.data, value.shape, declared, stream));
   }
-  state_->expect_calls(module, pipeline, device);
+  shared_->expect_calls(module, pipeline, device);
   set_weights(module, weights, device, stream);
 }
 
 void Library::load_weights(const Module& module, const std::string& path, Loading loading,
                            DLDevice device, Stream stream) {
-  state_->expect_calls(module, loading.pipeline, device);
+  shared_->expect_calls(module, loading.pipeline, device);
   {
-    Store& store = state_->module_on(module, device).store;
+    Store& store = shared_->module_on(module, device).store;
     const std::scoped_lock lock(store.mutex);
     loading.present = store.shapes();
   }
@@ -235,45 +243,66 @@ void Library::load_weights(const Module& module, const std::string& path, Loadin
 
 void Library::set_weights(const Module& module, const Weights& weights, DLDevice device,
                           Stream stream) {
-  auto& [context, store, instances] = state_->module_outside_capture(module, device, stream);
+  auto& [context, store, instances] = shared_->module_outside_capture(module, device, stream);
   const std::scoped_lock lock(store.mutex);
   std::ranges::for_each(instances, &Instance::forget_weights);
   store.set_weights(weights, stream);
-  store.set_state(weights, stream);
+  state_->in(store).set(weights, stream);
   context.synchronize(stream);
   for (Instance* instance : instances) instance->take_weights(stream);
 }
 
 void Library::set_state(const Module& module, const Weights& state, DLDevice device,
                         Stream stream) {
-  State::LoadedModule& loaded = state_->module_outside_capture(module, device, stream);
-  const std::scoped_lock lock(loaded.store.mutex);
-  loaded.store.set_state(state, stream);
-  loaded.device.synchronize(stream);
+  Store& store = shared_->module_outside_capture(module, device, stream).store;
+  ModuleState& own = state_->in(store);
+  const std::shared_lock weights(store.mutex);
+  const std::scoped_lock turn(own.mutex);
+  own.set(state, stream);
+  store.device().synchronize(stream);
+}
+
+void Library::copy_state(Library& other, DLDevice device, Stream stream) {
+  if (other.shared_ != shared_) {
+    fail(Status::bad_argument, plan().name, ": the two handles were opened separately. ",
+         "State can be copied only between a handle and its forks.");
+  }
+  for (const Module& module : modules()) {
+    if (!module.has_state() || &other == this) continue;
+    Store& store = shared_->module_outside_capture(module, device, stream).store;
+    ModuleState& to = state_->in(store);
+    ModuleState& from = other.state_->in(store);
+    const std::shared_lock weights(store.mutex);
+    const std::scoped_lock turns(to.mutex, from.mutex);
+    to.copy_from(from, stream);
+    store.device().synchronize(stream);
+  }
 }
 
 Weights Library::state(const Module& module, DLDevice device, Stream stream) {
-  Store& store = state_->module_outside_capture(module, device, stream).store;
-  const std::scoped_lock lock(store.mutex);
-  return store.state(stream);
+  Store& store = shared_->module_outside_capture(module, device, stream).store;
+  ModuleState& own = state_->in(store);
+  const std::shared_lock weights(store.mutex);
+  const std::scoped_lock turn(own.mutex);
+  return own.read(stream);
 }
 
 void Library::check(DLDevice device, Stream stream) {
   this->device(device).synchronize(stream);
-  const std::scoped_lock lock(state_->mutex);
-  for (const auto& [pipeline, instance] : state_->on_device(device).second.instances) {
+  const std::scoped_lock lock(shared_->mutex);
+  for (const auto& [pipeline, instance] : shared_->on_device(device).second.instances) {
     instance.report_deferred();
   }
 }
 
 Device& Library::device(DLDevice device) {
-  const std::scoped_lock lock(state_->mutex);
-  return *state_->on_device(device).first;
+  const std::scoped_lock lock(shared_->mutex);
+  return *shared_->on_device(device).first;
 }
 
 std::size_t Library::target(DLDevice device) {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->on_device(device).second.target;
+  const std::scoped_lock lock(shared_->mutex);
+  return shared_->on_device(device).second.target;
 }
 
 }  // namespace tw::runtime

@@ -26,7 +26,7 @@ using ScalarValue = tw_scalar;
 struct Call {
   std::size_t pipeline = 0;
   /// One entry for each of Signature::tensors. The entries of weights are not read. A null entry
-  /// for state selects the state that the library holds.
+  /// for state selects the state that the handle holds.
   std::span<const DLTensor* const> tensors;
   std::span<const ScalarValue> scalars;
   DLDevice device = {kDLCPU, 0};  ///< The device to run on if the call has no tensors.
@@ -53,6 +53,7 @@ struct Forecast {
   std::int64_t launches = 0;
 };
 
+class HandleState;
 class Instance;
 struct Sizing;
 
@@ -78,6 +79,10 @@ class Library {
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
+  /// Returns another handle, which shares the code and the weights and has state of its own. That
+  /// state starts at its initial values. Either handle may outlive the other.
+  [[nodiscard]] std::unique_ptr<Library> fork() const;
+
   [[nodiscard]] const Plan& plan() const;
   [[nodiscard]] const std::vector<Module>& modules() const;
 
@@ -95,7 +100,7 @@ class Library {
 
   /// Copies weights to `device`, runs the prepare phase of the module's pipelines there, and waits
   /// for both. Weights that are not given stay as they are. New weights of the same shapes keep
-  /// their addresses, so that captured graphs see them. The state is set as by `set_state`.
+  /// their addresses, so that captured graphs see them. This handle's state is set as by `set_state`.
   void set_weights(const Module& module, const Weights& weights, DLDevice device, Stream stream);
   /// Sets all the weights of one pipeline. `tensors` is as in Call, but only the weights are read.
   /// They lie on `device` or on the host, and a weight that has an initial value may be null.
@@ -108,6 +113,9 @@ class Library {
   /// Writes the given values into the state on `device`, resets the rest of the state to its
   /// initial values, and waits. The state keeps its addresses.
   void set_state(const Module& module, const Weights& state, DLDevice device, Stream stream);
+  /// Gives the state on `device` the values that `other` has there, and waits. The two handles must
+  /// be forks of one library.
+  void copy_state(Library& other, DLDevice device, Stream stream);
   /// Waits for `stream`, and copies the state to the host. The result is empty if no state has been
   /// used on `device`.
   [[nodiscard]] Weights state(const Module& module, DLDevice device, Stream stream);
@@ -123,8 +131,11 @@ class Library {
   [[nodiscard]] std::size_t target(DLDevice device);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Shared;
+  explicit Library(std::shared_ptr<Shared> shared);
+
+  std::shared_ptr<Shared> shared_;
+  std::unique_ptr<HandleState> state_;  // Declared last, since it refers to the shared devices.
 };
 
 }  // namespace tw::runtime

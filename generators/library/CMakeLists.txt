@@ -13,7 +13,8 @@ if(NOT EXISTS "${cxx_library}")
   set(needs_cxx_library 1)
 endif()
 
-set(entries tw_open tw_close tw_run tw_query tw_set_weights tw_load_weights tw_reset_state
+set(entries tw_open tw_fork tw_copy_state tw_close
+            tw_run tw_query tw_set_weights tw_load_weights tw_reset_state
             tw_check tw_last_error)
 list(APPEND entries tw_query_passes tw_forward tw_backward)
 list(TRANSFORM entries PREPEND "-Wl,-u," OUTPUT_VARIABLE roots)

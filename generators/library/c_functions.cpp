@@ -45,6 +45,29 @@ void add_loading(std::vector<CFunction>& functions, const std::string& prefix,
        .body = body("strict")});
 }
 
+// Adds the functions of a library that has state.
+void add_state(std::vector<CFunction>& functions, const std::string& name,
+               const std::string& handle) {
+  functions.push_back({.comment = "Resets the handle's state on `device`, such as a KV cache, to "
+                                  "its initial values, and waits.",
+                       .name = name + "_reset_state",
+                       .parameters = {handle, "DLDevice device", "void* stream"},
+                       .body = "return tw_reset_state(library, device, stream);"});
+  functions.push_back(
+      {.comment = "Creates another handle, as for one more conversation. It shares the code and the "
+                  "weights of\n   `library`, and has state of its own, which starts at the initial "
+                  "values. Close each handle,\n   in any order.",
+       .name = name + "_fork",
+       .parameters = {handle, name + "_library** fork"},
+       .body = "return tw_fork(library, (void**)fork);"});
+  functions.push_back(
+      {.comment = "Gives the handle's state on `device` the values that `source` has there, and "
+                  "waits. The two\n   handles must share their weights.",
+       .name = name + "_copy_state",
+       .parameters = {handle, name + "_library* source", "DLDevice device", "void* stream"},
+       .body = "return tw_copy_state(library, source, device, stream);"});
+}
+
 }  // namespace
 
 std::vector<CFunction> functions_of(const runtime::Plan& plan) {
@@ -76,13 +99,7 @@ std::vector<CFunction> functions_of(const runtime::Plan& plan) {
        .parameters = {handle, "DLDevice device", "void* stream"},
        .body = "return tw_check(library, device, stream);"}};
   std::vector<runtime::Module> modules = runtime::modules_of(plan);
-  if (std::ranges::any_of(modules, &runtime::Module::has_state)) {
-    functions.push_back({.comment = "Resets the handle's state on `device`, such as a KV cache, to "
-                                    "its initial values, and waits.",
-                         .name = name + "_reset_state",
-                         .parameters = {handle, "DLDevice device", "void* stream"},
-                         .body = "return tw_reset_state(library, device, stream);"});
-  }
+  if (std::ranges::any_of(modules, &runtime::Module::has_state)) add_state(functions, name, handle);
   for (std::size_t i = 0; i < plan.pipelines.size(); ++i) {
     const runtime::Derivative* derivative = derivative_with(plan, plan.pipelines[i].name);
     if (derivative != nullptr && plan.pipelines[i].name == derivative->backward()) continue;

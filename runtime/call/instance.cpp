@@ -157,7 +157,7 @@ void Instance::check_call(const Call& call, const Arguments& arguments,
   arguments.check_scalars(call.scalars);
 }
 
-void Instance::run(const Call& call, const Arguments& arguments, const Sizing& sizing) {
+void Instance::run(const Call& call, const Arguments& arguments, const Sizing& sizing, HandleState& state) {
   const std::shared_lock lock(store_.mutex);
   check_call(call, arguments, sizing);
   report_deferred();
@@ -169,8 +169,8 @@ void Instance::run(const Call& call, const Arguments& arguments, const Sizing& s
   std::array<std::byte, kScratchBytes> stack;
   std::pmr::monotonic_buffer_resource scratch(stack.data(), stack.size());
   std::pmr::vector<void*> buffers(loaded.weights.begin(), loaded.weights.end(), &scratch);
-  std::unique_lock turn(store_.state_mutex, std::defer_lock);
-  bind_state(call, loaded, buffers, turn);
+  std::unique_lock<Mutex> turn;
+  bind_state(call, loaded, state, buffers, turn);
   const std::size_t bytes = sizing.forecast.workspace_bytes;
   const bool cannot_borrow =
       call.workspace == nullptr && bytes > 0 && !device_.can_lend(call.stream);
@@ -211,8 +211,9 @@ void Instance::run(const Call& call, const Arguments& arguments, const Sizing& s
 
 // If a pipeline only reads state that another pipeline updates, its signature lists that state as a
 // weight.
-void Instance::bind_state(const Call& call, const LoadedVariant& loaded, std::span<void*> buffers,
+void Instance::bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle, std::span<void*> buffers,
                           std::unique_lock<Mutex>& turn) {
+  ModuleState* held = nullptr;
   for (const auto& [i, place] : loaded.state) {
     const std::uint32_t position = loaded.variant.buffers[i].position;
     if (call.tensors[position] != nullptr &&
@@ -220,11 +221,12 @@ void Instance::bind_state(const Call& call, const LoadedVariant& loaded, std::sp
       buffers[i] = address_of(*call.tensors[position]);
       continue;
     }
-    if (!turn) {
-      turn.lock();
-      store_.require_state();
+    if (held == nullptr) {
+      held = &handle.in(store_);
+      turn = std::unique_lock(held->mutex);
+      held->require();
     }
-    buffers[i] = store_.address(place);
+    buffers[i] = held->address(place);
   }
 }
 

@@ -10,8 +10,8 @@
 #include "runtime/call/error_flags.h"
 #include "runtime/call/replays.h"
 #include "runtime/call/sizing.h"
+#include "runtime/call/state.h"
 #include "runtime/call/steps.h"
-#include "runtime/call/store.h"
 #include "runtime/library.h"
 #include "runtime/mutex.h"
 
@@ -29,7 +29,7 @@ class Instance {
 
   /// Solves the dims, and checks the shapes against them.
   [[nodiscard]] std::shared_ptr<const Sizing> size_up(const Arguments& arguments);
-  void run(const Call& call, const Arguments& arguments, const Sizing& sizing);
+  void run(const Call& call, const Arguments& arguments, const Sizing& sizing, HandleState& state);
   /// Call forget_weights before the store's weights change and take_weights afterwards, both with
   /// the store's mutex held. If the store has every weight that the pipeline reads, take_weights
   /// runs the prepare phase and waits for it.
@@ -66,9 +66,9 @@ class Instance {
   void require_weights() const;
   [[nodiscard]] const Variant& choose_variant(const Sizes& sizes) const;
   void check_call(const Call& call, const Arguments& arguments, const Sizing& sizing) const;
-  /// Fills in the addresses of the state. If the call uses state that the library holds, this locks
+  /// Fills in the addresses of the state. If the call uses state that the handle holds, this locks
   /// `turn`, so that such calls run one at a time.
-  void bind_state(const Call& call, const LoadedVariant& loaded, std::span<void*> buffers,
+  void bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle, std::span<void*> buffers,
                   std::unique_lock<Mutex>& turn);
   [[nodiscard]] void* lasting_workspace(std::size_t bytes);
   void prepare(LoadedVariant& loaded, const Sizes& sizes, Stream stream);

@@ -1,4 +1,4 @@
-// Holds a module's weights and state on one device.
+// Holds a module's weights on one device. state.h holds its state.
 #pragma once
 
 #include <vector>
@@ -13,6 +13,19 @@ namespace tw::runtime {
 [[nodiscard]] Array snapshot_from(Device& device, const void* address, const Shape& shape,
                                   const Tensor& tensor, Stream stream);
 
+/// The memory of one held tensor.
+struct Slot {
+  void* address = nullptr;
+  Shape shape;
+  std::shared_ptr<const void> memory;  ///< An allocation that other slots may share.
+};
+
+/// Makes one allocation for all the tensors in `shapes`. `slots` is indexed as Module::held is.
+void allocate_slots(Device& device, const Module& module, const Shapes& shapes,
+                    std::vector<Slot>& slots);
+/// The caller waits for the stream.
+void write_slot(Device& device, const Slot& slot, const Array& value, Stream stream);
+
 /// A `place` is a tensor's position in Module::held.
 class Store {
  public:
@@ -23,45 +36,24 @@ class Store {
   /// from the plan, if there is one. On a GPU, a weight that keeps its shape keeps its address. The
   /// caller waits for the stream.
   void set_weights(const Weights& weights, Stream stream);
-  /// Writes the values of state in `weights`, and resets the rest of the state to its initial
-  /// values. The state keeps its addresses. The caller waits for the stream.
-  void set_state(const Weights& weights, Stream stream);
-  /// Allocates and initialises the state, unless that was done before. The caller holds
-  /// `state_mutex`.
-  void require_state();
-  /// Copies the state to the host.
-  [[nodiscard]] Weights state(Stream stream) const;
 
   [[nodiscard]] const Module& module() const { return module_; }
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] Shapes shapes() const;
   /// Returns null for a weight that has no value.
   [[nodiscard]] void* address(std::size_t place) const { return slots_[place].address; }
+  /// The initial value of a buffer of state, from a weights file or else from the plan.
+  [[nodiscard]] std::optional<Array> start(std::size_t place) const;
 
-  /// Calls lock it shared. Setting weights, and setting or reading the state, lock it exclusively.
+  /// Setting weights locks it exclusively. Calls, and all other uses of state, lock it shared.
   Mutex mutex;
-  Mutex state_mutex;  ///< Serialises the calls that use the state in this store.
 
  private:
-  struct Slot {
-    void* address = nullptr;
-    Shape shape;
-    std::shared_ptr<const void> memory;  ///< An allocation that other slots may share.
-    bool lacks_its_start = false;
-  };
-
-  /// Makes one allocation for all of these tensors.
-  void allocate(const Shapes& shapes);
-  void write(std::size_t place, const Array& value, Stream stream);
-  void write_state(const Weights& weights, Stream stream);
-
   const Module& module_;
   Device& device_;
   bool is_host_;
   std::vector<Slot> slots_;
   std::map<std::size_t, Array> starts_;
-  /// Whether the state is allocated. It need never be for a C program that passes its own state.
-  bool has_state_ = false;
-  bool state_is_whole_ = false;
 };
 
 }  // namespace tw::runtime

@@ -207,11 +207,16 @@ int main(int argc, char** argv) {
 """
 
 
-def test_from_c_the_state_is_the_callers_or_the_handles(saved, tmp_path):
-    source, program = tmp_path / "main.c", tmp_path / "main"
-    source.write_text(PROGRAM)
+def compiled(text, saved, folder):
+    source, program = folder / "main.c", folder / "main"
+    source.write_text(text)
     flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-I", saved]
     run("cc", *flags, source, saved / "liblm.a", "-ldl", "-lpthread", "-lm", "-o", program)
+    return program
+
+
+def test_from_c_the_state_is_the_callers_or_the_handles(saved, tmp_path):
+    program = compiled(PROGRAM, saved, tmp_path)
     old, new = Decoder(0), Decoder(1)
     tensors = {f"module.{key}": it.half().numpy() for key, it in new.state_dict().items()}
     write(tmp_path / "hub" / "model.safetensors", tensors | {"extra": torch.ones(1).numpy()})
@@ -219,6 +224,52 @@ def test_from_c_the_state_is_the_callers_or_the_handles(saved, tmp_path):
     assert "the model has no 'extra'" in lines.pop(3)
     step = old.common[0] * old.head[0]
     assert [*map(float, lines)] == [step, 2 * step, 37, new.decode(torch.ones(4))[0]]
+
+
+FORKS = r"""
+#include <stdio.h>
+#include "lm.h"
+#define TRY(call) if (call) puts(lm_last_error())
+
+static void decode(lm_library* lm) {
+  float ones[] = {1, 1, 1, 1}, out[4];
+  int64_t four[] = {4};
+  const DLTensor x = {ones, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, four, NULL, 0};
+  DLTensor y = x;
+  y.data = out;
+  TRY(lm_decode_step(lm, &x, &y, NULL));
+  printf("%g\n", out[0]);
+}
+
+int main(int argc, char** argv) {
+  const DLDevice cpu = {kDLCPU, 0};
+  lm_library *first, *second, *third, *stranger;
+  if (argc != 2 || lm_open(&first) || lm_open(&stranger) || lm_fork(first, &second)) return 1;
+  TRY(lm_load_weights(first, argv[1], cpu, NULL));
+  decode(first), decode(first), decode(second);
+  TRY(lm_fork(second, &third));
+  TRY(lm_copy_state(third, first, cpu, NULL));
+  TRY(lm_copy_state(third, third, cpu, NULL));
+  TRY(lm_reset_state(first, cpu, NULL));
+  decode(first);
+  lm_close(first);
+  decode(second), decode(third);
+  TRY(lm_fork(second, &first));
+  TRY(lm_copy_state(third, first, cpu, NULL));
+  decode(third);
+  TRY(lm_copy_state(stranger, third, cpu, NULL));
+  lm_close(second), lm_close(first), lm_close(third), lm_close(stranger);
+  return 0;
+}
+"""
+
+
+def test_forked_handles_share_weights_and_have_their_own_state(saved, tmp_path):
+    lines = run(compiled(FORKS, saved, tmp_path), saved).splitlines()
+    assert "the two handles were opened separately" in lines.pop()
+    model = Decoder(0)
+    after = [None, *(model.decode(torch.ones(4))[0] for _ in range(3))]
+    assert [*map(float, lines)] == [after[n] for n in (1, 2, 1, 1, 2, 3, 1)]
 
 
 def test_the_command_shares_between_the_pipelines_of_one_file(tmp_path):
