@@ -329,10 +329,11 @@ void drop_unread(Draft& draft) {
   std::map<std::string, FuncSchedule>& funcs = draft.scheduled.funcs;
   ir::drop_unread(draft.program(), [&](const std::string& name) {
     const FuncSchedule& func = funcs.at(name);
-    std::vector<std::string> owners_of_loops;
-    if (func.with) owners_of_loops.push_back(func.with->func);
-    if (func.roll) owners_of_loops.push_back(func.roll->leader);
-    return owners_of_loops;
+    std::vector<std::string> needed;
+    if (func.with) needed.push_back(func.with->func);
+    if (func.roll) needed.push_back(func.roll->leader);
+    if (func.chaining) needed.push_back(func.chaining->totals);
+    return needed;
   });
   const std::set<std::string> kept = ir::names_in(draft.program());
   std::erase_if(funcs, [&](const auto& func) { return !kept.contains(func.first); });
