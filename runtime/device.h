@@ -48,6 +48,7 @@ struct Region {
   std::string_view name;
   void* address = nullptr;
   std::int64_t bytes = 0;
+  bool is_from_weights = false;  ///< No call writes it.
 };
 
 class CheckedKernel;

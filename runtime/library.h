@@ -100,7 +100,8 @@ class Library {
 
   /// Copies weights to `device`, runs the prepare phase of the module's pipelines there, and waits
   /// for both. Weights that are not given stay as they are. New weights of the same shapes keep
-  /// their addresses, so that captured graphs see them. This handle's state is set as by `set_state`.
+  /// their addresses, so that captured graphs see them. This handle's state is set as by
+  /// `set_state`.
   void set_weights(const Module& module, const Weights& weights, DLDevice device, Stream stream);
   /// Sets all the weights of one pipeline. `tensors` is as in Call, but only the weights are read.
   /// They lie on `device` or on the host, and a weight that has an initial value may be null.

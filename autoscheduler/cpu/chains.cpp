@@ -203,13 +203,44 @@ sched::Steps chain_steps(const sched::Scheduled& scheduled, const Chain& chain, 
   return steps;
 }
 
+/// Attention with a single query, as in decoding, reuses nothing, so it needs no register tiles.
+/// Each task walks the links of one head, and stops at the end of its live ones.
+sched::Steps one_row_steps(const sched::Scheduled& scheduled, const Chain& chain) {
+  constexpr std::int64_t kTermsOfOneRow = 64;
+  const Product leader = leader_of(scheduled, chain);
+  const std::string term = chain.links.back().name;
+  const Names outer = other_axes(leader, false);
+  if (outer.empty() || leader.lanes.empty()) return {};
+  Names loops = other_axes(leader, true);
+  std::ranges::replace(loops, term, outer_of(term));
+  Verbs verbs = {sched::Split{term, kTermsOfOneRow},
+                 sched::Reorder{outer + loops + Names{inner_of(term), leader.lanes}}};
+  if (outer.size() > 1) verbs.emplace_back(sched::Fuse{outer});
+  verbs.insert(verbs.end(),
+               {sched::Parallel{task_leaf_of(outer)}, sched::Vectorize{leader.lanes, kLanes},
+                sched::Rolling{outer_of(term)}});
+  sched::Steps steps;
+  sched::add_steps(steps, chain.leader, verbs);
+  for (const std::string& producer : chain.producers) {
+    const ir::Definition& func = *ir::find_definition(scheduled.program, producer);
+    sched::add_steps(steps, producer,
+                     {sched::ComputeAt{chain.leader, outer_of(term)},
+                      sched::Vectorize{func.reduction->axes.back().name(), kLanes}});
+  }
+  return steps;
+}
+
 }  // namespace
 
 sched::Steps fuse_chains(const sched::Scheduled& scheduled, const std::set<std::string>& fixed) {
   sched::Steps steps;
   const auto is_free = [&](const std::string& name) { return !fixed.contains(name); };
   for (const Chain& chain : chains_in(scheduled, {}, is_free)) {
-    if (chain.rows.empty()) continue;
+    if (chain.rows.empty()) {
+      const sched::Steps more = joined(steps, one_row_steps(scheduled, chain));
+      if (chain.rolls && is_accepted(scheduled.program, scheduled.target, more)) steps = more;
+      continue;
+    }
     const Product leader = leader_of(scheduled, chain);
     // If the chain cannot be computed inside its epilogue's tasks, the second attempt leaves the
     // epilogue out.

@@ -15,10 +15,13 @@
 #include "autoscheduler/gpu/memory_bound/memory_bound.h"
 #include "autoscheduler/gpu/products/contractions.h"
 #include "autoscheduler/gpu/products/product.h"
+#include "autoscheduler/gpu/prologues.h"
+#include "autoscheduler/gpu/shared_launch.h"
 #include "autoscheduler/gpu/siblings.h"
 #include "autoscheduler/storage/layouts.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
+#include "schedules/analysis/segments.h"
 #include "schedules/apply/apply.h"
 
 namespace tw::autoscheduler {
@@ -135,6 +138,15 @@ std::vector<Chain> open_chains(const sched::Scheduled& scheduled, const State& s
   });
 }
 
+/// Whether data bounds the chain's loop, as the length of a sequence in a KV cache does. Only one
+/// kernel skips all the dead work, but the cost model cannot tell how much there is.
+bool has_length_from_data(const sched::Scheduled& scheduled, const Chain& chain) {
+  return std::ranges::any_of(chain.reductions, [&](const std::string& name) {
+    const ir::Definition& func = *ir::find_definition(scheduled.program, name);
+    return !sched::tensors_in_bounds(func, sched::inlined_values(scheduled, func)).empty();
+  });
+}
+
 class Search {
  public:
   Search(const ir::Program& program, const sched::Target& target, Funcs begun,
@@ -162,9 +174,16 @@ class Search {
       finish_begun_kernels(scheduled, state, pool, options);
     Names untouched = pool.left();
     std::erase_if(untouched, [&](const std::string& func) { return begun_.contains(func); });
+    const std::vector<FusionGroup> kernels =
+        fusion_groups_of(scheduled, untouched, state.fixed, is_worth_fusing);
+    const std::vector<std::vector<FusionGroup>> sets_of_siblings = siblings_among(kernels);
     std::vector<Options> families;
-    for (const std::vector<FusionGroup>& siblings :
-         siblings_among(fusion_groups_of(scheduled, untouched, state.fixed, is_worth_fusing))) {
+    if (options.empty() && begun_.empty() && sets_of_siblings.size() > 1) {
+      if (Options one = best_of(shared_launch_tilings(kernels), state); !one.empty()) return one;
+      if (Options one = best_of(tilings_with_prologue(kernels), state); !one.empty())
+        families.push_back(std::move(one));
+    }
+    for (const std::vector<FusionGroup>& siblings : sets_of_siblings) {
       std::vector<Options> apart;
       for (const FusionGroup& kernel : siblings) {
         const Offers offers = offers_for(kernel);
@@ -286,10 +305,12 @@ class Search {
     for (const sched::Steps& rewrite : offers.rewrites) ways.push_back(way_after(rewrite, state));
   }
 
-  /// The chain as one kernel and, unless that would need a quadratic workspace, as several.
+  /// The chain as one kernel and, unless that would need a quadratic workspace or give up skipping
+  /// dead links, as several.
   Options options_for(const sched::Scheduled& scheduled, const Chain& chain, State state) {
     const Offers offers = chain_offers(scheduled, chain);
-    const bool may_part = std::exchange(state.may_part, false) && !chain.is_quadratic;
+    const bool may_part = std::exchange(state.may_part, false) && !chain.is_quadratic &&
+                          !has_length_from_data(scheduled, chain);
     State claimed = state;
     claimed.may_claim = false;
     std::vector<Way> ways = {[&](std::size_t shortlist) {

@@ -7,6 +7,7 @@
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/scan_plans.h"
 #include "autoscheduler/partition/slice.h"
+#include "autoscheduler/partition/small_kernels.h"
 #include "autoscheduler/partition/storage_plans.h"
 #include "autoscheduler/storage/partitions.h"
 #include "dsl/ir/scans.h"
@@ -109,6 +110,7 @@ class Divider {
         if (ir::is_state(func)) apart.insert(storage_.homes.at(func.name));
       }
       eldest = eldest_siblings(graph_, storage_, prepared_, apart);
+      if (division_.given.empty()) join_small_kernels(scheduled_, storage_, eldest);
     }
     const auto is_planned = [&](const ir::Definition& func) {
       return settled.contains(func.name) || (is_settled && !func.carries.empty());
@@ -142,6 +144,7 @@ class Divider {
       slice.source = &scheduled_.program;
       Part part = part_of(slice, scheduled_, prepared_);
       keep_shared_funcs_inline(part);
+      keep_prologues_stored(part);
       set_title(part, slice);
       part.is_prepared = prepared_.contains(part.last_func);
       add(std::move(part));
@@ -197,6 +200,18 @@ class Divider {
       const auto is_apart = [&](const Use& use) { return use.home != uses.front().home; };
       if (std::ranges::any_of(uses, is_apart)) {
         part.given.push_back({func.name, sched::ComputeInline{}});
+      }
+    }
+  }
+
+  /// A vector that shares a part with its readers is stored, unless a candidate moves it.
+  void keep_prologues_stored(Part& part) const {
+    for (const auto& [own, name] : part.uses.front()) {
+      const auto home = storage_.homes.find(name);
+      if (home != storage_.homes.end() && home->second != name &&
+          ir::find_definition(part.program, own) != nullptr &&
+          is_multiplied_vector(*graph_.func(name), storage_.uses.at(name))) {
+        part.given.push_back({own, sched::ComputeRoot{}});
       }
     }
   }

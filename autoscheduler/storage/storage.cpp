@@ -167,6 +167,7 @@ class Chooser {
       if (is_inlined && std::ranges::none_of(uses, is_outside)) return std::nullopt;
       return claim->second;
     }
+    if (is_prologue(func, uses)) return uses.front().home;
     if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
     if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr ||
         scheduled_.funcs.at(func.name).stays_at_root) {
@@ -177,6 +178,16 @@ class Chooser {
         (func.reduction && !is_needed_apart(func, uses) && !ends_preparing(func, uses) &&
          reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
     return joins ? uses.front().home : func.name;
+  }
+
+  /// Whether `func` is a normalised vector that the planner may compute in its reader's kernel.
+  [[nodiscard]] bool is_prologue(const ir::Definition& func, const std::vector<Use>& uses) const {
+    return scheduled_.target.is_gpu() && origins_.normalised.contains(func.name) &&
+           is_multiplied_vector(func, uses) && !prepared_.contains(func.name) &&
+           !claimed_.contains(uses.front().reader->name) &&
+           !scheduled_.funcs.at(func.name).stays_at_root &&
+           !scheduled_.funcs.at(func.name).is_partitioned &&
+           ir::find_output(scheduled_.program, func.name) == nullptr;
   }
 
   /// Whether `func` is a butterfly that may share a kernel with its readers. A block could not tell

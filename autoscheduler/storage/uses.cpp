@@ -48,6 +48,18 @@ bool is_matrix(const Use& use) {
          std::ranges::any_of(use.reader->reduction->axes, is_used);
 }
 
+bool is_multiplied_vector(const ir::Definition& func, const std::vector<Use>& uses) {
+  constexpr std::int64_t kLongest = 8192;
+  const auto is_long = [](const ir::Symbol& axis) { return axis.extent() != 1; };
+  const auto is_whole = [](const Use& use) {
+    const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
+    return is_factor(use) && std::ranges::none_of(use.reader->axes, is_used);
+  };
+  return !func.reduction && std::ranges::count_if(func.axes, is_long) == 1 &&
+         std::ranges::find_if(func.axes, is_long)->range().max < kLongest && !uses.empty() &&
+         !has_several_homes(uses) && std::ranges::all_of(uses, is_whole);
+}
+
 bool has_several_homes(const std::vector<Use>& uses) {
   return std::ranges::any_of(uses, [&](const Use& use) { return use.home != uses.front().home; });
 }

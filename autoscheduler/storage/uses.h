@@ -26,6 +26,9 @@ struct Use {
 [[nodiscard]] bool is_factor(const Use& use);
 /// Whether a sum of products reads the tensor along both a kept axis and a reducing one.
 [[nodiscard]] bool is_matrix(const Use& use);
+/// Whether `func` is a short vector, and all its `uses` are by matrix-vector products of one home.
+/// That home's kernel may compute it: see gpu/prologues.h.
+[[nodiscard]] bool is_multiplied_vector(const ir::Definition& func, const std::vector<Use>& uses);
 [[nodiscard]] bool uses_axis(const Use& use, const ir::Symbol& axis);
 
 [[nodiscard]] bool has_several_homes(const std::vector<Use>& uses);

@@ -10,9 +10,18 @@ namespace {
 
 constexpr int kPiece = SharedMemory::kPiece;
 
+bool is_in_weights(const Thread& thread, const void* address) {
+  return std::ranges::any_of(
+      thread.block->cluster.launch().regions, [&](const runtime::Region& region) {
+        const auto offset = reinterpret_cast<std::intptr_t>(address) -
+                            reinterpret_cast<std::intptr_t>(region.address);
+        return region.is_from_weights && offset >= 0 && offset < region.bytes;
+      });
+}
+
 void check_global(const Thread& thread, const void* address, int bytes, int alignment) {
   if (!thread.has_awaited_previous_grid &&
-      thread.block->cluster.launch().shape.is_dependent_launch) {
+      thread.block->cluster.launch().shape.is_dependent_launch && !is_in_weights(thread, address)) {
     fault("global memory access before grid_wait_for_previous, in a kernel that may start early");
   }
   const auto first = reinterpret_cast<std::intptr_t>(address);

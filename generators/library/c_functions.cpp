@@ -54,9 +54,10 @@ void add_state(std::vector<CFunction>& functions, const std::string& name,
                        .parameters = {handle, "DLDevice device", "void* stream"},
                        .body = "return tw_reset_state(library, device, stream);"});
   functions.push_back(
-      {.comment = "Creates another handle, as for one more conversation. It shares the code and the "
-                  "weights of\n   `library`, and has state of its own, which starts at the initial "
-                  "values. Close each handle,\n   in any order.",
+      {.comment =
+           "Creates another handle, as for one more conversation. It shares the code and the "
+           "weights of\n   `library`, and has state of its own, which starts at the initial "
+           "values. Close each handle,\n   in any order.",
        .name = name + "_fork",
        .parameters = {handle, name + "_library** fork"},
        .body = "return tw_fork(library, (void**)fork);"});

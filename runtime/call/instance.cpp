@@ -157,7 +157,8 @@ void Instance::check_call(const Call& call, const Arguments& arguments,
   arguments.check_scalars(call.scalars);
 }
 
-void Instance::run(const Call& call, const Arguments& arguments, const Sizing& sizing, HandleState& state) {
+void Instance::run(const Call& call, const Arguments& arguments, const Sizing& sizing,
+                   HandleState& state) {
   const std::shared_lock lock(store_.mutex);
   check_call(call, arguments, sizing);
   report_deferred();
@@ -211,8 +212,8 @@ void Instance::run(const Call& call, const Arguments& arguments, const Sizing& s
 
 // If a pipeline only reads state that another pipeline updates, its signature lists that state as a
 // weight.
-void Instance::bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle, std::span<void*> buffers,
-                          std::unique_lock<Mutex>& turn) {
+void Instance::bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle,
+                          std::span<void*> buffers, std::unique_lock<Mutex>& turn) {
   ModuleState* held = nullptr;
   for (const auto& [i, place] : loaded.state) {
     const std::uint32_t position = loaded.variant.buffers[i].position;

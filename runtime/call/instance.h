@@ -68,8 +68,8 @@ class Instance {
   void check_call(const Call& call, const Arguments& arguments, const Sizing& sizing) const;
   /// Fills in the addresses of the state. If the call uses state that the handle holds, this locks
   /// `turn`, so that such calls run one at a time.
-  void bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle, std::span<void*> buffers,
-                  std::unique_lock<Mutex>& turn);
+  void bind_state(const Call& call, const LoadedVariant& loaded, HandleState& handle,
+                  std::span<void*> buffers, std::unique_lock<Mutex>& turn);
   [[nodiscard]] void* lasting_workspace(std::size_t bytes);
   void prepare(LoadedVariant& loaded, const Sizes& sizes, Stream stream);
 

@@ -38,7 +38,8 @@ class ModuleState {
   const Store& store_;
   Shapes shapes_;
   std::vector<Slot> slots_;  ///< Empty until the state is allocated.
-  /// The buffers that have no value, because their initial values are in a file that was not loaded.
+  /// The buffers that have no value, because their initial values are in a file that was not
+  /// loaded.
   std::set<std::size_t> unset_;
 };
 

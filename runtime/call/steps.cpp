@@ -33,7 +33,8 @@ std::vector<Region> regions_of(const KernelLaunch& launch, const Frame& frame) {
   std::vector<Region> regions;
   for_each_buffer(launch, [&](std::uint32_t i) {
     const Buffer& buffer = frame.variant->buffers[i];
-    regions.push_back({buffer.name, frame.buffers[i], buffer_bytes(buffer, frame)});
+    regions.push_back({buffer.name, frame.buffers[i], buffer_bytes(buffer, frame),
+                       is_from_weights(*frame.signature, buffer)});
   });
   return regions;
 }

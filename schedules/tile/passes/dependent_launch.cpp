@@ -1,9 +1,11 @@
 // The pass dependent_launch: adds the wait that programmatic dependent launch needs, and chooses
-// what to prefetch into the L2 cache while the previous kernel finishes.
+// what to load, and what to prefetch into the L2 cache, while the previous kernel finishes.
 #include <algorithm>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/passes.h"
+#include "schedules/tile/resources/early_loads.h"
+#include "schedules/tile/resources/registers.h"
 
 namespace tw::tile {
 namespace {
@@ -26,9 +28,11 @@ bool sweeps(const Access& access, const sched::Buffer& buffer) {
 /// such as weights. The L2 cache is unlikely to hold these. The smallest come first.
 std::vector<Prefix> cold_buffers(const Kernel& kernel) {
   std::vector<Prefix> cold;
+  bool has_waited = false;
   for_each_op(kernel.body, [&](const Op& op) {
+    has_waited = has_waited || is_sync(op, Sync::Kind::await_previous);
     const auto* copy = std::get_if<Copy>(&op);
-    if (copy == nullptr || !kernel.buffers.contains(copy->from.memory)) return;
+    if (!has_waited || copy == nullptr || !kernel.buffers.contains(copy->from.memory)) return;
     const sched::Buffer& buffer = kernel.buffers.at(copy->from.memory);
     if (buffer.role == Role::workspace || buffer.role == Role::output ||
         !buffer.elements.constant() || !sweeps(copy->from, buffer) ||
@@ -78,15 +82,55 @@ void await_previous(const Kernel& kernel, Block& block) {
                     If{{{loop->variable, loop->step}}, {wait}});
 }
 
+/// Whether `op` loads into registers a tile of weights that no other block loads, as a
+/// matrix-vector product does, and needs none of the `later` Lets for that.
+bool streams_weights(const Kernel& kernel, const Op& op, const Symbols& later) {
+  const auto* copy = std::get_if<Copy>(&op);
+  if (copy == nullptr || !is_constant_during_call(kernel, copy->from.memory) ||
+      kernel.tiles.at(copy->to).space != Space::registers || !register_reads(op).empty() ||
+      mentions(op, later)) {
+    return false;
+  }
+  const Index loaded = kernel.work * elements_of(copy->domain.dims);
+  return ir::proves({loaded, 2 * kernel.buffers.at(copy->from.memory).elements});
+}
+
+/// Moves the loads of streamed weights above the wait, as far as registers allow. The blocks start
+/// as those of earlier kernels end, so DRAM stays busy from one kernel to the next.
+void load_weights_early(Kernel& kernel) {
+  constexpr std::int64_t kMostEarlyRegisters = 64;
+  Block& body = kernel.body;
+  auto wait = std::ranges::find_if(
+      body, [](const Op& op) { return is_sync(op, Sync::Kind::await_previous); });
+  std::int64_t room = std::min(
+      kMostEarlyRegisters, register_limit(kernel) - kSpareRegisters - live_registers(kernel, body));
+  Symbols later;
+  for (auto op = wait; op != body.end(); ++op) {
+    if (const auto* let = std::get_if<Let>(&*op)) later.push_back(let->variable);
+    if (const auto* ticket = std::get_if<Ticket>(&*op)) later.push_back(ticket->variable);
+    if (!streams_weights(kernel, *op, later)) continue;
+    const std::string& tile = std::get<Copy>(*op).to;
+    const auto uses_tile = [&](const Op& other) { return effects_of(other).touches(tile); };
+    const std::int64_t registers = registers_of(kernel.tiles.at(tile));
+    if (registers > room || std::any_of(wait, op, uses_tile)) continue;
+    room -= registers;
+    std::rotate(wait++, op, op + 1);
+  }
+}
+
 }  // namespace
 
 void dependent_launch(Kernel& kernel) {
   if (!kernel.target.gpu.has_dependent_launch) return;
+  if (kernel.specialization) {
+    auto& roles = std::get<Roles>(kernel.body.front());
+    await_previous(kernel, roles.producer);
+    await_previous(kernel, roles.consumer);
+  } else {
+    await_previous(kernel, kernel.body);
+    load_weights_early(kernel);
+  }
   choose_prefetches(kernel);
-  if (!kernel.specialization) return await_previous(kernel, kernel.body);
-  auto& roles = std::get<Roles>(kernel.body.front());
-  await_previous(kernel, roles.producer);
-  await_previous(kernel, roles.consumer);
 }
 
 }  // namespace tw::tile

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "schedules/tile/resources/early_loads.h"
 #include "schedules/tile/resources/shared_memory.h"
 #include "schedules/tile/verify/checks.h"
 
@@ -131,8 +132,8 @@ void check_first_access(const Kernel& kernel, const Block& role) {
     if (has_waited || !blocks_in(op).empty()) return;
     const Effects effects = effects_of(op);
     for (const auto& [name, buffer] : kernel.buffers) {
-      require(!effects.touches(name), op, "{} is touched before the previous kernel has ended",
-              name);
+      require(!effects.touches(name) || is_constant_during_call(kernel, name), op,
+              "{} is touched before the previous kernel has ended", name);
     }
   });
 }

@@ -2,6 +2,8 @@
 
 import re
 
+import ml_dtypes
+import numpy as np
 import pytest
 from emitted import kernel_text
 from numerics import assert_right, check, random_inputs
@@ -57,3 +59,17 @@ def test_a_length_is_loaded_after_the_wait(hopper_target, grid):
     arguments = random_inputs(pipeline)
     arguments[3][:] = [33, 100]
     assert_right(library, pipeline, arguments)
+
+
+def test_a_matrix_vector_product_loads_its_weights_before_the_wait(hopper_target):
+    x, w = tw.Input("x", tw.bf16, [512]), tw.Weight("w", tw.bf16, [64, 512])
+    j, k, y = tw.Axis("j", 64), tw.Axis("k", 512), tw.Func("y")
+    y[j] = tw.sum(k, x[k] * w[j, k])
+    schedule = "y.split(j, 4).gpu_blocks(j.outer)"
+    library = tw.build(tw.Pipeline("project", [x, w], [y]), schedule, target=hopper_target)
+    before, after = kernel_text(library).split("grid_wait_for_previous", 1)
+    assert re.search(r"load\w*<.*w_values", before) and not re.search(r"load\w*<.*w_values", after)
+    assert re.search(r"load\w*<.*x_values", after) and not re.search(r"load\w*<.*x_values", before)
+    matrix = (np.arange(64 * 512).reshape(64, 512) % 7).astype(ml_dtypes.bfloat16)
+    library.set_weights(matrix)
+    assert np.array_equal(library(np.ones(512, matrix.dtype)), matrix.astype(np.float32).sum(1))
