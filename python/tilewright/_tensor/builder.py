@@ -45,7 +45,21 @@ class Builder:
     """The conditions that the model asserts. Evaluating one that is false fails the call."""
     concatenations: dict[tuple[Any, ...], Value] = field(default_factory=dict)
     """The concatenations that are Funcs, by their dimension, type and parts."""
+    tilings: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    """The tilings of grouped products, by their offsets, rows and height."""
     randomness: Randomness = field(default_factory=Randomness)
+    guards: list[Expr] = field(default_factory=list)
+    """The conditions of the calls of `guarded` that are under way."""
+
+    def guarded(self, x: Value, at: Index, matters: Expr) -> Expr:
+        """Reads an element of `x` that is unused unless `matters` holds. If `x` is gathered, an
+        unused element's indices may be anything.
+        """
+        self.guards.append(matters)
+        try:
+            return x[at]
+        finally:
+            self.guards.pop()
 
     def axes(self, shape: Sequence[Size], letters: str = "") -> list[Any]:
         """Makes an Axis for each size. The axes take their names from the end of `letters`."""
@@ -158,6 +172,7 @@ class Op:
         cost = 1 + sum(source.cost for source in sources)
         positional = all(source.positional for source in sources)
         view = Value(self.shape, self.dtype, read, self.order, cost=cost, positional=positional)
+        view.is_gathered = any(source.is_gathered for source in sources)
         view.version = sources[0].version if len(sources) == 1 else None
         return view if cost <= _MOST_COST else self.builder.copy(self.name(), view, self.order)
 

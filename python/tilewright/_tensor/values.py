@@ -51,6 +51,10 @@ class Value:
     """Set on an operand of which only some rows count."""
     nonzero: "tuple[Value, ...] | None" = None
     """For a mask that is constant: the indices of its true elements, along each dimension."""
+    is_gathered: bool = False
+    """Whether this is a gather or a view of one, whose reads obey `Builder.guarded`."""
+    tiled: "Tiled | None" = None
+    """Set on the result of a grouped product, and of pointwise ops on such results."""
 
     @property
     def rank(self) -> int:
@@ -84,6 +88,13 @@ class Write:
     is_distinct: bool = False
     credits_replaced: bool = True
     """Whether a value that a later one replaces gets the gradient at its position all the same."""
+
+
+class Tiled(NamedTuple):
+    """A matrix's elements by tile, row within the tile, and column. `tiling` is a Tiling."""
+
+    tiling: Any
+    tiles: Value
 
 
 class Selection(NamedTuple):
@@ -129,6 +140,11 @@ def holds(condition: Expr) -> bool:
     """Whether a condition on sizes and positions is sure to be true."""
     known = settled(condition)
     return not isinstance(known, tw.Expr) and bool(known)
+
+
+def is_data(index: Expr) -> bool:
+    """Whether an integer depends on a tensor's elements, and not only on sizes and positions."""
+    return _compiler._range_of(tw.Expr(index)) is None
 
 
 def is_one(size: Size) -> bool:

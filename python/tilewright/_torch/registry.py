@@ -20,7 +20,7 @@ TWINS = "tilewright_twins"
 MARKS = "tilewright_autograd"
 """The namespace of ops that say how gradients flow."""
 
-_NAMESPACES = ("aten", "prims", TWINS, MARKS, NAMESPACE)
+_NAMESPACES = ("aten", "prims", "transformers", TWINS, MARKS, NAMESPACE)
 _REAL: dict[str, Lowering] = {}
 _COMPLEX: dict[str, Lowering] = {}
 # These arguments only describe the result, whose type and layout PyTorch has worked out already.

@@ -16,7 +16,12 @@ from tilewright._tensor.origins import Origin, Refusal, report, written_at
 from tilewright._tensor.types import converted
 from tilewright._tensor.values import Complex, Value
 from tilewright._torch import ops as ops  # Importing the package registers every lowering.
-from tilewright._torch.algebra import WITHOUT_TF32, use_linearity
+from tilewright._torch.algebra import (
+    WITHOUT_TF32,
+    merge_projections,
+    split_gated_products,
+    use_linearity,
+)
 from tilewright._torch.autograd.checkpoints import is_recomputed
 from tilewright._torch.autograd.own_backward import OwnBackward
 from tilewright._torch.boundary import Boundary
@@ -34,6 +39,9 @@ from tilewright._torch.trees import described
 
 def translate(source: Source, tf32: Tf32) -> tw.Pipeline:
     use_linearity(source.module.graph)
+    split_gated_products(source.module.graph)
+    if source.updates:
+        merge_projections(source.module.graph, source.weights.keys() - source.updates.keys())
     return _Translation(source, tf32).pipeline()
 
 
@@ -60,7 +68,8 @@ def lower_node(builder: AtenBuilder, node: Node, origin: Origin, values: dict[No
     if not has_lowering(node.target):
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         raise Refusal(ops.RANDOM if is_random else "is not supported")
-    return lower(AtenOp(builder, node, origin, example), args, kwargs)
+    op = AtenOp(builder, node, origin, example)
+    return ops.lower_in_tiles(op, args, kwargs) or lower(op, args, kwargs)
 
 
 def stand_in(sizes: Sizes, example: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Published weights on real input. Needs --published, transformers, matplotlib and alsa-utils."""
+"""Published weights on real input. Needs --published, matplotlib and alsa-utils."""
 
 import wave
 from pathlib import Path

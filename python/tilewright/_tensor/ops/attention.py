@@ -5,6 +5,7 @@ loop over the keys, as FlashAttention does.
 from typing import Any
 
 import tilewright as tw
+from tilewright import _compiler
 from tilewright._tensor.builder import Op
 from tilewright._tensor.ops.draws import Draws, dropout_factor
 from tilewright._tensor.ops.products import factor
@@ -33,13 +34,23 @@ def attention(
     scale = widened(q.shape[-1], op.dtype) ** -0.5 if scale is None else widened(scale, op.dtype)
     allows_tf32 = op.builder.tf32.matmul
 
+    is_paged = mask is not None and mask.dtype == tw.boolean and (k.is_gathered or v.is_gathered)
+    is_live = _is_seen(op, mask, batch, i, j) if mask is not None and is_paged else None
+
     def operand(x: Value, *last: Expr) -> Expr:
         return factor(x, x[[*_shared_head(op, x, batch), *last]], allows_tf32)
+
+    def cached(x: Value, column: Expr, is_cleared: bool) -> Expr:
+        """The pages and slots of a paged cache that no query sees may hold anything."""
+        if is_live is None:
+            return operand(x, j, column)
+        value = op.builder.guarded(x, [*_shared_head(op, x, batch), j, column], is_live)
+        return factor(x, tw.select(is_live, value, 0) if is_cleared else value, allows_tf32)
 
     def define(role: str, axes: Index, value: Expr) -> Expr:
         return op.builder.define(op.name(role), [*batch, *axes], value).read([*batch, *axes])
 
-    score = define("dot", [i, j], tw.sum(d, operand(q, i, d) * operand(k, j, d))) * scale
+    score = define("dot", [i, j], tw.sum(d, operand(q, i, d) * cached(k, d, False))) * scale
     visible = j <= i + diagonal if is_causal else True
     if mask is not None and mask.dtype == tw.boolean:
         visible = mask[[*batch, i, j]] & visible
@@ -56,8 +67,19 @@ def attention(
         is_kept = Draws(op, [*op.shape[:-1], k.shape[-2]]).chance([*batch, i, j], 1 - dropout)
         share = share * dropout_factor(is_kept, dropout, op.dtype)
     share = define("share", [i, j], rounded(share, op.dtype))
-    mixed = define("mixed", [i, e], tw.sum(j, factor(v, share, allows_tf32) * operand(v, j, e)))
+    mixed = define("mixed", [i, e], tw.sum(j, factor(v, share, allows_tf32) * cached(v, e, True)))
     return op.builder.define(op.name(), [*batch, i, e], rounded(mixed, op.dtype), op.order)
+
+
+def _is_seen(op: Op, mask: Value, batch: Index, i: Expr, j: Expr) -> Expr:
+    """Whether any query sees key j."""
+    if is_one(op.shape[-2]) or _compiler._is_same(mask[[*batch, i, j]], mask[[*batch, 0, j]]):
+        return mask[[*batch, 0, j]]
+    shape = [*mask.shape[:-2], 1, mask.shape[-1]]
+    seen = op.func(
+        "seen", shape, lambda at: tw.max(i, tw.cast(tw.i32, mask[[*at[:-2], i, at[-1]]]))
+    )
+    return seen[[*batch, 0, j]] != 0
 
 
 def _shared_head(op: Op, x: Value, batch: Index) -> Index:

@@ -1,6 +1,7 @@
 """Gathers: reads at indices that come from tensors. An index out of range fails the call."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import tilewright as tw
@@ -9,7 +10,7 @@ from tilewright._tensor.ops.slopes import differentiated_as, only_where
 from tilewright._tensor.ops.views import wrapped
 from tilewright._tensor.origins import Refusal
 from tilewright._tensor.types import Expr, converted
-from tilewright._tensor.values import Index, Read, Value, count, holds, is_one, replaced
+from tilewright._tensor.values import Index, Read, Value, count, holds, is_data, is_one, replaced
 
 
 def gathered(op: Op, x: Value, indices: Sequence[Value], source: Any) -> Value:
@@ -20,8 +21,17 @@ def gathered(op: Op, x: Value, indices: Sequence[Value], source: Any) -> Value:
         pairs = zip(source(op.axes(op.shape)), x.shape, strict=True)
         if all(holds(i >= 0) and holds(i < size) for i, size in pairs):
             return op.view(lambda at: x.read(source(at)), x, *indices)
+    if x.tiled is not None:
+        return op.result(lambda at: x.read(source(at)))
     tensor = op.stored(x)
-    return op.result(lambda at: tensor[tuple(source(at))])
+    result = op.result(lambda at: tensor[tuple(source(at))])
+
+    def read(at: Index) -> Expr:
+        if not (guards := op.builder.guards):
+            return result.read(at)
+        return tensor[tuple(tw.select(guards[-1], i, 0) if is_data(i) else i for i in source(at))]
+
+    return replace(result, read=read, is_gathered=True)
 
 
 def at_least_a_row(x: Value) -> Value:

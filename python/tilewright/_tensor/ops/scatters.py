@@ -186,6 +186,19 @@ def unpool(op: Op, x: Value, index: Value, sides: int) -> Value:
     return after(op, Write(filled(op, 0), x.shape, position, x.read))
 
 
+def inverse(op: Op, permutation: Value) -> Value:
+    """Gives the place of each position in a vector that holds each position once."""
+    zeros = Value(permutation.shape, tw.i64, lambda at: constant(0, tw.i64), (0,))
+    write = Write(
+        zeros,
+        permutation.shape,
+        lambda at: [permutation.read(at)],
+        lambda at: tw.cast(tw.i64, at[0]),
+        is_distinct=True,
+    )
+    return scattered(op, write, "inverse")
+
+
 def one_hot(op: Op, labels: Value) -> Value:
     known = checked(op, labels.shape, labels.read, op.shape[-1])
     return op.result(lambda at: known.read(at[:-1]) == at[-1])

@@ -26,7 +26,13 @@ class _Sorted:
     """
 
     def __init__(
-        self, op: Op, x: Value, dim: int | None, descending: bool = False, k: Size = None
+        self,
+        op: Op,
+        x: Value,
+        dim: int | None,
+        descending: bool = False,
+        k: Size = None,
+        bound: int | None = None,
     ) -> None:
         self._op = op
         self.x = x if x.rank and dim is not None else _as_one_row(x)
@@ -35,7 +41,7 @@ class _Sorted:
         self.length: Size = self.rows.count
         tensor, name = op.stored(self.x), op.name("sorted")
         self._funcs = (
-            tw.sort(tensor, axis=self.dim, descending=descending, name=name)
+            tw.sort(tensor, axis=self.dim, descending=descending, bound=bound, name=name)
             if k is None
             else tw.top_k(tensor, k, axis=self.dim, largest=descending, name=name)
         )
@@ -71,8 +77,9 @@ class _Sorted:
         return self.rows.reduce("numbers", tw.sum, lambda at: ~tw.isnan(self.x.read(at)))
 
 
-def sort(op: Op, x: Value, dim: int, descending: bool) -> Any:
-    return _Sorted(op, x, dim, descending).whole()
+def sort(op: Op, x: Value, dim: int, descending: bool, *, bound: int | None = None) -> Any:
+    """With a `bound`, the elements are integers from 0 to bound - 1, which sort faster."""
+    return _Sorted(op, x, dim, descending, bound=bound).whole()
 
 
 def top(op: Op, x: Value, k: Size, dim: int, largest: bool) -> Any:

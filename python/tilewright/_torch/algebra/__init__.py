@@ -1,18 +1,20 @@
 """Rewrites of the graph that use the linearity of products and convolutions to do less work.
 
-They apply to float32 tensors of fixed sizes. A 16-bit result is rounded between two ops, so its
-ops do not commute.
+Those of `use_linearity` apply to float32 tensors of fixed sizes. A 16-bit result is rounded
+between two ops, so its ops do not commute.
 """
 
 from contextlib import suppress
 
 from torch.fx import Graph
 
+from tilewright._torch.algebra.gates import split_gated_products
 from tilewright._torch.algebra.pools import POOLS, fold_pool
+from tilewright._torch.algebra.projections import merge_projections
 from tilewright._torch.algebra.sums import REDUCTIONS, move_sum_inwards
 from tilewright._torch.algebra.writer import WITHOUT_TF32, Inapplicable, Writer
 
-__all__ = ["WITHOUT_TF32", "use_linearity"]
+__all__ = ["WITHOUT_TF32", "merge_projections", "split_gated_products", "use_linearity"]
 
 _REWRITES = dict.fromkeys(REDUCTIONS, move_sum_inwards) | dict.fromkeys(POOLS, fold_pool)
 

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map
 from tilewright._tensor.values import channels_last
 from tilewright._torch.capture import indexing
 from tilewright._torch.capture.dynamic_pools import dynamic_pool_for
+from tilewright._torch.capture.sliding_caches import sliding_caches_counting_in_tensors
 from tilewright._torch.capture.threads import replaced_here
 from tilewright._torch.recurrent_layers import RECURRENT_LAYERS
 from tilewright._torch.tensors import order_of
@@ -135,6 +136,7 @@ def plain_functions_substituted(is_dynamic: bool) -> Iterator[None]:
         stack.enter_context(
             replaced_here(transformer, "_detect_is_causal_mask", _is_declared_causal)
         )
+        stack.enter_context(sliding_caches_counting_in_tensors(is_dynamic))
         for name, function in _MATH.items() if is_dynamic else ():
             stack.enter_context(replaced_here(math, name, function))
         yield

@@ -16,4 +16,5 @@ from tilewright._torch.ops import (
     strided as strided,
 )
 from tilewright._torch.ops.distributions import RANDOM as RANDOM
+from tilewright._torch.ops.experts import lower_in_tiles as lower_in_tiles
 from tilewright._torch.ops.scalars import must_run as must_run

@@ -9,8 +9,9 @@ from torch.fx import Node
 
 from tilewright._tensor.ops import gathers, scans, scatters, segments
 from tilewright._tensor.ops.elementwise import constant
-from tilewright._tensor.values import Size, Value, holds, is_one
+from tilewright._tensor.values import Size, Value, holds, is_one, same_shape
 from tilewright._torch.op import AtenOp
+from tilewright._torch.ops.known_indices import is_permutation
 from tilewright._torch.registry import lowers
 from tilewright._torch.tensors import promoted
 
@@ -66,7 +67,10 @@ def index_reduce(
     *,
     include_self: bool = True,
 ) -> Value:
-    is_distinct = _counts_along_last(op.node.args[2])
+    is_shuffled = is_permutation(op.node.args[2])
+    if is_shuffled and how is None and same_shape(x.shape, new.shape):
+        return gathers.index_select(op, new, dim, scatters.inverse(op, index))
+    is_distinct = is_shuffled or _counts_along_last(op.node.args[2])
     return scatters.index_reduce(
         op, x, dim, index, new, how, include_self=include_self, is_distinct=is_distinct
     )

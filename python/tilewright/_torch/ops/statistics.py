@@ -5,14 +5,14 @@ from typing import Any
 import torch
 
 import tilewright as tw
-from tilewright._tensor.ops import reductions, scans, sorting
+from tilewright._tensor.ops import reductions, scans, scatters, sorting
 from tilewright._tensor.values import Size, Value
 from tilewright._torch.op import AtenOp
+from tilewright._torch.ops.known_indices import bound_of, is_permutation
 from tilewright._torch.registry import lowers
 from tilewright._torch.tensors import dtype_of, promoted, type_of
 
 lowers("_pdist_forward")(reductions.distances_within)
-lowers("sort.default")(sorting.sort)
 lowers("histc")(sorting.histogram)
 
 
@@ -77,9 +77,16 @@ def running_extreme(op: AtenOp, x: Value, dim: int) -> tuple[Value, Value]:
     return scans.running_extreme(op, x, dim, is_max=op.word == "cummax")
 
 
+@lowers("sort.default")
+def sort(op: AtenOp, x: Value, dim: int, descending: bool) -> Any:
+    if is_permutation(op.node.args[0]) and not descending:
+        return op.result(lambda at: at[0]), scatters.inverse(op[1], x)
+    return sorting.sort(op, x, dim, descending, bound=bound_of(op.node.args[0]))
+
+
 @lowers("sort.stable")
 def stable_sort(op: AtenOp, x: Value, *, stable: Any, dim: int, descending: bool) -> Any:
-    return sorting.sort(op, x, dim, descending)
+    return sort(op, x, dim, descending)
 
 
 @lowers("topk")
