@@ -17,9 +17,11 @@ from timing import HEAD_START_CYCLES, Call, microseconds, sets_to_rotate
 
 import tilewright as tw
 from served.case import Case, Maker
+from served.decoder import DECODER
 from served.quantised import QUANTISED
+from served.routed import ROUTED
 
-CASES: dict[str, Maker] = {**QUANTISED}
+CASES: dict[str, Maker] = {**QUANTISED, **ROUTED, **DECODER}
 MOST_SETS = 4
 
 

@@ -29,10 +29,9 @@ FAMILIES = {
     "gemma": LLAMA,
     "gemma2": {**WINDOWED, "num_hidden_layers": 2},
     "gemma3_text": {**WINDOWED, "sliding_window": 64},
-    "mixtral": {**LLAMA, "num_local_experts": 4},
+    "mixtral": {**WINDOWED, "num_local_experts": 4},
     "qwen3_moe": {**LLAMA, "num_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 32},
 }
-BUILT_BY_DEFAULT = ("mistral", "mixtral")
 ROOM = 32
 
 
@@ -55,7 +54,7 @@ def prefill_and_decode(step, batch):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_decoder_gives_eagers_logits(family, import_target, request):
-    is_quick = import_target == "sm_90a" or (import_target == "cpu" and family in BUILT_BY_DEFAULT)
+    is_quick = import_target == "sm_90a" or (import_target == "cpu" and family == "mixtral")
     if not is_quick and not request.config.getoption("--exhaustive"):
         pytest.skip("dozens of kernels: needs --exhaustive")
     model, cache = model_and_cache(family, batch=2)

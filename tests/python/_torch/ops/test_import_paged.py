@@ -44,11 +44,11 @@ def packed(q, k, v, starts):
     return F.scaled_dot_product_attention(*heads, is_seen)[0].transpose(0, 1)
 
 
-def test_packed_sequences_skip_the_sequences_before(import_target):
+def test_packed_sequences_skip_the_sequences_before(hopper_target):
     q, k, v = (torch.randn(832, 1, 64).half() for _ in range(3))
     starts = torch.tensor([0, 3, 500, 768, 800, 832])
     wanted = packed(q.float(), k.float(), v.float(), starts)
-    library = tw.build(tw.from_torch(packed, (q, k, v, starts)), target=import_target)
-    assert_equal(library(*on(import_target, (q, k, v, starts))), wanted, 3e-3)
+    library = tw.build(tw.from_torch(packed, (q, k, v, starts)), target=hopper_target)
+    assert_equal(library(*on(hopper_target, (q, k, v, starts))), wanted, 3e-3)
     v[:256] = torch.nan
-    assert_equal(library(*on(import_target, (q, k, v, starts)))[768:], wanted[768:], 3e-3)
+    assert_equal(library(*on(hopper_target, (q, k, v, starts)))[768:], wanted[768:], 3e-3)
