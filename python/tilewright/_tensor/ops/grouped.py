@@ -88,7 +88,6 @@ def by_groups_of_rows(op: Op, x: Value, w: Value, ends: Value, usual: tuple[int,
     (rows, depth), allows_tf32 = x.shape, op.builder.tf32.matmul
     if holds(rows * depth * ends.shape[0] == 0):
         return op.result(lambda at: 0)
-    tiling: Tiling
     if x.tiled is not None and x.tiled.tiling.ends is ends:
         tiling, left = x.tiled.tiling, x.tiled.tiles.read
     else:
@@ -111,7 +110,7 @@ def by_groups_of_rows(op: Op, x: Value, w: Value, ends: Value, usual: tuple[int,
 
     in_tiles = op.reshaped([*tiling.shape, op.shape[1]])
     dot = op.func("dot", in_tiles.shape, product, letters="tij")
-    return tiling.untiled(op, in_tiles.result(dot.read, "tij"))
+    return Tiling.untiled(tiling, op, in_tiles.result(dot.read, "tij"))
 
 
 def by_groups_of_columns(op: Op, w: Value, x: Value, ends: Value, usual: tuple[int, int]) -> Value:

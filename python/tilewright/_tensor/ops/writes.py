@@ -16,7 +16,17 @@ from tilewright import _compiler
 from tilewright._tensor.builder import Op, held_in
 from tilewright._tensor.ops.slopes import stopped
 from tilewright._tensor.types import Expr, is_float, rounded
-from tilewright._tensor.values import Index, Size, Value, Version, Write, count, holds, same_shape
+from tilewright._tensor.values import (
+    Index,
+    Size,
+    Value,
+    Version,
+    Write,
+    count,
+    holds,
+    is_data,
+    same_shape,
+)
 
 Move = Callable[[Index], Index]
 """Maps a position in one view of a tensor to the same element's position in another view."""
@@ -116,7 +126,7 @@ def unless_outside(position: Expr, at: Index, shape: Sequence[Size]) -> Expr:
     tests = [
         (index >= 0) & (index < size)
         for index, size in zip(at, shape, strict=True)
-        if _compiler._range_of(tw.Expr(index)) is None
+        if is_data(index)
     ]
     return tw.select(functools.reduce(operator.and_, tests), position, -1) if tests else position
 

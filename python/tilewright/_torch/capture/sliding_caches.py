@@ -16,6 +16,8 @@ from torch.nn import functional
 
 from tilewright._torch.capture.threads import replaced_here
 
+_OF_MASKS = ("prepare_padding_mask", "_ignore_causal_mask_sdpa")
+
 
 @contextmanager
 def sliding_caches_counting_in_tensors(is_dynamic: bool) -> Iterator[None]:
@@ -26,7 +28,7 @@ def sliding_caches_counting_in_tensors(is_dynamic: bool) -> Iterator[None]:
     masks: Any = sys.modules.get("transformers.masking_utils")
     sliding: Any = getattr(caches, "StaticSlidingWindowLayer", object)
     with ExitStack() as stack:
-        if masks and "is_croppable" in vars(sliding):
+        if all(hasattr(masks, it) for it in _OF_MASKS) and "is_croppable" in vars(sliding):
             methods: dict[str, Any] = {
                 "get_seq_length": _get_seq_length,
                 "get_mask_sizes": lambda layer, length: _mask_sizes(layer, length, is_dynamic),
@@ -34,8 +36,10 @@ def sliding_caches_counting_in_tensors(is_dynamic: bool) -> Iterator[None]:
             }
             for name, method in methods.items():
                 stack.enter_context(replaced_here(sliding, name, method))
-            padding = _allowing_tensors(masks.prepare_padding_mask)
-            stack.enter_context(replaced_here(masks, "prepare_padding_mask", padding))
+            pads, may_skip = _OF_MASKS
+            stack.enter_context(replaced_here(masks, pads, _allowing_tensors(getattr(masks, pads))))
+            # A trace never skips the mask, but asking compares a ring's size with the mask's.
+            stack.enter_context(replaced_here(masks, may_skip, lambda *_, **__: False))
         yield
 
 

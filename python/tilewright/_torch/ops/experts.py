@@ -45,8 +45,7 @@ def lower_in_tiles(op: AtenOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     in_tiles = op.reshaped([*tiling.shape, op.shape[1]])
     result = lower(in_tiles, [*map(tiles, args)], {key: tiles(it) for key, it in kwargs.items()})
     # The rows after the last group hold anything in eager, so they may stay 0.
-    matrix: Value = tiling.untiled(op, result)
-    return matrix
+    return grouped.Tiling.untiled(tiling, op, result)
 
 
 def _is_pointwise(op: AtenOp) -> bool:
