@@ -47,6 +47,45 @@ double size_ratio(const Chain& chain, double depth, std::int64_t Axis::* extent)
   return rows * links / ((rows + links) * (depth + volume(chain.columns, extent)));
 }
 
+/// The leader's axes that those of `func` stand for, if `func` reads a producer `at` the indices
+/// that the leader has in `like`. Each must have one column, though the two may differ in length.
+std::optional<std::vector<ir::Index>> position_beside(const ir::Definition& func,
+                                                      const std::vector<ir::Index>& at,
+                                                      const ir::Definition& leader,
+                                                      const std::vector<ir::Index>& like) {
+  const std::vector<ir::Symbol>& links = leader.reduction->axes;
+  if (!std::ranges::equal(func.reduction->axes, links, {}, &ir::Symbol::extent,
+                          &ir::Symbol::extent))
+    return {};
+  const auto dimension_in = [](const std::vector<ir::Index>& indices, const ir::Symbol& axis) {
+    return std::ranges::find_if(indices, [&](auto& it) { return ir::uses(it, axis.name()); }) -
+           indices.begin();
+  };
+  ir::Substitution names;
+  for (std::size_t d = 0; d < links.size(); ++d) names[func.reduction->axes[d].name()] = links[d];
+  std::vector<ir::Symbol> spare = leader.axes;
+  std::vector<ir::Index> position;
+  int columns = 0;
+  for (const ir::Symbol& axis : func.axes) {
+    if (axis.extent() == 1) {
+      position.emplace_back(0);
+      continue;
+    }
+    const bool is_column = dimension_in(at, axis) == std::ssize(at);
+    const auto twin = std::ranges::find_if(spare, [&](const ir::Symbol& other) {
+      return dimension_in(like, other) == dimension_in(at, axis) &&
+             (is_column ? other.extent() != 1 : other.extent() == axis.extent());
+    });
+    if (twin == spare.end()) return {};
+    names[axis.name()] = position.emplace_back(*twin);
+    spare.erase(twin);
+    columns += is_column ? 1 : 0;
+  }
+  const auto renamed = [&](const ir::Index& index) { return ir::substitute(index, names); };
+  if (columns != 1 || !std::ranges::equal(at, like, {}, renamed)) return {};
+  return position;
+}
+
 /// Where chains overlap, the one with the highest rank is kept. So the chain of attention's scores
 /// and softmax wins over the chain of its projection and its scores.
 struct Ranked {
@@ -73,21 +112,49 @@ class ChainFinder {
       }
     }
     chain.reductions = spread.reductions;
-    chain.rolls = chain.reductions.size() > 1 || !spread.gathers.empty();
+    chain.rolls =
+        (chain.reductions.size() > 1 || !spread.gathers.empty()) && !pair_up(spread, chain);
     const std::optional<bool> has_weights = sort_axes(producer, chain);
     if (!has_weights) return {};
-    const double depth = work_of(scheduled_, *graph_.func(producer)).terms();
+    const Work own = work_of(scheduled_, *graph_.func(producer));
+    const double depth = own.terms();
+    chain.has_short_operands =
+        depth <= kMostColumnsAtOnce && std::ranges::all_of(own.reads, &Access::is_short);
     const double ratio = size_ratio(chain, depth, &Axis::extent);
     chain.is_quadratic = !*has_weights && size_ratio(chain, depth, &Axis::most) > kQuadraticRatio;
     if (!scheduled_.target.is_gpu() && !suits_cpu(chain)) return {};
     if (!may_pay(chain, *has_weights, ratio) || !gather_funcs(chain) || !place_funcs(chain))
       return {};
-    const bool mixes = chain.rolls && !chain.columns.empty();
+    const bool mixes = (chain.rolls || chain.reductions.size() > 1) && !chain.columns.empty();
     return Ranked{std::move(chain), {!*has_weights, mixes, ratio}};
   }
 
  private:
   static constexpr double kQuadraticRatio = 4;
+
+  /// Whether the reductions are matmuls that need nothing of each other and read the producer
+  /// alike, as dK and dV do. They can then share a loop with no `rolling`. Notes their positions.
+  bool pair_up(const Spread& spread, Chain& chain) const {
+    const ir::Definition& leader = *graph_.func(chain.leader);
+    const auto reads_reduction = [&](const std::string& func) {
+      return std::ranges::find_first_of(graph_.operands(func), chain.reductions) !=
+             graph_.operands(func).end();
+    };
+    if (!scheduled_.target.is_gpu() || !spread.gathers.empty() ||
+        std::ranges::any_of(graph_.with_those_between(chain.reductions), reads_reduction)) {
+      return false;
+    }
+    std::map<std::string, std::vector<ir::Index>> positions;
+    for (const std::string& name : chain.reductions) {
+      const ir::Definition& func = *graph_.func(name);
+      const auto at =
+          position_beside(func, spread.indices.at(name), leader, spread.indices.at(chain.leader));
+      if (!at || !sched::summed_factors(func, func.values.front())) return false;
+      positions[name] = *at;
+    }
+    chain.positions = std::move(positions);
+    return true;
+  }
 
   /// Sorts the leader's axes by the reads that use them. Returns whether one side of the producer
   /// is made of weights. Returns nothing if the producer's reads are not reused as a matmul's are,
@@ -227,36 +294,26 @@ class ChainFinder {
 
   /// Fills in Chain::positions. Returns false if `rolling` cannot put all the reductions in a loop.
   bool place_funcs(Chain& chain) const {
-    if (chain.reductions.size() == 1) {
+    if (chain.reductions.size() == 1 || !chain.rolls) {
       for (const std::string& producer : chain.producers) {
-        chain.positions[producer] = spreads_.at(producer).indices.at(chain.leader);
+        // Every producer is read like the first, if perhaps by another of the reductions.
+        const auto& [reader, at] = *spreads_.at(producer).indices.begin();
+        const ir::Definition& func = *graph_.func(reader);
+        ir::Substitution names;
+        for (std::size_t d = 0; reader != chain.leader && d < func.axes.size(); ++d)
+          names[func.axes[d].name()] = chain.positions.at(reader)[d];
+        for (std::size_t d = 0; const ir::Symbol& axis : func.reduction->axes)
+          names[axis.name()] = graph_.func(chain.leader)->reduction->axes[d++];
+        for (const ir::Index& index : at)
+          chain.positions[producer].push_back(ir::substitute(index, names));
       }
-    } else if (const auto roll =
-                   sched::rollable(program_of(chain), chain.leader, chain.producers)) {
+    } else if (const auto roll = sched::rollable(program_of(graph_, chain.funcs), chain.leader,
+                                                 chain.producers)) {
       chain.positions = roll->positions;
     }
     const std::vector<ir::Symbol>& axes = graph_.func(chain.leader)->axes;
     chain.positions[chain.leader].assign(axes.begin(), axes.end());
     return chain.positions.size() == chain.producers.size() + chain.reductions.size();
-  }
-
-  /// A program of the chain alone, so that analysing it takes no longer in a large pipeline.
-  [[nodiscard]] ir::Program program_of(const Chain& chain) const {
-    const ir::Program& whole = graph_.program();
-    ir::Program program{whole.name, whole.dims, whole.typical_sizes, {}, whole.scalars};
-    std::set<std::string> known(chain.funcs.begin(), chain.funcs.end());
-    for (const std::string& name : chain.funcs) {
-      program.definitions.push_back(*graph_.func(name));
-      for (const std::string& operand : graph_.operands(name)) {
-        if (!known.insert(operand).second) continue;
-        const ir::Definition* func = graph_.func(operand);
-        program.inputs.push_back(
-            func == nullptr ? *ir::find_input(whole, operand)
-                            : ir::InputTensor{operand, func->values.front()->type,
-                                              ir::shape_of(whole, operand), func->storage_order});
-      }
-    }
-    return program;
   }
 
   const sched::Scheduled& scheduled_;
@@ -284,6 +341,7 @@ std::vector<Chain> chains_in(const sched::Scheduled& scheduled, const std::set<s
     return stored.contains(func) || ir::find_output(scheduled.program, func) != nullptr ||
            scheduled.funcs.at(func).stays_at_root;
   };
+  bounds.is_shard = [&](const std::string& func) { return scheduled.shards.contains(func); };
   std::map<std::string, Spread> spreads;
   for (const ir::Definition& func : scheduled.program.definitions) {
     if (auto spread = spread_of(graph, func, bounds))

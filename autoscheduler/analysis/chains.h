@@ -37,6 +37,7 @@ struct Chain {
   Names reductions;    ///< The reductions along the links.
   std::string leader;  ///< The largest of the reductions, which owns the loop.
   /// Whether other reductions, or gathers along the links, join the leader's loop by `rolling`.
+  /// Matmuls that need nothing of each other, such as dK and dV, join it by `compute_with`.
   bool rolls = false;
   /// The Funcs that the rest of the program reads: reductions, or the ends of their epilogues.
   Names results;
@@ -55,6 +56,8 @@ struct Chain {
   /// Whether a stored producer would be much larger than the chain's operands and results, and grow
   /// with the square of the arguments' sizes, as the scores of long sequences do.
   bool is_quadratic = false;
+  /// Whether the first producer sums a few hundred 16-bit terms at most, as attention's scores do.
+  bool has_short_operands = false;
 };
 
 /// Finds the chains that may be worth fusing, among the Funcs for which `is_free` holds. The Funcs

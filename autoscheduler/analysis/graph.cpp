@@ -124,6 +124,24 @@ Names Graph::with_epilogue(const Names& funcs,
   return inside;
 }
 
+ir::Program program_of(const Graph& graph, const Names& funcs) {
+  const ir::Program& whole = graph.program();
+  ir::Program program{whole.name, whole.dims, whole.typical_sizes, {}, whole.scalars};
+  std::set<std::string> known(funcs.begin(), funcs.end());
+  for (const std::string& name : funcs) {
+    program.definitions.push_back(*graph.func(name));
+    for (const std::string& operand : graph.operands(name)) {
+      if (!known.insert(operand).second) continue;
+      const ir::Definition* func = graph.func(operand);
+      program.inputs.push_back(
+          func == nullptr ? *ir::find_input(whole, operand)
+                          : ir::InputTensor{operand, func->values.front()->type,
+                                            ir::shape_of(whole, operand), func->storage_order});
+    }
+  }
+  return program;
+}
+
 bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer) {
   const std::vector<const ir::Read*> reads = reads_of(reader.values, producer.name);
   return std::ranges::all_of(reads, [&](const ir::Read* read) {

@@ -50,6 +50,10 @@ class Graph {
   std::unordered_map<std::string, Node> nodes_;
 };
 
+/// A program of `funcs` alone, so that analysing them takes no longer in a large pipeline. What
+/// else they read becomes an input. `funcs` must list producers first.
+[[nodiscard]] ir::Program program_of(const Graph& graph, const Names& funcs);
+
 /// Whether `reader` takes all of `producer`, each element at one position, perhaps through a
 /// reshape.
 [[nodiscard]] bool reads_in_place(const ir::Definition& reader, const ir::Definition& producer);

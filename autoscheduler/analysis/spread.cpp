@@ -35,13 +35,14 @@ bool is_in_scan(const ir::Definition& func) {
 }
 
 /// Whether `func` can be computed from the Funcs `inside` where they are, element by element. An
-/// output may also reorder them, since the kernel then writes it directly.
+/// output or a shard may also reorder them, since the kernel then writes it directly.
 bool continues(const Graph& graph, const Bounds& bounds, const Names& inside,
                const ir::Definition& func) {
   const auto is_inside = [&](auto& name) { return std::ranges::count(inside, name) != 0; };
   const ir::Output* output = ir::find_output(graph.program(), func.name);
-  const bool is_returned =
-      output != nullptr && !output->update && reads_in(func.values).size() == 1;
+  const bool is_written =
+      output != nullptr ? !output->update : bounds.is_shard && bounds.is_shard(func.name);
+  const bool is_returned = is_written && reads_in(func.values).size() == 1;
   double largest = 0;
   for (const std::string& operand : graph.operands(func.name)) {
     if (!is_inside(operand)) continue;

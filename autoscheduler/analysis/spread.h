@@ -16,6 +16,7 @@ namespace tw::autoscheduler {
 struct Bounds {
   std::function<bool(const std::string&)> is_free;    ///< The Func is in no other kernel.
   std::function<bool(const std::string&)> is_stored;  ///< The Func must be written to memory.
+  std::function<bool(const std::string&)> is_shard;
 };
 
 /// The Funcs that read a producer, directly or through inlined Funcs.

@@ -46,6 +46,18 @@ double DramTraffic::bytes_in(const std::string& name) const {
   return bytes;
 }
 
+/// The share of its buffer that `access` can reach, if that is a slab of at most a quarter.
+double DramTraffic::share_within(const tile::Access& access) const {
+  const std::vector<ir::Index>& shape = kernel_.buffers.at(access.memory).shape;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    const ir::Range range = access.indices[d].range();
+    const double reach = number(range.max) - number(range.min) + 1;
+    const double extent = number(ir::evaluate(shape[d], sizes_));
+    if (reach > 1 && 4 * reach <= extent) return reach / extent;
+  }
+  return 1;
+}
+
 void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, double visits,
                        const tile::Op* pass) {
   const std::string& name = load.access().memory;
@@ -53,7 +65,8 @@ void DramTraffic::read(const Transfer& load, const Transfer::Touched& touched, d
   const double bytes = visits * in_whole_tile(load, touched, touched.sectors * kSectorBytes);
   buffer.read[pass] += bytes;
   buffer.runs_read += bytes / load.run().bytes;
-  if (bytes_in(name) > cache_bytes(kernel_)) {
+  buffer.share = std::min(buffer.share + share_within(load.access()), 1.0);
+  if (bytes_in(name) * buffer.share > cache_bytes(kernel_)) {
     buffer.sweeps = std::max(buffer.sweeps, sweeps_of(load.offset()));
   }
 }
@@ -95,7 +108,7 @@ void DramTraffic::add_to(Usage& usage) const {
         std::min(usage.tiles, usage.most_blocks * kernel_.target.gpu.multiprocessors);
     const double passes = most * wave > cache_bytes(kernel_) ? all / most : 1;
     const double whole = bytes_in(name);
-    const double read = std::min(all * usage.tiles, whole * passes * buffer.sweeps);
+    const double read = std::min(all * usage.tiles, whole * buffer.share * passes * buffer.sweeps);
     const double written = std::min(buffer.written * usage.tiles, whole);
     usage.bytes_read += read;
     usage.bytes_written += written;

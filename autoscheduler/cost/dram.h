@@ -28,6 +28,7 @@ class DramTraffic {
   struct Buffer {
     std::map<const tile::Op*, double> read;  ///< The bytes for each tile, in each pass.
     double sweeps = 1;                       ///< How many waves of tiles read the same element.
+    double share = 0;                        ///< The part of the buffer that the reads can reach.
     double written = 0;
     double skipped = 0;
     double runs_read = 0;
@@ -37,6 +38,7 @@ class DramTraffic {
 
   [[nodiscard]] double sweeps_of(const ir::Index& offset) const;
   [[nodiscard]] double bytes_in(const std::string& buffer) const;
+  [[nodiscard]] double share_within(const tile::Access& access) const;
 
   const tile::Kernel& kernel_;
   const std::map<std::string, std::int64_t>& sizes_;

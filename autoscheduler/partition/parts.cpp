@@ -106,7 +106,7 @@ class Divider {
     if (scheduled_.target.is_gpu()) {
       Set apart = users;
       for (const ir::Definition& func : scheduled_.program.definitions) {
-        if (scheduled_.funcs.at(func.name).stays_at_root) apart.insert(func.name);
+        if (scheduled_.funcs.at(func.name).stays_at_root || func.ends_slab) apart.insert(func.name);
         if (ir::is_state(func)) apart.insert(storage_.homes.at(func.name));
       }
       eldest = eldest_siblings(graph_, storage_, prepared_, apart);

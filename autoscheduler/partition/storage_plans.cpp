@@ -44,7 +44,7 @@ sched::Steps steps_by(const Rules& rules, const ir::Program& program,
       steps.push_back({func.name, sched::ComputeRoot{}});
     }
     if (storage.is_exported(func.name) && !fixed.contains(func.name) &&
-        !scheduled.shards.contains(func.name) &&
+        !scheduled.shards.contains(func.name) && !func.ends_slab &&
         ir::find_definition(program, func.name) != nullptr &&
         ir::find_output(program, func.name) == nullptr) {
       open.insert(func.name);

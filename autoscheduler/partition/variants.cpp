@@ -10,6 +10,7 @@
 #include "autoscheduler/cost/pricing.h"
 #include "autoscheduler/partition/candidates.h"
 #include "autoscheduler/partition/parts.h"
+#include "autoscheduler/storage/recomputing.h"
 #include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/leaves.h"
 #include "schedules/analysis/prepared.h"
@@ -216,20 +217,28 @@ sched::SizeTests ranges_of(const ir::Program& program, const sched::Target& targ
   return tests;
 }
 
+/// The schedule's own variants, each with its large products kept out of memory.
+std::vector<sched::Variant> variants_for(const ir::Program& program, const Schedule& schedule,
+                                         const sched::Target& target) {
+  std::vector<sched::Variant> all = sched::variants(program, schedule, target);
+  for (sched::Variant& variant : all) choose_recomputing(variant, target);
+  return all;
+}
+
 std::vector<sched::Variant> expanded(const ir::Program& program, const sched::Target& target,
                                      const std::vector<sched::SizeTests>& conditions) {
   std::vector<sched::Section> sections;
   for (const sched::SizeTests& condition : conditions) {
     if (!condition.empty()) sections.push_back({{target.architecture}, condition});
   }
-  return sched::variants(program, Schedule(sections), target);
+  return variants_for(program, Schedule(sections), target);
 }
 
 }  // namespace
 
 std::vector<sched::Variant> variants(const ir::Program& program, const Schedule& schedule,
                                      const sched::Target& target, const tile::ForEach& for_each) {
-  std::vector<sched::Variant> given = sched::variants(program, schedule, target);
+  std::vector<sched::Variant> given = variants_for(program, schedule, target);
   if (!target.is_gpu() || given.size() > 1 || sched::has_steps_for(schedule, target)) return given;
   const sched::SizeTests aligned = rows_are_aligned(program);
   const sched::SizeTests ranges =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/analysis/work.h"
 #include "autoscheduler/storage/uses.h"
 #include "dsl/ir/scans.h"
@@ -71,15 +72,18 @@ class Partitions {
   }
 
   /// Records `func` if it is a reduction, or a map of one that has as many elements. The kernel
-  /// that computes the reduction can write such a Func at no extra cost. A batched matmul is left
-  /// out, since attention's kernel can already store its result through a view.
+  /// that computes the reduction can write such a Func at no extra cost. A batched matmul goes to
+  /// `batched_` instead, since attention's kernel can already store its result through a view.
   void note_if_produced(const ir::Definition& func) {
-    const auto is_source = [&](const std::string& operand) {
-      return produced_.contains(operand) && graph_.elements(operand) == graph_.elements(func.name);
-    };
-    if (func.reduction ? !sums_product(func) || !is_batched_matmul(func)
-                       : std::ranges::any_of(graph_.operands(func.name), is_source)) {
-      produced_.insert(func.name);
+    if (func.reduction) {
+      (sums_product(func) && is_batched_matmul(func) ? batched_ : produced_).insert(func.name);
+      return;
+    }
+    for (const std::string& operand : graph_.operands(func.name)) {
+      for (std::set<std::string>* kind : {&produced_, &batched_}) {
+        if (kind->contains(operand) && graph_.elements(operand) == graph_.elements(func.name))
+          kind->insert(func.name);
+      }
     }
   }
 
@@ -216,7 +220,11 @@ class Partitions {
     for (const std::string& part : graph_.operands(func.name)) {
       const bool can_move = graph_.readers(part).size() == 1 ||
                             ir::shape_of(program_, part).size() == func.axes.size();
-      const bool is_free = can_move && (produced_.contains(part) || wholes_.contains(part));
+      // dQ, dK and dV go into the gradient of one projection, which merges their heads.
+      const bool has_heads =
+          batched_.contains(part) && ir::shape_of(program_, part).size() > func.axes.size();
+      const bool is_free =
+          can_move && (produced_.contains(part) || wholes_.contains(part) || has_heads);
       (is_free ? in_place : copied) += graph_.elements(part);
       copies += is_free ? 0 : 1;
     }
@@ -261,6 +269,7 @@ class Partitions {
   const ir::Program& program_;
   Graph graph_;
   std::set<std::string> produced_;  ///< See note_if_produced.
+  std::set<std::string> batched_;
   std::set<std::string> wholes_;
   std::set<std::string> in_scans_;
   /// For each concatenation that stays inlined, how many tensors a read of it selects among.

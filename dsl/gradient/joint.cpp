@@ -5,6 +5,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "dsl/gradient/algebra/concatenations.h"
+#include "dsl/gradient/algebra/normalisers.h"
+#include "dsl/gradient/algebra/row_terms.h"
+#include "dsl/gradient/algebra/stabilisers.h"
 #include "dsl/gradient/formulas.h"
 #include "dsl/gradient/reverse.h"
 #include "dsl/gradient/rules.h"
@@ -105,8 +109,14 @@ Joint joint_program(const Program& annotated, const std::vector<std::string>& wr
     const Output& output = *find_output(annotated, result.name);
     seeds.push_back({result.name, output.update ? add_updated_input(primal, output) : result.name});
   }
-  const std::set<std::string> constants;
-  Joint joint = adjoint::reverse_mode(primal, arguments, seeds, constants);
+  Joint joint = adjoint::reverse_mode(primal, arguments, seeds, algebra::stabilisers_in(primal));
+  drop_unread(joint.annotated);
+  std::set<std::string> backward;
+  for (const auto& [result, given] : joint.result_gradients) backward.insert(given);
+  backward = with_dependants(joint.annotated, backward);
+  algebra::exchange_sums(joint.annotated, backward);
+  algebra::fold_normalisers(joint.annotated, backward);
+  algebra::concatenate_slices(joint.annotated, backward);
   drop_unread(joint.annotated);
   joint.annotated = checked(std::move(joint.annotated));
   joint.program = without_gradient_rules(joint.annotated);

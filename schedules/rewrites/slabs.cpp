@@ -57,7 +57,7 @@ class SlabCutter {
         func = member->dimension() ? concatenation(*member) : final_result(*member);
     }
     const auto place =
-        std::ranges::find(definitions, members_.back().func.name, &ir::Definition::name);
+        std::ranges::find(definitions, members_.front().func.name, &ir::Definition::name);
     definitions.insert(place, slabs.begin(), slabs.end());
     ir::drop_unread(program_);
     put_producers_first(program_);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "autoscheduler/gpu/products/product.h"
+#include "schedules/analysis/prepared.h"
 #include "schedules/analysis/products.h"
 #include "schedules/tile/lower/gathered_operands.h"
 
@@ -35,6 +37,7 @@ ChainKernel::Sum sum_of(const sched::Scheduled& scheduled, const Work& work, std
   const std::optional<Factors> factors = factors_of(work, &scheduled.target);
   ChainKernel::Sum sum{.func = work.definition->name,
                        .on_tensor_cores = factors && factors->on_tensor_cores,
+                       .kept = names_of(kept_axes(work)),
                        .depth = reduced_axes(work),
                        .link = std::move(link)};
   std::vector<Expr> sides;
@@ -100,6 +103,62 @@ void choose_tiled_axes(const Work& leader, const Chain& chain, ChainKernel& kern
   }
 }
 
+/// The last float32 Funcs of the producers that several mixers read, directly or not.
+Names funcs_to_hold(const Graph& graph, const Chain& chain) {
+  std::map<std::string, std::set<std::string>> users;
+  for (const std::string& mixer : chain.reductions) users[mixer] = {mixer};
+  Names ends = chain.producers;
+  ends.insert(ends.end(), chain.reductions.begin(), chain.reductions.end());
+  const Names between = graph.with_those_between(ends);
+  Names held;
+  for (const std::string& name : std::views::reverse(between)) {
+    const ir::Definition& func = *graph.func(name);
+    if (users[name].size() > 1 && !func.reduction && !is_view(func) &&
+        func.values.front()->type == Type::f32) {
+      held.insert(held.begin(), name);
+      continue;
+    }
+    for (const std::string& operand : graph.operands(name))
+      users[operand].insert(users[name].begin(), users[name].end());
+  }
+  return held;
+}
+
+/// Fills in ChainKernel::staged. Each vector goes to the held Func or the mixer that reads it.
+void find_vectors(const sched::Scheduled& scheduled, const Graph& graph, const Chain& chain,
+                  ChainKernel& kernel) {
+  const std::set<std::string> prepared = sched::prepared_funcs(scheduled);
+  std::set<std::string> vectors;
+  for (const ChainKernel::Sum& mixer : kernel.mixers) {
+    const Work work = work_of(scheduled, *graph.func(mixer.func));
+    const std::vector<ir::Index>& at = chain.positions.at(mixer.func);
+    for (const Access& read : work.reads) {
+      bool is_vector = read.stride(mixer.link) == 1 && !read.is_short && !read.is_gathered &&
+                       !prepared.contains(read.tensor) &&
+                       std::ranges::count(chain.funcs, read.tensor) == 0;
+      for (std::size_t d = 0; d < at.size(); ++d) {
+        const std::string ours = at[d].symbol() ? at[d].symbol()->name() : "";
+        if (!has_axis(kernel.blocks, ours) && read.stride(work.definition->axes[d].name()) != 0)
+          is_vector = false;
+      }
+      if (is_vector) vectors.insert(read.tensor);
+    }
+  }
+  Names readers = kernel.held;
+  for (const ChainKernel::Sum& mixer : kernel.mixers) readers.push_back(mixer.func);
+  for (const std::string& reader : readers) {
+    ChainKernel::Staged staged{reader};
+    const ir::Expr value = ir::inline_reads(
+        scheduled.program, graph.func(reader)->values.front(), [&](const std::string& func) {
+          return scheduled.funcs.at(func).placement == sched::Placement::inlined &&
+                 std::ranges::count(kernel.held, func) == 0;
+        });
+    std::ranges::copy_if(ir::tensors_read({.values = {value}}), std::back_inserter(staged.vectors),
+                         [&](const std::string& read) { return vectors.contains(read); });
+    if (!staged.vectors.empty()) kernel.staged.push_back(std::move(staged));
+  }
+}
+
 }  // namespace
 
 ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain) {
@@ -109,6 +168,11 @@ ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain) {
   const Work leader = work_for(chain.leader);
   ChainKernel kernel{.links = reduced_axes(leader)};
   choose_tiled_axes(leader, chain, kernel);
+  constexpr std::int64_t kLongLinks = 128;
+  if (!chain.rolls && !chain.columns.empty() && kernel.links.back().extent >= kLongLinks) {
+    kernel.sweeps.assign(kernel.links.begin(), kernel.links.end() - 1);
+    kernel.links = {kernel.links.back()};
+  }
   // The name that `func` has for one of the leader's axes.
   const auto name_in = [&](const Work& work, const std::string& axis) {
     const std::vector<ir::Index>& at = chain.positions.at(work.definition->name);
@@ -155,6 +219,11 @@ ChainKernel kernel_of(const sched::Scheduled& scheduled, const Chain& chain) {
       if (sched::depends_on(side, kernel.column.name)) per_link.push_back(side);
     }
     group_batch(*leader.definition, per_link, kernel);
+  }
+  if (!chain.rolls && !kernel.rows.empty()) {
+    const Graph graph(scheduled.program);
+    kernel.held = funcs_to_hold(graph, chain);
+    if (kernel.on_tensor_cores) find_vectors(scheduled, graph, chain, kernel);
   }
   return kernel;
 }

@@ -25,8 +25,15 @@ struct ChainKernel {
     std::string func;
     std::vector<Operand> operands;
     bool on_tensor_cores = false;
+    Names kept;
     Axes depth;        ///< Its reducing axes.
     std::string link;  ///< The name that a producer has for the last link axis.
+  };
+  /// A Func in the loop, and the float32 vectors along the links that it reads, such as the row
+  /// statistics of attention's dK. They are staged, since a thread has no registers to load ahead.
+  struct Staged {
+    std::string func;
+    Names vectors;
   };
 
   /// One of Chain::tables.
@@ -38,7 +45,10 @@ struct ChainKernel {
 
   std::vector<Table> tables;
   std::vector<Sum> producers;
-  std::vector<Sum> mixers;       ///< The reductions that have columns.
+  std::vector<Sum> mixers;  ///< The reductions that have columns.
+  /// The pointwise Funcs that several mixers need, which are computed once in each step.
+  Names held;
+  std::vector<Staged> staged;
   bool on_tensor_cores = false;  ///< All the sums above run on tensor cores.
 
   // Axes of the leader. A tile covers `rows`, which are fused, and `column`. Either may be missing.
@@ -46,6 +56,9 @@ struct ChainKernel {
   Axes rows;
   Axis column;
   Axes links;
+  /// Reducing axes that stay loops around the links, such as the query heads that share a key. A
+  /// mask along the links can then still skip tiles.
+  Axes sweeps;
   /// If not 0, a tile has this many rows, since only they share the same keys and values. In
   /// grouped-query decoding they are the query heads of one group.
   int row_period = 0;

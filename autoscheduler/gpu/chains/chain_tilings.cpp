@@ -31,17 +31,27 @@ class ChainTile {
         passes_through_shared_(!kernel.mixers.empty() && !tiling.holds_rows &&
                                (!tiling.on_tensor_cores || operand_bytes(kernel) != 2)) {
     std::set<std::string> fixed;
+    std::set<std::string> per_step;
     for (const ChainKernel::Sum& producer : kernel.producers) {
       const std::int64_t depth = padded(most_positions(producer.depth));
       const std::int64_t step = tiling.depth != 0 ? tiling.depth : depth;
       depth_ += tiling.depth != 0 ? ceil_div(positions(producer.depth), step) * step : depth;
       for (const auto& [name, bytes, follows_links, is_awkward] : producer.operands) {
         if (!follows_links && tiling.depth == 0 && !fixed.insert(name).second) continue;
+        if (follows_links) per_step.insert(name);
         shared_bytes_ += step * bytes * (follows_links ? tiling.links : tiling.rows) *
                          (follows_links || tiling.depth != 0 ? tiling.slots : tiling.fixed_slots);
       }
     }
-    shared_bytes_ += tiling.links * columns_ * operand_bytes(kernel) * tiling.mixer_slots();
+    for (const ChainKernel::Sum& mixer : kernel.mixers) {
+      // A mixer shares the tile that a producer has staged, as dK does that of Q.
+      if (tiling.depth == 0 && tiling.columns == 0 && operand_bytes(kernel) == 2 &&
+          mixer.operands.size() == 1 && per_step.contains(mixer.operands.front().name)) {
+        continue;
+      }
+      shared_bytes_ += tiling.links * columns_ / std::ssize(kernel.mixers) * operand_bytes(kernel) *
+                       tiling.mixer_slots();
+    }
     for (const ChainKernel::Table& table : kernel.tables) {
       shared_bytes_ +=
           table.entries * (tiling.rows + positions(table.sum.depth)) * operand_bytes(kernel);
@@ -76,7 +86,7 @@ class ChainTile {
     const std::int64_t each = tiling_.links_per_block != 0 ? tiling_.links_per_block : links;
     const std::int64_t column_tiles =
         tiling_.columns != 0 ? ceil_div(kernel_.column.extent, tiling_.columns) : 1;
-    const double steps = number(ceil_div(each, tiling_.links));
+    const double steps = number(positions(kernel_.sweeps) * ceil_div(each, tiling_.links));
     const double scores = steps * tiling_.rows * tiling_.links;
     const double width = number(depth_ + columns_);
     const double loaded = steps * tiling_.links * width * operand_bytes(kernel_);

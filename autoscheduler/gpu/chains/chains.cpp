@@ -64,8 +64,19 @@ std::vector<Root> roots_of(const sched::Scheduled& scheduled, const Chain& chain
       break;
     roots.insert(has_column ? roots.begin() : roots.end(), std::move(*root));
   }
-  if (roots.size() == chain.results.size() && (column.empty() || roots[0].names.contains(column)))
+  const bool is_whole =
+      roots.size() == chain.results.size() && (column.empty() || roots[0].names.contains(column));
+  // Sums that share a loop by compute_with are either all stored, or none is.
+  const auto is_result = [&](auto& func) { return std::ranges::count(chain.results, func) != 0; };
+  if (!chain.rolls && chain.reductions.size() > 1 &&
+      (!is_whole || std::ranges::any_of(chain.reductions, is_result))) {
+    roots.clear();
+    for (const std::string& func : chain.reductions)
+      roots.insert(func == chain.leader ? roots.begin() : roots.end(),
+                   *as_root(scheduled, chain, func, 1));
     return roots;
+  }
+  if (is_whole) return roots;
   if (chain.results.size() == 1 &&
       is_view(*ir::find_definition(scheduled.program, chain.results[0]))) {
     // The Func before the view may still be a root. The view then gets a kernel of its own.
@@ -99,7 +110,7 @@ class ChainWriter {
       site = make_kernel({own}, {part});
       links = sched::plain_name(inner_of(links));
     }
-    add_steps(steps_, leader_, {sched::Split{links, tiling_.links}});
+    cut_links(leader_, kernel_.sweeps, links);
     const sched::ComputeAt loop{leader_, outer_of(links)};
     if (chain_.rolls) add_steps(steps_, leader_, {sched::Rolling{loop.axis}});
     if (tiling_.holds_rows) add_steps(steps_, leader_, {sched::GpuThreads{inner_of(links), 1}});
@@ -107,10 +118,17 @@ class ChainWriter {
       add_steps(steps_, leader_, {sched::Warps{inner_of(links), tiling_.warps}});
     for (const ChainKernel::Sum& mixer : kernel_.mixers) {
       const std::string& func = mixer.func == chain_.leader ? leader_ : mixer.func;
+      const std::string step =
+          func == leader_ || chain_.rolls ? loop.axis : join(mixer, site, loop);
       if (tiling_.on_tensor_cores) add_steps(steps_, func, {sched::Tensorize{}});
       for (const ChainKernel::Operand& operand : mixer.operands) {
-        add_steps(steps_, func, {sched::Stage{operand.name, loop.axis, tiling_.mixer_slots()}});
+        add_steps(steps_, func, {sched::Stage{operand.name, step, tiling_.mixer_slots()}});
       }
+      stage_vectors(mixer.func, func, step);
+    }
+    for (const std::string& func : kernel_.held) {
+      add_steps(steps_, func, {loop});
+      stage_vectors(func, func, loop.axis);
     }
     for (const ChainKernel::Sum& producer : kernel_.producers) place(producer, loop, site.axis);
     for (const ChainKernel::Table& table : kernel_.tables) {
@@ -126,6 +144,43 @@ class ChainWriter {
   }
 
  private:
+  void cut_links(const std::string& func, const Axes& sweeps, const std::string& links) {
+    Names order;
+    for (const Axis& axis : sweeps) {
+      add_steps(steps_, func, {sched::Split{axis.name, 1}});
+      order.push_back(outer_of(axis.name));
+    }
+    add_steps(steps_, func, {sched::Split{links, tiling_.links}});
+    if (chain_.rolls || kernel_.mixers.size() < 2) return;
+    // compute_with matches loops by their positions, and the mixers' tiles may differ.
+    const Names& tile =
+        roots_.contains(func)
+            ? roots_.at(func)
+            : std::ranges::find(kernel_.mixers, func, &ChainKernel::Sum::func)->kept;
+    order.push_back(outer_of(links));
+    order.insert(order.end(), tile.begin(), tile.end());
+    for (const Axis& axis : sweeps) order.push_back(inner_of(axis.name));
+    add_steps(steps_, func, {sched::Reorder{order}});
+  }
+
+  /// Computes `mixer` in the leader's `loop`, and returns the mixer's own name for that loop.
+  std::string join(const ChainKernel::Sum& mixer, const sched::ComputeAt& site,
+                   const sched::ComputeAt& loop) {
+    const auto first_link = mixer.depth.begin() + std::ssize(kernel_.sweeps);
+    const std::string links = fuse(steps_, mixer.func, {first_link, mixer.depth.end()});
+    if (!roots_.contains(mixer.func)) add_steps(steps_, mixer.func, {site});
+    cut_links(mixer.func, {mixer.depth.begin(), first_link}, links);
+    add_steps(steps_, mixer.func, {sched::ComputeWith{loop.func, loop.axis}});
+    return outer_of(links);
+  }
+
+  /// Stages the vectors of `reader`, which after rfactor has become `func`.
+  void stage_vectors(const std::string& reader, const std::string& func, const std::string& loop) {
+    const auto staged = std::ranges::find(kernel_.staged, reader, &ChainKernel::Staged::func);
+    for (const std::string& vector : staged != kernel_.staged.end() ? staged->vectors : Names{})
+      add_steps(steps_, func, {sched::Stage{vector, loop, tiling_.mixer_slots()}});
+  }
+
   /// Cuts `roots` into tiles of `rows` by `columns`, with a block for each, and computes the leader
   /// there. Returns that site. `outermost` holds block indices that go before the others.
   sched::ComputeAt make_blocks(const std::vector<Root>& roots, const Names& outermost, int rows,
@@ -153,6 +208,7 @@ class ChainWriter {
                                  : whole != root.names.end() ? whole->second
                                                              : "";
       const std::string row = kernel_.rows.empty() ? "" : cut(kernel_.rows, rows);
+      roots_[root.func] = rest;
       if (&root == roots.data()) {
         add_steps(steps_, root.func, {sched::GpuBlocks{blocks}});
         site = {root.func, blocks.empty() ? "block" : blocks.back()};
@@ -230,6 +286,7 @@ class ChainWriter {
   const ChainKernel& kernel_;
   const ChainTiling& tiling_;
   sched::Steps steps_;
+  std::map<std::string, Names> roots_;  ///< The tile dimensions of each root.
   std::string leader_ = chain_.leader;  ///< After rfactor, the leader's partial Func.
   std::string row_;                     ///< The tile dimensions of the kernel's first root.
   std::string column_;

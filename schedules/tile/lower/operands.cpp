@@ -14,6 +14,22 @@ Expr contents(const StagedOperand& operand) {
   return ir::make_masked(operand.nonzero, operand.value, ir::make_constant(operand.value->type, 0));
 }
 
+/// Whether the tile of `built` can stand for that of `operand`, taken in the order `dims`. Zeros
+/// past the end of a tensor need no mask of their own, since every load gives them.
+bool hold_the_same(const StagedOperand& built, const StagedOperand& operand, const Symbols& dims,
+                   const Kernel& kernel) {
+  const auto essence = [&](StagedOperand it, const Symbols& order) {
+    const auto* read = ir::as<ir::Read>(it.value);
+    if (read != nullptr && !read->fill && kernel.buffers.contains(read->tensor)) {
+      const Conditions inside =
+          ir::safe_to_load(read->indices, kernel.buffers.at(read->tensor).shape);
+      std::erase_if(it.nonzero, [&](const ir::Less& test) { return ir::proves(test, inside); });
+    }
+    return anonymous(contents(it), order);
+  };
+  return ir::same(essence(built, built.dims), essence(operand, dims));
+}
+
 /// Those of the nest's `wanted` conditions whose symbols are in scope where `operand` is filled.
 Conditions wanted_of(const Nest& nest, const StagedOperand& operand) {
   const Symbols known = joined(scope_at(nest, operand.level), operand.dims);
@@ -108,16 +124,20 @@ Operand Operands::add_factor(const Nest& nest, const ProductPlan& plan, std::siz
     tile.layout = format->layout;
     tile.slots = entry.from_global ? operand.slots : 1;
   }
-  tile.layout = over_dims(*tile.layout, own, request.reduced, operand.dims, request);
+  const Layout flat = *tile.layout;
+  tile.layout = over_dims(flat, own, request.reduced, operand.dims, request);
 
-  const auto twin = std::ranges::find_if(entries_, [&](const Entry& other) {
-    const Tile& built = kernel_.tiles.at(other.tile);
-    return entry.from_global && other.place == entry.place && built.layout == tile.layout &&
-           built.shape == tile.shape && built.slots == tile.slots &&
-           ir::same(anonymous(contents(*other.operand), other.operand->dims),
-                    anonymous(contents(operand), operand.dims));
-  });
-  if (twin != entries_.end()) return {twin->tile, format};
+  // Another product may take the same bytes transposed, as attention's dK does those of Q.
+  for (const Symbols& dims : {operand.dims, joined(request.reduced, own)}) {
+    const Layout layout = over_dims(flat, own, request.reduced, dims, request);
+    const auto twin = std::ranges::find_if(entries_, [&](const Entry& other) {
+      const Tile& built = kernel_.tiles.at(other.tile);
+      return entry.from_global && other.place == entry.place && built.layout == layout &&
+             built.shape == shape_of(dims) && built.slots == tile.slots &&
+             hold_the_same(*other.operand, operand, dims, kernel_);
+    });
+    if (twin != entries_.end()) return {twin->tile, format};
+  }
   entry.tile = kernel_.add_tile(operand.name + "_tile", tile);
   entries_.push_back(entry);
   return {entry.tile, format};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/transforms/algebra.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/products.h"
 #include "schedules/analysis/quantised.h"
@@ -204,6 +205,32 @@ void stage_box(const sched::Scheduled& scheduled, const sched::Staging& staging,
   nest.values.clear();
 }
 
+/// If `staging` names a vector along the depth, which a factor combines with a Func of this kernel,
+/// stages the vector alone and returns true. Attention's dK reads its row statistics so.
+bool stage_statistics(const sched::Scheduled& scheduled, const sched::Staging& staging,
+                      const std::array<Symbols, 2>& own, std::vector<StagedOperand>& factors,
+                      Nest& nest, Kernel& kernel) {
+  const auto is_computed_here = [&](const std::string& tensor) {
+    const auto func = scheduled.funcs.find(tensor);
+    return func != scheduled.funcs.end() && func->second.placement == sched::Placement::at;
+  };
+  for (std::size_t n = 0; n < 2; ++n) {
+    const std::vector<Expr> reads = ir::reads_of(factors[n].value, staging.operand);
+    const auto has_own_dim = [&](const Expr& read) {
+      return ir::algebra::uses_any(read, own.at(n));
+    };
+    if (reads.empty() || std::ranges::any_of(reads, has_own_dim) ||
+        std::ranges::none_of(ir::tensors_read({.values = {factors[n].value}}), is_computed_here)) {
+      continue;
+    }
+    nest.values = {factors[n].value};
+    stage_operand(scheduled, staging, false, nest, kernel);
+    factors[n].value = std::exchange(nest.values, {}).front();
+    return true;
+  }
+  return false;
+}
+
 /// Makes the scale of a tensorized nest its only value, and stages those of its operands that the
 /// schedule names, or that can be copied in vectors beside the factors.
 void bind_scale(const sched::Scheduled& scheduled, const Factors& named, Nest& nest,
@@ -258,6 +285,7 @@ void stage_factors(const sched::Scheduled& scheduled, Factors named,
       return stage_packed(staging, factor, nest, kernel);
     };
     if (std::ranges::any_of(factors, is_packed)) continue;
+    if (stage_statistics(scheduled, staging, own, factors, nest, kernel)) continue;
     if (!place_factors(nest, staging, named, root.persistence && root.specialization, factors)) {
       stage_box(scheduled, staging, named, factors, nest, kernel);
     }

@@ -101,9 +101,12 @@ class Splitter {
       const std::optional<Index> staying = slot_to_stay(*stage, runs);
       int& slots = kernel_.tiles.at(stage->tile).slots;
       if (staying) slots = static_cast<int>(range_of(*staying).max + 1);
+      // A vector is not worth the waits of a ring of its own.
+      const bool rides_along = slots > 1 && kernel_.tiles.at(stage->tile).shape.size() == 1;
       auto same = std::ranges::find_if(handovers, [&](const Handover& other) {
-        return other.first_use == uses.front() && other.stays == staying &&
-               kernel_.rings[other.ring].slots == slots;
+        return (other.first_use == uses.front() ||
+                (rides_along && other.first_use < uses.front())) &&
+               other.stays == staying && kernel_.rings[other.ring].slots == slots;
       });
       if (same == handovers.end()) {
         same = handovers.insert(same,
