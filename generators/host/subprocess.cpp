@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,29 @@
 #include <system_error>
 
 namespace tw::host {
+namespace {
+
+/// Turns a child of vfork into the program `words`, by system calls alone. Returns only an errno.
+int become(char* const* words, const SubprocessOptions& options, sigset_t blocked) {
+  if (!options.folder.empty() && chdir(options.folder.c_str()) != 0) return errno;
+  // The input may be descriptor 0 already, which dup2 would leave to be closed by exec.
+  if (options.input &&
+      (dup2(*options.input, STDIN_FILENO) < 0 || fcntl(STDIN_FILENO, F_SETFD, 0) < 0))
+    return errno;
+  if (!options.log.empty()) {
+    const int log = creat(options.log.c_str(), 0600);
+    if (log < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0) return errno;
+  }
+  if (options.has_own_group) {
+    setpgid(0, 0);
+    sigemptyset(&blocked);
+  }
+  pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+  execvp(words[0], words);
+  return errno;
+}
+
+}  // namespace
 
 std::string Exit::description() const {
   if (signal == SIGKILL) return "was killed";
@@ -25,26 +47,26 @@ Subprocess::Subprocess(std::vector<std::string> command, const SubprocessOptions
   std::vector<char*> words(command.size() + 1);  // The last stays null.
   std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (!options.folder.empty()) {
-    posix_spawn_file_actions_addchdir_np(&actions, options.folder.c_str());
+  // posix_spawn can change the child's folder only from glibc 2.29 on. As it does, this blocks
+  // signals, since until exec the child shares our memory, and our handlers.
+  sigset_t all;
+  sigset_t blocked;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &blocked);
+  volatile int error = 0;
+  // NOLINTBEGIN(clang-analyzer-*vfork,clang-analyzer-*Vfork,bugprone-unsafe-functions)
+  const pid_t child = vfork();
+  if (child == 0) {
+    error = become(words.data(), options, blocked);
+    _exit(1);
   }
-  if (options.input) posix_spawn_file_actions_adddup2(&actions, *options.input, STDIN_FILENO);
-  if (!options.log.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, options.log.c_str(),
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  if (has_own_group_) {
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-  }
-  const int error = posix_spawnp(&id_, words[0], &actions, &attributes, words.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category());
+  // NOLINTEND(clang-analyzer-*vfork,clang-analyzer-*Vfork,bugprone-unsafe-functions)
+  if (child < 0) error = errno;
+  pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+  id_ = child;
+  if (error == 0) return;
+  if (child > 0) wait();
+  throw std::system_error(error, std::generic_category());
 }
 
 Subprocess::~Subprocess() {
