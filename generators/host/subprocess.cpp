@@ -54,13 +54,13 @@ Subprocess::Subprocess(std::vector<std::string> command, const SubprocessOptions
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &blocked);
   volatile int error = 0;
-  // NOLINTBEGIN(clang-analyzer-*vfork,clang-analyzer-*Vfork,bugprone-unsafe-functions)
+
   const pid_t child = vfork();
   if (child == 0) {
     error = become(words.data(), options, blocked);
     _exit(1);
   }
-  // NOLINTEND(clang-analyzer-*vfork,clang-analyzer-*Vfork,bugprone-unsafe-functions)
+
   if (child < 0) error = errno;
   pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
   id_ = child;

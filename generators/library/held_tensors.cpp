@@ -76,10 +76,11 @@ class HeldTensors {
     runtime::Tensor& held = at(at(place).same_as.value_or(place));
     const First& first = firsts_.at(&held);
     if (first.is_state) {
-      throw BuildError(fmt::format(
-          "{} has a constant that PyTorch computed from '{}', but another pipeline updates that "
-          "tensor. Compute the value outside the model, and pass it in.",
-          plan_.pipelines[place.pipeline].name, runtime::title_of(at(place))));
+      throw BuildError(
+          fmt::format("{} has a constant that the importer computed from '{}', but another "
+                      "pipeline updates that "
+                      "tensor. Compute the value outside the model, and pass it in.",
+                      plan_.pipelines[place.pipeline].name, runtime::title_of(at(place))));
     }
     held.frozen_checksum = runtime::checksum_of(first.value);
   }

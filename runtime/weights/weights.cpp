@@ -224,7 +224,8 @@ std::string checksum_of(const Array& value) { return checksum_text(value.element
 void check_not_frozen(const Held& held, const Array& value) {
   const std::string& frozen = held.tensor->frozen_checksum;
   if (frozen.empty() || frozen == checksum_of(value)) return;
-  fail(Status::bad_argument, held.label(), " differs from its value at the import, when PyTorch ",
+  fail(Status::bad_argument, held.label(),
+       " differs from its value at the import, when the importer ",
        "computed from it an op that the library cannot compute again. Load the new weights into ",
        "the model, and import it again.");
 }
