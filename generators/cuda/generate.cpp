@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 
 #include "generators/cuda/emit/emit.h"
 #include "generators/cuda/prelude.h"
+#include "schedules/analysis/prepared.h"
 #include "schedules/tile/passes/pass_list.h"
 
 namespace tw::cuda {
@@ -14,9 +16,14 @@ std::vector<KernelSource> generate_kernels(const sched::Scheduled& scheduled,
                                            const tile::ForEach& for_each) {
   std::vector<tile::Kernel> programs = tile::lower(scheduled, for_each);
   std::vector<Emitted> emitted(programs.size());
+  // A kernel that prepares weights is not named after its pipeline. Pipelines that prepare a weight
+  // alike then have one kernel for it, and so the runtime gives them one buffer.
+  const std::set<std::string> prepared = sched::prepared_funcs(scheduled);
   for_each(programs.size(), [&](std::size_t n) {
     tile::run_passes(programs[n]);
-    emitted[n] = emit(programs[n], fmt::format("{}_{}", scheduled.program.name, programs[n].name));
+    const std::string prefix =
+        prepared.contains(programs[n].funcs.back()) ? "prepare" : scheduled.program.name;
+    emitted[n] = emit(programs[n], fmt::format("{}_{}", prefix, programs[n].name));
   });
   // A kernel whose code equals an earlier kernel's takes that kernel's name and source, so a
   // model's repeated layers are compiled once.

@@ -48,13 +48,6 @@ bool suits_weights(const Variant& variant, const Sizes& sizes) {
 
 }  // namespace
 
-Instance::Arena::Arena(Device& device, const std::vector<std::int64_t>& bytes)
-    : offsets(lay_out(bytes)), memory(bytes.empty() ? nullptr : device.allocate(offsets.back())) {}
-
-void* Instance::Arena::slot(std::size_t i) const {
-  return static_cast<std::byte*>(memory.get()) + offsets[i];
-}
-
 Instance::LoadedVariant::LoadedVariant(const Variant& variant, GpuCode& gpu_code, CpuCode& cpu_code)
     : variant(variant),
       prepare(variant.prepare, gpu_code, cpu_code),
@@ -246,7 +239,7 @@ void Instance::take_weights(Stream stream) {
   const std::vector<std::int64_t> dims = solve_weight_dims(store_.module(), position_, shapes);
   if (dims != weight_dims_) {
     replays_.forget();
-    for (LoadedVariant& loaded : variants_) loaded.prepared = {};
+    for (LoadedVariant& loaded : variants_) loaded.prepared.clear();
     weight_dims_ = dims;
   }
   const Sizes sizes{dims, device_.info().multiprocessors};
@@ -259,12 +252,13 @@ void Instance::take_weights(Stream stream) {
 
 void Instance::prepare(LoadedVariant& loaded, const Sizes& sizes, Stream stream) {
   const Variant& variant = loaded.variant;
-  if (!loaded.prepared.memory) loaded.prepared = Arena(device_, sizes.of(variant.prepared));
+  if (loaded.prepared.empty())
+    loaded.prepared = store_.prepared.allocate(device_, variant, sizes, places_);
   for (std::size_t i = 0; i < variant.buffers.size(); ++i) {
     const Buffer& buffer = variant.buffers[i];
     if (!is_from_weights(signature_, buffer)) continue;
     loaded.weights[i] = buffer.home == Buffer::Home::prepared
-                            ? loaded.prepared.slot(buffer.position)
+                            ? loaded.prepared[buffer.position].get()
                             : store_.address(places_.at(buffer.position));
   }
   std::vector<void*> buffers = loaded.weights;

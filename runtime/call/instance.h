@@ -38,22 +38,13 @@ class Instance {
   void report_deferred() const;
 
  private:
-  /// One allocation that is divided into aligned slots.
-  struct Arena {
-    Arena() = default;
-    Arena(Device& device, const std::vector<std::int64_t>& bytes);
-    [[nodiscard]] void* slot(std::size_t i) const;
-    std::vector<std::size_t> offsets;
-    Device::Allocation memory;
-  };
-
   struct LoadedVariant {
     LoadedVariant(const Variant& variant, GpuCode& gpu_code, CpuCode& cpu_code);
     const Variant& variant;
     LoadedSteps prepare;
     LoadedSteps steps;
     ErrorFlags flags;
-    Arena prepared;
+    std::vector<std::shared_ptr<void>> prepared;
     /// For each buffer, its address if it is a weight or was prepared from weights, and otherwise
     /// null.
     std::vector<void*> weights;

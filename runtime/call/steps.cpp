@@ -22,13 +22,6 @@ std::int64_t buffer_bytes(const Buffer& buffer, const Frame& frame) {
   return bytes_of(frame.signature->tensors[buffer.position], frame.sizes);
 }
 
-void for_each_buffer(const KernelLaunch& launch, const auto& visit) {
-  for (const Argument& argument : launch.arguments) {
-    if (const auto* pointer = std::get_if<BufferArgument>(&argument)) visit(pointer->buffer);
-    if (const auto* map = std::get_if<TensorMapArgument>(&argument)) visit(map->buffer);
-  }
-}
-
 std::vector<Region> regions_of(const KernelLaunch& launch, const Frame& frame) {
   std::vector<Region> regions;
   for_each_buffer(launch, [&](std::uint32_t i) {

@@ -16,6 +16,14 @@
 
 namespace tw::runtime {
 
+/// Calls `visit` with the position in Variant::buffers of each buffer that the launch is given.
+void for_each_buffer(const KernelLaunch& launch, const auto& visit) {
+  for (const Argument& argument : launch.arguments) {
+    if (const auto* pointer = std::get_if<BufferArgument>(&argument)) visit(pointer->buffer);
+    if (const auto* map = std::get_if<TensorMapArgument>(&argument)) visit(map->buffer);
+  }
+}
+
 /// The sizes, addresses and scalars that the steps use during one call.
 struct Frame {
   Sizes sizes;

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "runtime/call/prepared.h"
 #include "runtime/device.h"
 #include "runtime/mutex.h"
 #include "runtime/weights/weights.h"
@@ -47,6 +48,7 @@ class Store {
 
   /// Setting weights locks it exclusively. Calls, and all other uses of state, lock it shared.
   Mutex mutex;
+  PreparedBuffers prepared;
 
  private:
   const Module& module_;

@@ -1,5 +1,7 @@
 """8-bit floats and quantised weights, as PyTorch code spells them."""
 
+import re
+
 import pytest
 from eager import assert_equal, on
 
@@ -133,6 +135,24 @@ def test_unpacking_is_never_folded_into_wide_weights(hopper_target, name):
     library = tw.build(tw.from_torch(model, x), target=hopper_target)
     assert_near(library(*on(hopper_target, [x])), model(x), 2**-8)
     assert "repack(w0)" in library.schedule and "wgmma" in library.source
+
+
+def test_pipelines_of_one_module_repack_a_weight_with_one_kernel(hopper_target):
+    unpack, packed, scales = spellings()["stacked"]
+    model = Layer(lambda x, *held: F.linear(x, unpack(*held)), w=packed, s=scales)
+    inputs = {"one": torch.randn(1, 128, dtype=BF16), "many": torch.randn(24, 128, dtype=BF16)}
+    pipelines = [tw.from_torch(model, x, name=name) for name, x in inputs.items()]
+    library = tw.build(pipelines, target=hopper_target)
+    first, second = (
+        re.findall(r"/(prepare_.*?)\n// source/", library[it].source + "\n// source/", re.DOTALL)
+        for it in inputs
+    )
+    assert first and first == second
+    for _ in range(2):
+        for name, x in inputs.items():
+            assert_near(library[name](*on(hopper_target, [x])), model(x), 2**-8)
+        model.w ^= 0x5A
+        library["one"].set_weights(model.state_dict())
 
 
 def test_int8pack_mm():
