@@ -32,7 +32,7 @@ class Peers:
 _prepared: dict[str, Peers] = {}
 
 
-def _configure_inductor(function: Callable[..., Tensor], options: Namespace) -> None:
+def time_inductors_kernels_alone(options: Namespace) -> None:
     from torch._inductor.runtime.benchmarking import benchmarker
 
     def time_alone(work: Call, **_: Any) -> float:
@@ -40,6 +40,10 @@ def _configure_inductor(function: Callable[..., Tensor], options: Namespace) -> 
             return cold_milliseconds(work)
 
     benchmarker.benchmark_gpu = time_alone
+
+
+def _configure_inductor(function: Callable[..., Tensor], options: Namespace) -> None:
+    time_inductors_kernels_alone(options)
     torch._dynamo.config.recompile_limit = 100  # Many cases compile the same Python function.
     # Only models get frozen weights. The setting is global, but each model has its own process.
     torch._inductor.config.freezing = isinstance(function, nn.Module)

@@ -43,6 +43,7 @@ list(TRANSFORM package_files PREPEND ${PROJECT_BINARY_DIR}/)
 install(TARGETS tilewright tilewright_main EXPORT Tilewright DESTINATION lib)
 install(FILES include/tilewright.h DESTINATION include)
 install(DIRECTORY dsl schedules DESTINATION include/tilewright FILES_MATCHING PATTERN *.h)
+install(FILES autoscheduler/gradient_pair.h DESTINATION include/tilewright/autoscheduler)
 install(FILES generators/command/export.h generators/command/parameters.h
         DESTINATION include/tilewright/generators/command)
 install(FILES ${package_files} DESTINATION lib/cmake/Tilewright)

@@ -40,11 +40,11 @@ struct GradientPair {
 };
 
 /// `saved` names the Funcs that the forward pass stores. The backward pass computes again whatever
-/// else it needs.
+/// else it needs. autoscheduler/gradient_pair.h has an overload that chooses them.
 [[nodiscard]] GradientPair gradient_pair(const Pipeline& pipeline,
-                                         const std::vector<std::string>& wrt = {},
-                                         const std::vector<std::string>& of = {},
-                                         const std::optional<std::vector<std::string>>& saved = {});
+                                         const std::vector<std::string>& wrt,
+                                         const std::vector<std::string>& of,
+                                         const std::vector<std::string>& saved);
 
 /// Returns `x`, which a gradient treats as a constant.
 [[nodiscard]] Expr stop_gradient(const Operand& x);

@@ -2,6 +2,7 @@
 // internal, except for the op catalogue in tw::ops.
 #pragma once
 
+#include "autoscheduler/gradient_pair.h"
 #include "dsl/dsl.h"
 #include "dsl/ops/catalogue.h"
 #include "dsl/ops/fft.h"

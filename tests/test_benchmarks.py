@@ -145,3 +145,15 @@ def test_fitting_mends_a_spoiled_constant_of_the_cost_model(tmp_path):
     assert error() > 50
     assert error("--rounds", "8") < 15
     assert float(re.search(r"\.tensor = ([^,]+)", table.read_text())[1]) < 1.5
+
+
+def test_both_passes_of_an_op_and_of_a_model_with_dropout_are_checked_and_timed(tmp_path):
+    pytest.importorskip("torch")
+    done = benchmark(
+        *["layernorm", "speech", "--peers=eager", "--jobs=1", "--json", tmp_path / "run.json"],
+        *["--tiny", "--device=cpu", "--target=cpu"],
+        script="training.py",
+    )
+    assert done.returncode == 0 and "1 of 1 ops timed" in done.stdout, done.stdout + done.stderr
+    for row in json.loads((tmp_path / "run.json").read_text()):
+        assert row["us"].keys() == {"ours", "eager"} and row["error"]["ours"] <= 1

@@ -4,7 +4,9 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/graph.h"
+#include "autoscheduler/analysis/side_outputs.h"
 #include "dsl/index/analysis.h"
+#include "dsl/ir/scans.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/butterflies.h"
 #include "schedules/analysis/segments.h"
@@ -78,6 +80,26 @@ std::optional<FusionGroup> in_groups(const FusionGroup& kernel, const Work& prod
   return {};
 }
 
+/// The values of `member` over the axes of its definition, as they were before any grouping.
+std::vector<ir::Expr> unsplit_values(const FusionGroup& kernel, const Member& member) {
+  return kernel.grouping ? sched::inlined_values(*kernel.scheduled, *member.work.definition)
+                         : member.work.values;
+}
+
+/// Whether the group can store its last member, if that is an output. The planners of scans and
+/// butterflies store only their roots. A sum of columns should rather join the member's own kernel.
+bool can_store_last(const FusionGroup& kernel) {
+  const Member& last = kernel.members.back();
+  const auto sums_it = [&](const Member& reader) {
+    return reader.work.elements() < last.work.elements() &&
+           !reads_of(reader.work.values, last.work.definition->name).empty() &&
+           reduces_columns(kernel.scheduled->program, reader.work);
+  };
+  return !last.is_stored_too ||
+         (last.is_whole && !has_cumulative(kernel) && !has_butterflies(kernel) &&
+          std::ranges::none_of(kernel.members, sums_it));
+}
+
 /// Finds an axis of extent 1 in `member` that follows no root axis yet. Such an axis is simplified
 /// out of all indices, so it may be paired with any root axis of extent 1.
 std::optional<std::string> free_unit_axis(const Member& member) {
@@ -99,7 +121,8 @@ std::map<std::string, std::set<std::string>> consumers_in(
     for (const Access& read : work.reads) consumers[read.tensor].insert(name);
   }
   for (const ir::Output& output : scheduled.program.outputs) {
-    consumers[output.func].insert("");
+    if (!may_be_stored_too(scheduled, *ir::find_definition(scheduled.program, output.func)))
+      consumers[output.func].insert("");
     const std::vector<ir::Expr> offsets = sched::inlined_values(
         scheduled, {.values = ir::offsets_of(scheduled.program, output.func)});
     for (const ir::Read* read : reads_in(offsets)) consumers[read->tensor].insert("");
@@ -116,6 +139,14 @@ bool reads_updated_input(const ir::Program& program, const Work& work) {
 }
 
 }  // namespace
+
+bool may_be_stored_too(const sched::Scheduled& scheduled, const ir::Definition& func) {
+  const sched::FuncSchedule& schedule = scheduled.funcs.at(func.name);
+  const ir::Output* output = ir::find_output(scheduled.program, func.name);
+  return scheduled.target.is_gpu() && func.values.size() == 1 && !schedule.is_partitioned &&
+         !ir::is_state(func) && schedule.multi_launch_state.empty() &&
+         !scheduled.shards.contains(func.name) && (output == nullptr || !output->update);
+}
 
 FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root) {
   FusionGroup kernel{.scheduled = &scheduled, .members = {{root}}};
@@ -142,7 +173,15 @@ bool has_results_apart(const Work& work) {
 FusionGroup with_member(FusionGroup kernel, const Work& work) {
   const bool on_gpu = kernel.scheduled->target.is_gpu();
   if (on_gpu) kernel = in_groups(kernel, work).value_or(kernel);
-  Member member{work};
+  const auto reads_all = [&](const Member& consumer) {
+    return consumer.is_whole &&
+           sched::reads_all_of(*consumer.work.definition, unsplit_values(kernel, consumer),
+                               *work.definition);
+  };
+  Member member{
+      .work = work,
+      .is_stored_too = ir::find_output(kernel.scheduled->program, work.definition->name) != nullptr,
+      .is_whole = std::ranges::any_of(kernel.members, reads_all)};
   for (const Axis& axis : kernel.shared) {
     std::set<std::optional<std::string>> found;
     for (const Member& consumer : kernel.members) {
@@ -201,7 +240,7 @@ std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
     if (home && !fixed.contains(func) && !bounds.contains(func) &&
         !scheduled.funcs.at(func).stays_at_root && !reads_updated_input(scheduled.program, work)) {
       FusionGroup larger = with_member(kernels[*home], work);
-      if (rule(kernels[*home], larger)) {
+      if (can_store_last(larger) && rule(kernels[*home], larger)) {
         kernels[*home] = std::move(larger);
         homes[func] = *home;
         continue;

@@ -24,6 +24,10 @@ struct Member {
   /// True for the root of a sibling group (horizontal fusion). Such a member is stored too, has the
   /// root's axes, and runs in the root's blocks.
   bool is_beside = false;
+  /// True for an output of the program, which the kernel stores with `store_root`.
+  bool is_stored_too = false;
+  /// Whether the kernel computes every element of the member.
+  bool is_whole = true;
 };
 
 /// The Funcs of one kernel: a root, which is stored in memory, and the producers that each GPU
@@ -43,6 +47,9 @@ struct FusionGroup {
 /// The Funcs that `steps` schedule or refer to, whose placement must stay as it is.
 [[nodiscard]] std::set<std::string> funcs_fixed_by(const sched::Steps& steps);
 
+/// Whether a reader's kernel may compute `func` and also store it, with `store_root`.
+[[nodiscard]] bool may_be_stored_too(const sched::Scheduled& scheduled, const ir::Definition& func);
+
 /// The fusion group whose only member is `root`.
 [[nodiscard]] FusionGroup fusion_group_of(const sched::Scheduled& scheduled, const Work& root);
 [[nodiscard]] bool has_butterflies(const FusionGroup& kernel);
@@ -57,7 +64,7 @@ using FusionRule = bool (*)(const FusionGroup& before, const FusionGroup& after)
 
 /// Partitions `open`, the Funcs at root that have no schedule yet, into fusion groups, producers
 /// first. A Func joins the group that holds all its consumers, if `rule` agrees and it is not
-/// `fixed`.
+/// `fixed`. An output does so only if that group computes all of it.
 [[nodiscard]] std::vector<FusionGroup> fusion_groups_of(const sched::Scheduled& scheduled,
                                                         const std::vector<std::string>& open,
                                                         const std::set<std::string>& fixed,

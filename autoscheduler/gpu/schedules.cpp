@@ -12,6 +12,7 @@
 #include "autoscheduler/gpu/chains/chains.h"
 #include "autoscheduler/gpu/common/options.h"
 #include "autoscheduler/gpu/common/outline.h"
+#include "autoscheduler/gpu/hosts.h"
 #include "autoscheduler/gpu/memory_bound/memory_bound.h"
 #include "autoscheduler/gpu/products/contractions.h"
 #include "autoscheduler/gpu/products/product.h"
@@ -54,20 +55,43 @@ bool only_copies(const FusionGroup& kernel) {
 
 /// Unfuses the reduction `func` from its readers. It keeps the part of its epilogue that needs no
 /// other reduction, and the last Func of that part is stored.
-sched::Steps cut_after(const sched::Scheduled& scheduled, const std::string& func,
-                       const Funcs& fixed) {
+sched::Steps cut_after(const FusionGroup& kernel, const std::string& func, const Funcs& fixed) {
+  const sched::Scheduled& scheduled = *kernel.scheduled;
   const Graph graph(scheduled.program);
+  const auto is_stored_member = [&](const std::string& name) {
+    return std::ranges::any_of(kernel.members, [&](const Member& member) {
+      return member.is_stored_too && member.work.definition->name == name;
+    });
+  };
   const Names epilogue = graph.with_epilogue({func}, [&](const std::string& next) {
     const std::vector<ir::Expr> values = sched::inlined_values(scheduled, *graph.func(next));
     const auto is_other_reduction = [&](const ir::Read* read) {
       const ir::Definition* source = graph.func(read->tensor);
       return source != nullptr && source->reduction && source->name != func;
     };
-    return scheduled.funcs.at(next).placement == sched::Placement::inlined &&
+    return (scheduled.funcs.at(next).placement == sched::Placement::inlined ||
+            is_stored_member(next)) &&
            !fixed.contains(next) && std::ranges::none_of(reads_in(values), is_other_reduction);
   });
   const std::string& stored = epilogue.back();
+  if (is_stored_member(stored)) return {{stored, sched::ComputeRoot{}}};
   return joined({{stored, sched::ComputeRoot{}}}, choose_layouts(graph, {}, {stored}));
+}
+
+/// The step `verb` on each member of `kernel` that is an output of the program.
+sched::Steps on_stored_members(const FusionGroup& kernel, const sched::Verb& verb) {
+  sched::Steps steps;
+  for (const Member& member : kernel.members) {
+    if (member.is_stored_too) steps.push_back({member.work.definition->name, verb});
+  }
+  return steps;
+}
+
+/// Completes tilings of `kernel` by the steps that store its members.
+Options storing_members(const FusionGroup& kernel, Options tilings) {
+  const sched::Steps stores = on_stored_members(kernel, sched::StoreRoot{});
+  for (Candidate& tiling : tilings) append(tiling.steps, stores);
+  return tilings;
 }
 
 /// Removes the compute_root steps that a gpu_blocks step implies.
@@ -183,6 +207,10 @@ class Search {
       if (Options one = best_of(tilings_with_prologue(kernels), state); !one.empty())
         families.push_back(std::move(one));
     }
+    if (const std::optional<Host> host =
+            state.may_regroup && begun_.empty() ? best_host(sets_of_siblings) : std::nullopt) {
+      families.push_back(with_side_outputs(*host, state));
+    }
     for (const std::vector<FusionGroup>& siblings : sets_of_siblings) {
       std::vector<Options> apart;
       for (const FusionGroup& kernel : siblings) {
@@ -231,12 +259,28 @@ class Search {
   }
 
   Options together(const FusionGroup& siblings, State state) {
+    if (has_contraction(siblings) && !can_tile_contractions(siblings)) return {};
     const Offers offers = offers_for(siblings);
-    const bool are_tiled = !has_contraction(siblings) || can_tile_contractions(siblings);
-    if (!are_tiled || offers.packing.empty() || !std::exchange(state.may_pack, false)) {
-      return are_tiled ? best_of(offers.tilings, state) : Options{};
-    }
-    return after(offers.packing, state);
+    if (!offers.packing.empty() && std::exchange(state.may_pack, false))
+      return after(offers.packing, state);
+    std::vector<Way> ways = {[&](std::size_t shortlist) {
+      return pricer_.shortlist(state.steps, offers.tilings, shortlist);
+    }};
+    state.may_regroup = false;
+    if (!has_contraction(siblings)) add_rewrites(offers, state, ways);
+    return among(ways, state.shortlist);
+  }
+
+  /// The ways to complete `state` in which the host's kernel computes its side outputs. What is
+  /// left, such as adding up the partial sums, is planned only for the best few.
+  Options with_side_outputs(const Host& host, State state) {
+    constexpr std::size_t kPriced = 12;
+    Options priced = pricer_.shortlist(
+        state.steps, storing_members(*host.kernel, tilings_with_side_outputs(host)), kPriced);
+    priced.resize(std::min(priced.size(), kProbe));
+    state.shortlist = kProbe;
+    state.may_regroup = false;
+    return after_each(priced, state);
   }
 
   /// Each way to complete `state` that starts with the steps `more`. Empty if `more` is illegal.
@@ -282,13 +326,16 @@ class Search {
   }
 
   /// The ways to complete `state` that start with one of the best `proposals`. The rest is planned
-  /// once for all proposals that leave the same Funcs.
+  /// once for all proposals that leave the same Funcs, with as many terms.
   Options after_each(const Options& proposals, const State& state) {
-    std::map<Names, Options> by_rest;
+    std::map<std::map<std::string, double>, Options> by_rest;
     for (Candidate& tiling : best_of(proposals, state)) {
       const sched::Steps steps = joined(state.steps, tiling.steps);
-      by_rest[sched::unscheduled(sched::apply(program_, target_, steps), steps)].push_back(
-          std::move(tiling));
+      const sched::Scheduled scheduled = sched::apply(program_, target_, steps);
+      std::map<std::string, double> terms;
+      for (const std::string& func : sched::unscheduled(scheduled, steps))
+        terms[func] = work_of(scheduled, *ir::find_definition(scheduled.program, func)).terms();
+      by_rest[terms].push_back(std::move(tiling));
     }
     std::vector<Options> families;
     for (const auto& [funcs, tilings] : by_rest) {
@@ -333,9 +380,12 @@ class Search {
   static Offers offers_for(const FusionGroup& kernel) {
     Offers offers;
     if (has_contraction(kernel)) offers = contraction_offers(kernel);
-    if (offers.tilings.empty() && offers.cuts.empty()) return memory_bound_offers(kernel);
-    if (has_few_scalar_sums(kernel) && can_fuse_memory_bound(kernel))
+    if (offers.tilings.empty() && offers.cuts.empty()) {
+      offers = memory_bound_offers(kernel);
+    } else if (has_few_scalar_sums(kernel) && can_fuse_memory_bound(kernel)) {
       std::ranges::move(memory_bound_offers(kernel).tilings, std::back_inserter(offers.tilings));
+    }
+    offers.tilings = storing_members(kernel, std::move(offers.tilings));
     return offers;
   }
 
@@ -360,10 +410,16 @@ class Search {
       });
     }
     add_rewrites(offers, state, ways);
+    if (const sched::Steps apart = on_stored_members(kernel, sched::ComputeRoot{});
+        !apart.empty()) {
+      State unfused = state;
+      unfused.fixed.merge(funcs_fixed_by(apart));
+      ways.push_back(way_after(apart, unfused));
+    }
     if (!offers.cuts.empty()) {
       sched::Steps cuts;
       for (const std::string& func : offers.cuts)
-        append(cuts, cut_after(scheduled, func, state.fixed));
+        append(cuts, cut_after(kernel, func, state.fixed));
       state.fixed.merge(funcs_fixed_by(cuts));
       ways.push_back(way_after(cuts, state));
       // The layout that a matmul writes best may not suit its readers, so try the declared one too.

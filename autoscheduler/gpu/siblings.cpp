@@ -58,15 +58,35 @@ bool are_alike(const FusionGroup& a, const FusionGroup& b) {
     return x.name() == y.name() && x.extent() == y.extent();
   };
   const std::set<std::string> reads = large_reads(a);
+  // Sharing a launch is reason enough for kernels that are done in about that time.
+  const auto is_brief = [](const FusionGroup& kernel) {
+    return !has_contraction(kernel) &&
+           bytes_moved(kernel) < kLaunchSeconds * kernel.scheduled->target.gpu.bytes_per_second;
+  };
   return std::ranges::equal(first.definition->axes, second.definition->axes, is_same) &&
          first.definition->storage_order == second.definition->storage_order &&
          (names_of(a.shared) == names_of(b.shared) || only_maps(a) || only_maps(b)) &&
          !has_cumulative(a) && !has_cumulative(b) && !a.grouping && !b.grouping &&
          !has_butterflies(a) && !has_butterflies(b) && has_contraction(a) == has_contraction(b) &&
-         std::ranges::any_of(large_reads(b), [&](auto& tensor) { return reads.contains(tensor); });
+         ((is_brief(a) && is_brief(b)) || std::ranges::any_of(large_reads(b), [&](auto& tensor) {
+            return reads.contains(tensor);
+          }));
 }
 
 }  // namespace
+
+bool is_small_update(const Graph& graph, const ir::Definition& func) {
+  constexpr double kMostElements = 16384;
+  const ir::Program& program = graph.program();
+  if (func.reduction || func.scatter || !graph.readers(func.name).empty() ||
+      graph.elements(func.name) > kMostElements) {
+    return false;
+  }
+  const ir::Output* output = ir::find_output(program, func.name);
+  return output != nullptr && output->update &&
+         std::ranges::all_of(output->update->offsets, [](auto& offset) { return offset == 0; }) &&
+         ir::shape_of(program, func.name) == ir::shape_of(program, output->update->input);
+}
 
 std::vector<std::vector<FusionGroup>> siblings_among(const std::vector<FusionGroup>& kernels) {
   if (kernels.empty()) return {};
@@ -78,13 +98,16 @@ std::vector<std::vector<FusionGroup>> siblings_among(const std::vector<FusionGro
                                                [](auto& it) { return it.scatter.has_value(); });
   // Kernels at the same depth cannot depend on each other.
   const std::map<std::string, int> depths = depths_of(kernels);
+  const Graph graph(scheduled.program);
   std::map<int, std::vector<std::size_t>> groups_at;
   std::vector<std::vector<FusionGroup>> groups;
   for (const FusionGroup& kernel : kernels) {
-    std::vector<std::size_t>& peers =
-        groups_at[depths.at(kernel.members.front().work.definition->name)];
+    const ir::Definition& root = *kernel.members.front().work.definition;
+    const bool is_update = only_maps(kernel) && is_small_update(graph, root);
+    std::vector<std::size_t>& peers = groups_at[is_update ? -1 : depths.at(root.name)];
+    const std::size_t most = is_update ? kMostSmallUpdates : has_updates ? 1 : kMostSiblings;
     const auto group = std::ranges::find_if(peers, [&](std::size_t n) {
-      return !has_updates && groups[n].size() < kMostSiblings &&
+      return groups[n].size() < most &&
              std::ranges::all_of(
                  groups[n], [&](const FusionGroup& other) { return are_alike(other, kernel); });
     });

@@ -5,6 +5,7 @@
 
 #include "autoscheduler/analysis/fusion_groups.h"
 #include "autoscheduler/partition/candidates.h"
+#include "autoscheduler/partition/families.h"
 #include "autoscheduler/partition/scan_plans.h"
 #include "autoscheduler/partition/slice.h"
 #include "autoscheduler/partition/small_kernels.h"
@@ -29,58 +30,6 @@ constexpr std::size_t kMostFuncsAroundScans = 64;
 bool has_updates_or_scatters(const ir::Program& program) {
   return std::ranges::any_of(program.outputs, [](auto& it) { return it.update.has_value(); }) ||
          std::ranges::any_of(program.definitions, [](auto& it) { return it.scatter.has_value(); });
-}
-
-/// Finds siblings, such as the Q, K and V projections, which may be fused horizontally and so go
-/// into one part. Siblings have the same shape and the same largest operand, weights aside, and are
-/// equally deep in the graph, so none depends on another. Maps each home to its first sibling.
-std::map<std::string, std::string> eldest_siblings(const Graph& graph, const Storage& storage,
-                                                   const Set& prepared, const Set& apart) {
-  constexpr std::size_t kMostSiblings = 3;
-  std::map<std::string, Set> reads;
-  for (const auto& [tensor, uses] : storage.uses) {
-    const bool is_stored = graph.func(tensor) == nullptr || storage.homes.contains(tensor);
-    for (const Use& use : is_stored && !prepared.contains(tensor) ? uses : std::vector<Use>{}) {
-      reads[use.home].insert(tensor);
-    }
-  }
-  std::map<std::string, std::string> eldest;
-  std::map<std::string, int> depths;
-  std::map<std::string, int> last_reads;  // For each tensor, the depth of its deepest reader.
-  // The sets of siblings, keyed by their depth and by the tensor that they share.
-  std::map<std::pair<int, std::string>, std::vector<Names>> families;
-  for (const ir::Definition& func : graph.program().definitions) {
-    const auto home = storage.homes.find(func.name);
-    if (home == storage.homes.end() || home->second != func.name) continue;
-    eldest[func.name] = func.name;
-    int& depth = depths[func.name];
-    std::string largest;
-    for (const std::string& tensor : reads[func.name]) {
-      const auto source = storage.homes.find(tensor);
-      if (source != storage.homes.end() && source->second == func.name) continue;
-      if (source != storage.homes.end()) depth = std::max(depth, depths[source->second] + 1);
-      if (largest.empty() || graph.elements(tensor) > graph.elements(largest)) largest = tensor;
-    }
-    for (const std::string& tensor : reads[func.name]) {
-      // A scatter may overwrite its initial value, once the other readers of that have run.
-      if (func.scatter) depth = std::max(depth, last_reads[tensor] + 1);
-    }
-    for (const std::string& tensor : reads[func.name]) {
-      last_reads[tensor] = std::max(last_reads[tensor], depth);
-    }
-    const ir::Output* output = ir::find_output(graph.program(), func.name);
-    if (largest.empty() || apart.contains(func.name) || (output != nullptr && output->update))
-      continue;
-    std::vector<Names>& candidates = families[{depth, largest}];
-    const auto family = std::ranges::find_if(candidates, [&](const Names& names) {
-      return names.size() < kMostSiblings && ir::shape_of(graph.program(), names.front()) ==
-                                                 ir::shape_of(graph.program(), func.name);
-    });
-    Names& names = family != candidates.end() ? *family : candidates.emplace_back();
-    names.push_back(func.name);
-    eldest[func.name] = names.front();
-  }
-  return eldest;
 }
 
 class Divider {
@@ -109,7 +58,7 @@ class Divider {
         if (scheduled_.funcs.at(func.name).stays_at_root || func.ends_slab) apart.insert(func.name);
         if (ir::is_state(func)) apart.insert(storage_.homes.at(func.name));
       }
-      eldest = eldest_siblings(graph_, storage_, prepared_, apart);
+      eldest = families_of(scheduled_, graph_, storage_, apart);
       if (division_.given.empty()) join_small_kernels(scheduled_, storage_, eldest);
     }
     const auto is_planned = [&](const ir::Definition& func) {

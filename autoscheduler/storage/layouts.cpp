@@ -93,12 +93,18 @@ class Layouts {
     // A batched matmul, such as attention's, takes its operands in the layout that they have: a
     // transpose would cost about as much as the matmul itself.
     if (!batch.empty() || (first.empty() && second.empty())) return {};
+    // The gradient of weights takes its operands as the other matmuls do, with the batch outermost.
+    // Its windows need their channels last, as those of the convolution do.
+    const bool is_over_batch = sums_over_batch(*use.reader);
+    if (is_over_batch && !is_window(use)) return {};
     Order depth;
     std::int64_t run = 1;
     for (const int d : order) {
       const ir::Index& index = use.indices[d];
-      if (!uses_any(index, use.reader->reduction->axes) || uses_any(index, use.reader->axes))
+      if (uses_any(index, use.reader->reduction->axes) == is_over_batch ||
+          uses_any(index, use.reader->axes) != is_over_batch) {
         continue;
+      }
       depth.push_back(d);
       run *= extent(tensor, d);
     }

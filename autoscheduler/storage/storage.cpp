@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoscheduler/analysis/fusion_groups.h"
+#include "autoscheduler/analysis/side_outputs.h"
 #include "autoscheduler/storage/origins.h"
 #include "dsl/transforms/reads.h"
 #include "schedules/analysis/butterflies.h"
@@ -33,6 +34,12 @@ constexpr double kLongestRowOfPasses = 8192;
 /// Whether a reduction that is no matmul reads one element for many results, as a 2 x 2 pool after
 /// a layer norm reads a pixel's mean for each channel.
 bool is_pooled(const Use& use) { return is_reread(use) && !is_factor(use) && !is_window(use); }
+
+/// Whether `use` varies along a kept axis of its reader. The statistics of a norm's rows do not, in
+/// the gradient of its weights.
+bool varies_with_result(const Use& use) {
+  return std::ranges::any_of(use.reader->axes, [&](auto& axis) { return uses_axis(use, axis); });
+}
 
 /// The Funcs that must stay inlined for the user's steps to remain valid: those that the steps
 /// name, those that read a Func placed by compute_at, and those between a staged operand and its
@@ -112,11 +119,15 @@ class Chooser {
   void walk_back() {
     storage_ = {};
     reductions_in_.clear();
+    waiting_.clear();
     for (const ir::Definition& func : std::views::reverse(scheduled_.program.definitions)) {
       const std::vector<Use>& uses = storage_.uses[func.name];
       if (const std::optional<std::string> home = home_of(func, uses)) {
         storage_.homes[func.name] = *home;
         reductions_in_[*home] += func.reduction ? 1 : 0;
+        for (const Use& use : uses) {
+          if (use.home != *home) waiting_.insert(use.home);
+        }
         std::vector<ir::Expr> values = ir::expressions_of(func);
         std::ranges::move(ir::offsets_of(scheduled_.program, func.name),
                           std::back_inserter(values));
@@ -168,16 +179,67 @@ class Chooser {
       return claim->second;
     }
     if (is_prologue(func, uses)) return uses.front().home;
-    if (is_inlined) return is_worth_storing(func, uses) ? std::optional(func.name) : std::nullopt;
-    if (uses.empty() || ir::find_output(scheduled_.program, func.name) != nullptr ||
-        scheduled_.funcs.at(func.name).stays_at_root) {
+    const std::vector<Use> main = main_uses(func, uses);
+    if (is_inlined) return is_worth_storing(func, main) ? std::optional(func.name) : std::nullopt;
+    const bool is_output = ir::find_output(scheduled_.program, func.name) != nullptr;
+    if (main.empty() || scheduled_.funcs.at(func.name).stays_at_root ||
+        (is_output && (!may_be_stored_too(scheduled_, func) || has_column_sum(func, uses)))) {
       return func.name;
     }
-    const bool joins =
-        placement == sched::Placement::at || continues_passes(func, uses) ||
-        (func.reduction && !is_needed_apart(func, uses) && !ends_preparing(func, uses) &&
-         reductions_in_.at(uses.front().home) < kMostReductionsInAHome);
-    return joins ? uses.front().home : func.name;
+    const bool joins = placement == sched::Placement::at ||
+                       (!is_output && continues_passes(func, main)) ||
+                       ((func.reduction || is_output) && !is_needed_apart(func, main) &&
+                        !ends_preparing(func, main) &&
+                        reductions_in_.at(main.front().home) < kMostReductionsInAHome);
+    return joins ? main.front().home : func.name;
+  }
+
+  [[nodiscard]] bool sums_columns(const ir::Definition& func) const {
+    return func.reduction && reduces_columns(scheduled_.program, work_of(scheduled_, func));
+  }
+
+  /// Whether `func` is a sum of columns, its operand, or a map of it alone, such as a mean. That
+  /// sum is a side output of its operand's kernel, or else takes kernels of its own.
+  [[nodiscard]] bool has_column_sum(const ir::Definition& func,
+                                    const std::vector<Use>& uses) const {
+    const Names& operands = graph_.operands(func.name);
+    const ir::Definition* source = operands.size() == 1 ? graph_.func(operands.front()) : nullptr;
+    const auto is_summed = [&](const Use& use) {
+      return graph_.elements(func.name) > graph_.elements(use.reader->name) &&
+             sums_columns(*use.reader);
+    };
+    return sums_columns(func) || (source != nullptr && sums_columns(*source)) ||
+           std::ranges::any_of(uses, is_summed);
+  }
+
+  /// Whether `home` only maps something as large as `func` to a result of the pipeline, as the
+  /// update of a running mean does.
+  [[nodiscard]] bool is_small_leaf(const std::string& home, const ir::Definition& func) const {
+    return graph_.readers(home).empty() && !graph_.func(home)->reduction &&
+           graph_.elements(home) == graph_.elements(func.name);
+  }
+
+  /// The uses that decide where a statistic goes, if small leaves need it too. They can read it
+  /// after the kernel that needs it most has stored it (store_root). But a sum of columns takes
+  /// kernels of its own anyway, so it goes with a leaf.
+  [[nodiscard]] std::vector<Use> main_uses(const ir::Definition& func,
+                                           const std::vector<Use>& uses) const {
+    if (!origins_.statistics.contains(func.name) || !has_several_homes(uses) ||
+        !may_be_stored_too(scheduled_, func)) {
+      return uses;
+    }
+    const auto is_by_leaf = [&](const Use& use) { return is_small_leaf(use.home, func); };
+    const auto leaf = std::ranges::find_if(uses, [&](const Use& use) {
+      const ir::Output* output = ir::find_output(scheduled_.program, use.home);
+      return is_by_leaf(use) && !waiting_.contains(use.home) && output != nullptr &&
+             !output->update;
+    });
+    std::vector<Use> main = uses;
+    std::erase_if(main, is_by_leaf);
+    if (leaf != uses.end() && func.reduction && (main.empty() || sums_columns(func))) {
+      return {*leaf};
+    }
+    return main.empty() && func.reduction ? uses : main;
   }
 
   /// Whether `func` is a normalised vector that the planner may compute in its reader's kernel.
@@ -257,8 +319,7 @@ class Chooser {
         return false;
       // A scale for each input channel is only a small part of an operand, and is not repacked.
       const auto is_operand = [](const Use& use) {
-        const auto is_used = [&](const ir::Symbol& axis) { return uses_axis(use, axis); };
-        return is_factor(use) && std::ranges::any_of(use.reader->axes, is_used);
+        return is_factor(use) && varies_with_result(use);
       };
       // Attention's bias is part of an operand, but the softmax's reductions read it too.
       const auto is_other_use = [&](const Use& use) {
@@ -269,8 +330,14 @@ class Chooser {
              func.values.front()->type != Type::boolean &&
              (elements <= kSmallTensor || 4 * elements <= evaluations(uses, true));
     }
+    // The gradient of weights reads each operand along its columns, and once for each of its tiles.
+    const auto is_costly = [&](const Use& use) {
+      return is_window(use) ||
+             (is_factor(use) && sums_over_batch(*use.reader) &&
+              origins_.after_arithmetic.contains(func.name) && varies_with_result(use));
+    };
     if (std::ranges::any_of(uses, is_factor))
-      return std::ranges::any_of(uses, is_window) && elements > kSmallTensor;
+      return std::ranges::any_of(uses, is_costly) && elements > kSmallTensor;
     // A broadcast value is computed once for several of a thread's elements, or for a whole tile,
     // so only an eighth of its broadcast reads count as evaluations.
     return elements > kHoistedElements &&
@@ -370,6 +437,7 @@ class Chooser {
   /// Maps each Func of a chain or a scan to the last Func of that group, which is its home.
   std::map<std::string, std::string> claimed_;
   Storage storage_;
+  Set waiting_;  ///< The homes that read a Func of another home which the walk has passed.
   std::map<std::string, int> reductions_in_;  ///< By home.
 };
 

@@ -8,7 +8,7 @@
 //   - is a table (schedules/analysis/tables.h);
 //   - costs more to recompute at each read than to store and load; or
 //   - does arithmetic on weights alone, which is then done once, when the weights are set.
-// A view is never stored.
+// A view is never stored. On a GPU, an output that a single home reads joins that home.
 #pragma once
 
 #include <map>

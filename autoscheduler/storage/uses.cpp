@@ -3,12 +3,29 @@
 #include <algorithm>
 #include <set>
 
+#include "autoscheduler/analysis/graph.h"
 #include "schedules/analysis/products.h"
 
 namespace tw::autoscheduler {
 
 bool sums_product(const ir::Definition& func) {
   return sched::summed_factors(func, func.values.front()).has_value();
+}
+
+bool sums_over_batch(const ir::Definition& func) {
+  if (!sums_product(func)) return false;
+  const std::vector<const ir::Read*> reads = reads_in(func.values);
+  for (std::size_t d = 0;; ++d) {
+    const auto has_it = [&](const ir::Read* read) { return d < read->indices.size(); };
+    if (reads.size() < 2 || !std::ranges::all_of(reads, has_it)) return false;
+    // A batch of one has no axis, so the next dimension decides.
+    if (std::ranges::all_of(reads, [&](auto* read) { return read->indices[d] == 0; })) continue;
+    return std::ranges::all_of(reads, [&](const ir::Read* read) {
+      return std::ranges::any_of(func.reduction->axes, [&](auto& axis) {
+        return ir::uses(read->indices[d], axis.name());
+      });
+    });
+  }
 }
 
 bool is_window(const Use& use) {

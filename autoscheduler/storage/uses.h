@@ -17,6 +17,9 @@ struct Use {
 
 /// Whether `func` is a sum over a product of two factors, as a matmul or a convolution is.
 [[nodiscard]] bool sums_product(const ir::Definition& func);
+/// Whether `func` sums a product over the outermost dimension of every operand, as the gradient of
+/// a layer's weights does over the batch.
+[[nodiscard]] bool sums_over_batch(const ir::Definition& func);
 /// Whether the read is a sliding window, such as x(i + r): one index depends on both a kept axis
 /// and a reduction axis, and the windows of neighbouring results overlap.
 [[nodiscard]] bool is_window(const Use& use);

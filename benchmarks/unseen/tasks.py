@@ -86,7 +86,7 @@ def _share_of_allowed_error(case: Prepared, inputs: tuple[Tensor, ...]) -> float
     return torch.tensor([share_of_allowed_error(*each) for each in results]).max().item()
 
 
-def _kernels(call: Callable[[], object]) -> list[Row]:
+def profiled_kernels(call: Callable[[], object]) -> list[Row]:
     """Our kernels, the costliest first. Equal ones share a row, whose times are totals."""
     with tw.profile() as profile:
         call()
@@ -121,7 +121,7 @@ def _race(name: str, options: Namespace) -> Row:
     is_slow = any(latency(first, options.device) > SLOW_SECONDS for first, *_ in calls.values())
     # The head start hides the host, which is busy compiling other programs.
     times = microseconds(calls, options.device, 1 if is_slow else ROUNDS, HEAD_START_CYCLES // 4)
-    return {"us": times, "error": round(error, 2), "kernels": _kernels(calls["ours"][0])}
+    return {"us": times, "error": round(error, 2), "kernels": profiled_kernels(calls["ours"][0])}
 
 
 def tune(name: str, options: Namespace) -> Row:

@@ -10,6 +10,7 @@
 #include "dsl/gradient/algebra/row_terms.h"
 #include "dsl/gradient/algebra/stabilisers.h"
 #include "dsl/gradient/formulas.h"
+#include "dsl/gradient/repeats.h"
 #include "dsl/gradient/reverse.h"
 #include "dsl/gradient/rules.h"
 #include "dsl/ir/check.h"
@@ -117,6 +118,7 @@ Joint joint_program(const Program& annotated, const std::vector<std::string>& wr
   algebra::exchange_sums(joint.annotated, backward);
   algebra::fold_normalisers(joint.annotated, backward);
   algebra::concatenate_slices(joint.annotated, backward);
+  adjoint::simplify_sums(joint.annotated, names_in(primal));
   drop_unread(joint.annotated);
   joint.annotated = checked(std::move(joint.annotated));
   joint.program = without_gradient_rules(joint.annotated);

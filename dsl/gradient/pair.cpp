@@ -239,20 +239,6 @@ class Cutter {
 
 }  // namespace
 
-std::vector<std::string> default_saved(const Joint& joint) {
-  const NameSet backward = backward_funcs(joint);
-  NameSet results;
-  for (const Output& output : joint.program.outputs) {
-    if (!output.update) results.insert(output.func);
-  }
-  const auto is_saved = [&](const Definition& func) {
-    return !backward.contains(func.name) &&
-           (func.reduction || func.scatter || !func.carries.empty() || results.contains(func.name));
-  };
-  const NameSet taken = divided(joint, is_saved).taken;
-  return {taken.begin(), taken.end()};
-}
-
 GradientPair cut(const Joint& joint, const std::vector<std::string>& saved) {
   const NameSet backward = backward_funcs(joint);
   for (const std::string& name : saved) {
@@ -272,7 +258,6 @@ GradientPair cut(const Joint& joint, const std::vector<std::string>& saved) {
 
 tw::GradientPair tw::gradient_pair(const Pipeline& pipeline, const std::vector<std::string>& wrt,
                                    const std::vector<std::string>& of,
-                                   const std::optional<std::vector<std::string>>& saved) {
-  const ir::Joint joint = ir::joint_program(pipeline.annotated(), wrt, of);
-  return ir::cut(joint, saved ? *saved : ir::default_saved(joint));
+                                   const std::vector<std::string>& saved) {
+  return ir::cut(ir::joint_program(pipeline.annotated(), wrt, of), saved);
 }

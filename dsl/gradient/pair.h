@@ -8,10 +8,6 @@
 
 namespace tw::ir {
 
-/// The results, reductions, scatters and scans that the backward pass reads, directly or through
-/// plain formulas. With those saved, it computes only formulas again.
-[[nodiscard]] std::vector<std::string> default_saved(const Joint& joint);
-
 /// The backward pass takes the Funcs `saved` from the forward pass, and computes again whatever
 /// else it reads. A name that it does not read is ignored. Throws AlgorithmError if a name is not a
 /// Func that can be saved.

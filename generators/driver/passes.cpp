@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "dsl/gradient.h"
+#include "autoscheduler/gradient_pair.h"
 #include "dsl/gradient/flows.h"
 #include "runtime/plan/plan.h"
 
@@ -150,13 +150,23 @@ std::shared_ptr<const library::Model> without_convention(const Job& job) {
   return model;
 }
 
+// A step that decides what is saved may stand in the schedule of the pipeline or of either pass.
+Schedule all_sections(const Job& job) {
+  std::vector<sched::Section> sections;
+  for (const Schedule* each : {&job.schedule, &job.gradient->forward, &job.gradient->backward})
+    std::ranges::copy(each->sections(), std::back_inserter(sections));
+  return Schedule(std::move(sections));
+}
+
 }  // namespace
 
 std::vector<Job> with_passes(const Job& job) {
   if (!job.gradient) return {job};
   const std::vector<Link> flows = flows_of(job.pipeline);
   const GradientRequest request = completed(job, to_outputs(flows, job.pipeline.program()));
-  GradientPair pair = gradient_pair(job.pipeline, request.wrt, request.of);
+  GradientPair pair = autoscheduler::pair_by_cost(
+      job.pipeline, request.wrt, request.of, all_sections(job),
+      {.checkpointed = request.recomputed, .shares_gradients = !request.keeps_pipeline});
   save_dims(pair);
   const auto derivative = std::make_shared<const runtime::Derivative>(
       runtime::Derivative{job.pipeline.name(), pair.saved, as_links(pair.result_gradients),

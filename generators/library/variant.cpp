@@ -27,19 +27,13 @@ std::uint32_t last_position(const auto& items) {
 
 struct Slot {
   ir::Index bytes;
-  std::int64_t typical_bytes = 0;
-  std::size_t last_use = 0;
-};
+  std::map<std::size_t, std::size_t> busy;  // The first and the last step of each of its buffers.
 
-// Returns the slot that is nearest in size, among those that are free at `step`.
-Slot* best_free_slot(std::vector<Slot>& slots, std::size_t step, std::int64_t bytes) {
-  const auto misfit = [&](const Slot& slot) { return std::abs(slot.typical_bytes - bytes); };
-  Slot* best = nullptr;
-  for (Slot& slot : slots) {
-    if (slot.last_use < step && (best == nullptr || misfit(slot) < misfit(*best))) best = &slot;
+  [[nodiscard]] bool is_free(std::size_t first, std::size_t last) const {
+    const auto next = busy.upper_bound(last);
+    return next == busy.begin() || std::prev(next)->second < first;
   }
-  return best;
-}
+};
 
 }  // namespace
 
@@ -224,15 +218,23 @@ void VariantPlanner::lay_out_workspace() {
     if (repeat == nullptr) continue;
     for (const auto& [previous, next] : repeat->swaps) lifetimes_[next] = lifetimes_[previous];
   }
-  std::vector<Slot> slots;
+  // The largest buffers go first, so that no small one keeps a large one out of a slot.
+  std::vector<std::pair<std::int64_t, std::uint32_t>> by_size;
   for (std::uint32_t i = 0; i < buffers_.size(); ++i) {
-    if (buffers_[i].role != sched::Buffer::Role::workspace) continue;
-    const auto [first, last] = lifetimes_[i].value_or(Lifetime{});
-    const std::int64_t bytes = ir::evaluate(bytes_of(i), typical);
-    Slot* slot = best_free_slot(slots, first, bytes);
-    if (slot == nullptr) slot = &slots.emplace_back(Slot{bytes_of(i)});
-    *slot = {ir::max(slot->bytes, bytes_of(i)), std::max(slot->typical_bytes, bytes), last};
-    variant_.buffers[i].position = static_cast<std::uint32_t>(slot - slots.data());
+    if (buffers_[i].role == sched::Buffer::Role::workspace)
+      by_size.emplace_back(-ir::evaluate(bytes_of(i), typical), i);
+  }
+  std::ranges::sort(by_size);
+  std::vector<Slot> slots;
+  for (const auto& [size, i] : by_size) {
+    const Lifetime life = lifetimes_[i].value_or(Lifetime{});
+    const auto smallest = std::find_if(slots.rbegin(), slots.rend(), [&](const Slot& slot) {
+      return slot.is_free(life.first, life.last);
+    });
+    Slot& slot = smallest != slots.rend() ? *smallest : slots.emplace_back(Slot{bytes_of(i)});
+    slot.bytes = ir::max(slot.bytes, bytes_of(i));
+    slot.busy.emplace(life.first, life.last);
+    variant_.buffers[i].position = static_cast<std::uint32_t>(&slot - slots.data());
   }
   for (const Slot& slot : slots) variant_.workspace.push_back(use_size(slot.bytes));
 }

@@ -1,6 +1,7 @@
 // Binds gradients, and the rules by which an algorithm changes its own derivative.
 #include "dsl/gradient.h"
 
+#include "autoscheduler/gradient_pair.h"
 #include "python/bindings/dsl.h"
 
 namespace tw::python {
@@ -53,6 +54,14 @@ void give_custom_gradient(py::handle results, py::handle arguments, const py::fu
   custom_gradient(to_tensors<Func>(results, "a Func as a result"),
                   to_tensors<Tensor>(arguments, "an Input or a Func as an argument"), call,
                   user_line());
+}
+
+Schedule to_saving(py::handle given) {
+  if (given.is_none()) return {};
+  if (py::isinstance<py::str>(given))
+    return Schedule::parse(given.cast<std::string>(), user_line());
+  if (!py::isinstance<Schedule>(given)) refuse(given, "a Schedule or its text");
+  return given.cast<Schedule>();
 }
 
 py::list names_as_list(const std::vector<std::string>& names) {
@@ -108,15 +117,18 @@ void bind_gradients(py::module_& module) {
                              [](const Pair& self) { return names_as_list(self.unreached); });
   module.def(
       "gradient_pair",
-      [](const Pipeline& pipeline, py::handle wrt, py::handle of, py::handle saved) {
-        return gradient_pair(
-            pipeline, to_tensor_names(wrt, "wrt"), to_tensor_names(of, "of"),
-            saved.is_none() ? std::nullopt : std::optional(to_tensor_names(saved, "saved")));
+      [](const Pipeline& pipeline, py::handle wrt, py::handle of, py::handle saved,
+         py::handle schedule) {
+        const auto inputs = to_tensor_names(wrt, "wrt");
+        const auto results = to_tensor_names(of, "of");
+        if (saved.is_none()) return gradient_pair(pipeline, inputs, results, to_saving(schedule));
+        if (!schedule.is_none()) refuse(schedule, "no schedule beside saved");
+        return gradient_pair(pipeline, inputs, results, to_tensor_names(saved, "saved"));
       },
       "pipeline"_a, "wrt"_a = py::none(), py::kw_only(), "of"_a = py::none(),
-      "saved"_a = py::none(),
-      "Returns a forward pipeline that also gives the Funcs `saved`, and a backward pipeline that "
-      "takes them.");
+      "saved"_a = py::none(), "schedule"_a = py::none(),
+      "Returns a forward pipeline that also gives saved Funcs, and a backward pipeline that takes "
+      "them. Unless `saved` lists those Funcs, they are chosen by cost and by `schedule`.");
 }
 
 }  // namespace tw::python

@@ -300,6 +300,7 @@ def gradient_pair(
     *,
     of: _Tensors | None = None,
     saved: _Tensors | None = None,
+    schedule: Schedule | str | None = None,
 ) -> GradientPair: ...
 def custom_gradient(
     results: Func | Sequence[Func],

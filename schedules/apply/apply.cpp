@@ -267,6 +267,7 @@ Scheduled apply(const ir::Program& program, const Target& target, const Steps& s
   }
   if (rolls) roll_reductions(draft);
   for (const Step* step : waiting) perform_step(draft, *step);
+  hold_results_for_readers(draft);
   align_with_time(draft);
   resolve_nesting(draft);
   settle_scans(draft);

@@ -164,9 +164,11 @@ class Nesting {
           leaf_space(*ir::find_definition(draft_.program(), name), of.relations);
       // Any axis may share a scan's time loop, whether it is pure or reducing.
       const Leaf& shared = funcs_.at(func.with->func).leaves[position];
-      const bool is_step = is_time(draft_.program(), func.with->func, shared.name);
+      // On a GPU, a reduction may also add up its terms during a pure loop.
+      const bool is_free = is_time(draft_.program(), func.with->func, shared.name) ||
+                           (draft_.on_gpu() && shared.kind == Kind::loop && !shared.reduces);
       return fmt::format("{} with extent {}",
-                         is_step        ? "a loop"
+                         is_free        ? "a loop"
                          : leaf.reduces ? "reducing"
                                         : "pure",
                          ir::to_string(space.symbols.at(leaf.name).extent()));

@@ -18,6 +18,11 @@ void perform(Draft& draft, const Step& step, const Rfactor& verb);
 /// Applies every `rolling` step, after all other steps. See schedules/rewrites/rolling/group.h.
 void roll_reductions(Draft& draft);
 
+/// Lets a Func that shares the loops of a pointwise Func y at root read y. The definition of y
+/// moves to y_held, inside those loops, and y only stores that tile. This applies after all other
+/// steps.
+void hold_results_for_readers(Draft& draft);
+
 /// Applies stage(operand, root), which copies an operand into a new Func, as im2col does. With c
 /// and r < 7 fused,
 ///   f(l, o) = sum(c, r, x(c, l + r) * w(o, c, r))

@@ -15,7 +15,7 @@ TEST(Gradient, TakesACustomBackward) {
     reversed(i) = -given[0](i);
     return std::vector<std::optional<Func>>{reversed, std::nullopt};
   });
-  const GradientPair pair = gradient_pair(Pipeline("flip", {x, w}, {y}));
+  const GradientPair pair = gradient_pair(Pipeline("flip", {x, w}, {y}), {}, {}, {"y"});
   EXPECT_THAT(pair.backward.to_string(),
               testing::HasSubstr("d_reversed(i < 4) = -d_y_gradient(i)"));
   EXPECT_THAT(pair.unreached, testing::ElementsAre("w"));

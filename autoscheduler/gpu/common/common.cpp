@@ -139,7 +139,11 @@ double bytes_moved(const FusionGroup& kernel) {
     };
     for (const ir::Expr& value : member.work.values) ir::visit(value, see);
   }
-  for (const Member& member : kernel.members) touched.erase(member.work.definition->name);
+  for (const Member& member : kernel.members) {
+    const Work& work = member.work;
+    touched[work.definition->name] =
+        member.is_stored_too ? work.elements() * ir::bytes_of(work.values.front()->type) : 0;
+  }
   double bytes = 0;
   for (const auto& entry : touched) bytes += entry.second;
   return bytes;

@@ -62,6 +62,10 @@ class Planner {
     std::ranges::move(patch_tilings(subject_), std::back_inserter(tilings));
     std::ranges::move(segment_tilings(subject_), std::back_inserter(tilings));
     std::vector<Tiling> looped = looped_tilings(subject_);
+    if (std::vector<Tiling> by_taps = tap_tilings(subject_); !by_taps.empty()) {
+      tilings = std::move(by_taps);
+      looped.resize(std::min<std::size_t>(looped.size(), 1));
+    }
     if (rows_.passes > 1 && rows_.longest <= kLongestHeld / 4 && !tilings.empty()) looped.clear();
     if (!looped.empty()) tilings.push_back(looped.back());
     for (Tiling& tiling : looped) {
@@ -97,7 +101,10 @@ class Planner {
   /// about `blocks` blocks. There are none if it has enough results, or too few terms.
   [[nodiscard]] sched::Steps in_parts(const Work& work, std::int64_t blocks) const {
     const bool has_columns = traffic_.step <= traffic_.line() && traffic_.run < traffic_.line();
-    const std::int64_t results = positions(kept_axes(work));
+    // A thread computes all taps, so a block has much more to do.
+    const Axes taps = taps_of(work);
+    if (!taps.empty()) blocks /= 2;
+    const std::int64_t results = positions(kept_axes(work)) / positions(taps);
     const std::int64_t tiles =
         has_columns ? ceil_div(results * std::max<std::int64_t>(traffic_.step, 1), 256) : results;
     const std::int64_t parts = std::min(blocks * subject_.multiprocessors / tiles,
@@ -113,14 +120,25 @@ class Planner {
     Script script(steps, kernel_, work);
     const std::int64_t length = ceil_power(ceil_div(positions(axes), parts));
     script << sched::Rfactor{script.split(script.fuse_reduced(axes), length)};
+    if (taps.empty()) return steps;
+    Axes order = kept_axes(work);
+    std::ranges::stable_partition(
+        order, [&](auto& it) { return it.most == 1 || has_axis(taps, it.name); });
+    steps.push_back({work.definition->name + "_partial", sched::ReorderStorage{names_of(order)}});
     return steps;
   }
 
   /// Offers a reduction in two stages, if it has too few results to keep the GPU busy to its end.
+  /// Siblings may have a reduction each.
   void offer_parts() {
-    if (rows_.passes != 1 || rows_.terms != 0) return;
-    sched::Steps steps = in_parts(kernel_.members.back().work, 8);
-    if (steps.empty() && traffic_.is_large) steps = in_parts(kernel_.members.back().work, 24);
+    const auto siblings = std::ranges::count(kernel_.members, true, &Member::is_beside);
+    if (rows_.passes != 1 + siblings || rows_.terms != 0) return;
+    sched::Steps steps;
+    for (auto member = kernel_.members.begin(); member != kernel_.members.end(); ++member) {
+      if (member + 1 != kernel_.members.end() && !member[1].is_beside) continue;
+      sched::Steps own = in_parts(member->work, 8);
+      append(steps, own.empty() && traffic_.is_large ? in_parts(member->work, 24) : own);
+    }
     if (!steps.empty()) offers_.rewrites.push_back(std::move(steps));
   }
 
@@ -255,6 +273,12 @@ bool can_fuse_memory_bound(const FusionGroup& kernel) {
   return std::ranges::all_of(kernel.members, fits) &&
          (is_little || is_brief || has_given_blocks || positions(kernel.shared) >= kFewestBlocks ||
           unshared_axes(kernel).empty());
+}
+
+std::vector<Candidate> tilings_for_column_sums(const FusionGroup& kernel, const Axes& rows,
+                                               std::int64_t sums) {
+  const memory_bound::Subject subject{kernel};
+  return candidates_of(subject, column_sum_tilings(subject, rows, sums));
 }
 
 Offers memory_bound_offers(const FusionGroup& kernel) {

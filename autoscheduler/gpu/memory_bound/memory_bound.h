@@ -13,4 +13,8 @@ namespace tw::autoscheduler::gpu {
 /// Offers tilings for any kernel, or else cuts that divide it into kernels that have tilings.
 [[nodiscard]] Offers memory_bound_offers(const FusionGroup& kernel);
 
+/// The tilings that suit a kernel with `sums` side outputs, which reduce the root's axes `rows`.
+[[nodiscard]] std::vector<Candidate> tilings_for_column_sums(const FusionGroup& kernel,
+                                                             const Axes& rows, std::int64_t sums);
+
 }  // namespace tw::autoscheduler::gpu

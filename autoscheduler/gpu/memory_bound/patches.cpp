@@ -2,6 +2,7 @@
 // computes a patch of neighbouring results, whose overlapping windows share their loads.
 #include <algorithm>
 
+#include "autoscheduler/analysis/graph.h"
 #include "autoscheduler/gpu/memory_bound/tilings.h"
 
 namespace tw::autoscheduler::gpu::memory_bound {
@@ -62,6 +63,62 @@ void add_staged(const Subject& subject, const Axes& others, std::int64_t width,
 }
 
 }  // namespace
+
+Axes taps_of(const Work& work) {
+  constexpr std::int64_t kMostTaps = 64;
+  const std::vector<const ir::Read*> reads = reads_in(work.values);
+  const auto slides = [&](const Axis& tap, const ir::Index& index) {
+    return ir::uses(index, tap.name) && std::ranges::any_of(work.axes, [&](const Axis& axis) {
+             return axis.reduces && axis.extent >= tap.extent && ir::uses(index, axis.name);
+           });
+  };
+  Axes taps = kept_axes(work);
+  std::erase_if(taps, [&](const Axis& tap) {
+    return tap.most > kLongestWindow || std::ranges::none_of(reads, [&](const ir::Read* read) {
+             return std::ranges::any_of(read->indices, [&](auto& it) { return slides(tap, it); });
+           });
+  });
+  const bool are_few =
+      most_positions(taps) <= kMostTaps && 4 * number(positions(taps)) <= work.terms();
+  return are_few ? taps : Axes{};
+}
+
+std::vector<Tiling> tap_tilings(const Subject& subject) {
+  constexpr std::int64_t kMostSums = 100;
+  const Work& sum = subject.kernel.members.front().work;
+  const Axes taps = taps_of(sum);
+  if (taps.empty() || subject.kernel.members.size() > 1) return {};
+  Tiling base;
+  for (const Axis& tap : taps) base.patch[tap.name] = tap.most;
+  const Axis channels = kept_axes(sum).back();
+  const auto is_along_channels = [&](const Access& read) {
+    return read.stride(channels.name) == 1;
+  };
+  std::vector<Tiling> tilings;
+  if (has_axis(taps, channels.name) || std::ranges::none_of(sum.reads, is_along_channels)) {
+    for (const std::int64_t each : {8, 4, 2}) {
+      Tiling& tiling = tilings.emplace_back(base);
+      tiling.row_threads = kPatchThreads;
+      tiling.along = kPatchThreads * each;
+    }
+    return tilings;
+  }
+  // A thread walks along a line of the image, so that it loads a pixel once for a row of taps.
+  const std::int64_t widest =
+      std::min(subject.traffic.vector, floor_power(kMostSums / positions(taps)));
+  for (const std::int64_t width : {widest, std::max<std::int64_t>(widest / 2, 1)}) {
+    const std::int64_t lanes =
+        std::min<std::int64_t>(ceil_power(ceil_div(channels.extent, width)), 32);
+    for (const std::int64_t along : {4, 7, 2}) {
+      Tiling& tiling = tilings.emplace_back(base);
+      tiling.patch[channels.name] = width;
+      tiling.sides = {{{channels}, lanes, lanes}};
+      tiling.lines = kPatchThreads / lanes;
+      tiling.along = along;
+    }
+  }
+  return tilings;
+}
 
 std::vector<Tiling> patch_tilings(const Subject& subject) {
   const auto& [kernel, rows, traffic, multiprocessors] = subject;

@@ -21,8 +21,11 @@ class StepWriter {
     bring_along(kernel_, steps_);
     for (const Member& member : kernel_.members) {
       const std::string& name = member.work.definition->name;
-      if (tiling_.roll && std::ranges::count(tiling_.roll->joined, name) != 0) continue;
       Script script(steps_, kernel_, member.work);
+      if (tiling_.roll && std::ranges::count(tiling_.roll->joined, name) != 0) {
+        if (member.is_stored_too) script << site;
+        continue;
+      }
       const bool is_placed = &member != kernel_.members.data() && !member.is_beside;
       if (is_placed) script << site;
       if (&member == &kernel_.members.back()) stage(script, member, is_placed, site);
@@ -31,6 +34,7 @@ class StepWriter {
       const bool may_share = is_placed || unshared_axes(kernel_).empty();
       const Leaves row = cut_row(script, member.work, reduced_axes(member.work), may_share);
       if (row.size() > 1) script << sched::Reorder{row};
+      share_loop(script, member, is_placed);
     }
     return std::move(steps_);
   }
@@ -42,10 +46,11 @@ class StepWriter {
     if (kernel_.grouping) root << *kernel_.grouping;
     for (const Axis& axis : kernel_.shared) {
       const auto has_it = [&](const Side& side) { return has_axis(side.axes, axis.name); };
-      if (std::ranges::none_of(tiling_.sides, has_it)) blocks_.push_back(axis.name);
+      if (std::ranges::any_of(tiling_.sides, has_it)) continue;
+      (tiling_.patch.contains(axis.name) ? patches_ : blocks_).push_back(axis.name);
     }
     for (const Side& side : tiling_.sides) cut_side(root, side);
-    const sched::ComputeAt site = root.make_blocks(blocks_);
+    sched::ComputeAt site = root.make_blocks(blocks_);
     const Leaves row = cut_row(root, work, unshared_axes(kernel_), true);
     // With a patch before its threads, a window's results stay in their readers' registers. With
     // the row last, as it is in a reduction, the root reuses what the members have loaded.
@@ -53,7 +58,9 @@ class StepWriter {
     order.insert(order.end(), tiles_.begin(), tiles_.end());
     order.insert(order.end(), row.begin(), row.end());
     const bool is_row_last = row.empty() || (row.size() == 1 && !stores_across_rows(kernel_));
-    if (order.size() > 1 && (!patches_.empty() || !is_row_last)) root << sched::Reorder{order};
+    if (!turns_.empty()) order.insert(order.begin(), site.axis = turns_);
+    if (order.size() > 1 && (!patches_.empty() || !is_row_last || !turns_.empty()))
+      root << sched::Reorder{order};
     return site;
   }
 
@@ -66,9 +73,16 @@ class StepWriter {
       places.push_back({results == 1 ? axis.name : root.split(axis.name, results)});
       if (results > 1) patches_.push_back(inner_of(axis.name));
     }
-    const std::string fused = root.fuse(places);
-    if (side.tile * vector == 1) return blocks_.push_back(fused);
-    blocks_.push_back(root.split(fused, side.tile * vector));
+    std::string fused = root.fuse(places);
+    if (tiling_.turns > 1 && &side == tiling_.sides.data()) {
+      blocks_.push_back(root.split(fused, side.tile * vector * tiling_.turns));
+      fused = inner_of(fused);
+      turns_ = root.split(fused, side.tile * vector);
+    } else if (side.tile * vector == 1) {
+      return blocks_.push_back(fused);
+    } else {
+      blocks_.push_back(root.split(fused, side.tile * vector));
+    }
     tiles_.push_back(inner_of(fused));
     if (vector > 1) root << sched::Vectorize{inner_of(fused), vector};
     if (side.threads != 0) root << sched::GpuThreads{inner_of(fused), side.threads};
@@ -83,9 +97,27 @@ class StepWriter {
     for (const std::string& tensor : tiling_.staged) script << sched::Stage{tensor, loop};
   }
 
+  /// Lets the reduction `member` run in the loop of an earlier one that is like it, so that they
+  /// load what they share once. Neither may need the other.
+  void share_loop(Script& script, const Member& member, bool is_placed) {
+    const auto reads_member = [&](const Member& other) {
+      return !reads_of(member.work.values, other.work.definition->name).empty();
+    };
+    if (row_loop_.empty() || tiling_.roll || std::ranges::any_of(kernel_.members, reads_member))
+      return;
+    std::vector<std::int64_t> extents = {is_placed ? 1 : 0};
+    for (const Axis& axis : member.work.axes) extents.push_back(axis.most);
+    const RowAxes row = row_axes(kernel_, member.work, reduced_axes(member.work));
+    extents.insert(extents.end(), {most_positions(row.outer), most_positions(row.inner)});
+    const auto [first, is_new] = first_loops_.try_emplace(
+        extents, sched::ComputeWith{member.work.definition->name, row_loop_});
+    if (!is_new) script << first->second;
+  }
+
   /// Gives a row its loops, threads and cluster, and returns its tile dimensions.
   Leaves cut_row(Script& script, const Work& work, const Axes& axes, bool may_share) {
     RowAxes row = row_axes(kernel_, work, axes);
+    row_loop_.clear();
     if (row.inner.empty()) return {};
     const bool reduces = axes.front().reduces;
     const bool rolls = reduces && tiling_.roll && tiling_.roll->leader == work.definition->name;
@@ -105,6 +137,8 @@ class StepWriter {
     std::string outer = row.outer.empty() ? "" : script.fuse(row.outer);
     std::string inner = reduces ? script.fuse_reduced(row.inner) : script.fuse(row.inner);
 
+    if (tiling_.lines != 0) return cut_lines(script, outer, inner);
+
     std::int64_t width = most_positions(row.inner);
     std::int64_t height = most_positions(row.outer);
     std::string loop;
@@ -120,6 +154,7 @@ class StepWriter {
       inner = inner_of(inner);
     }
     if (rolls) script << sched::Rolling{loop};
+    row_loop_ = loop;
 
     const std::int64_t vectors = ceil_div(width, std::gcd(width, subject_.traffic.aligned));
     const std::int64_t across =
@@ -132,6 +167,16 @@ class StepWriter {
     return outer.empty() ? Leaves{inner} : Leaves{outer, inner};
   }
 
+  /// Like cut_row, for Tiling::lines. A row with one dimension is cut into stretches instead.
+  Leaves cut_lines(Script& script, const std::string& outer, const std::string& inner) const {
+    const std::string stretches = script.split(inner, tiling_.along);
+    const std::string& lines = outer.empty() ? stretches : outer;
+    script.split(lines, tiling_.lines);
+    script << sched::GpuThreads{inner_of(lines), tiling_.lines};
+    if (outer.empty()) return {inner_of(lines), inner_of(inner)};
+    return {sched::outer_of(outer), stretches, inner_of(outer), inner_of(inner)};
+  }
+
   const Subject& subject_;
   const FusionGroup& kernel_;
   const Tiling& tiling_;
@@ -139,6 +184,10 @@ class StepWriter {
   Leaves blocks_;
   Leaves patches_;
   Leaves tiles_;
+  std::string turns_;     ///< The block's loop over tiles, if it has one.
+  std::string row_loop_;  ///< The innermost loop that cut_row has made last, if any.
+  /// The loop of the first reduction with each placement and extents.
+  std::map<std::vector<std::int64_t>, sched::ComputeWith> first_loops_;
 };
 
 double rough_seconds_of(const Subject& subject, const Tiling& tiling) {
@@ -146,6 +195,12 @@ double rough_seconds_of(const Subject& subject, const Tiling& tiling) {
   const double rows = number(positions(kernel.shared));
   double tiles = rows * tiling.cluster;
   double share = 1 / tiles;  // One tile's part of all the work, counting what it pads.
+  for (const Axis& axis : kernel.shared) {
+    const auto has_it = [&](const Side& side) { return has_axis(side.axes, axis.name); };
+    if (std::ranges::any_of(tiling.sides, has_it)) continue;
+    tiles /= number(tiling.patch_along(axis));
+    share *= number(tiling.patch_along(axis));
+  }
   for (const Side& side : tiling.sides) {
     tiles *= number(ceil_div(tiling.places(side.axes), side.tile)) / number(positions(side.axes));
     share *= number(side.tile);

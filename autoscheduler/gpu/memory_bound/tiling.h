@@ -27,14 +27,18 @@ struct Roll {
 /// A block takes a tile of the shared axes, and `along` elements of each row (rows.h) at a time.
 struct Tiling {
   /// Consecutive blocks advance along the last side. Of a shared axis that is in no side, a block
-  /// takes one position.
+  /// takes one position, or all if the axis has a patch.
   std::vector<Side> sides;
   /// The neighbouring results that one thread computes along some axes, so that their windows share
   /// loads. Along other axes, a patch has one result.
   std::map<std::string, std::int64_t> patch;
   std::int64_t along = 0;  ///< 0 holds the whole row in registers, so that it is read only once.
   std::int64_t row_threads = 0;  ///< The threads that share a row, or 0 to let the compiler choose.
-  int cluster = 1;               ///< The blocks that share a row.
+  /// If not 0, this many threads each take a line of a row that has two dimensions, and `along`
+  /// elements of that line at a time.
+  std::int64_t lines = 0;
+  int cluster = 1;         ///< The blocks that share a row.
+  std::int64_t turns = 1;  ///< A block loops over this many tiles of the first side.
   std::optional<Roll> roll;
   std::vector<std::string> staged;  ///< The tensors that the last member reads from shared memory.
 

@@ -127,6 +127,12 @@ class HeldTilings {
         add_shapes(std::min(floor_power(points / points_), ceil_power(positions(kernel_.shared))));
       }
     }
+    if (is_plain && traffic_.is_large && traffic_.fine.size() > 1 && has_much_for_each_column()) {
+      Axes rows = traffic_.in_order();
+      rows.pop_back();
+      std::ranges::move(tilings_by_columns(subject_, rows, {traffic_.fine.back()}),
+                        std::back_inserter(tilings_));
+    }
     if (rows_.passes < 2 || rows_.terms != 0 || !suits_column_threads(subject_)) return;
     // Columns that would be read several times are worth a larger tile, or a cluster.
     for (const std::int64_t size : {sector_of(traffic_), 2 * sector_of(traffic_)}) {
@@ -138,6 +144,14 @@ class HeldTilings {
             {.sides = {{traffic_.in_order(), size}}, .cluster = static_cast<int>(blocks)});
       }
     }
+  }
+
+  /// Whether the root reads more than a scale and a shift for each column, as a batch norm does in
+  /// training. A thread should then load them, and compute on them, once for several rows.
+  [[nodiscard]] bool has_much_for_each_column() const {
+    return std::ranges::count_if(kernel_.members.front().work.reads, [&](const Access& read) {
+             return read.strides.size() == 1 && read.stride(traffic_.fine.back().name) == 1;
+           }) > 2;
   }
 
   void add_shapes(std::int64_t size) {
@@ -194,6 +208,24 @@ std::vector<Tiling> held_tilings(const Subject& subject) {
   // The product of a longer row and a tile's size could overflow.
   constexpr std::int64_t kLongestHeld = 1 << 20;
   return subject.rows.longest > kLongestHeld ? std::vector<Tiling>{} : HeldTilings(subject).run();
+}
+
+std::vector<Tiling> tilings_by_columns(const Subject& subject, const Axes& rows,
+                                       const Axes& columns) {
+  const std::int64_t vector = subject.traffic.vector;
+  const std::int64_t lanes =
+      std::min<std::int64_t>(ceil_power(ceil_div(positions(columns), vector)), 32);
+  const std::int64_t down = kThreads / lanes;
+  std::vector<Tiling> tilings;
+  for (const std::int64_t vectors : {4, 2, 8}) {
+    if (has_axis(rows, subject.traffic.fine.back().name)) {
+      tilings.push_back({.sides = {{rows, kThreads * vectors * vector}}});
+    } else {
+      tilings.push_back(
+          {.sides = {{rows, down * vectors, down}, {columns, lanes * vector, lanes}}});
+    }
+  }
+  return tilings;
 }
 
 std::vector<Tiling> looped_tilings(const Subject& subject) {

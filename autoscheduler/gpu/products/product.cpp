@@ -167,7 +167,8 @@ class Describer {
     const std::vector<Access> reads = accesses_in(program_, factor);
     const Access& access = *std::ranges::find(reads, lead.operand, &Access::tensor);
     run = in_memory_order(run, access);
-    if (!lead.is_window || !product_.on_tensor_cores) return;
+    product_.sums_positions = lead.is_window && has_taps_in_side(lead);
+    if (!lead.is_window || !product_.on_tensor_cores || product_.sums_positions) return;
     find_channels(*main_read(factor), lead);
     auto first = run.begin();
     if (product_.channels.empty()) {
@@ -178,6 +179,23 @@ class Describer {
     }
     product_.passes = {run.begin(), first};
     run.erase(run.begin(), first);
+  }
+
+  /// Whether the windows have far fewer positions along their side's own axes than along K.
+  [[nodiscard]] bool has_taps_in_side(const Side& windows) const {
+    const auto sliding = [&](Axes axes) {
+      std::erase_if(axes, [&](const Axis& axis) {
+        return std::ranges::none_of(windows.indices, [&](const Index& index) {
+          return ir::uses(index, axis.name) && mentions_any(index, windows.axes) &&
+                 mentions_any(index, product_.run);
+        });
+      });
+      return positions(axes);
+    };
+    const Index& batch = windows.indices.front();
+    return !mentions_any(batch, windows.axes) &&
+           (mentions_any(batch, product_.run) ? 1 : 4) * sliding(windows.axes) <=
+               sliding(product_.run);
   }
 
   void find_channels(const ir::Read& read, const Side& windows) {

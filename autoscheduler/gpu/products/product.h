@@ -54,6 +54,9 @@ struct Product {
   /// For a convolution, its axis of input channels, if they are enough to fill an instruction's K.
   Axes channels;
   std::int64_t depth = 1;  ///< K, the number of terms in each sum.
+  /// K runs over the positions of the windows, and M or N over their taps, as in the gradient of a
+  /// convolution's weights.
+  bool sums_positions = false;
   bool on_tensor_cores = false;
   Type type = Type::f32;  ///< The type of the factors.
   /// If not 0, each step has an accumulator of its own, and the K of a step must divide this

@@ -19,8 +19,9 @@ constexpr std::size_t kMostBoxTilings = 12;
 bool suits_boxes(const FusionGroup& kernel, const Contraction& contraction) {
   const std::array<Side, 2>& sides = contraction.product.sides;
   const Work& work = contraction.member->work;
-  return contraction.product.on_tensor_cores && sides[0].period == 0 && !sides[1].is_window &&
-         !sides[1].operand.empty() && sides[1].operand != sides[0].operand &&
+  return contraction.product.on_tensor_cores && !contraction.product.sums_positions &&
+         sides[0].period == 0 && !sides[1].is_window && !sides[1].operand.empty() &&
+         sides[1].operand != sides[0].operand &&
          std::ranges::all_of(reduced_axes(work), &Axis::is_constant) &&
          !has_cut_reduction(kernel, work);
 }

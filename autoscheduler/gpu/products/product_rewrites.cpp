@@ -43,12 +43,76 @@ std::optional<Axis> sliding_axis(const Work& work, const std::string& operand) {
   return {};
 }
 
+/// Whether neither operand is contiguous along K, as in the gradient of a layer's weights.
+bool has_strided_depth(const Product& product) {
+  return product.sums_positions || std::ranges::none_of(product.sides, &Side::along_depth);
+}
+
+/// The lengths of K in the parts of split-K that are worth trying.
+std::set<std::int64_t> part_lengths(const FusionGroup& kernel, const Product& product) {
+  constexpr std::int64_t kShortestPart = 256;
+  constexpr std::int64_t kVeryDeep = 8192;
+  // Wide tiles need more splits and so write more partial results, which pays only if K is very
+  // large, or large beside the result.
+  const auto [small, large] =
+      std::minmax({positions(product.sides[0].axes), positions(product.sides[1].axes)});
+  const bool is_strided = has_strided_depth(product);
+  const std::int64_t tiles =
+      positions(product.batch) * (product.depth >= kVeryDeep || is_strided
+                                      ? ceil_div(small, 128) * ceil_div(large, 256)
+                                      : ceil_div(positions(product.sides[0].axes), 128) *
+                                            ceil_div(positions(product.sides[1].axes), 64));
+  const std::int64_t most =
+      std::min(kernel.scheduled->target.gpu.multiprocessors / tiles, product.depth / kShortestPart);
+  std::set<std::int64_t> lengths;
+  for (std::int64_t ways = most; ways >= 2 && lengths.size() < 3 && product.passes.empty();
+       ways /= 2) {
+    // Prefer a length that divides K, since the last split then needs no mask. Whole rows of the
+    // operands are masked at no cost.
+    const std::int64_t unit = product.block != 0 || product.sides[1].code_bits != 0 ? 128 : 64;
+    std::int64_t length = ceil_div(ceil_div(product.depth, ways), unit) * unit;
+    for (std::int64_t longer = length; longer < 2 * length && longer < product.depth && !is_strided;
+         longer += unit) {
+      if (product.depth % longer != 0) continue;
+      length = longer;
+      break;
+    }
+    lengths.insert(length);
+  }
+  return lengths;
+}
+
+/// The storage order in which the partial sums of a convolution's weights should be computed, with
+/// the taps and channels as in the windows. Empty if the result has that order already.
+std::vector<std::string> layout_of_parts(const Contraction& contraction) {
+  if (!contraction.product.sums_positions) return {};
+  const Work& sum = contraction.member->work;
+  const Side& windows =
+      contraction.product.sides.at(contraction.product.sides[0].is_window ? 0 : 1);
+  Axes axes = kept_axes(sum);
+  std::erase_if(axes, [](const Axis& axis) { return axis.most == 1; });
+  const Axes wanted =
+      in_memory_order(axes, *std::ranges::find(sum.reads, windows.operand, &Access::tensor));
+  return names_of(wanted) == names_of(axes) ? std::vector<std::string>{} : names_of(wanted);
+}
+
+/// Appends split-K along `depth`, the fused axis of K.
+void split_depth(const FusionGroup& kernel, const Contraction& contraction,
+                 const std::string& depth, std::int64_t length, sched::Steps& steps) {
+  const Work& sum = contraction.member->work;
+  Script script(steps, kernel, sum);
+  script << sched::Rfactor{script.split(depth, length)};
+  if (const std::vector<std::string> order = layout_of_parts(contraction); !order.empty())
+    steps.push_back({sum.definition->name + "_partial", sched::ReorderStorage{order}});
+}
+
 sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction,
-                       const std::vector<std::string>& operands) {
+                       const std::vector<std::string>& operands, bool is_free = false) {
   sched::Steps steps;
   Script script(steps, kernel, contraction.member->work);
   std::vector<std::string> order = names_of(contraction.product.passes);
-  order.push_back(script.fuse_reduced(contraction.product.run));
+  const std::string depth = script.fuse_reduced(contraction.product.run);
+  order.push_back(depth);
   for (const Side& side : contraction.product.sides) {
     if (std::ranges::count(operands, side.operand) == 0) continue;
     order_like_root(script, contraction, side);
@@ -60,6 +124,10 @@ sched::Steps repacking(const FusionGroup& kernel, const Contraction& contraction
   }
   if (order.size() > 1) script << sched::Reorder{order};
   for (const std::string& operand : operands) script << sched::Stage{operand, sched::kRoot};
+  // A candidate takes only one rewrite, and a sum over a batch usually needs split-K too.
+  const std::set<std::int64_t> lengths = part_lengths(kernel, contraction.product);
+  if (!is_free && has_strided_depth(contraction.product) && !lengths.empty())
+    split_depth(kernel, contraction, depth, *lengths.begin(), steps);
   return steps;
 }
 
@@ -86,7 +154,7 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
     }
     if (prepared.contains(side.operand) && !side.widens && !side.is_window &&
         product.channels.empty()) {
-      return append(offers.packing, repacking(kernel, contraction, {side.operand}));
+      return append(offers.packing, repacking(kernel, contraction, {side.operand}, true));
     }
     awkward.push_back(side.operand);
   }
@@ -102,37 +170,16 @@ void offer_repacking(const FusionGroup& kernel, const Contraction& contraction, 
 
 /// Offers split-K for a matmul with a long reduction and too few output tiles to fill the GPU.
 void offer_split_depth(const FusionGroup& kernel, const Contraction& contraction, Offers& offers) {
-  constexpr std::int64_t kShortestPart = 256;
-  constexpr std::int64_t kVeryDeep = 8192;
   const Product& product = contraction.product;
-  // Wide tiles need more splits and so write more partial results, which pays only if K is very
-  // large.
-  const auto [small, large] =
-      std::minmax({positions(product.sides[0].axes), positions(product.sides[1].axes)});
-  const std::int64_t tiles =
-      positions(product.batch) * (product.depth >= kVeryDeep
-                                      ? ceil_div(small, 128) * ceil_div(large, 256)
-                                      : ceil_div(positions(product.sides[0].axes), 128) *
-                                            ceil_div(positions(product.sides[1].axes), 64));
-  const std::int64_t most =
-      std::min(kernel.scheduled->target.gpu.multiprocessors / tiles, product.depth / kShortestPart);
-  std::set<std::int64_t> lengths;
-  for (std::int64_t ways = most; ways >= 2 && lengths.size() < 3 && product.passes.empty();
-       ways /= 2) {
-    // Prefer a length that divides K, since the last split then needs no mask.
-    const std::int64_t unit = product.block != 0 || product.sides[1].code_bits != 0 ? 128 : 64;
-    std::int64_t length = ceil_div(ceil_div(product.depth, ways), unit) * unit;
-    for (std::int64_t longer = length; longer < 2 * length && longer < product.depth;
-         longer += unit) {
-      if (product.depth % longer != 0) continue;
-      length = longer;
-      break;
-    }
-    lengths.insert(length);
-  }
+  std::set<std::int64_t> lengths = part_lengths(kernel, product);
+  // One part is enough to compute the sums in another layout than the result's.
+  if (lengths.empty() && !layout_of_parts(contraction).empty())
+    lengths = {ceil_div(product.depth, 64) * 64};
   for (const std::int64_t length : lengths) {
-    Script script(offers.rewrites.emplace_back(), kernel, contraction.member->work);
-    script << sched::Rfactor{script.split(script.fuse_reduced(product.run), length)};
+    sched::Steps& steps = offers.rewrites.emplace_back();
+    const Work& sum = contraction.member->work;
+    split_depth(kernel, contraction, Script(steps, kernel, sum).fuse_reduced(product.run), length,
+                steps);
   }
 }
 

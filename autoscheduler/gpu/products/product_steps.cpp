@@ -248,7 +248,14 @@ Epilogue epilogue_of(const FusionGroup& kernel, const Contraction& first) {
       std::ranges::any_of(kernel.members, &Member::is_beside)) {
     return epilogue;
   }
-  if (first.has_whole_columns) {
+  const auto is_stored_map = [&](const Member& member) {
+    return member.is_stored_too && !member.work.definition->reduction &&
+           member.work.elements() == first.member->work.elements();
+  };
+  for (const Member& member : std::views::reverse(kernel.members)) {
+    if (is_stored_map(member)) add_operands(kernel, member.work, epilogue);
+  }
+  if (first.has_whole_columns && std::ranges::none_of(kernel.members, is_stored_map)) {
     if (unshared_axes(kernel).empty()) return epilogue;
     const Graph graph(scheduled.program);
     const Names funcs = graph.with_epilogue({first.member->work.definition->name}, [&](auto& func) {

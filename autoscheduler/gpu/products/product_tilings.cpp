@@ -36,6 +36,10 @@ std::vector<int> tile_sizes(const ProductProblem& problem, std::size_t n) {
 std::size_t axes_to_fuse(const ProductProblem& problem, std::size_t n) {
   const Side& side = problem.product.sides.at(n);
   const std::int64_t row = positions(last_axes(side.axes, side.contiguous_axes));
+  // A tile may span several taps if each has whole cache lines of channels, since TMA then loads a
+  // box for each.
+  if (side.is_window && problem.product.sums_positions && row * side.bytes % 128 == 0)
+    return side.axes.size();
   const bool is_cut = !side.along_depth || (n == 1 && row % 8 != 0 && row >= 384);
   return is_cut && row >= 96 && !problem.given.is_begun ? side.contiguous_axes : side.axes.size();
 }

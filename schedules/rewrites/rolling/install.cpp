@@ -125,10 +125,19 @@ class Roller {
   }
 
   Freedom freedom_for(const ir::Definition& leader) const {
+    const auto is_open = [this, &leader](const std::string& name) {
+      const ir::Definition* sum = sum_behind_output(algorithm_, name, leader);
+      if (sum == nullptr) return false;
+      const std::vector<const Step*> sites = draft_.steps_of<ComputeAt>(sum->name);
+      return may_join(sum->name) &&
+             (sites.empty() || std::get<ComputeAt>(sites.back()->verb).func != name);
+    };
     Freedom freedom{
         .is_inlined =
-            [this](const auto& name) { return !done_.contains(name) && draft_.is_inlined(name); },
-        .may_join = [this](const auto& name) { return may_join(name); },
+            [this, is_open](const auto& name) {
+              return !done_.contains(name) && (draft_.is_inlined(name) || is_open(name));
+            },
+        .may_join = [this, is_open](const auto& name) { return is_open(name) || may_join(name); },
         .in_loop = placed_in_loop(draft_, step_.func)};
     if (factoring_ != nullptr) return freedom;
     for (const ir::Definition& func : algorithm_.definitions) {

@@ -88,6 +88,21 @@ bool is_map(const ir::Definition& func) {
   return !func.reduction && func.carries.empty() && !is_butterfly(func);
 }
 
+const ir::Definition* sum_behind_output(const ir::Program& program, const std::string& func,
+                                        const ir::Definition& leader) {
+  const ir::Output* output = ir::find_output(program, func);
+  if (output == nullptr || output->update) return nullptr;
+  const ir::Definition& map = *ir::find_definition(program, func);
+  const std::vector<std::string> operands = ir::tensors_read(map);
+  const ir::Definition* sum = is_map(map) && !map.scatter && operands.size() == 1
+                                  ? ir::find_definition(program, operands.front())
+                                  : nullptr;
+  const bool is_alike = sum != nullptr && ir::reduces_axes(*sum) &&
+                        ir::as(sum->values.front(), ir::Op::mul) == nullptr &&
+                        extra_terms(*sum, leader.reduction->axes) == 0;
+  return is_alike ? sum : nullptr;
+}
+
 std::set<std::string> with_dependents(const ir::Program& program, std::set<std::string> funcs) {
   const auto is_listed = [&](const std::string& name) { return funcs.contains(name); };
   for (const ir::Definition& func : program.definitions) {

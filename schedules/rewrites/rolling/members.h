@@ -32,6 +32,12 @@ struct Freedom {
 /// Whether a Func is elementwise: neither a reduction nor the carrier of a scan.
 [[nodiscard]] bool is_map(const ir::Definition& func);
 
+/// If `func` is an output that only maps a reduction over the leader's axes, as a saved mean does
+/// its sum, returns that reduction. The loop may then look through `func`, although it is stored.
+[[nodiscard]] const ir::Definition* sum_behind_output(const ir::Program& program,
+                                                      const std::string& func,
+                                                      const ir::Definition& leader);
+
 /// Returns `funcs` and every Func that depends on any of them.
 [[nodiscard]] std::set<std::string> with_dependents(const ir::Program& program,
                                                     std::set<std::string> funcs);

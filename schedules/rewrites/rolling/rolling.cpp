@@ -19,7 +19,8 @@ std::optional<Rollable> rollable(const ir::Program& program, const std::string& 
   const std::set<std::string> kept = funcs_that_check_gathers(program);
   freedom.is_inlined = [&](const std::string& name) {
     return rolling::is_map(*ir::find_definition(program, name)) && !kept.contains(name) &&
-           ir::find_output(program, name) == nullptr;
+           (ir::find_output(program, name) == nullptr ||
+            rolling::sum_behind_output(program, name, *leader) != nullptr);
   };
   // A matmul is worth a rounding at another scale. For any other sum, only the user may choose
   // that.

@@ -137,9 +137,17 @@ class Runs {
 
 void sort_by_place(ir::Program& program, const std::string& func, bool on_gpu) {
   Sketch sketch(program, func, Lanes::shifted);
+  // A scatter onto a constant, such as an embedding's gradient, writes every place in any case.
+  constexpr std::int64_t kMostPlacesPerItem = 16;
+  const Domain& domain = sketch.domain();
+  const bool fills = ir::as<ir::Constant>(ir::find_definition(program, func)->values[0]) != nullptr;
+  const bool by_place =
+      sketch.goes_by_place() ||
+      (fills && domain.lanes_are_whole &&
+       sketch.typical(domain.places) <= kMostPlacesPerItem * sketch.typical(domain.items));
   Runs runs(sketch, on_gpu);
   if (!sketch.scatter().combiner) return runs.assign();
-  return sketch.goes_by_place() ? runs.merge_by_place() : runs.merge_by_item();
+  return by_place ? runs.merge_by_place() : runs.merge_by_item();
 }
 
 }  // namespace tw::sched::scatters

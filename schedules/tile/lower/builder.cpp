@@ -24,6 +24,14 @@ Symbols used_by(const Expr& value, const Symbols& dims) {
   return used;
 }
 
+/// `dims`, ordered by the first of `indices` that each moves.
+Symbols in_order_of(const std::vector<Index>& indices, Symbols dims) {
+  std::ranges::stable_sort(dims, {}, [&](const Symbol& dim) {
+    return std::ranges::find_if(indices, [&](auto& index) { return ir::uses(index, dim.name()); });
+  });
+  return dims;
+}
+
 /// The value of a load whose mask fails. A float load with an index from data gives NaN, so that a
 /// bad index cannot pass for an answer where no error can be raised, as in a captured CUDA graph.
 Expr stand_in(Type type, const Access& from) {
@@ -103,7 +111,8 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
   const Expr whole = ir::make_masked(
       from.mask, ir::make_read(fill->type, {.tensor = from.memory, .indices = from.indices}), fill);
   const Symbols used = used_by(whole, dims);
-  const Expr key = anonymous(whole, used);
+  const Symbols by_index = in_order_of(from.indices, used);
+  const Expr key = anonymous(whole, by_index);
   const Symbols symbols = ir::symbols_of(whole);
 
   bool can_hoist = kernel_.buffers.contains(from.memory) &&
@@ -113,9 +122,11 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
     const Scope& scope = scopes_[n];
     if (const auto found = scope.copied.find(key); found != scope.copied.end()) {
       // A shared tile is cheap to load again, for a reader that the schedule lays out differently.
-      const auto& [tile, over] = found->second;
-      if (kernel_.buffers.contains(from.memory) || !are_laid_out_apart(kernel_, over, used)) {
-        return read_tile(kernel_, tile, used);
+      const auto& [tile, over, theirs] = found->second;
+      Symbols ours;
+      for (const Symbol& dim : over) ours.push_back(by_index[position_of(theirs, dim.name())]);
+      if (kernel_.buffers.contains(from.memory) || !are_laid_out_apart(kernel_, over, ours)) {
+        return read_tile(kernel_, tile, ours);
       }
     }
     if (!scope.variable) break;
@@ -125,7 +136,7 @@ Expr Builder::copy(const Access& from, const Expr& fill, const Symbols& dims) {
   const std::string tile = kernel_.add_tile(
       from.memory + "_values", {.type = fill->type, .shape = shape_of(used), .packed = true});
   scopes_[home].ops.emplace_back(Copy{.domain = {used}, .to = tile, .from = from, .fill = fill});
-  scopes_[home].copied[key] = {tile, used};
+  scopes_[home].copied[key] = {tile, used, by_index};
   return read_tile(kernel_, tile, used);
 }
 

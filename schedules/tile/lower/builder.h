@@ -12,7 +12,8 @@ namespace tw::tile {
 /// Appends operations to nested Blocks, and replaces each read of memory in their expressions by a
 /// Copy into a register tile.
 ///
-/// Two reads of the same elements share one Copy, even if their dimensions have different names. A
+/// Two reads of the same elements share one Copy, even if their dimensions have other names or
+/// another order. A
 /// Copy from global memory is hoisted out of the loops that it does not depend on.
 class Builder {
  public:
@@ -50,11 +51,16 @@ class Builder {
              const std::string& message, const Conditions& only_where = {});
 
  private:
+  struct Copied {
+    std::string tile;
+    Symbols dims;      ///< The dimensions that the tile was loaded over.
+    Symbols by_index;  ///< Those in the order of the indices that they move.
+  };
+
   struct Scope {
     std::optional<Symbol> variable;
     Block ops;
-    /// For each read: the tile that holds it, and the dimensions that it was loaded over.
-    std::unordered_map<Expr, std::pair<std::string, Symbols>, ir::ExprHash, ir::ExprSame> copied;
+    std::unordered_map<Expr, Copied, ir::ExprHash, ir::ExprSame> copied;  ///< By the read.
   };
 
   /// What the loads of one operation share.

@@ -23,6 +23,18 @@ Symbols dims_along(const Use& use, const Axes& axes) {
   return dims;
 }
 
+/// dims_along, ordered by the first of `axes` that each dimension moves. A sum of columns has its
+/// dimensions in another order than a map has, but this order is the same for both.
+Symbols dims_by_axis(const Use& use, const Axes& axes) {
+  Symbols dims;
+  for (const std::size_t axis : axes) {
+    for (const Symbol& dim : dims_along(use, {axis})) {
+      if (position_of(dims, dim.name()) < 0) dims.push_back(dim);
+    }
+  }
+  return dims;
+}
+
 Index renamed(const Index& index, const Symbols& from, const Symbols& to) {
   ir::Substitution names;
   for (std::size_t n = 0; n < from.size(); ++n) names[from[n].name()] = to[n];
@@ -93,9 +105,9 @@ class Inference {
 
   [[nodiscard]] bool read_alike(const Axes& axes) const {
     const Use& first = request_.uses.front();
-    const Symbols model = dims_along(first, axes);
+    const Symbols model = dims_by_axis(first, axes);
     return std::ranges::all_of(request_.uses, [&](const Use& use) {
-      const Symbols dims = dims_along(use, axes);
+      const Symbols dims = dims_by_axis(use, axes);
       return shape_of(dims) == shape_of(model) && std::ranges::all_of(axes, [&](std::size_t axis) {
                return renamed(use.indices[axis], dims, model) == first.indices[axis];
              });
@@ -108,13 +120,15 @@ class Inference {
     for (const Symbol& dim : model) {
       region_.dims.push_back(
           Symbol::axis(kernel_.names.fresh(leaf_name(dim) + "@" + request_.tensor), dim.extent()));
+      region_.order.push_back(position_of(dims_by_axis(first, axes), dim.name()));
     }
     for (const std::size_t axis : axes) {
       region_.axes[axis].position = renamed(first.indices[axis], model, region_.dims);
     }
     for (const Use& use : request_.uses) {
-      const Symbols dims = dims_along(use, axes);
-      for (std::size_t d = 0; d < dims.size(); ++d) inherit(region_.dims[d], dims[d]);
+      const Symbols dims = dims_by_axis(use, axes);
+      for (std::size_t d = 0; d < dims.size(); ++d)
+        inherit(region_.dims[d], dims[region_.order[d]]);
     }
   }
 
@@ -195,7 +209,10 @@ std::vector<Index> Region::locate(const Use& use) const {
     }
     in_boxes.push_back(index);
   }
-  return joined(indices_of(dims_along(use, aligned)), in_boxes);
+  const Symbols own = dims_by_axis(use, aligned);
+  std::vector<Index> indices;
+  for (const int position : order) indices.emplace_back(own.at(position));
+  return joined(indices, in_boxes);
 }
 
 Expr Region::read_from(const std::string& tile, const Expr& node, const Symbols& over) const {

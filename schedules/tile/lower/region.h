@@ -43,6 +43,9 @@ struct Region {
   };
   Symbols dims;
   std::vector<Axis> axes;
+  /// For each of `dims` that is no box, its place when those are ordered by the axes that they
+  /// move.
+  std::vector<int> order;
 
   [[nodiscard]] bool has_box() const;
   /// Where one of the uses finds its element in the tile. A gather index that is outside the tensor

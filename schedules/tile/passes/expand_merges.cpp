@@ -49,16 +49,17 @@ class Expander {
         block_(block),
         layout_(*kernel.tiles.at(merge.tiles.front()).layout) {}
 
-  void across_warps(const Parts& parts, bool may_share_out) {
+  void across_warps(const Parts& parts, bool multiplies) {
     const Symbol part = Symbol::axis(kernel_.names.fresh("part"), parts.count);
     const Symbols dims = joined(kept_, {part});
     const Layout holders{layout_.offset, parts.thread, layout_.block};
     const std::vector<Access> places = publish({dims, holders});
     // A thread with many totals would load and combine more partial results than it had terms.
-    constexpr int kMostGathered = 32;
+    // Among multiplies, the second barrier of sharing out costs more, and only a sum of columns
+    // has enough totals to be worth it.
+    const int most_gathered = multiplies ? 128 : 32;
     const int totals = count(layout_.offset);
-    if (totals > 1 && totals * parts.count >= kMostGathered && layout_.block.dim == kReplicated &&
-        may_share_out) {
+    if (totals > 1 && totals * parts.count >= most_gathered && layout_.block.dim == kReplicated) {
       share_out(places, dims);
     } else {
       gather(places, dims, std::nullopt);
@@ -160,7 +161,6 @@ void expand_merges(Kernel& kernel) {
     if (const auto* reduce = std::get_if<Reduce>(&op))
       domains[reduce->into.front()] = reduce->domain;
   });
-  // In a loop of multiplies, a second barrier would cost more than the loads that it saves.
   const bool multiplies = std::ranges::any_of(kernel.body, contains<Multiply>);
   for_each_block(kernel.body, [&](Block& block) {
     Block expanded;
@@ -178,7 +178,7 @@ void expand_merges(Kernel& kernel) {
       merge->lane_masks = parts.lane_masks;
       if (!parts.lane_masks.empty()) expanded.push_back(op);
       Expander expander(kernel, *merge, kept, expanded);
-      if (parts.count > 1) expander.across_warps(parts, !multiplies);
+      if (parts.count > 1) expander.across_warps(parts, multiplies);
       if (domain.layout->block.dim < rank) continue;
       expander.across_blocks();
       read_by_peers = true;

@@ -246,6 +246,31 @@ class Planner {
   Digits rest_;
 };
 
+/// Plans im2col for a tile whose rows span several taps, as in the gradient of a convolution's
+/// weights. Each box holds the channels of one tap, so the tap is constant within a box.
+std::optional<TensorCopy> im2col_by_tap(const Kernel& kernel, const Copy& copy, int sharers) {
+  const Layout& layout = *kernel.tiles.at(copy.to).layout;
+  const Digits digits = simplified(layout.offset);
+  if (digits.empty()) return {};
+  Symbols dims = copy.domain.dims;
+  const Symbol whole = dims[digits.front().dim];
+  const int width = digits.front().size;
+  if (extent_of(whole) <= width || extent_of(whole) % width != 0) return {};
+  const Symbol box = Symbol::axis("$box", extent_of(whole) / width);
+  const Symbol within = dims[digits.front().dim] = Symbol::axis("$within", width);
+  const ir::Substitution apart = {{whole.name(), Index(box) * width + within}};
+  Access access{copy.from.memory, copy.from.indices, ir::substitute(copy.from.mask, apart)};
+  for (Index& index : access.indices) index = ir::substitute(index, apart);
+  std::optional<TensorCopy> plan = Planner(kernel, access, dims, layout).im2col(sharers);
+  if (!plan) return {};
+  const ir::Substitution together = {{box.name(), Index(whole) / width},
+                                     {within.name(), Index(whole) % width}};
+  for (std::vector<Index>* indices : {&plan->coordinates, &plan->taps}) {
+    for (Index& index : *indices) index = ir::substitute(index, together);
+  }
+  return plan;
+}
+
 }  // namespace
 
 std::optional<TensorCopy> plan_tensor_load(const Kernel& kernel, const Copy& copy) {
@@ -255,6 +280,7 @@ std::optional<TensorCopy> plan_tensor_load(const Kernel& kernel, const Copy& cop
   Planner planner(kernel, copy.from, copy.domain.dims, *kernel.tiles.at(copy.to).layout);
   std::optional<TensorCopy> plan = planner.tiled(sharers);
   if (!plan) plan = planner.im2col(sharers);
+  if (!plan) plan = im2col_by_tap(kernel, copy, sharers);
   // Tensor cores truncate f32 to tf32, which biases every product. A tf32 tensor map rounds
   // instead.
   if (plan && kernel.tiles.at(copy.to).type == Type::tf32) plan->map.type = Type::tf32;
