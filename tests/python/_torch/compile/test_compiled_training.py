@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from compiling import DEVICES, assert_trains_as_eager, compiled, ops_of_pytorch, torch
+from torch.utils.checkpoint import checkpoint
 
 import tilewright as tw
 
@@ -107,6 +108,24 @@ def test_dynamic_shapes_compile_both_passes_once():
     fast = assert_trains_as_eager(function, *inputs(4, 6), dynamic=True)
     with torch.compiler.set_stance("fail_on_recompile"):
         assert_trains_as_eager(function, *inputs(9, 2), make=lambda _: fast)
+
+
+def test_a_checkpoint_saves_nothing_from_inside_it():
+    def block(x, w):
+        return (x @ w).tanh() @ w.T
+
+    def saved_shapes(function):
+        shapes = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda it: shapes.append(it.numel()) or it, lambda it: it
+        ):
+            function(x, w)
+        return shapes
+
+    x, w = torch.randn(7, 16, requires_grad=True), torch.randn(16, 24).div(4).requires_grad_()
+    fast = assert_trains_as_eager(lambda *it: checkpoint(block, *it, use_reentrant=False), x, w)
+    assert 7 * 24 not in saved_shapes(fast)
+    assert 7 * 24 in saved_shapes(compiled(block))
 
 
 def test_a_model_in_eval_mode_saves_only_its_arguments_and_still_has_gradients():
