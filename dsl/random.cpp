@@ -104,7 +104,7 @@ Expr random_uniform(Type type, const Operand& seed, const Operand& offset,
     const Expr is_even = position % 2 == 0;
     return double_from(select(is_even, words[0], words[2]), select(is_even, words[1], words[3]));
   }
-  const Expr single = cast(f32, random_bits(seed, offset, position) >> 8) * 0x1p-24;
+  Expr single = cast(f32, random_bits(seed, offset, position) >> 8) * 0x1p-24;
   if (type == f32) return single;
   // Rounding alone could give 1.
   return cast(type, minimum(single, 1 - 0.5 / (1 << ir::fraction_bits(type))));

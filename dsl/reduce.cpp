@@ -59,7 +59,7 @@ Expr position_of_extreme(Kind kind, const Axes& axes, const Operand& x) {
                             front::custom_combiner("reduce", identity, merge, x.where),
                             Empty::refused,
                             x.where});
-  const Expr found = cast(i64, {best[1], x.where});
+  Expr found = cast(i64, {best[1], x.where});
   if (!front::is_restricted(axes)) return found;
   return select(found == ir::highest_integer(counter), -1, found);
 }

@@ -126,15 +126,17 @@ class OneStep {
 
   /// On a GPU, makes the stored copy of a per-step value one more sibling of the states.
   bool add_as_sibling(const ir::Definition& kept) {
-    const ir::Definition& copy = gpu::stored_copy(scheduled_, kept);
+    const ir::Definition* stored = gpu::stored_copy(scheduled_, kept);
+    if (stored == nullptr) return false;
+    const ir::Definition& copy = *stored;
     const Names reads = ir::tensors_read(kept);
     const auto is_alike = [&](const std::string& state) {
       const ir::Definition& carrier = ir::carrier_of(whole_, state);
       return carrier.axes == copy.axes &&
              order_of(carrier) == order_of(*ir::find_definition(whole_, reads[0]));
     };
-    if (!scheduled_.target.is_gpu() || &copy == &kept || copy.values.size() > 1 ||
-        reads.size() > 1 || ir::find_definition(program, reads[0]) == nullptr ||
+    if (!scheduled_.target.is_gpu() || copy.values.size() > 1 || reads.size() > 1 ||
+        ir::find_definition(program, reads[0]) == nullptr ||
         ir::find_output(program, reads[0]) != nullptr ||
         std::ranges::none_of(scan_.states, is_alike)) {
       return false;

@@ -15,7 +15,7 @@ Func histogram(const Tensor& x, const Operand& bins, const Operand& low, const O
   const ir::Index count = front::to_size(bins, "the number of bins", caller);
   if (count == 0) throw AlgorithmError("a histogram needs at least 1 bin.", caller);
   const std::optional<double> first = front::number_of(low), last = front::number_of(high);
-  if (first && last && !(*first < *last && std::isfinite(*last - *first))) {
+  if (first && last && (*first >= *last || !std::isfinite(*last - *first))) {
     throw AlgorithmError(
         fmt::format("a histogram needs a finite range with low < high, not {} to {}.", *first,
                     *last),

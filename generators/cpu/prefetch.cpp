@@ -1,6 +1,7 @@
 #include "generators/cpu/prefetch.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "generators/cpu/indices.h"
@@ -54,9 +55,10 @@ bool uses_in_data(const ir::Index& index, const ir::Symbol& loop) {
 std::optional<ir::Index> offset_ahead(const Nest& nest, const Sweep& sweep, const ir::Index& offset,
                                       int rows) {
   const std::vector<ir::Symbol> loops = axes_of(sweep.loops);
+  const auto outwards = std::views::reverse(loops);
   const auto is_moved_by = [&](const ir::Symbol& loop) { return uses_in_data(offset, loop); };
-  const auto step = std::find_if(loops.rbegin(), loops.rend(), is_moved_by);
-  if (step == loops.rend() || step == loops.rbegin()) return {};
+  const auto step = std::ranges::find_if(outwards, is_moved_by);
+  if (step == outwards.end() || step == outwards.begin()) return {};
   bool is_direct = true;
   const auto ahead = [&](const ir::Expr& node) {
     const auto* id = ir::as<ir::Read>(node);

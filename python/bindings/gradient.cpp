@@ -64,6 +64,13 @@ Schedule to_saving(py::handle given) {
   return given.cast<Schedule>();
 }
 
+/// The pipeline `given`, unless it was imported in a way that lost how its gradients flow.
+const Pipeline& to_differentiable(py::handle given) {
+  if (!py::isinstance<Pipeline>(given)) refuse(given, "a Pipeline");
+  py::module_::import("tilewright._library.model").attr("require_eagers_gradient")(given);
+  return given.cast<const Pipeline&>();
+}
+
 py::list names_as_list(const std::vector<std::string>& names) {
   py::list list;
   for (const std::string& name : names) list.append(name);
@@ -97,8 +104,9 @@ void bind_gradients(py::module_& module) {
   bind_gradient_rules(module);
   module.def(
       "gradient",
-      [](const Pipeline& pipeline, py::handle wrt, py::handle of) {
-        return gradient(pipeline, to_tensor_names(wrt, "wrt"), to_tensor_names(of, "of"));
+      [](py::handle pipeline, py::handle wrt, py::handle of) {
+        return gradient(to_differentiable(pipeline), to_tensor_names(wrt, "wrt"),
+                        to_tensor_names(of, "of"));
       },
       "pipeline"_a, "wrt"_a = py::none(), py::kw_only(), "of"_a = py::none(),
       "Returns a pipeline that takes the pipeline's inputs and a gradient for each result in `of`, "
@@ -117,8 +125,8 @@ void bind_gradients(py::module_& module) {
                              [](const Pair& self) { return names_as_list(self.unreached); });
   module.def(
       "gradient_pair",
-      [](const Pipeline& pipeline, py::handle wrt, py::handle of, py::handle saved,
-         py::handle schedule) {
+      [](py::handle given, py::handle wrt, py::handle of, py::handle saved, py::handle schedule) {
+        const Pipeline& pipeline = to_differentiable(given);
         const auto inputs = to_tensor_names(wrt, "wrt");
         const auto results = to_tensor_names(of, "of");
         if (saved.is_none()) return gradient_pair(pipeline, inputs, results, to_saving(schedule));

@@ -146,7 +146,7 @@ ir::Conditions as_conditions(const ir::Expr& test) {
   const ir::Expr comparison = as_index_comparison(test);
   const auto* call = ir::as<ir::Apply>(comparison);
   const bool is_exact = call != nullptr && ir::kind_of(call->op) == ir::OpKind::comparison;
-  const ir::Conditions implied = is_exact ? ir::implied_by(comparison, true) : ir::Conditions{};
+  ir::Conditions implied = is_exact ? ir::implied_by(comparison, true) : ir::Conditions{};
   if (!implied.empty()) return implied;
   return {{0, ir::Index::opaque(ir::make_cast(Type::i32, test))}};
 }

@@ -45,8 +45,10 @@ class Gatherer {
       Set copies;
       for (const ir::Definition& func : program_.definitions) {
         const Names reads = ir::tensors_read(func);
-        if (!scan_.has(func.name) && reads.size() == 1 && is_step(reads[0]))
-          copies.insert(stored_copy(scheduled_, func).name);
+        if (!scan_.has(func.name) && reads.size() == 1 && is_step(reads[0])) {
+          const ir::Definition* copy = stored_copy(scheduled_, func);
+          copies.insert(copy != nullptr ? copy->name : func.name);
+        }
       }
       if (std::ranges::any_of(copies, [&](auto& name) { return fixed_.contains(name); })) return {};
       build(copies);
@@ -368,16 +370,16 @@ std::vector<ir::Symbol> axes_used_by(const ir::Read& read, const ir::Definition&
   return used;
 }
 
-const ir::Definition& stored_copy(const sched::Scheduled& scheduled, const ir::Definition& kept) {
+const ir::Definition* stored_copy(const sched::Scheduled& scheduled, const ir::Definition& kept) {
   const ir::Definition* only = nullptr;
   for (const ir::Definition& reader : scheduled.program.definitions) {
     if (std::ranges::count(ir::tensors_read(reader), kept.name) == 0) continue;
-    if (only != nullptr) return kept;
+    if (only != nullptr) return nullptr;
     only = &reader;
   }
   if (only == nullptr || only->reduction || only->axes != kept.axes ||
       scheduled.funcs.at(kept.name).placement != sched::Placement::inlined) {
-    return kept;
+    return nullptr;
   }
   const ir::Output* output = ir::find_output(scheduled.program, only->name);
   const auto is_in_place = [&](const ir::Expr& value) {
@@ -386,10 +388,9 @@ const ir::Definition& stored_copy(const sched::Scheduled& scheduled, const ir::D
            read->indices == std::vector<ir::Index>(kept.axes.begin(), kept.axes.end());
   };
   const bool is_equal = std::ranges::all_of(only->values, is_in_place);
-  if (!is_equal || (output != nullptr && output->update)) return kept;
-  if (scheduled.funcs.at(only->name).placement == sched::Placement::root) return *only;
-  const ir::Definition& further = stored_copy(scheduled, *only);
-  return &further != only ? further : kept;
+  if (!is_equal || (output != nullptr && output->update)) return nullptr;
+  if (scheduled.funcs.at(only->name).placement == sched::Placement::root) return only;
+  return stored_copy(scheduled, *only);
 }
 
 std::optional<ScanKernel> scan_kernel(const sched::Scheduled& scheduled, const ir::Scan& scan,

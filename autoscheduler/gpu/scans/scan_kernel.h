@@ -58,9 +58,9 @@ struct Pins {
 [[nodiscard]] std::vector<ir::Symbol> axes_used_by(const ir::Read& read,
                                                    const ir::Definition& func);
 
-/// The Func in which to store the per-step values that `kept` copies out of a scan. That is `kept`
-/// itself, unless its only reader is an equal copy that is stored anyway.
-[[nodiscard]] const ir::Definition& stored_copy(const sched::Scheduled& scheduled,
+/// `kept` copies per-step values out of a scan. If its only reader is an equal copy that is stored
+/// anyway, the scan can store the values there instead. Returns that copy, or null.
+[[nodiscard]] const ir::Definition* stored_copy(const sched::Scheduled& scheduled,
                                                 const ir::Definition& kept);
 
 /// Gathers the kernel's members. With `fuses`, it takes in the small Funcs before and after the

@@ -114,7 +114,7 @@ std::optional<Contribution> by_position(Builder& builder, const Contribution& fr
     if (!owners.empty()) {
       const auto longest = std::ranges::max_element(
           owners, {}, [&](const Symbol& axis) { return builder.typical(axis.extent()); });
-      const Symbol s = *longest;
+      const Symbol s = std::move(*longest);
       owners.erase(longest);
       rows.insert(rows.end(), owners.begin(), owners.end());
       restrict_segments(builder, moved, *segment, s, rows, stem);

@@ -140,7 +140,7 @@ std::vector<System> cases_of_an_extreme(const System& system) {
     const int tie = first_wins == first_varies ? 1 : 0;
     const Less wins =
         atom->kind == AtomKind::min ? Less{winner, loser + tie} : Less{loser, winner + tie};
-    if (system.rules_out(wins) && !(cases.empty() && tie == 0)) continue;
+    if (system.rules_out(wins) && (!cases.empty() || tie != 0)) continue;
     System& one = cases.emplace_back(system);
     one.require(wins);
     change_atoms(one, [&](const Atom& it) {

@@ -41,7 +41,7 @@ Complex constant_root(std::size_t turn, std::size_t n) {
 Complex rotated(const Complex& a, std::size_t turn, std::size_t n) {
   if (8 * turn % n != 0) return a * constant_root(turn, n);
   const std::size_t eighths = 8 * turn / n % 8;
-  const Complex b = eighths % 2 == 0 ? a : scaled(minus_i_times(a, a), std::numbers::sqrt2 / 2);
+  Complex b = eighths % 2 == 0 ? a : scaled(minus_i_times(a, a), std::numbers::sqrt2 / 2);
   switch (eighths / 2) {
     case 0: return b;
     case 1: return {b.imag, negated(b.real)};

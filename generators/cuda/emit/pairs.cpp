@@ -15,8 +15,11 @@ using namespace tile;
 
 class PairPrinter {
  public:
-  PairPrinter(Context& context, const Map& map, const Index& first)
-      : context_(context), map_(map), type_(context.kernel.tiles.at(map.to).type), first_(first) {}
+  PairPrinter(Context& context, const Map& map, Index first)
+      : context_(context),
+        map_(map),
+        type_(context.kernel.tiles.at(map.to).type),
+        first_(std::move(first)) {}
 
   std::string operator()(const Pair& pair) {
     std::vector<std::string> operands;

@@ -149,7 +149,7 @@ Tensor Sketch::adopt(const std::string& role, const std::vector<Expr>& axes,
   std::vector<Expr> shape;
   shape.reserve(axes.size());
   for (const ir::Symbol& axis : added.axes) shape.push_back(size_of(axis.extent()));
-  const Input handle(added.name, value->type, shape, {}, func_.where);
+  Input handle(added.name, value->type, shape, {}, func_.where);
   handles_.push_back(handle.declaration());
   return handle;
 }

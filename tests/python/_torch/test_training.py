@@ -305,6 +305,9 @@ def test_an_import_that_lost_how_its_gradients_flow_is_not_differentiated():
             tw.build(tw.from_torch(lambda x, model=model: model(x), x), gradient=True)
     with pytest.raises(tw.AlgorithmError, match=text):
         tw.build(tw.from_torch(torch.export.export(Scaled(), (x,))), gradient=True)
+    for differentiate in (tw.gradient, tw.gradient_pair):
+        with pytest.raises(tw.AlgorithmError, match=text):
+            differentiate(tw.from_torch(Reversed.apply, x))
 
 
 def test_an_argument_that_has_a_gradient_cannot_be_changed_in_place():
