@@ -266,6 +266,27 @@ TEST_F(Calls, WeightsAreCopiedAndPreparedInPlace) {
   }
 }
 
+TEST_F(Calls, VariantsShareWhatOneKernelPreparesFromOneWeight) {
+  signature_of(plan).tensors.push_back({"v", Tensor::Role::weight, Type::f32});
+  signature_of(plan).tensors.push_back({"w", Tensor::Role::weight, Type::f32});
+  std::vector<Variant>& variants = plan.pipelines[0].variants;
+  variants[0].buffers = {{"v", Buffer::Home::tensor, 2}, {"packed", Buffer::Home::prepared, 0}};
+  variants[0].prepared = {constant(4)};
+  variants[0].prepare = {KernelLaunch{0, "kernel", launch_of(plan).arguments, constant(1), 32}};
+  variants.resize(4, Variant(variants[0]));
+  variants[2].buffers[0] = {"w", Buffer::Home::tensor, 3};
+  variants[3].prepare.push_back(variants[0].prepare[0]);
+  std::vector<void*> packed;
+  record.kernel = [&](void** parameters) { packed.push_back(parameter<void*>(parameters, 1)); };
+  TestTensor w({}, {kDLCPU, 0});
+  library().set_weights(0, std::array<const DLTensor*, 4>{nullptr, nullptr, &w.view, &w.view},
+                        {kDLCUDA, 0});
+  ASSERT_EQ(packed.size(), 5);
+  EXPECT_EQ(packed[1], packed[0]);
+  EXPECT_NE(packed[2], packed[0]);
+  EXPECT_NE(packed[3], packed[0]);
+}
+
 TEST_F(Calls, HostTensorsCanBeStaged) {
   x.view.device = y.view.device = {kDLCPU, 0};
   std::ranges::fill(x.values, 3);
