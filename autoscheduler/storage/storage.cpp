@@ -219,6 +219,15 @@ class Chooser {
            graph_.elements(home) == graph_.elements(func.name);
   }
 
+  /// Whether the product in `home` reads the 8-bit tensor that `quantiser` stores.
+  [[nodiscard]] bool follows_quantiser(const std::string& home,
+                                       const std::string& quantiser) const {
+    const Type type = graph_.func(quantiser)->values.front()->type;
+    const auto is_by_product = [&](const Use& use) { return use.home == home && is_factor(use); };
+    return home != quantiser && (ir::is_float8(type) || type == Type::i8) &&
+           std::ranges::any_of(storage_.uses.at(quantiser), is_by_product);
+  }
+
   /// The uses that decide where a statistic goes, if small leaves need it too. They can read it
   /// after the kernel that needs it most has stored it (store_root). But a sum of columns takes
   /// kernels of its own anyway, so it goes with a leaf.
@@ -236,6 +245,11 @@ class Chooser {
     });
     std::vector<Use> main = uses;
     std::erase_if(main, is_by_leaf);
+    // A product reads the scale of its operand after the kernel that quantises has stored both.
+    std::erase_if(main, [&](const Use& use) {
+      return std::ranges::any_of(
+          uses, [&](const Use& other) { return follows_quantiser(use.home, other.home); });
+    });
     if (leaf != uses.end() && func.reduction && (main.empty() || sums_columns(func))) {
       return {*leaf};
     }

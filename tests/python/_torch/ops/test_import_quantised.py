@@ -90,6 +90,30 @@ def test_quantising_fuses_into_the_norm_before_it():
     assert tw.build(pipeline, target="sm_90a").launches == 2
 
 
+@pytest.mark.parametrize(
+    ("before", "run"),
+    [(lambda x: F.rms_norm(x, [256]), 256), (F.silu, 128)],
+    ids=["rows", "blocks"],
+)
+def test_a_scale_from_data_is_found_in_the_kernel_that_quantises(hopper_target, before, run):
+    def quantised(x):
+        y = before(x).view(len(x), -1, run)
+        scales = y.abs().amax(-1, keepdim=True) / 448
+        return (y / scales).to(E4M3).flatten(1), scales[..., 0]
+
+    def layer(x, w, w_scales):
+        a, scales = quantised(x)
+        return torch._scaled_mm(a, w.T, scales, w_scales, out_dtype=BF16)
+
+    w, w_scales = torch.randn(128, 256).to(E4M3), torch.rand(256 // run, 128)
+    model, x = Layer(layer, w=w, s=w_scales), torch.randn(32, 256)
+    library = tw.build(tw.from_torch(model, x), target=hopper_target)
+    a, scales = quantised(x)
+    want = (a.double() * spread(scales, a.shape)) @ (w.T.double() * spread(w_scales, w.T.shape))
+    assert_near(library(*on(hopper_target, [x])), want, 2**-8)
+    assert library.launches == 2
+
+
 def stacked(packed, scales):
     codes = torch.stack((packed >> 4, packed & 15), -1).view(*scales.shape, -1)
     return ((codes.to(BF16) - 8) * scales[..., None]).flatten(1)
