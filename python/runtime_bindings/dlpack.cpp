@@ -84,7 +84,7 @@ void describe_view(py::handle given, View& view) {
 template <class Form>
 py::capsule capsule_of(const py::object& given) {
   struct Exported {
-    Form managed{.tensor = {.device = {kDLCPU, 0}}};
+    Form managed{.tensor = {.device = {.device_type = kDLCPU}}};
     View view;
     py::object owner;
   };

@@ -39,7 +39,7 @@ Expr unwidened(const Expr& value) {
 
 /// The 8-bit float of which `value` is a wider copy, or null.
 Expr float8_in(const Expr& value) {
-  const Expr narrow = unwidened(value);
+  Expr narrow = unwidened(value);
   if (ir::is_float8(narrow->type)) return narrow;
   const auto* apply = ir::as<ir::Apply>(narrow);
   const bool converts = apply != nullptr && ir::kind_of(apply->op) == ir::OpKind::conversion;

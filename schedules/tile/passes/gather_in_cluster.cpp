@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/default_layout.h"
@@ -92,7 +93,7 @@ Block take_global_stores(const Kernel& kernel, Block& block) {
     const auto* store = std::get_if<Store>(&op);
     return store != nullptr && kernel.buffers.contains(store->to.memory);
   };
-  const auto first = std::find_if_not(block.rbegin(), block.rend(), is_global).base();
+  const auto first = std::ranges::find_if_not(std::views::reverse(block), is_global).base();
   Block stores(first, block.end());
   block.erase(first, block.end());
   return stores;

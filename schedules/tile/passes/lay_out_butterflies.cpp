@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 
 #include "schedules/tile/ir/walk.h"
 #include "schedules/tile/passes/passes.h"
@@ -70,8 +71,8 @@ int cycles_for(const std::vector<Lanes>& samples, const Digits& digits, int byte
       std::array<int, kWarpSize> loads = {};
       for (int n = 0; n < together && lane != lanes.end(); ++n, ++lane) {
         std::int64_t offset = 0;
-        for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit)
-          offset = offset * digit->size + (*lane)[digit->dim];
+        for (const auto& digit : std::views::reverse(digits))
+          offset = offset * digit.size + (*lane)[digit.dim];
         const std::int64_t word = words.at(n) = std::abs(offset) * bytes / std::max(bytes, 4);
         if (std::count(words.begin(), words.begin() + n, word) == 0) ++loads.at(word % together);
       }
