@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <ranges>
 #include <set>
 
 #include "autoscheduler/commentary.h"
@@ -30,6 +29,9 @@ using Origin = Choice::Origin;
 // The most candidates of one part that a build compiles in search of one with no spills. Lowering a
 // candidate takes milliseconds, but compiling it takes about a second.
 constexpr int kMostCompiled = 6;
+// A candidate that spills is still better than one that is predicted to take this many times as
+// long.
+constexpr double kWorstSpill = 10;
 
 tile::ForEach on_threads(int jobs) {
   return [jobs](std::size_t count, const auto& run) { for_each_in_parallel(count, jobs, run); };
@@ -111,14 +113,10 @@ class Contender {
   bool move_on() {
     const std::size_t first = rank_;
     while (++compiled_ < kMostCompiled) {
-      // A candidate that needs as many registers as one that spilled would probably spill too.
-      const auto is_lighter = [&](const autoscheduler::Candidate& other) {
-        return other.register_pressure < candidate().register_pressure;
-      };
-      const auto rest = candidates_ | std::views::drop(rank_ + 1);
-      const auto next = compiled_ < 2 ? rest.begin() : std::ranges::find_if(rest, is_lighter);
-      const std::optional<library::VariantSource> source = find_from(next - candidates_.begin());
-      if (!source) break;
+      const std::optional<library::VariantSource> source = find_from(next_to_try());
+      if (!source ||
+          candidate().predicted_seconds > kWorstSpill * candidates_[first].predicted_seconds)
+        break;
       if (complaints_about(task_, *source, 1).lines.empty()) return true;
     }
     compiled_ = kMostCompiled;
@@ -127,6 +125,18 @@ class Contender {
   }
 
  private:
+  /// After two spills, a candidate that needs as many registers would probably spill too. So this
+  /// skips to a lighter one, unless that is predicted to be far slower.
+  [[nodiscard]] std::size_t next_to_try() const {
+    const std::size_t next = rank_ + 1;
+    for (std::size_t rank = next; compiled_ >= 2 && rank < candidates_.size(); ++rank) {
+      const autoscheduler::Candidate& other = candidates_[rank];
+      if (other.predicted_seconds > 2 * candidates_[next].predicted_seconds) break;
+      if (other.register_pressure < candidate().register_pressure) return rank;
+    }
+    return next;
+  }
+
   std::optional<library::VariantSource> find_from(std::size_t rank) {
     for (; rank < candidates_.size(); ++rank) {
       try {

@@ -263,3 +263,13 @@ def test_a_product_that_is_stored_first_is_staged_by_the_next(hopper_target):
     library = tw.build(pipeline, target=hopper_target)
     assert "y.stage(first," in str(library.schedule)
     assert_right(library, pipeline, random_inputs(pipeline, M=150))
+
+
+def test_a_spill_does_not_send_a_build_to_a_far_slower_candidate():
+    """With NVRTC 12.9 the first two candidates spill, and only the fallback is lighter."""
+    x, y = tw.Input("x", tw.f16, [2**20, 8]), tw.Func("y")
+    i, j = tw.Axis("i", 2**20), tw.Axis("j", 8)
+    y[j] = tw.sum(i, x[i, j])
+    library = tw.build(tw.Pipeline("column_sum", [x], [y]), target="sm_90a")
+    assert "rfactor" in library.schedule
+    assert not any(kernel["spill_bytes"] for kernel in library.manifest["kernels"])
