@@ -125,9 +125,11 @@ std::string with_comments(const sched::Section& section, const sched::Scheduled&
   const auto copies = std::ranges::find_if_not(steps, sched::chooses_a_scatter_method);
   const auto others = std::find_if_not(copies, steps.end(), sched::recomputes);
   if (copies != steps.begin())
-    text += "# The methods of the scatters\n" + sched::to_string(sched::Steps(steps.begin(), copies));
+    text +=
+        "# The methods of the scatters\n" + sched::to_string(sched::Steps(steps.begin(), copies));
   if (others != copies)
-    text += "# Funcs that are too large to store\n" + sched::to_string(sched::Steps(copies, others));
+    text +=
+        "# Funcs that are too large to store\n" + sched::to_string(sched::Steps(copies, others));
   for (auto first = others; first != steps.end();) {
     const std::string kernel = commentator.kernel_of(first->func);
     const auto end = std::find_if(first, steps.end(), [&](const sched::Step& step) {

@@ -65,11 +65,12 @@ def test_the_table_lists_every_pass_in_order():
 def test_the_files_that_it_names_exist():
     folders = "dsl|schedules|autoscheduler|generators|runtime|python|tests|docs"
     paths = [ROOT / path for path in re.findall(rf"`((?:{folders})/[\w/.]*)`", PAGE)]
-    for heading, folder in [
-        ("### Lowering", "schedules/tile/lower"),
-        ("## The importer", "python/tilewright/_torch"),
+    importers = ["python/tilewright/_tensor", "python/tilewright/_torch", "python/tilewright/_onnx"]
+    for heading, homes in [
+        ("### Lowering", ["schedules/tile/lower"]),
+        ("## The importer", [*importers, "python/tilewright/_torch/compile"]),
     ]:
         names = re.findall(rf"`(?!{folders})([\w/]+\.(?:h|py))`", section(heading))
         assert names
-        paths += [ROOT / folder / name for name in names]
+        assert [it for it in names if not any((ROOT / home / it).exists() for home in homes)] == []
     assert [path for path in paths if not path.exists()] == []

@@ -272,7 +272,7 @@ def test_weights_stay_in_shared_memory_beside_many_rows():
     assert "stage(w, k.outer, depth=9)" in schedule
 
 
-def test_quantised_weights_stay_narrow_while_their_bytes_bound_the_product():
+def test_quantised_weights_stay_narrow_at_every_batch_size():
     def schedule(rows):
         x, w = tw.Input("x", tw.f16, [rows, 8192]), tw.Weight("w", tw.i8, [8192, 8192])
         i, j, k = tw.Axis("i", rows), tw.Axis("j", 8192), tw.Axis("k", 8192)
@@ -280,8 +280,8 @@ def test_quantised_weights_stay_narrow_while_their_bytes_bound_the_product():
         y[i, j] = tw.narrow(tw.f16, tw.sum(k, x[i, k] * tw.cast(tw.f16, w[j, k])))
         return schedule_of(tw.Pipeline("quantised", [x, w], [y]))
 
-    assert "stage(w, root)" not in schedule(16)
-    assert "stage(w, root)" in schedule(4096)
+    for rows in (16, 4096):
+        assert "repack(w" in schedule(rows) and "stage(w, root)" not in schedule(rows)
 
 
 def test_a_softmax_before_a_pool_stores_only_its_statistics(hopper_target):

@@ -24,7 +24,7 @@ def test_one_error_lists_everything_with_the_innermost_line():
         for _ in range(3):
             x = cell["noisy"](helper(x))
         order = x[0].stft(3, 1, center=False, return_complex=True, align_to_window=True).real[0]
-        return x[x > 0].argmax() + order, x.to(torch.float8_e5m2)
+        return x[x > 0].argmax() + order, x.to(torch.float8_e5m2fnuz)
 
     with pytest.raises(tw.AlgorithmError) as caught:
         tw.from_torch(model, (X,))
@@ -34,7 +34,7 @@ def test_one_error_lists_everything_with_the_innermost_line():
         r"<cell 7>:3: poisson .* draws random numbers",
         rf"errors.py:{first + 3}: stft .* only with align_to_window=None",
         rf"errors.py:{first + 4}: .* has a size that depends on data",
-        rf"errors.py:{first + 4}: to .* torch.float8_e5m2",
+        rf"errors.py:{first + 4}: to .* (torch.)?float8_e5m2fnuz",
         "until these 5 are changed",
     ]
     lines = str(caught.value).splitlines()
