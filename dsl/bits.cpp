@@ -91,7 +91,10 @@ Expr bit_cast(Type type, const Operand& x) {
                        8 * ir::bytes_of(type)));
   }
   // A round trip through a float could change the bits of a NaN, so it is skipped.
-  const ir::Apply* earlier = ir::as(x.value().node, ir::Op::bit_cast);
+  ir::Expr given = x.value().node;
+  while (const ir::Apply* rule = ir::as(given, ir::Op::differentiate_as))
+    given = ir::Expr(rule->args[0]);
+  const ir::Apply* earlier = ir::as(given, ir::Op::bit_cast);
   if (earlier != nullptr && !ir::is_float(earlier->args[0]->type)) {
     return bit_cast(type, {front::derive(earlier->args[0], {x}, x.where), x.where});
   }

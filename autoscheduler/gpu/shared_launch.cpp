@@ -55,7 +55,12 @@ std::vector<Candidate> shared_launch_tilings(const std::vector<FusionGroup>& ker
     funcs.push_back(&work);
     common = std::gcd(common, positions(work.axes));
   }
-  if (funcs.size() < 2) return {};
+  const auto reads_another = [&](const Work* work) {
+    return std::ranges::any_of(funcs, [&](const Work* other) {
+      return std::ranges::count(work->reads, other->definition->name, &Access::tensor) != 0;
+    });
+  };
+  if (funcs.size() < 2 || std::ranges::any_of(funcs, reads_another)) return {};
   std::ranges::stable_sort(funcs, std::greater{}, &Work::elements);
   const std::int64_t largest = positions(funcs.front()->axes);
   std::set<std::int64_t> counts;

@@ -11,8 +11,8 @@ namespace tw::autoscheduler::gpu {
 /// Whether `func` is pointwise, has a constant shape, and takes less time than a launch.
 [[nodiscard]] bool is_small_map(const sched::Scheduled& scheduled, const ir::Definition& func);
 
-/// Tilings of one kernel that computes all of `kernels`. There are none unless each is a small map.
-/// `apply` refuses them if one of those Funcs depends on another.
+/// Tilings of one kernel that computes all of `kernels`. There are none unless each is a small map
+/// that reads none of the others. `apply` refuses them if one depends on another through a third.
 [[nodiscard]] std::vector<Candidate> shared_launch_tilings(const std::vector<FusionGroup>& kernels);
 
 }  // namespace tw::autoscheduler::gpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "autoscheduler/analysis/candidate.h"
 #include "autoscheduler/analysis/chains.h"
@@ -106,14 +107,20 @@ class SharedProductFinder {
   }
 
   [[nodiscard]] bool can_roll(const std::string& product, Names funcs) const {
-    const std::string last = funcs.back();
+    const Names reductions = funcs;
     funcs.push_back(product);
     const auto is_outsider = [&](const std::string& func) {
       return graph_.func(func)->reduction && std::ranges::count(funcs, func) == 0;
     };
     const Names between = graph_.with_those_between(funcs);
-    return std::ranges::none_of(between, is_outsider) &&
-           sched::rollable(program_of(graph_, between), last);
+    if (std::ranges::any_of(between, is_outsider)) return false;
+    // An earlier reduction may lead, as attention's weighted sum does for a total that follows it.
+    const ir::Program program = program_of(graph_, between);
+    return std::ranges::any_of(std::views::reverse(reductions), [&](const std::string& leader) {
+      const auto roll = sched::rollable(program, leader);
+      return roll && (leader == reductions.back() ||
+                      std::ranges::count(roll->joined, reductions.back()) != 0);
+    });
   }
 
   /// The CPU's loop has register tiles for one matmul only.

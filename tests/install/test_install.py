@@ -132,7 +132,7 @@ def test_find_package_finds_the_wheel_of_the_active_environment(installed, tmp_p
     run(*configure, "-DKERNEL_TARGETS=cpu", PATH=f"{installed}/bin:{PATH}")
     run("cmake", "--build", tmp_path)
     assert str(installed) in run("ldd", tmp_path / "my_ops_generator")
-    assert run(tmp_path / "server") == "1.0000 1.4142\n"
+    assert run(tmp_path / "server") == "1.0000 1.4142 0.7071\n"
 
 
 def test_every_public_name_can_be_listed_without_pytorch(environments):

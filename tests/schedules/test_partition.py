@@ -69,8 +69,11 @@ def test_ranges_may_depend_on_sizes(target, first):
 )
 def test_phases_are_stored_only_inside_the_whole(target, step, shards):
     library = check(interleaving(), "y." + step, target)
-    wanted = {f"y_shard{n}{axes}" for n, axes in enumerate(shards)}
-    assert {it for it in shards_in(library) if "shard" in it} == wanted
+    # Small shards may share a launch, whose comment names only the first.
+    wanted = [f"y_shard{n}{axes}" for n, axes in enumerate(shards)]
+    stored = {it for it in shards_in(library) if "shard" in it}
+    assert wanted[0] in stored and stored <= set(wanted)
+    assert len(set(re.findall(r"y_shard\d+", library.schedule))) == len(wanted)
 
 
 def test_shards_take_steps_from_python():

@@ -43,7 +43,9 @@ Expr float8_in(const Expr& value) {
   if (ir::is_float8(narrow->type)) return narrow;
   const auto* apply = ir::as<ir::Apply>(narrow);
   const bool converts = apply != nullptr && ir::kind_of(apply->op) == ir::OpKind::conversion;
-  return converts && ir::is_float(narrow->type) ? float8_in(apply->args[0]) : nullptr;
+  // Of a maximum, `narrow` is a conversion of `value` itself.
+  const bool goes_on = converts && ir::is_float(narrow->type) && apply->args[0] != value;
+  return goes_on ? float8_in(apply->args[0]) : nullptr;
 }
 
 /// `factor` of the sum `definition` as a value of the 16-bit `type`, or null if that could round.

@@ -114,7 +114,7 @@ def test_tensorize_needs_a_product(refusal):
 
 @pytest.mark.parametrize(
     ("dtype", "target", "types"),
-    [("f32", "sm_90a", "f16, bf16, tf32, i8"), ("bf16", "sm_75", "f16, i8")],
+    [("f32", "sm_90a", "f16, bf16, tf32, i8, f8e4m3, f8e5m2"), ("bf16", "sm_75", "f16, i8")],
 )
 def test_tensorize_names_the_types_that_it_takes(refusal, dtype, target, types):
     assert refusal(tw.ops.matmul(dtype=dtype), BLOCKS, PRODUCT, target=target) == (

@@ -138,7 +138,7 @@ def test_a_common_prefix_is_dropped_or_added(lib: tw.Library, tmp_path: Path, re
             "holds 1e+39, which is too large for f32",
         ),
         (
-            CHECKPOINT | {"body.0.bias": NEW.astype(ml_dtypes.float8_e4m3fn)},
+            CHECKPOINT | {"body.0.bias": NEW.astype(ml_dtypes.float8_e4m3fnuz)},
             "which Tilewright lacks",
         ),
         (
