@@ -134,8 +134,14 @@ def test_sigmoid_attention_overlaps_its_second_product():
 
 
 def test_key_gradients_start_four_products_before_they_wait():
-    events = steady_state(ops.key_gradients(), ops.key_gradients_schedule(TOGETHER, 128))
+    schedule = ops.key_gradients_schedule(TOGETHER, 128, shares_tiles=False)
+    events = steady_state(ops.key_gradients(), schedule)
     assert events == "turn start start start start wait3 exp wait2 wait1 wait0"
+
+
+def test_products_that_share_a_tile_run_in_one_iteration():
+    events = steady_state(ops.key_gradients(), ops.key_gradients_schedule(TOGETHER, 128))
+    assert events == "turn start start wait1 exp wait0 start start wait1 wait0"
 
 
 @pytest.mark.parametrize(

@@ -95,15 +95,17 @@ def sigmoid_attention_schedule(kernel, rows=64, keys=32, depth=2):
     """
 
 
-def key_gradients_schedule(kernel, rows=64, queries=32, depth=2):
+def key_gradients_schedule(kernel, rows=64, queries=32, depth=2, shares_tiles=True):
+    """Two stages of one operand share their tiles unless their depths differ."""
     staged = f"i.outer, depth={depth}"
+    first = staged if shares_tiles else f"i.outer, depth={depth + 1}"
     return f"""
         dk.split(j, {rows}).gpu_blocks(b, j.outer){kernel}
         dv.split(j, {rows}).compute_with(dk, j.outer)
         keys.compute_at(dk, j.outer).split(i, {queries}).tensorize().stage(q, {staged})
         values.compute_at(dk, j.outer).split(i, {queries}).tensorize().stage(g, {staged})
         values.compute_with(keys, i.outer)
-        s.compute_at(keys, i.outer).tensorize().stage(q, {staged})
-        dp.compute_at(keys, i.outer).tensorize().stage(g, {staged})
+        s.compute_at(keys, i.outer).tensorize().stage(q, {first})
+        dp.compute_at(keys, i.outer).tensorize().stage(g, {first})
         p.compute_at(keys, i.outer)
     """
