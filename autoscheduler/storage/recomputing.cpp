@@ -117,9 +117,9 @@ class SharedProductFinder {
     // An earlier reduction may lead, as attention's weighted sum does for a total that follows it.
     const ir::Program program = program_of(graph_, between);
     return std::ranges::any_of(std::views::reverse(reductions), [&](const std::string& leader) {
-      const auto roll = sched::rollable(program, leader);
-      return roll && (leader == reductions.back() ||
-                      std::ranges::count(roll->joined, reductions.back()) != 0);
+      if (leader == reductions.back()) return sched::rollable(program, leader).has_value();
+      const auto roll = sched::rollable(program, leader, {product});
+      return roll && roll->positions.contains(reductions.back());
     });
   }
 

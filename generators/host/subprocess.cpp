@@ -55,7 +55,7 @@ Subprocess::Subprocess(std::vector<std::string> command, const SubprocessOptions
   pthread_sigmask(SIG_SETMASK, &all, &blocked);
   volatile int error = 0;
 
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     error = become(words.data(), options, blocked);
     _exit(1);

@@ -36,7 +36,7 @@ Expr unmasked(const Expr& score, Monomial& visible) {
   const Apply* sum = as(score, Op::add);
   if (sum == nullptr) return score;
   const Expr left = unmasked(sum->args[0], visible);
-  const Expr right = unmasked(sum->args[1], visible);
+  Expr right = unmasked(sum->args[1], visible);
   if (is_constant(left, 0)) return right;
   return is_constant(right, 0) ? left : applied(Op::add, {left, right});
 }
