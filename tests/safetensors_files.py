@@ -9,7 +9,7 @@ import numpy as np
 
 TYPES = {"BF16": ml_dtypes.bfloat16, "BOOL": bool, "F8_E4M3": ml_dtypes.float8_e4m3fn}
 TYPES |= {f"{kind.upper()}{8 * n}": f"{kind}{n}" for kind in "fiu" for n in (2, 4, 8)}
-TYPES |= {"I8": "i1", "U8": "u1"}
+TYPES |= {"I8": "i1", "U8": "u1", "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz}
 
 
 def write(

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "generators/library/facts.h"
@@ -228,10 +229,10 @@ void VariantPlanner::lay_out_workspace() {
   std::vector<Slot> slots;
   for (const auto& [size, i] : by_size) {
     const Lifetime life = lifetimes_[i].value_or(Lifetime{});
-    const auto smallest = std::find_if(slots.rbegin(), slots.rend(), [&](const Slot& slot) {
-      return slot.is_free(life.first, life.last);
-    });
-    Slot& slot = smallest != slots.rend() ? *smallest : slots.emplace_back(Slot{bytes_of(i)});
+    const auto ascending = std::views::reverse(slots);
+    const auto smallest = std::ranges::find_if(
+        ascending, [&](const Slot& slot) { return slot.is_free(life.first, life.last); });
+    Slot& slot = smallest != ascending.end() ? *smallest : slots.emplace_back(Slot{bytes_of(i)});
     slot.bytes = ir::max(slot.bytes, bytes_of(i));
     slot.busy.emplace(life.first, life.last);
     variant_.buffers[i].position = static_cast<std::uint32_t>(&slot - slots.data());

@@ -105,7 +105,7 @@ class Shift {
     const std::vector<Expr>& args = call.args;
     if (std::ranges::all_of(args, [&](auto& arg) { return of(arg).kind == Reply::none; }))
       return {};
-    const Response a = of(args.front());
+    Response a = of(args.front());
     const Response b = of(args.back());
     const auto converted = [&](Reply from, Reply to, double factor) {
       return a.kind == from ? Response{to, a.rate * factor, a.element} : kUnknown;
