@@ -162,4 +162,14 @@ std::string to_string(const Layout& layout) {
   return text;
 }
 
+Digits binary_digits(const Digits& digits) {
+  Digits bits;
+  for (Digit digit : digits) {
+    for (; digit.size % 2 == 0; digit.size /= 2, digit.stride *= 2)
+      bits.push_back({2, digit.dim, digit.stride});
+    if (digit.size > 1) bits.push_back(digit);
+  }
+  return bits;
+}
+
 }  // namespace tw::tile

@@ -82,4 +82,7 @@ struct Layout {
 
 [[nodiscard]] std::string to_string(const Layout& layout);
 
+/// Splits each digit into digits of size 2, and one for the odd factor that is left of its size.
+[[nodiscard]] Digits binary_digits(const Digits& digits);
+
 }  // namespace tw::tile

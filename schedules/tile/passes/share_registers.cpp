@@ -9,20 +9,9 @@
 namespace tw::tile {
 namespace {
 
-/// `digits` with each factor of 2 as a digit of its own.
-Digits in_bits(const Digits& digits) {
-  Digits bits;
-  for (Digit digit : digits) {
-    for (; digit.size % 2 == 0; digit.size /= 2, digit.stride *= 2)
-      bits.push_back({2, digit.dim, digit.stride});
-    if (digit.size > 1) bits.push_back(digit);
-  }
-  return bits;
-}
-
 void share_registers_of(Copy& copy, Kernel& kernel) {
   Layout layout = *copy.domain.layout;
-  const Digits bits = layout.offset = in_bits(layout.offset);
+  const Digits bits = layout.offset = binary_digits(layout.offset);
   const auto [symbols, access] = in_terms_of_digits(copy.from, {copy.domain.dims, layout});
   const Index offset = offset_of(kernel, access);
   std::vector<std::pair<std::int64_t, Digit>> moving;

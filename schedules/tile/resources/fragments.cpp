@@ -13,17 +13,6 @@ namespace {
 constexpr int kLaneBits = 5;
 constexpr int kShortestRunBytes = 32;
 
-/// Splits each digit into binary digits, and what is left of an odd size.
-Digits bits_of(const Digits& digits) {
-  Digits bits;
-  for (Digit digit : digits) {
-    for (; digit.size % 2 == 0; digit.size /= 2, digit.stride *= 2)
-      bits.push_back({2, digit.dim, digit.stride});
-    if (digit.size > 1) bits.push_back(digit);
-  }
-  return bits;
-}
-
 Digits slice(const Digits& digits, std::ptrdiff_t first, std::ptrdiff_t last) {
   return {digits.begin() + first, digits.begin() + last};
 }
@@ -69,7 +58,7 @@ class MemoryOrder {
 std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int longest) {
   const Layout& layout = *store.domain.layout;
   const int bytes = ir::bytes_of(type_of(kernel, store.to.memory));
-  const Digits threads = bits_of(layout.thread);
+  const Digits threads = binary_digits(layout.thread);
   if (!kernel.buffers.contains(store.to.memory) || is_global_without_multiply(kernel, store.to) ||
       store.atomic || (bytes != 2 && bytes != 4) || (kernel.cluster > 1 && !kernel.cluster_axis) ||
       !register_reads(Copy{.from = store.to}).empty() ||
@@ -78,12 +67,12 @@ std::optional<Pieces> pieces_of(const Kernel& kernel, const Store& store, int lo
     return {};
   }
   const Digits lanes = slice(threads, 0, kLaneBits);
-  Digits registers = bits_of(layout.offset);
+  Digits registers = binary_digits(layout.offset);
   const MemoryOrder order(kernel, store, joined(lanes, registers));
   Digits piece = order.run_of(joined(lanes, registers), longest);
   const int run = count(piece);
   const Vector held = held_vector(kernel, store.to, store.domain);
-  const Digits direct = joined(lanes, bits_of({{held.width, held.dim, 1}}));
+  const Digits direct = joined(lanes, binary_digits({{held.width, held.dim, 1}}));
   if (run * bytes < kShortestRunBytes || run <= count(order.run_of(direct, longest))) return {};
 
   const auto run_bits = std::ssize(piece);
