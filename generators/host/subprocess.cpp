@@ -47,20 +47,18 @@ Subprocess::Subprocess(std::vector<std::string> command, const SubprocessOptions
   std::vector<char*> words(command.size() + 1);  // The last stays null.
   std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
 
-  // posix_spawn can change the child's folder only from glibc 2.29 on. As it does, this blocks
-  // signals, since until exec the child shares our memory, and our handlers.
+  // This uses vfork, since posix_spawn can set a child's folder only from glibc 2.29 on. Until exec
+  // the child shares our memory, so signals are blocked to keep our handlers from running in it.
   sigset_t all;
   sigset_t blocked;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &blocked);
   volatile int error = 0;
-
   const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     error = become(words.data(), options, blocked);
     _exit(1);
   }
-
   if (child < 0) error = errno;
   pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
   id_ = child;
